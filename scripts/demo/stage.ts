@@ -1,0 +1,78 @@
+import { randomBytes } from "node:crypto";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { startGitea } from "../lib/gitea.ts";
+import { type GiteaAccount, GiteaClient } from "../lib/gitea-client.ts";
+import { type RunningLandfall, startLandfall } from "../lib/landfall.ts";
+import { freePort } from "../lib/ports.ts";
+import { terraformEnvironment } from "../lib/tools.ts";
+import { createWorkingCopy, type WorkingCopy } from "../lib/working-copy.ts";
+import type { Lifetime } from "./lifetime.ts";
+import { announce } from "./print.ts";
+import { initialFiles } from "./project.ts";
+
+const organization = "platform";
+
+export interface Stage {
+  dir: string;
+  repo: string;
+  botName: string;
+  developer: GiteaAccount;
+  client: GiteaClient;
+  workingCopy: WorkingCopy;
+  landfall: RunningLandfall;
+  interrupted: AbortSignal;
+}
+
+/** Starts Gitea and Landfall in a temporary folder, joined by a repository's webhook. */
+export async function setStage(lifetime: Lifetime): Promise<Stage> {
+  const dir = await mkdtemp(join(tmpdir(), "landfall-demo-"));
+  lifetime.atEnd(() => rm(dir, { recursive: true, force: true, maxRetries: 5 }));
+
+  announce("Starting Gitea");
+  const gitea = await startGitea(join(dir, "gitea"), { ownProcessGroup: true });
+  lifetime.atEnd(gitea.stop);
+  const developer = await gitea.addUser("developer");
+  const bot = await gitea.addUser("landfall-bot");
+
+  const client = new GiteaClient(developer);
+  await client.createOrganization(organization);
+  const repo = await client.createRepo(organization, "infrastructure", bot.name);
+  const workingCopy = await createWorkingCopy(dir);
+  await workingCopy.push({ remote: client.remote(repo), branch: "main" }, initialFiles(dir));
+  lifetime.interrupted.throwIfAborted();
+
+  announce("Starting Landfall");
+  const secret = randomBytes(16).toString("hex");
+  const landfall = await startServer(dir, bot, secret);
+  lifetime.atEnd(() => landfall.stop());
+  const events = ["pull_request", "issue_comment"];
+  await client.addWebhook(repo, { url: `${landfall.url}/events`, secret, events });
+
+  const { interrupted } = lifetime;
+  return { dir, repo, botName: bot.name, developer, client, workingCopy, landfall, interrupted };
+}
+
+async function startServer(dir: string, bot: GiteaAccount, webhookSecret: string): Promise<RunningLandfall> {
+  const port = await freePort();
+  return startLandfall({
+    command: "server",
+    port,
+    args: [
+      ...["--data-dir", join(dir, "landfall")],
+      ...["--repo-allowlist", `127.0.0.1/${organization}/*`],
+      ...["--atlantis-url", `http://127.0.0.1:${port}`],
+    ],
+    env: {
+      ...terraformEnvironment(dir),
+      HOME: dir,
+      TMPDIR: dir,
+      LANDFALL_GITEA_BASE_URL: bot.url,
+      LANDFALL_GITEA_USER: bot.name,
+      LANDFALL_GITEA_TOKEN: bot.token,
+      LANDFALL_GITEA_WEBHOOK_SECRET: webhookSecret,
+    },
+    ownProcessGroup: true,
+  });
+}

@@ -1,0 +1,29 @@
+import { fileURLToPath } from "node:url";
+import { freePort } from "./ports.ts";
+import { type ProcessOptions, type RunningProcess, startProcess, waitUntilServing } from "./process.ts";
+
+const entryPoint = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
+
+export interface LandfallOptions extends ProcessOptions {
+  command: "server" | "worker";
+  args: string[];
+  port?: number;
+}
+
+export interface RunningLandfall extends RunningProcess {
+  url: string;
+  port: number;
+}
+
+/** Runs the built program on loopback, and resolves once it is ready. */
+export async function startLandfall(options: LandfallOptions): Promise<RunningLandfall> {
+  const { command, args, port = await freePort(), ...processOptions } = options;
+  const url = `http://127.0.0.1:${port}`;
+  const landfall = startProcess(
+    process.execPath,
+    [entryPoint, command, "--port", String(port), "--bind-address", "127.0.0.1", ...args],
+    processOptions,
+  );
+  await waitUntilServing(`landfall ${command}`, landfall, `${url}/readyz`);
+  return { ...landfall, url, port };
+}

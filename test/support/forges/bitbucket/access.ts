@@ -1,0 +1,62 @@
+// Who is calling, and which repository or pull request they may reach.
+import type { Request, RequestHandler } from "express";
+import { notPermitted, Refusal } from "./errors.ts";
+import type { Permission, Pull, Repository, Site, User } from "./model.ts";
+
+export const repositoryPath = "/projects/:projectKey/repos/:slug";
+export const pullPath = `${repositoryPath}/pull-requests/:pullId`;
+
+const weakestFirst: Permission[] = ["REPO_READ", "REPO_WRITE", "REPO_ADMIN"];
+
+export function requireCredentials(site: Site): RequestHandler {
+  return (request, response, next) => {
+    response.set("X-AUSERNAME", caller(site, request).name);
+    next();
+  };
+}
+
+export function findRepository(
+  site: Site,
+  request: Request,
+  needed: Permission = "REPO_READ",
+): { repository: Repository; user: User } {
+  const user = caller(site, request);
+  const key = String(request.params.projectKey).toUpperCase();
+  const slug = String(request.params.slug).toLowerCase();
+  const inProject = site.repositories.filter(({ project }) => project.key.toUpperCase() === key);
+  if (inProject.length === 0) {
+    throw new Refusal(404, `Project ${key} does not exist.`, "project.NoSuchProjectException");
+  }
+  const repository = inProject.find((candidate) => candidate.slug === slug);
+  if (!repository) {
+    const message = `Repository ${key}/${slug} does not exist.`;
+    throw new Refusal(404, message, "repository.NoSuchRepositoryException");
+  }
+  const granted = repository.permissions.get(user);
+  if (!granted || weakestFirst.indexOf(granted) < weakestFirst.indexOf(needed)) throw notPermitted();
+  return { repository, user };
+}
+
+export function findPull(site: Site, request: Request): { pull: Pull; user: User } {
+  const { repository, user } = findRepository(site, request);
+  const { pullId } = request.params;
+  const pull = repository.pulls.find(({ id, deleted }) => String(id) === pullId && !deleted);
+  if (!pull) {
+    const message = `Pull request ${pullId} does not exist in ${repository.project.key}/${repository.slug}.`;
+    throw new Refusal(404, message, "pull.NoSuchPullRequestException");
+  }
+  return { pull, user };
+}
+
+function caller(site: Site, request: Request): User {
+  const header = request.get("authorization");
+  if (!header) throw notPermitted();
+  const user = site.users.find(
+    ({ name, token }) => header === `Bearer ${token}` || header === `Basic ${btoa(`${name}:${token}`)}`,
+  );
+  if (!user) {
+    const message = "Authentication failed. Please check your credentials and try again.";
+    throw new Refusal(401, message, "auth.IncorrectPasswordAuthenticationException");
+  }
+  return user;
+}

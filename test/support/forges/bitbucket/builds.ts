@@ -1,0 +1,45 @@
+import { type Request, Router } from "express";
+import { z } from "zod";
+import { findRepository, repositoryPath } from "./access.ts";
+import { Refusal, validated } from "./errors.ts";
+import type { Site } from "./model.ts";
+import { hasCommit } from "./repositories.ts";
+
+const buildsPath = `${repositoryPath}/commits/:commit/builds`;
+
+const newBuild = z.object({
+  key: z.string().max(255).regex(/\S/, "must not be blank"),
+  state: z.enum(["INPROGRESS", "SUCCESSFUL", "FAILED", "CANCELLED", "UNKNOWN"]),
+  url: z.url({ protocol: /^https?$/ }).max(450),
+  name: z.string().max(255).nullish(),
+  description: z.string().nullish(),
+  parent: z.string().max(1024).nullish(),
+  ref: z.string().max(1024).startsWith("refs/").nullish(),
+});
+
+export function buildRoutes(site: Site): Router {
+  const router = Router({ caseSensitive: true });
+
+  router.post(buildsPath, async (request: Request, response) => {
+    const { repository } = findRepository(site, request);
+    const commit = String(request.params.commit);
+    const build = validated(newBuild, request.body);
+    if (!(await hasCommit(repository, commit))) {
+      const message = `Commit '${commit}' does not exist in repository '${repository.slug}'.`;
+      throw new Refusal(400, message, "commit.NoSuchCommitException");
+    }
+    repository.builds.push({ ...build, commit });
+    response.status(204).end();
+  });
+
+  router.get(buildsPath, (request: Request, response) => {
+    const { repository } = findRepository(site, request);
+    const { key } = validated(z.object({ key: z.string() }), request.query);
+    const latest = repository.builds.findLast((b) => b.commit === request.params.commit && b.key === key);
+    if (!latest) throw new Refusal(404, `No build status has the key ${key}.`);
+    const { commit: _commit, ...build } = latest;
+    response.json(build);
+  });
+
+  return router;
+}

@@ -1,0 +1,98 @@
+import type { TaskQueue } from "../../../../scripts/lib/one-at-a-time.ts";
+import type { WebhookLine } from "../webhook-line.ts";
+
+export type Permission = "REPO_READ" | "REPO_WRITE" | "REPO_ADMIN";
+
+export interface Site {
+  /** With the context path. */
+  baseUrl: string;
+  dir: string;
+  users: User[];
+  repositories: Repository[];
+  nextId(): number;
+}
+
+export interface User {
+  id: number;
+  name: string;
+  displayName: string;
+  token: string;
+}
+
+export interface Project {
+  id: number;
+  key: string;
+  name: string;
+  /** Set on a personal project. */
+  owner?: User;
+}
+
+export interface Repository {
+  id: number;
+  slug: string;
+  project: Project;
+  origin?: Repository;
+  gitDir: string;
+  permissions: Map<User, Permission>;
+  webhook?: { line: WebhookLine; secret: string };
+  /** The pull requests that target this repository. */
+  pulls: Pull[];
+  builds: Build[];
+  /** Orders changes that read and then write refs. A fork shares its origin's. */
+  inTurn: TaskQueue;
+}
+
+export interface Ref {
+  repository: Repository;
+  branch: string;
+  commit: string;
+}
+
+export interface Pull {
+  id: number;
+  version: number;
+  title: string;
+  state: "OPEN" | "DECLINED" | "MERGED";
+  draft: boolean;
+  deleted: boolean;
+  author: User;
+  from: Ref;
+  to: Ref;
+  createdDate: number;
+  updatedDate: number;
+  closedDate?: number;
+  mergeCommit?: string;
+  /** Oldest first, replies included. */
+  comments: Comment[];
+  /** Oldest first. */
+  activities: Activity[];
+}
+
+export interface Comment {
+  id: number;
+  version: number;
+  text: string;
+  author: User;
+  parent?: Comment;
+  createdDate: number;
+  updatedDate: number;
+}
+
+export interface Activity {
+  id: number;
+  createdDate: number;
+  user: User;
+  action: "OPENED" | "COMMENTED" | "RESCOPED" | "UPDATED" | "DECLINED" | "REOPENED" | "MERGED";
+  comment?: Comment;
+}
+
+export interface Build {
+  commit: string;
+  key: string;
+  state: "INPROGRESS" | "SUCCESSFUL" | "FAILED" | "CANCELLED" | "UNKNOWN";
+  url: string;
+  name?: string | null;
+  description?: string | null;
+  parent?: string | null;
+  ref?: string | null;
+}

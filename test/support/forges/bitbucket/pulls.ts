@@ -1,0 +1,100 @@
+// What can happen to a pull request. Each function resolves once its webhook has been dealt with.
+import { branchJson } from "./json.ts";
+import type { Activity, Pull, Ref, Repository, Site, User } from "./model.ts";
+import { copyCommits, mergeInto, readRef } from "./repositories.ts";
+import { sendWebhook } from "./webhooks.ts";
+
+export async function openPull(site: Site, fields: Pick<Pull, "author" | "from" | "to" | "draft">) {
+  const { author, from, to } = fields;
+  await copyCommits(from, to.repository);
+  const now = Date.now();
+  const pull: Pull = {
+    ...fields,
+    id: to.repository.pulls.length + 1,
+    version: 0,
+    title: `Merge ${from.branch}`,
+    state: "OPEN",
+    deleted: false,
+    createdDate: now,
+    updatedDate: now,
+    comments: [],
+    activities: [{ id: site.nextId(), createdDate: now, user: author, action: "OPENED" }],
+  };
+  to.repository.pulls.push(pull);
+  await sendWebhook(site, "pr:opened", pull, author);
+  return pull;
+}
+
+/** Brings open pull requests up to date after branches of `pushed` have moved. */
+export function rescopePulls(site: Site, pushed: Repository, actor: User): Promise<void> {
+  return pushed.inTurn(async () => {
+    for (const pull of (pushed.origin ?? pushed).pulls) {
+      if (pull.state !== "OPEN" || pull.deleted) continue;
+      const { from, to } = await presentRefs(pull);
+      const previousFromHash = pull.from.commit;
+      if (from.commit === previousFromHash && to.commit === pull.to.commit) continue;
+      update(site, pull, actor, "RESCOPED", { from, to });
+      if (from.commit !== previousFromHash) {
+        await sendWebhook(site, "pr:from_ref_updated", pull, actor, { previousFromHash });
+      }
+    }
+  });
+}
+
+export function retargetPull(site: Site, pull: Pull, actor: User, branch: string): Promise<void> {
+  return whenIn("OPEN", pull, async () => {
+    const previousTarget = { ...branchJson(pull.to), latestChangeset: pull.to.commit };
+    update(site, pull, actor, "UPDATED", { to: await readRef(pull.to.repository, branch) });
+    const previous = { previousTitle: pull.title, previousDraft: pull.draft, previousTarget };
+    await sendWebhook(site, "pr:modified", pull, actor, previous);
+  });
+}
+
+export function declinePull(site: Site, pull: Pull, actor: User): Promise<void> {
+  return whenIn("OPEN", pull, async () => {
+    update(site, pull, actor, "DECLINED", { state: "DECLINED", closedDate: Date.now() });
+    await sendWebhook(site, "pr:declined", pull, actor);
+  });
+}
+
+export function reopenPull(site: Site, pull: Pull, actor: User): Promise<void> {
+  return whenIn("DECLINED", pull, async () => {
+    const refs = await presentRefs(pull);
+    update(site, pull, actor, "REOPENED", { ...refs, state: "OPEN", closedDate: undefined });
+    await sendWebhook(site, "pr:opened", pull, actor);
+  });
+}
+
+export async function mergePull(site: Site, pull: Pull, actor: User): Promise<void> {
+  await whenIn("OPEN", pull, async () => {
+    const { from, to } = await presentRefs(pull);
+    const mergeCommit = await mergeInto(to, from, `Pull request #${pull.id}: ${pull.title}`);
+    update(site, pull, actor, "MERGED", { from, to, mergeCommit, state: "MERGED", closedDate: Date.now() });
+    await sendWebhook(site, "pr:merged", pull, actor);
+  });
+  await rescopePulls(site, pull.to.repository, actor);
+}
+
+export async function deletePull(site: Site, pull: Pull, actor: User): Promise<void> {
+  pull.deleted = true;
+  await sendWebhook(site, "pr:deleted", pull, actor);
+}
+
+function whenIn(state: Pull["state"], pull: Pull, change: () => Promise<void>): Promise<void> {
+  return pull.to.repository.inTurn(() => {
+    if (pull.deleted || pull.state !== state) throw new Error(`Pull request ${pull.id} is not ${state}`);
+    return change();
+  });
+}
+
+async function presentRefs(pull: Pull): Promise<{ from: Ref; to: Ref }> {
+  const from = await readRef(pull.from.repository, pull.from.branch);
+  await copyCommits(from, pull.to.repository);
+  return { from, to: await readRef(pull.to.repository, pull.to.branch) };
+}
+
+function update(site: Site, pull: Pull, user: User, action: Activity["action"], change: Partial<Pull>): void {
+  const now = Date.now();
+  Object.assign(pull, change, { version: pull.version + 1, updatedDate: now });
+  pull.activities.push({ id: site.nextId(), createdDate: now, user, action });
+}

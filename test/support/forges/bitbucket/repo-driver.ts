@@ -1,0 +1,105 @@
+// The author's actions go straight to the model, so the request log and interceptors see only Landfall.
+import { createWorkingCopy } from "../../../../scripts/lib/working-copy.ts";
+import { newBranchName, newRepoName } from "../names.ts";
+import type { Files, PullOptions, RepoOptions, TestPull, TestRepo, TestStatus } from "../types.ts";
+import { WebhookLine } from "../webhook-line.ts";
+import { addComment } from "./comments.ts";
+import { cloneUrl, pullUrl } from "./json.ts";
+import type { Build, Permission, Project, Pull, Repository, Site, User } from "./model.ts";
+import { declinePull, mergePull, openPull, reopenPull, rescopePulls, retargetPull } from "./pulls.ts";
+import { createRepository, readRef } from "./repositories.ts";
+import { deliveryIdHeader } from "./webhooks.ts";
+
+const testStates: Record<Build["state"], TestStatus["state"]> = {
+  INPROGRESS: "pending",
+  SUCCESSFUL: "success",
+  FAILED: "failure",
+  CANCELLED: "failure",
+  UNKNOWN: "failure",
+};
+
+interface Setting {
+  site: Site;
+  author: User;
+  bot: User;
+  project: Project;
+  personalProject: Project;
+  webhookSecret: string;
+}
+
+export async function createTestRepo(setting: Setting, options: RepoOptions): Promise<TestRepo> {
+  const { site, author, bot, project, personalProject, webhookSecret } = setting;
+  const slug = newRepoName();
+  const line = new WebhookLine(options.webhookUrl, [deliveryIdHeader]);
+  const withBot = (permission: Permission) =>
+    new Map<User, Permission>().set(author, "REPO_ADMIN").set(bot, permission);
+
+  const webhook = { line, secret: webhookSecret };
+  const origin = await createRepository(site, { slug, project, permissions: withBot("REPO_WRITE"), webhook });
+  const workingCopy = await createWorkingCopy(site.dir);
+  await workingCopy.push({ remote: origin.gitDir, branch: "main" }, options.files);
+  let fork: Promise<Repository> | undefined;
+
+  function personalFork(): Promise<Repository> {
+    fork ??= createRepository(site, {
+      slug,
+      project: personalProject,
+      permissions: withBot("REPO_READ"),
+      origin,
+    });
+    return fork;
+  }
+
+  async function push(source: Repository, branch: string, files: Files, from = "main"): Promise<string> {
+    const start = { remote: origin.gitDir, branch: from };
+    const sha = await workingCopy.push({ remote: source.gitDir, branch }, files, start);
+    await rescopePulls(site, source, author);
+    return sha;
+  }
+
+  async function openTestPull(options: PullOptions): Promise<TestPull> {
+    const { files, branch = newBranchName(), base = "main", draft = false } = options;
+    const source = options.fork ? await personalFork() : origin;
+    await push(source, branch, files, base);
+    const [from, to] = [await readRef(source, branch), await readRef(origin, base)];
+    return drivePull(await openPull(site, { author, from, to, draft }));
+  }
+
+  function drivePull(pull: Pull): TestPull {
+    const { repository: source, branch } = pull.from;
+    return {
+      number: pull.id,
+      url: pullUrl(site, pull),
+      branch,
+      head: () => pull.from.commit,
+      push: (files) => push(source, branch, files),
+      comment: (text) => addComment(site, pull, { author, text }).announced,
+      botComments: async () =>
+        pull.comments
+          .filter((comment) => comment.author === bot)
+          .map(({ id, text }) => ({ id: String(id), text })),
+      async statuses(sha = pull.from.commit) {
+        const builds = origin.builds.filter(({ commit }) => commit === sha);
+        return Object.fromEntries(builds.map((build) => [build.key, toTestStatus(build)]));
+      },
+      retarget: (base) => retargetPull(site, pull, author, base),
+      close: () => declinePull(site, pull, author),
+      reopen: () => reopenPull(site, pull, author),
+      merge: () => mergePull(site, pull, author),
+    };
+  }
+
+  return {
+    id: `127.0.0.1/${project.name}/${slug}`,
+    cloneUrl: cloneUrl(site, origin),
+    push: (branch, files, options) => push(origin, branch, files, options?.from),
+    openPull: openTestPull,
+    dropWebhooks: (during) => line.drop(during),
+    holdWebhooks: (during) => line.hold(during),
+    redeliverLastComment: () => line.redeliverLastComment(),
+  };
+}
+
+function toTestStatus({ state, description, url }: Build): TestStatus {
+  return { state: testStates[state], description: description ?? "", url };
+}

@@ -1,0 +1,48 @@
+import { appendFile } from "node:fs/promises";
+import { join } from "node:path";
+import { git } from "../../../../scripts/lib/git.ts";
+import { oneAtATime } from "../../../../scripts/lib/one-at-a-time.ts";
+import type { Ref, Repository, Site } from "./model.ts";
+
+type NewRepository = Pick<Repository, "slug" | "project" | "permissions" | "origin" | "webhook">;
+
+// Collection would remove a fork's commits, which no ref of the target holds.
+const noHousekeeping = "[gc]\n\tauto = 0\n[receive]\n\tautogc = false\n";
+
+export async function createRepository(site: Site, fields: NewRepository): Promise<Repository> {
+  const { origin } = fields;
+  const id = site.nextId();
+  const gitDir = join(site.dir, `${id}.git`);
+  if (origin) await git(site.dir, "clone", "--quiet", "--bare", "--no-local", origin.gitDir, gitDir);
+  else await git(site.dir, "init", "--quiet", "--bare", "--initial-branch=main", gitDir);
+  await appendFile(join(gitDir, "config"), noHousekeeping);
+
+  const repository = { ...fields, id, gitDir, pulls: [], builds: [], inTurn: origin?.inTurn ?? oneAtATime() };
+  site.repositories.push(repository);
+  return repository;
+}
+
+export async function readRef(repository: Repository, branch: string): Promise<Ref> {
+  const commit = await git(repository.gitDir, "rev-parse", "--verify", `refs/heads/${branch}`);
+  return { repository, branch, commit };
+}
+
+export async function hasCommit(repository: Repository, sha: string): Promise<boolean> {
+  if (!/^[0-9a-f]{40}$/.test(sha)) return false;
+  return (await git(repository.gitDir, "cat-file", "-t", sha).catch(() => "missing")) === "commit";
+}
+
+/** Lets the target know a fork's commits, without giving clients a ref to fetch. */
+export async function copyCommits(from: Ref, target: Repository): Promise<void> {
+  if (from.repository === target) return;
+  await git(target.gitDir, "fetch", "--quiet", "--no-tags", from.repository.gitDir, from.commit);
+}
+
+/** Returns the merge commit. Throws on a conflict. */
+export async function mergeInto(to: Ref, from: Ref, message: string): Promise<string> {
+  const { gitDir } = to.repository;
+  const tree = await git(gitDir, "merge-tree", "--write-tree", to.commit, from.commit);
+  const commit = await git(gitDir, "commit-tree", tree, "-p", to.commit, "-p", from.commit, "-m", message);
+  await git(gitDir, "update-ref", `refs/heads/${to.branch}`, commit, to.commit);
+  return commit;
+}

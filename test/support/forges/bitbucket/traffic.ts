@@ -1,0 +1,62 @@
+import { STATUS_CODES } from "node:http";
+import type { RequestHandler, Response } from "express";
+import { Refusal } from "./errors.ts";
+
+export interface SeenRequest {
+  method: string;
+  /** With the context path, without the query. */
+  path: string;
+}
+
+export interface LoggedRequest extends SeenRequest {
+  status: number;
+}
+
+export interface Fault {
+  status: number;
+  headers?: Record<string, string>;
+  /** Carries the request out first, as when a proxy gives up on a reply. */
+  afterEffect?: boolean;
+}
+
+export type Interceptor = (request: SeenRequest) => Fault | undefined;
+
+/** Logs every request, REST and git alike, and fails those that a test picks. */
+export class Traffic {
+  readonly requests: LoggedRequest[] = [];
+  readonly #interceptors = new Set<Interceptor>();
+
+  intercept(interceptor: Interceptor): () => void {
+    this.#interceptors.add(interceptor);
+    return () => void this.#interceptors.delete(interceptor);
+  }
+
+  readonly middleware: RequestHandler = ({ method, path }, response, next) => {
+    response.once("finish", () => this.requests.push({ method, path, status: response.statusCode }));
+    const fault = this.#faultFor({ method, path });
+    if (!fault) return next();
+    if (!fault.afterEffect) return sendFault(response, fault);
+
+    // Every handler writes its whole reply with one call to `end`.
+    const { end } = response;
+    response.end = () => {
+      response.end = end;
+      sendFault(response, fault);
+      return response;
+    };
+    next();
+  };
+
+  #faultFor(request: SeenRequest): Fault | undefined {
+    for (const interceptor of this.#interceptors) {
+      const fault = interceptor(request);
+      if (fault) return fault;
+    }
+    return undefined;
+  }
+}
+
+function sendFault(response: Response, { status, headers = {} }: Fault): void {
+  const { body } = new Refusal(status, STATUS_CODES[status] ?? "Error");
+  response.status(status).type("json").set(headers).json(body);
+}

@@ -1,0 +1,8 @@
+import { randomBytes } from "node:crypto";
+
+export const botUser = "landfall-bot";
+export const authorUser = "developer";
+
+export const newSecret = () => randomBytes(20).toString("hex");
+export const newRepoName = () => `infra-${randomBytes(4).toString("hex")}`;
+export const newBranchName = () => `feature/change-${randomBytes(4).toString("hex")}`;
