@@ -6,7 +6,7 @@ import { oneAtATime } from "./one-at-a-time.ts";
 /** Content by path. Null deletes the file or folder. */
 export type Files = Record<string, string | null | { symlink: string }>;
 
-export interface RemoteBranch {
+interface RemoteBranch {
   /** A path, or a URL with its credentials. */
   remote: string;
   branch: string;
