@@ -1,0 +1,65 @@
+import { z } from "zod";
+import { yesOrNo } from "./yaml-file.ts";
+
+/** One row of the settings table. Its flag, variables and config key all follow from its key in the table. */
+export interface Setting<T = unknown> {
+  help: string;
+  /** Reads the text that was given, or undefined. Its error messages continue a sentence that names the setting. */
+  schema: z.ZodType<T>;
+  default?: string;
+  /** A flag that needs no value. */
+  isSwitch?: true;
+  /** Masked in logs and kept from child processes. */
+  secret?: true;
+  /** Whether `landfall worker` has a use for it. */
+  worker?: true;
+}
+
+export type SettingsTable = Record<string, Setting>;
+export type SettingsOf<Table extends SettingsTable> = {
+  [Key in keyof Table]: z.output<Table[Key]["schema"]>;
+};
+
+export function flagName(key: string): string {
+  return key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+}
+
+export function toggle(byDefault: boolean, help: string): Setting<boolean> {
+  return { help, schema: yesOrNo, default: String(byDefault), isSwitch: true };
+}
+
+export function secret(help: string): Setting<string | undefined> {
+  return { help, schema: z.string().optional(), secret: true };
+}
+
+export function wholeNumber(min: number, max: number): z.ZodType<number> {
+  return z
+    .string()
+    .transform((text) => (/^\d+$/.test(text) ? Number(text) : Number.NaN))
+    .refine((value) => value >= min && value <= max, `must be a whole number from ${min} to ${max}.`);
+}
+
+export const commaList: z.ZodType<string[], string> = z.string().transform((text) =>
+  text
+    .split(",")
+    .map((item) => item.trim())
+    .filter(Boolean),
+);
+
+/** Keeps a context path, and drops a trailing slash. */
+export const baseUrl: z.ZodType<string> = z
+  .string()
+  .refine((text) => {
+    const url = URL.canParse(text) ? new URL(text) : null;
+    return (
+      url !== null &&
+      /^https?:$/.test(url.protocol) &&
+      !(url.username || url.password || url.search || url.hash)
+    );
+  }, "must be an http:// or https:// URL without credentials or a query, such as https://git.example.com/path.")
+  .transform((text) => new URL(text).href.replace(/\/+$/, ""));
+
+export const userName: z.ZodType<string | undefined> = z
+  .string()
+  .transform((name) => name.replace(/^@/, ""))
+  .optional();

@@ -1,0 +1,129 @@
+import { z } from "zod";
+import { DEFAULT_EXECUTABLE_NAME } from "../core/comment-grammar.ts";
+import { DEFAULT_POOL, poolName } from "./repos-file.ts";
+import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
+
+const text = z.string();
+
+const allowlist = commaList.refine(
+  (rules) => rules.every((rule) => !rule.includes("://")),
+  "takes ids without a scheme, such as git.example.com/team/*.",
+);
+
+const redisUrl = text.refine(
+  (url) => /^rediss?:\/\//.test(url) && URL.canParse(url),
+  "must look like redis://user:password@host:6379/0, or rediss:// for TLS.",
+);
+
+/** Every setting but the forges', which each forge declares for itself. */
+export const SETTINGS = {
+  config: { help: "YAML file of settings, keyed by flag name", schema: text.optional(), worker: true },
+  port: {
+    help: "Port to listen on; 0 takes any free one",
+    schema: wholeNumber(0, 65_535),
+    default: "4141",
+    worker: true,
+  },
+  bindAddress: { help: "Address to listen on; all of them if unset", schema: text.optional(), worker: true },
+  atlantisUrl: { help: "Where people reach this server; links start with it", schema: baseUrl.optional() },
+  dataDir: {
+    help: "Holds git mirrors, checkouts and the embedded Redis",
+    schema: text,
+    default: "~/.atlantis",
+    worker: true,
+  },
+  logLevel: {
+    help: "debug, info, warn or error",
+    schema: text
+      .toLowerCase()
+      .pipe(z.enum(["debug", "info", "warn", "error"], "must be debug, info, warn or error.")),
+    default: "info",
+    worker: true,
+  },
+
+  redisUrl: {
+    help: "External Redis; without it the server starts its own",
+    schema: redisUrl.optional(),
+    secret: true,
+    worker: true,
+  },
+  encryptionKey: {
+    help: "64 hex digits that encrypt what is stored; required with --redis-url",
+    schema: text
+      .regex(/^[0-9a-f]{64}$/i, "must be 64 hex digits. Make one with: openssl rand -hex 32")
+      .optional(),
+    secret: true,
+    worker: true,
+  },
+  logBudget: {
+    help: "Megabytes of run logs to keep in Redis",
+    schema: wholeNumber(1, 1_000_000),
+    default: "256",
+  },
+  workers: {
+    help: "Runs at once in this process; 0 runs none",
+    schema: wholeNumber(0, 1_000),
+    default: "4",
+    worker: true,
+  },
+  pool: {
+    help: "The pool whose runs this process takes",
+    schema: poolName,
+    default: DEFAULT_POOL,
+    worker: true,
+  },
+  runTimeout: {
+    help: "Seconds after which a run is interrupted",
+    schema: wholeNumber(1, 604_800),
+    default: "14400",
+    worker: true,
+  },
+  shutdownTimeout: {
+    help: "Seconds that runs get to finish after SIGTERM before they are interrupted",
+    schema: wholeNumber(0, 604_800),
+    default: "20",
+    worker: true,
+  },
+
+  repoAllowlist: {
+    help: "Repository ids to serve, comma-separated; * matches anything, ! excludes",
+    schema: allowlist.optional(),
+  },
+  repoConfig: { help: "Path of repos.yaml", schema: text.optional() },
+  repoConfigJson: { help: "The content of repos.yaml, as JSON", schema: text.optional() },
+  allowUnsignedWebhooks: toggle(
+    false,
+    "Start without a webhook secret; anyone who can reach the server can then command it",
+  ),
+  allowForkPrs: toggle(false, "Run Terraform for pull requests from forks"),
+  allowDraftPrs: toggle(false, "Plan drafts automatically"),
+  silenceAllowlistErrors: toggle(false, "Do not answer commands in repositories outside the allowlist"),
+  silenceForkPrErrors: toggle(false, "Do not answer pull requests from forks"),
+
+  disableAutoplan: toggle(false, "Plan only when a comment asks"),
+  autoplanFileList: {
+    help: "Patterns of the files whose change plans their directory, where atlantis.yaml lists no projects",
+    schema: commaList,
+    default:
+      "**/*.tf,**/*.tf.json,**/*.tfvars,**/*.tfvars.json,**/*.tofu,**/*.tofu.json,**/terragrunt.hcl,**/.terraform.lock.hcl",
+  },
+  checkoutStrategy: {
+    help: "merge plans the head merged into the target branch; branch plans the head alone",
+    schema: z.enum(["merge", "branch"], "must be merge or branch."),
+    default: "merge",
+  },
+  executableName: {
+    help: "The word that starts a command",
+    schema: text.regex(/^\S+$/, "must be one word."),
+    default: DEFAULT_EXECUTABLE_NAME,
+  },
+  bareCommands: toggle(true, "Accept a command with no word before it"),
+  blockedExtraArgs: {
+    help: "Terraform arguments that a comment may not pass, besides those that redirect files",
+    schema: commaList,
+    default: "-chdir,--chdir,-plugin-dir,--plugin-dir",
+  },
+  vcsStatusName: { help: "Prefix of commit statuses", schema: text, default: "atlantis" },
+} as const satisfies SettingsTable;
+
+export type Settings = SettingsOf<typeof SETTINGS>;

@@ -1,0 +1,94 @@
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { z } from "zod";
+import { nearMiss } from "../core/spelling.ts";
+import { errorMessage, UserError } from "../core/user-error.ts";
+
+export const MAX_CONFIG_BYTES = 5 * 1024 * 1024;
+
+/** Reads a config file. An error names the file, the line and the key. */
+export function parseYamlFile<T>(name: string, content: Buffer, schema: z.ZodType<T>): T {
+  if (content.length > MAX_CONFIG_BYTES) throw new UserError(`${name} is larger than the limit of 5 MB.`);
+  const lines = new LineCounter();
+  const document = parseDocument(decode(content), { lineCounter: lines, merge: true, prettyErrors: false });
+  const [syntax] = document.errors;
+  if (syntax) throw new UserError(`${name}:${lines.linePos(syntax.pos[0]).line}: ${syntax.message}`);
+
+  const result = schema.safeParse(toData(name, document) ?? {}, { error: explain });
+  if (result.success) return result.data;
+  // A misspelt key also shows up as a missing one, and the misspelling is the better clue.
+  const issue =
+    result.error.issues.find(({ code }) => code === "unrecognized_keys") ?? result.error.issues[0];
+  const path = [
+    ...(issue?.path ?? []),
+    ...(issue?.code === "unrecognized_keys" ? issue.keys.slice(0, 1) : []),
+  ];
+  const key = path.length > 0 ? z.core.toDotPath(path) : "the file";
+  throw new UserError(
+    `${name}:${lines.linePos(offsetOf(document.contents, path)).line}: ${key} ${issue?.message}`,
+  );
+}
+
+/** Windows tools save UTF-16, always with a byte order mark. */
+function decode(content: Buffer): string {
+  const mark = content.subarray(0, 2).toString("hex");
+  return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(
+    content,
+  );
+}
+
+function toData(name: string, document: Document): unknown {
+  // Numbers stay as they were typed, so that 1.10 does not become 1.1.
+  visit(document, {
+    Scalar(_key, node) {
+      if (typeof node.value === "number" || typeof node.value === "boolean") node.value = node.source;
+    },
+  });
+  try {
+    return document.toJS({ maxAliasCount: 10_000 });
+  } catch (error) {
+    throw new UserError(`${name}: ${errorMessage(error)}`);
+  }
+}
+
+function offsetOf(node: unknown, [step, ...rest]: PropertyKey[]): number {
+  if (isSeq(node) && typeof step === "number" && node.items[step]) return offsetOf(node.items[step], rest);
+  const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
+  if (pair) return rest.length > 0 && pair.value ? offsetOf(pair.value, rest) : offsetOf(pair.key, []);
+  return isNode(node) ? (node.range?.[0] ?? 0) : 0;
+}
+
+function explain(issue: z.core.$ZodRawIssue): string | undefined {
+  if (issue.input === undefined) return "is required.";
+  if (issue.code === "invalid_value") return `must be one of: ${issue.values.join(", ")}.`;
+  if (issue.code !== "invalid_type") return undefined;
+  const kinds: Record<string, string> = { array: "a list", string: "a single value" };
+  return `must be ${kinds[issue.expected] ?? "a set of keys"}.`;
+}
+
+/** A map that takes only these keys. A key with no value counts as absent. */
+export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
+  const strict = z.strictObject(shape, {
+    error: (issue) => {
+      if (issue.code !== "unrecognized_keys") return undefined;
+      const miss = nearMiss(issue.keys[0] ?? "", Object.keys(shape));
+      return `is not a key that Landfall supports here.${miss ? ` Did you mean ${miss}?` : ""}`;
+    },
+  });
+  const withoutEmpty = (input: unknown): unknown =>
+    input === null
+      ? {}
+      : isPlainMap(input)
+        ? Object.fromEntries(Object.entries(input).filter(([, value]) => value !== null))
+        : input;
+  return z.preprocess(withoutEmpty, strict) as z.ZodType<z.output<z.ZodObject<Shape>>>;
+}
+
+export function isPlainMap(value: unknown): value is Record<string, unknown> {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export const yesOrNo = z.stringbool({
+  truthy: ["true", "t", "1", "yes", "on"],
+  falsy: ["false", "f", "0", "no", "off"],
+  error: "must be true or false.",
+});

@@ -1,0 +1,35 @@
+import type { Workflow } from "./project.ts";
+import type { Run } from "./runs.ts";
+
+export interface GitRef {
+  url: string;
+  ref: string;
+}
+
+export interface GitSource {
+  base: GitRef;
+  head: GitRef;
+  /** The value of the Authorization header. */
+  authorization: string;
+}
+
+/** What repos.yaml says of one repository. */
+export interface RepoRules {
+  configFile: string;
+  pool: string;
+  workflow: string;
+  workflows: Record<string, Workflow>;
+  allowedOverrides: string[];
+  /** Empty means all. */
+  allowedWorkflows: string[];
+  allowCustomWorkflows: boolean;
+}
+
+/** A run with everything that a worker needs from the server's settings. */
+export interface Job {
+  run: Run;
+  git: GitSource;
+  rules: RepoRules;
+  checkoutStrategy: "merge" | "branch";
+  autoplanFileList: string[];
+}

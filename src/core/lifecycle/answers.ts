@@ -1,0 +1,66 @@
+import { listOf, type Message, say } from "../message.ts";
+import { nameOf, projectLabel } from "../project.ts";
+import type { CommandAnswer, Row } from "../reports.ts";
+import { isPartialPlan } from "../terraform-args.ts";
+import type { Draft } from "./draft.ts";
+import { type Command, isDiscovering, type PullState, type Task } from "./state.ts";
+import { isSettled } from "./statuses.ts";
+
+/** Reports every command that has moved on since `before`, and forgets those that have ended. */
+export function answerCommands(draft: Draft, before: PullState): void {
+  const earlier = new Map(before.commands.map((command) => [command.id, progressOf(command)]));
+  for (const command of draft.state.commands) {
+    const answer = toAnswer(draft, command);
+    if (hasSomethingToSay(command) && earlier.get(command.id) !== progressOf(command))
+      draft.answer(answer, command.id);
+  }
+  draft.state.commands = draft.state.commands.filter((command) => !isDone(command));
+}
+
+function progressOf({ discovery, tasks }: Command): string {
+  return JSON.stringify([discovery?.status, tasks.map(({ status, runId }) => [status, runId])]);
+}
+
+function isDone(command: Command): boolean {
+  return !isDiscovering(command) && command.tasks.every(({ status }) => status === "done");
+}
+
+/** A push that touches no project, or is overtaken before its projects are known, gets no comment. */
+function hasSomethingToSay(command: Command): boolean {
+  if (command.trigger === "comment" || command.tasks.length > 0 || command.error !== null) return true;
+  return isDone(command) && !command.discovery?.stop && command.notes.length > 0;
+}
+
+function toAnswer(draft: Draft, command: Command): CommandAnswer {
+  const done = isDone(command);
+  return {
+    type: command.kind,
+    head: command.pull.head,
+    startedAt: command.startedAt,
+    done,
+    whole: command.selection.by === "changes" && !command.discovery?.stop,
+    notes: [...command.notes, ...(done && command.kind === "apply" ? stillToApply(draft.state) : [])],
+    error: command.error,
+    rows: command.tasks.map((task) => toRow(draft, command, task)),
+  };
+}
+
+function toRow(draft: Draft, command: Command, task: Task): Row {
+  const now = draft.entryOf(task.project)?.now;
+  return {
+    project: nameOf(task.project),
+    runId: task.runId,
+    result: task.result,
+    stopped: task.stop?.reason ?? null,
+    changes: task.result?.outcome === "planned" ? task.result.changes : (task.plan?.changes ?? null),
+    partial: task.plan?.partial ?? isPartialPlan(task.project, command.args),
+    appliable: now?.phase === "planned" && now.plan.id === (task.plan?.id ?? task.runId),
+  };
+}
+
+function stillToApply(state: PullState): Message[] {
+  const labels = state.projects
+    .filter((entry) => !isSettled(entry))
+    .map(({ project }) => projectLabel(project));
+  return labels.length === 0 ? [] : [say`Not yet applied in full: ${listOf(labels)}.`];
+}

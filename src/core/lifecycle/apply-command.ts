@@ -1,0 +1,76 @@
+import { comment, type Message, say } from "../message.ts";
+import { isSelected, projectLabel } from "../project.ts";
+import type { Draft } from "./draft.ts";
+import { type Command, isDiscovering, newWork, type ProjectState, type Task } from "./state.ts";
+
+type ApplyOrder = Pick<Command, "pull" | "user" | "selection" | "args">;
+
+const MAX_REASONS = 10;
+
+export function startApply(draft: Draft, order: ApplyOrder, writtenAt: number): void {
+  const entries = draft.state.projects.filter(({ project }) => isSelected(order.selection, project));
+  const refusal = unseenPlan(draft, entries, writtenAt) ?? nothingToApply(entries);
+  if (refusal) {
+    draft.notice(say`**Nothing was applied.** ${refusal}`);
+    return;
+  }
+
+  const tasks = entries.flatMap((entry): Task[] => {
+    if (entry.now.phase !== "planned") return [];
+    const { plan } = entry.now;
+    const id = draft.newId();
+    entry.now = { phase: "applying", taskId: id };
+    return [{ ...newWork(), id, project: entry.project, baseCommit: plan.baseCommit, plan, result: null }];
+  });
+  draft.state.commands.push({
+    ...order,
+    id: draft.newId(),
+    kind: "apply",
+    trigger: "comment",
+    startedAt: draft.facts.receivedAt,
+    discovery: null,
+    error: null,
+    notes: [],
+    tasks,
+  });
+}
+
+/**
+ * Events are handled in the order of their arrival, so a plan that ended after the comment arrived
+ * is still running here. The forge's clock covers a webhook that was itself delivered late.
+ */
+function unseenPlan({ state, facts }: Draft, entries: ProjectState[], writtenAt: number): Message | null {
+  const offset = facts.forge?.status === "found" ? facts.forge.clockOffset : null;
+  const unseen = ({ now }: ProjectState): boolean =>
+    now.phase === "planning" ||
+    (now.phase === "planned" && offset !== null && now.plan.finishedAt > writtenAt + offset);
+  if (!state.commands.some(isDiscovering) && !entries.some(unseen)) return null;
+  return say`A plan had not finished when this comment was written, so nobody can have reviewed it. Read the plan, then comment ${comment("apply")} again.`;
+}
+
+function nothingToApply(entries: ProjectState[]): Message | null {
+  if (entries.some(({ now }) => now.phase === "planned")) return null;
+  if (entries.length === 0) return say`There is no such plan. Comment ${comment("plan")} first.`;
+  const reasons = entries
+    .slice(0, MAX_REASONS)
+    .flatMap((entry) => say`\n- ${projectLabel(entry.project)}: ${whyNoPlan(entry)}.`);
+  const more = entries.length > MAX_REASONS ? say`\n- and ${entries.length - MAX_REASONS} more` : [];
+  return say`No plan is ready:\n${reasons}${more}\n\nComment ${comment("plan")} for a new one.`;
+}
+
+function whyNoPlan({ now }: ProjectState): Message {
+  switch (now.phase) {
+    case "stale":
+      return say`its plan was discarded because ${now.reason}`;
+    case "waiting":
+      return say`it is waiting for a lock`;
+    case "applying":
+      return say`it is being applied`;
+    case "applied":
+      return say`it has already been applied`;
+    case "apply-failed":
+      return say`its plan was used up by an apply that did not succeed`;
+    default:
+      return say`its plan did not succeed`;
+  }
+}

@@ -1,0 +1,97 @@
+import { say } from "../message.ts";
+import { lockKey } from "../project.ts";
+import { answerCommands } from "./answers.ts";
+import { startApply } from "./apply-command.ts";
+import { followProbe, reportDeadlock } from "./deadlock.ts";
+import { Draft } from "./draft.ts";
+import type { Effect, Facts, PullEvent } from "./events.ts";
+import { settleLocks } from "./locks.ts";
+import { planGrantedProjects, startPlan } from "./plan-command.ts";
+import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
+import { recordResult } from "./run-results.ts";
+import { startReadyWork } from "./schedule.ts";
+import { allTasks, type Locks, type PullState } from "./state.ts";
+import { reportCombinedStatuses } from "./statuses.ts";
+import { cancel, unlock } from "./stopping.ts";
+
+export interface Decision {
+  /** Null when nothing is left to remember. */
+  state: PullState | null;
+  locks: Locks;
+  effects: Effect[];
+}
+
+/** The whole life of a pull request. `locks` must hold every key that `locksInvolved` names. */
+export function decide(state: PullState, locks: Locks, event: PullEvent, facts: Facts): Decision {
+  const draft = new Draft(state, locks, facts);
+  observePull(draft, event);
+  handle(draft, event);
+
+  // Handlers only record what happened. What follows from it is worked out here, the same way each time.
+  planGrantedProjects(draft);
+  startReadyWork(draft);
+  settleLocks(draft, event);
+  answerCommands(draft, state);
+  reportCombinedStatuses(draft);
+  const kept = plansInUse(draft.state);
+  for (const planId of plansInUse(state)) {
+    if (!kept.has(planId)) draft.effects.push({ type: "drop-plan", planId });
+  }
+
+  const finished = !draft.state.pull?.open && draft.state.commands.length === 0;
+  return { state: finished ? null : draft.state, locks: draft.locks, effects: draft.effects };
+}
+
+/** A `turn` needs no handler: it only wakes the pull request, for `planGrantedProjects`. */
+function handle(draft: Draft, event: PullEvent): void {
+  if (event.type === "changed" && !event.closed) autoplan(draft, event.user);
+  else if (event.type === "command") obey(draft, event);
+  else if (event.type === "run-ended") recordResult(draft, event.runId, event.result);
+  else if (event.type === "probe") followProbe(draft, event.id, event.path);
+  else if (event.type === "deadlock") reportDeadlock(draft, event.cycle);
+}
+
+function obey(draft: Draft, { request, user, writtenAt }: PullEvent & { type: "command" }): void {
+  if (request.kind === "help") draft.answer({ type: "help" });
+  else if (request.kind === "refused") draft.notice(request.reason);
+  else if (request.kind === "cancel") cancel(draft, user);
+  else if (request.kind === "unlock") unlock(draft, user);
+  else if ("selection" in request) {
+    const pull = pullOrRefusal(draft);
+    const order = { user, selection: request.selection, args: request.args };
+    if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
+    else if (pull && request.kind === "plan") startPlan(draft, { ...order, pull, trigger: "comment" });
+    else if (pull) startApply(draft, { ...order, pull }, writtenAt);
+  }
+}
+
+/** Whether the decision needs the forge's present answer. It always does before an apply starts. */
+export function needsForge(state: PullState, event: PullEvent): boolean {
+  switch (event.type) {
+    case "changed":
+    case "turn":
+      return true;
+    case "command":
+      return event.request.kind === "plan" || event.request.kind === "apply";
+    case "run-ended":
+      return allTasks(state).some(
+        ({ command, task }) => command.kind === "apply" && task.status === "queued",
+      );
+    default:
+      return false;
+  }
+}
+
+export function locksInvolved(state: PullState, event: PullEvent): string[] {
+  const chosen =
+    event.type === "run-ended" && event.result.outcome === "discovered" ? event.result.choice.selected : [];
+  return [...new Set([...state.locks, ...chosen.map((project) => lockKey(state.ref.repo, project))])];
+}
+
+function plansInUse(state: PullState): Set<string> {
+  const ids = [
+    ...state.projects.map(({ now }) => (now.phase === "planned" ? now.plan.id : null)),
+    ...allTasks(state).map(({ task }) => (task.status === "done" ? null : (task.plan?.id ?? task.runId))),
+  ];
+  return new Set(ids.filter((id) => id !== null));
+}

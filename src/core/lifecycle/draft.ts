@@ -1,0 +1,36 @@
+import type { Message } from "../message.ts";
+import { type ProjectName, sameProject } from "../project.ts";
+import type { Answer } from "../reports.ts";
+import type { Effect, Facts } from "./events.ts";
+import type { Locks, ProjectState, PullState } from "./state.ts";
+
+/** One decision in the making. It works on copies, so `decide` stays pure. */
+export class Draft {
+  readonly state: PullState;
+  readonly locks: Locks;
+  readonly facts: Facts;
+  readonly effects: Effect[] = [];
+  #ids = 0;
+
+  constructor(state: PullState, locks: Locks, facts: Facts) {
+    this.state = structuredClone(state);
+    this.locks = structuredClone(locks);
+    this.facts = facts;
+  }
+
+  newId(): string {
+    return `${this.facts.eventId}-${this.#ids++}`;
+  }
+
+  entryOf(project: ProjectName): ProjectState | undefined {
+    return this.state.projects.find((entry) => sameProject(entry.project, project));
+  }
+
+  answer(answer: Answer, id: string = this.newId()): void {
+    this.effects.push({ type: "report", report: { kind: "comment", id, answer } });
+  }
+
+  notice(message: Message): void {
+    this.answer({ type: "notice", message });
+  }
+}

@@ -1,0 +1,45 @@
+import type { Request } from "../comment-grammar.ts";
+import type { Pull, PullLink, PullRef } from "../pull.ts";
+import type { Report } from "../reports.ts";
+import type { Run, RunResult, StopMode } from "../runs.ts";
+
+export type PullEvent =
+  /** A webhook's hint that the pull request opened, moved or closed. The forge is asked which. */
+  | { type: "changed"; user: string; closed: boolean }
+  /** `writtenAt` is on the forge's clock. */
+  | { type: "command"; user: string; request: Request; writtenAt: number }
+  | { type: "run-ended"; runId: string; result: RunResult }
+  /** A lock has passed to this pull request. */
+  | { type: "turn" }
+  /** Each pull request of `path` waits on the next, and the last waits on this one. */
+  | { type: "probe"; id: string; path: PullLink[] }
+  | { type: "deadlock"; cycle: PullLink[] };
+
+export type ForgeAnswer =
+  /** `clockOffset`, added to a time on the forge's clock, gives the latest it can have been on the store's. */
+  { status: "found"; pull: Pull; clockOffset: number | null } | { status: "unavailable"; reason: string };
+
+/** Everything that a decision needs from outside. */
+export interface Facts {
+  /** Unique to this event, and the same when it is handled again after a crash. */
+  eventId: string;
+  /** When the event was stored, on the store's clock. */
+  receivedAt: number;
+  /** Null when `needsForge` said that there was no need to ask. */
+  forge: ForgeAnswer | null;
+  policy: Policy;
+}
+
+export interface Policy {
+  autoplan: boolean;
+  allowForks: boolean;
+  allowDrafts: boolean;
+  silenceForkErrors: boolean;
+}
+
+export type Effect =
+  | { type: "start-run"; run: Run }
+  | { type: "stop-run"; runId: string; mode: StopMode }
+  | { type: "drop-plan"; planId: string }
+  | { type: "report"; report: Report }
+  | { type: "tell"; ref: PullRef; event: PullEvent };

@@ -1,0 +1,106 @@
+import { comment, listOf, type Message, say } from "../message.ts";
+import { isSelected, nameOf, type Project, projectId, projectLabel, sameProject } from "../project.ts";
+import type { ProjectChoice } from "../project-choice.ts";
+import type { Draft } from "./draft.ts";
+import { endTask } from "./endings.ts";
+import { holdsLock, requestLock } from "./locks.ts";
+import { allTasks, type Command, isDiscovering, newWork, type Task } from "./state.ts";
+import { stopCommand, stopTask } from "./stopping.ts";
+
+type PlanOrder = Pick<Command, "pull" | "user" | "trigger" | "selection" | "args">;
+
+const REPLANNED = say`a newer plan was asked for`;
+
+export function startPlan(draft: Draft, order: PlanOrder): void {
+  const { state } = draft;
+  if (order.selection.by === "changes") {
+    state.autoplanned = true;
+    state.setback = null;
+    for (const entry of state.projects) {
+      const { phase } = entry.now;
+      if (phase === "planned" || phase === "planning") entry.now = { phase: "stale", reason: REPLANNED };
+    }
+    for (const command of state.commands) {
+      if (command.kind === "plan") stopCommand(draft, command, "interrupt", REPLANNED);
+    }
+  }
+  state.commands.push({
+    ...order,
+    id: draft.newId(),
+    kind: "plan",
+    startedAt: draft.facts.receivedAt,
+    discovery: newWork(),
+    error: null,
+    notes: order.trigger === "turn" ? [say`It is this pull request's turn for the lock.`] : [],
+    tasks: [],
+  });
+}
+
+/** Plans the projects whose lock has come to this pull request, as they were last asked for. */
+export function planGrantedProjects(draft: Draft): void {
+  const { state } = draft;
+  // A plan that is choosing its projects may cover them; if it does not, they are seen here afterwards.
+  if (!state.pull?.open || state.commands.some(isDiscovering)) return;
+  const granted = state.projects.filter(
+    ({ now, project }) => now.phase === "waiting" && holdsLock(draft, project),
+  );
+  for (const argsText of new Set(granted.map(({ args }) => JSON.stringify(args)))) {
+    const group = granted.filter(({ args }) => JSON.stringify(args) === argsText);
+    const [first] = group;
+    if (!first) continue;
+    for (const entry of group) entry.now = { phase: "stale", reason: REPLANNED };
+    const projects = group.map(({ project }) => nameOf(project));
+    const { user, args } = first;
+    startPlan(draft, { pull: state.pull, user, args, trigger: "turn", selection: { by: "list", projects } });
+  }
+}
+
+export function adoptChoice(draft: Draft, command: Command, baseCommit: string, choice: ProjectChoice): void {
+  const { state } = draft;
+  state.required = choice.required;
+  state.setback = null;
+  const wholePull = command.selection.by === "changes";
+  const kept = new Set([...(wholePull ? choice.changed : []), ...choice.selected.map(projectId)]);
+  state.projects = state.projects.filter(
+    ({ project, touched }) =>
+      touched || !isSelected(command.selection, project) || kept.has(projectId(project)),
+  );
+  for (const project of choice.selected) addPlanTask(draft, command, project, baseCommit);
+  if (!wholePull) return;
+  const vanished = state.projects.filter(({ project }) => !kept.has(projectId(project)));
+  command.notes.push(
+    ...leftBehind(
+      choice.removed,
+      vanished.map(({ project }) => projectLabel(project)),
+    ),
+  );
+}
+
+/** Terraform cannot plan what is no longer there, so silence would leave its resources running unnoticed. */
+function leftBehind(removedDirs: string[], vanished: string[]): Message[] {
+  const removed = say`**Deleted:** no Terraform files are left in ${listOf(removedDirs)}. Whatever they managed still exists, and no apply here destroys it.`;
+  const applied = say`**Applied, then taken out of this pull request:** ${listOf(vanished)}. Whatever it made still exists. Bring it back, or comment ${comment("unlock")} and then ${comment("plan")} to leave it as it is.`;
+  return [...(removedDirs.length > 0 ? [removed] : []), ...(vanished.length > 0 ? [applied] : [])];
+}
+
+function addPlanTask(draft: Draft, command: Command, project: Project, baseCommit: string): void {
+  const { state } = draft;
+  for (const earlier of allTasks(state)) {
+    if (earlier.command.kind === "plan" && sameProject(earlier.task.project, project)) {
+      stopTask(draft, earlier.task, "interrupt", REPLANNED);
+    }
+  }
+  const task: Task = { ...newWork(), id: draft.newId(), project, baseCommit, plan: null, result: null };
+  command.tasks.push(task);
+  const previous = draft.entryOf(project);
+  state.projects = state.projects.filter((entry) => entry !== previous);
+  state.projects.push({
+    project,
+    now: { phase: "planning", taskId: task.id },
+    user: command.user,
+    args: command.args,
+    touched: previous?.touched ?? false,
+  });
+  const wait = requestLock(draft, project, command);
+  if (wait) endTask(draft, task, { outcome: "waiting", ...wait });
+}

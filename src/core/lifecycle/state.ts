@@ -1,0 +1,132 @@
+import type { Message } from "../message.ts";
+import type { Place, Project, Selection, Stage } from "../project.ts";
+import type { Pull, PullLink, PullRef } from "../pull.ts";
+import type { CommitStatus, TaskOutcome } from "../reports.ts";
+import type { Changes, StopMode } from "../runs.ts";
+
+/** All that Landfall remembers of one pull request. */
+export interface PullState {
+  ref: PullRef;
+  pull: Pull | null;
+  /** Whether the present head and target branch have had their automatic plan. */
+  autoplanned: boolean;
+  /** Ids of the projects to apply at this head and target branch; null until they are known. */
+  required: string[] | null;
+  /** Why the last attempt to plan the whole pull request chose nothing, or why its plans are gone. */
+  setback: string | null;
+  projects: ProjectState[];
+  /** Commands that have not been answered in full, oldest first. */
+  commands: Command[];
+  /** The combined statuses as last reported. */
+  statuses: CommitStatus[];
+  /** Keys of the locks that it holds or is in line for. */
+  locks: string[];
+  /** Recent deadlock probes and reported cycles, so that neither is handled twice. */
+  seen: string[];
+}
+
+export type ProjectPhase =
+  | { phase: "waiting" | "plan-failed" | "apply-failed" }
+  | { phase: "stale"; reason: Message }
+  | { phase: "planning"; taskId: string }
+  | { phase: "planned"; plan: Plan }
+  | { phase: "applying"; taskId: string }
+  | { phase: "applied"; partial: boolean };
+
+export interface ProjectState {
+  project: Project;
+  now: ProjectPhase;
+  /** Who last asked for a plan, and how; a turn in the waiting line repeats it. */
+  user: string;
+  args: string[];
+  /** Whether an apply was ever started. If so the real state may be ahead of the base branch. */
+  touched: boolean;
+}
+
+export interface Plan {
+  /** The id of the run that made it. */
+  id: string;
+  baseCommit: string;
+  finishedAt: number;
+  partial: boolean;
+  changes: Changes | null;
+}
+
+/** A piece of a command that needs a run, and more than one if a worker is lost. */
+export interface Work {
+  status: "queued" | "running" | "done";
+  runId: string | null;
+  attempts: number;
+  stop: { mode: StopMode; reason: Message } | null;
+}
+
+export interface Task extends Work {
+  id: string;
+  project: Project;
+  baseCommit: string;
+  /** The plan that an apply task uses. */
+  plan: Plan | null;
+  result: TaskOutcome | null;
+}
+
+export interface Command {
+  id: string;
+  kind: Stage;
+  trigger: "comment" | "push" | "turn";
+  user: string;
+  selection: Selection;
+  args: string[];
+  /** The pull request as it was when the command began. */
+  pull: Pull;
+  startedAt: number;
+  /** Choosing the projects; null for an apply, which uses the plans on record. */
+  discovery: Work | null;
+  error: string | null;
+  notes: Message[];
+  tasks: Task[];
+}
+
+export interface Claimant extends PullLink {
+  user: string;
+  since: number;
+}
+
+export interface Lock extends Place {
+  holder: Claimant;
+  line: Claimant[];
+}
+
+/** Some of a repository's locks by key. Null means that the lock was read and is free. */
+export type Locks = Record<string, Lock | null>;
+
+export function newPullState(ref: PullRef): PullState {
+  return {
+    ref,
+    pull: null,
+    autoplanned: false,
+    required: null,
+    setback: null,
+    projects: [],
+    commands: [],
+    statuses: [],
+    locks: [],
+    seen: [],
+  };
+}
+
+export function newWork(): Work {
+  return { status: "queued", runId: null, attempts: 0, stop: null };
+}
+
+export function isDiscovering(command: Command): boolean {
+  return command.discovery !== null && command.discovery.status !== "done";
+}
+
+export function allTasks(state: PullState): { command: Command; task: Task }[] {
+  return state.commands.flatMap((command) => command.tasks.map((task) => ({ command, task })));
+}
+
+/** Whether a task's result still decides its project's phase, or something newer has taken over. */
+export function isOwnedBy(entry: ProjectState, task: Task): boolean {
+  return "taskId" in entry.now && entry.now.taskId === task.id;
+}

@@ -1,0 +1,118 @@
+import { projectId, type Stage } from "../project.ts";
+import type { CommitStatus, TaskOutcome } from "../reports.ts";
+import type { Changes } from "../runs.ts";
+import type { Draft } from "./draft.ts";
+import {
+  type Command,
+  isDiscovering,
+  type ProjectPhase,
+  type ProjectState,
+  type PullState,
+  type Task,
+} from "./state.ts";
+
+type Verdict = Pick<CommitStatus, "state" | "description">;
+
+const pending = (description: string): Verdict => ({ state: "pending", description });
+const success = (description: string): Verdict => ({ state: "success", description });
+const failure = (description: string): Verdict => ({ state: "failure", description });
+
+/** A project's own status: pending when its run starts (`result` is null), final when it ends. */
+export function reportTaskStatus(
+  draft: Draft,
+  command: Command,
+  task: Task,
+  result: TaskOutcome | null,
+): void {
+  const { name, dir, workspace } = task.project;
+  report(draft, {
+    commit: command.pull.head,
+    branch: command.pull.headBranch,
+    name: `${command.kind}: ${name ?? `${dir}/${workspace}`}`,
+    runId: task.runId,
+    ...taskVerdict(command.kind, result),
+  });
+}
+
+function taskVerdict(stage: Stage, result: TaskOutcome | null): Verdict {
+  const title = stage === "plan" ? "Plan" : "Apply";
+  if (result === null) return pending(`${title} in progress...`);
+  if (result.outcome === "planned") return success(describeChanges(result.changes));
+  return result.outcome === "applied" ? success("Apply succeeded.") : failure(`${title} ${result.outcome}.`);
+}
+
+function describeChanges(changes: Changes | null): string {
+  if (!changes) return "Plan succeeded.";
+  if (!changes.any) return "No changes. Your infrastructure matches the configuration.";
+  return `Plan: ${changes.add} to add, ${changes.change} to change, ${changes.destroy} to destroy.`;
+}
+
+/** Reports the two statuses that branch protection names, where they differ from what was last reported. */
+export function reportCombinedStatuses(draft: Draft): void {
+  const { state } = draft;
+  const wanted = combinedStatuses(state);
+  const counterpart = (among: CommitStatus[], { commit, name }: CommitStatus): CommitStatus | undefined =>
+    among.find((status) => status.commit === commit && status.name === name);
+
+  for (const old of state.statuses) {
+    if (counterpart(wanted, old)) continue;
+    // After a retarget the head is the same, so a passed status would vouch for plans that are gone.
+    const misleads = state.pull?.open && old.commit === state.pull.head;
+    const ending = state.pull?.open ? "Superseded." : "The pull request was closed.";
+    if (old.state === "pending" || misleads) report(draft, { ...old, ...failure(ending) });
+  }
+  for (const status of wanted) {
+    const old = counterpart(state.statuses, status);
+    if (old?.state !== status.state || old.description !== status.description) report(draft, status);
+  }
+  state.statuses = wanted;
+}
+
+function combinedStatuses(state: PullState): CommitStatus[] {
+  if (!state.pull?.open) return [];
+  const { head: commit, headBranch: branch } = state.pull;
+  const verdicts = combinedVerdicts(state);
+  return verdicts
+    ? (["plan", "apply"] as const).map((name) => ({ commit, branch, name, runId: null, ...verdicts[name] }))
+    : [];
+}
+
+function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
+  const entries = state.projects;
+  const count = (...phases: ProjectPhase["phase"][]): number =>
+    entries.filter(({ now }) => phases.includes(now.phase)).length;
+  if (state.commands.some(isDiscovering) || count("planning") > 0) {
+    return { plan: pending("Plan in progress..."), apply: pending("Waiting for the plan.") };
+  }
+  if (state.setback) return { plan: failure(state.setback), apply: failure(state.setback) };
+  if (!state.required) return null;
+
+  const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
+  const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
+  const settled = entries.filter(isSettled).length;
+
+  let plan = success(share(count("planned", "applying", "applied", "apply-failed"), "planned successfully"));
+  if (count("waiting") > 0) plan = pending(share(count("waiting"), "waiting for a lock"));
+  if (count("stale") > 0) plan = failure(share(count("stale"), "need a new plan"));
+  if (count("plan-failed") > 0) plan = failure(share(count("plan-failed"), "failed to plan"));
+
+  let apply = pending(share(settled, "applied"));
+  if (settled === total)
+    apply = success(
+      share(total, count("applied") > 0 || total === 0 ? "applied successfully" : "up to date"),
+    );
+  if (plan.state === "failure") apply = plan;
+  if (count("apply-failed") > 0) apply = failure(share(count("apply-failed"), "failed to apply"));
+  if (count("applying") > 0) apply = pending("Apply in progress...");
+  return { plan, apply };
+}
+
+/** Whether the project's real state is known to match this head. */
+export function isSettled({ now }: ProjectState): boolean {
+  if (now.phase === "applied") return !now.partial;
+  return now.phase === "planned" && !now.plan.partial && now.plan.changes?.any === false;
+}
+
+function report(draft: Draft, status: CommitStatus): void {
+  draft.effects.push({ type: "report", report: { kind: "status", status } });
+}

@@ -1,0 +1,64 @@
+import { comment, listOf, type Message, say } from "../message.ts";
+import { projectLabel } from "../project.ts";
+import type { StopMode } from "../runs.ts";
+import type { Draft } from "./draft.ts";
+import { abandonDiscovery, endTask } from "./endings.ts";
+import { allTasks, type Command, type Task, type Work } from "./state.ts";
+
+/** Stops every plan, and every apply that has not begun. An apply under way is left to finish. */
+export function stopCommands(draft: Draft, reason: Message): void {
+  for (const command of draft.state.commands) {
+    stopCommand(draft, command, command.kind === "plan" ? "interrupt" : "withdraw", reason);
+  }
+}
+
+export function stopCommand(draft: Draft, command: Command, mode: StopMode, reason: Message): void {
+  if (command.discovery && command.discovery.status !== "done") {
+    requestStop(draft, command.discovery, mode, reason);
+    // Discovery changes nothing, so there is no need to wait for it to end.
+    command.discovery.status = "done";
+    command.notes.push(say`Stopped because ${reason}.`);
+  }
+  for (const task of command.tasks) stopTask(draft, task, mode, reason);
+}
+
+export function stopTask(draft: Draft, task: Task, mode: StopMode, reason: Message): void {
+  if (task.status === "done") return;
+  requestStop(draft, task, mode, reason);
+  if (task.status === "queued") endTask(draft, task, { outcome: "cancelled" });
+}
+
+function requestStop(draft: Draft, work: Work, mode: StopMode, reason: Message): void {
+  if (work.stop?.mode === "interrupt" || work.stop?.mode === mode) return;
+  work.stop = { mode, reason };
+  if (work.status === "running" && work.runId)
+    draft.effects.push({ type: "stop-run", runId: work.runId, mode });
+}
+
+export function cancel(draft: Draft, user: string): void {
+  const { commands } = draft.state;
+  if (commands.length === 0) {
+    draft.notice(say`Nothing is running, so there is nothing to cancel.`);
+    return;
+  }
+  for (const command of commands) {
+    if (command.discovery && command.discovery.status !== "done")
+      abandonDiscovery(draft, command, "Plan cancelled.");
+    stopCommand(draft, command, "interrupt", say`${user} cancelled it`);
+  }
+  draft.notice(say`Cancelling. A running Terraform is interrupted and given time to save its state.`);
+}
+
+export function unlock(draft: Draft, user: string): void {
+  const { state } = draft;
+  stopCommands(draft, say`${user} unlocked the pull request`);
+  if (state.projects.length > 0 || state.commands.length > 0) state.setback = "Plans discarded by unlock.";
+  state.projects = [];
+  const applying = allTasks(state)
+    .filter(({ command, task }) => command.kind === "apply" && task.status === "running")
+    .map(({ task }) => projectLabel(task.project));
+  const kept = applying.length > 0 ? say` The lock on ${listOf(applying)} is kept until its apply ends.` : [];
+  draft.notice(
+    say`This pull request's plans are discarded and its locks are freed.${kept} Comment ${comment("plan")} to start again.`,
+  );
+}

@@ -1,0 +1,102 @@
+import { secretForms, withoutLineBreaks } from "./secret-forms.ts";
+
+export const MASK = "***";
+
+/** Bounds the memory that output made only of secrets or line breaks can hold. */
+const MAX_HELD = 1024 * 1024;
+
+type Span = { start: number; end: number };
+
+/** Hides secrets in text that arrives in pieces. Line breaks inside a secret do not reveal it. */
+export class Masker {
+  #forms: string[] = [];
+  #held = "";
+
+  constructor(secrets: readonly string[]) {
+    this.add(secrets);
+  }
+
+  add(secrets: readonly string[]): void {
+    this.#forms = [...new Set([...this.#forms, ...secrets.flatMap(secretForms)])];
+  }
+
+  /** Masks a complete text. */
+  mask(text: string): string {
+    return hide(text, this.#find(text, false).spans);
+  }
+
+  /** Returns what can be shown so far, and holds back an ending that may yet become a secret. */
+  write(chunk: string): string {
+    const text = this.#held + chunk;
+    const { spans, open } = this.#find(text, true);
+    const safe = spans.find(({ start, end }) => start < open && open < end)?.start ?? open;
+    const cut = text.length - safe > MAX_HELD ? text.length : safe;
+    this.#held = text.slice(cut);
+    const shown = spans.filter(({ end }) => end <= cut);
+    return hide(text.slice(0, cut), shown);
+  }
+
+  end(): string {
+    const rest = this.mask(this.#held);
+    this.#held = "";
+    return rest;
+  }
+
+  /** Where the secrets are, and where the earliest unfinished one may begin. */
+  #find(text: string, unfinished: boolean): { spans: Span[]; open: number } {
+    const joined = withoutLineBreaks(text);
+    const found = this.#forms.flatMap((form) => occurrences(joined, form)).sort((a, b) => a.start - b.start);
+    const open = unfinished
+      ? this.#forms.reduce(
+          (earliest, form) => Math.min(earliest, unfinishedStart(joined, form)),
+          joined.length,
+        )
+      : joined.length;
+    if (found.length === 0 && open === joined.length) return { spans: [], open: text.length };
+
+    const positions = positionsOf(text);
+    const at = (index: number): number => positions[index] ?? text.length;
+    const spans = merge(found).map(({ start, end }) => ({ start: at(start), end: at(end - 1) + 1 }));
+    return { spans, open: at(open) };
+  }
+}
+
+function occurrences(text: string, form: string): Span[] {
+  const spans: Span[] = [];
+  for (let start = text.indexOf(form); start >= 0; start = text.indexOf(form, start + 1)) {
+    spans.push({ start, end: start + form.length });
+  }
+  return spans;
+}
+
+function unfinishedStart(text: string, form: string): number {
+  const first = form.charAt(0);
+  let start = text.indexOf(first, Math.max(0, text.length - form.length + 1));
+  while (start >= 0 && !form.startsWith(text.slice(start))) start = text.indexOf(first, start + 1);
+  return start < 0 ? text.length : start;
+}
+
+/** The index in `text` of each character that is not a line break. */
+function positionsOf(text: string): Uint32Array {
+  const positions = new Uint32Array(text.length);
+  let count = 0;
+  for (let index = 0; index < text.length; index++) {
+    if (text[index] !== "\n" && text[index] !== "\r") positions[count++] = index;
+  }
+  return positions.subarray(0, count);
+}
+
+function merge(sorted: Span[]): Span[] {
+  const merged: Span[] = [];
+  for (const span of sorted) {
+    const last = merged.at(-1);
+    if (last && span.start < last.end) last.end = Math.max(last.end, span.end);
+    else merged.push({ ...span });
+  }
+  return merged;
+}
+
+function hide(text: string, spans: Span[]): string {
+  const pieces = spans.map(({ start }, index) => text.slice(spans[index - 1]?.end ?? 0, start) + MASK);
+  return pieces.join("") + text.slice(spans.at(-1)?.end ?? 0);
+}

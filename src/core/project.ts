@@ -1,0 +1,87 @@
+import { posix } from "node:path";
+import { type Repo, repoKey } from "./pull.ts";
+
+export type Stage = "plan" | "apply";
+
+export type Step =
+  { type: "init" | "plan" | "apply"; extraArgs: string[] } | { type: "run"; command: string };
+
+export type Workflow = Record<Stage, Step[]>;
+
+/** The directory and workspace that a run works on. Locks are taken on these, never on a name. */
+export interface Place {
+  dir: string;
+  workspace: string;
+}
+
+export interface ProjectName extends Place {
+  name: string | null;
+}
+
+export interface Project extends ProjectName {
+  /** Patterns, relative to the repository's root, for the files that the project depends on. */
+  whenModified: string[];
+  workflow: Workflow;
+}
+
+export type Selection =
+  | { by: "changes" }
+  | { by: "name"; name: string }
+  | ({ by: "place" } & Place)
+  | { by: "list"; projects: ProjectName[] };
+
+export const DEFAULT_WORKSPACE = "default";
+
+export function projectId({ dir, workspace, name }: ProjectName): string {
+  return JSON.stringify([dir, workspace, name]);
+}
+
+export function lockKey(repo: Repo, { dir, workspace }: Place): string {
+  return JSON.stringify([repoKey(repo), dir, workspace]);
+}
+
+export function samePlace(a: Place, b: Place): boolean {
+  return a.dir === b.dir && a.workspace === b.workspace;
+}
+
+export function sameProject(a: ProjectName, b: ProjectName): boolean {
+  return samePlace(a, b) && a.name === b.name;
+}
+
+export function nameOf({ dir, workspace, name }: ProjectName): ProjectName {
+  return { dir, workspace, name };
+}
+
+export function isSelected(selection: Selection, project: ProjectName): boolean {
+  switch (selection.by) {
+    case "changes":
+      return true;
+    case "name":
+      return project.name === selection.name;
+    case "place":
+      return samePlace(selection, project);
+    case "list":
+      return selection.projects.some((listed) => sameProject(listed, project));
+  }
+}
+
+export function projectLabel({ dir, workspace, name }: ProjectName): string {
+  return name ?? (workspace === DEFAULT_WORKSPACE ? dir : `${dir} (${workspace})`);
+}
+
+/** One spelling per directory, so `./a/` cannot dodge the lock on `a`. Null if it leaves the repository. */
+export function normaliseDir(dir: string): string | null {
+  const normal = posix.normalize(`./${dir}`).replace(/\/$/, "");
+  return normal === ".." || normal.startsWith("../") || /\p{Cc}/u.test(normal) ? null : normal;
+}
+
+export function isInside(dir: string, path: string): boolean {
+  return dir === "." || path === dir || path.startsWith(`${dir}/`);
+}
+
+export const WORKSPACE_RULE =
+  "a workspace has no slash, backslash, dollar sign, space or two dots in a row, and does not start with a dash or tilde";
+
+export function isValidWorkspace(workspace: string): boolean {
+  return workspace !== "" && workspace !== "." && !/^[-~]|\.\.|[/\\$\s\p{Cc}]/u.test(workspace);
+}

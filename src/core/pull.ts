@@ -1,0 +1,51 @@
+export interface Repo {
+  /** Which configured forge hosts it. */
+  forge: string;
+  /** The forge's own identifier, which survives a rename. */
+  uid: string;
+  /** What allowlists and repos.yaml match, such as `git.intra/tf/rancher`. */
+  id: string;
+  /** The two path segments that the forge's API and git URLs take. */
+  owner: string;
+  name: string;
+}
+
+export interface PullRef {
+  repo: Repo;
+  number: number;
+}
+
+/** A pull request as the forge described it when last asked. */
+export interface Pull {
+  url: string;
+  author: string;
+  open: boolean;
+  draft: boolean;
+  fork: boolean;
+  head: string;
+  headBranch: string;
+  baseBranch: string;
+  headRepo: { owner: string; name: string };
+}
+
+/** Enough to name a pull request to people and to send it an event. */
+export interface PullLink {
+  ref: PullRef;
+  url: string;
+}
+
+export function repoKey(repo: Repo): string {
+  return `${repo.forge}.${repo.uid}`;
+}
+
+export function pullKey(ref: PullRef): string {
+  return `${repoKey(ref.repo)}.${ref.number}`;
+}
+
+export function samePull(a: PullRef, b: PullRef): boolean {
+  return pullKey(a) === pullKey(b);
+}
+
+export function shortCommit(commit: string): string {
+  return commit.slice(0, 8);
+}

@@ -1,0 +1,54 @@
+import type { Message } from "./message.ts";
+import type { ProjectName, Stage } from "./project.ts";
+import type { PullLink } from "./pull.ts";
+import type { Changes, RunResult } from "./runs.ts";
+
+export type TaskOutcome =
+  Exclude<RunResult, { outcome: "discovered" }> | { outcome: "waiting"; holder: PullLink; place: number };
+
+export interface Row {
+  project: ProjectName;
+  runId: string | null;
+  /** Null until the project's work has ended. */
+  result: TaskOutcome | null;
+  /** Why Landfall stopped it, if it did. */
+  stopped: Message | null;
+  changes: Changes | null;
+  partial: boolean;
+  appliable: boolean;
+}
+
+export interface CommandAnswer {
+  type: Stage;
+  head: string;
+  startedAt: number;
+  done: boolean;
+  /** Whether it speaks for the whole pull request, and so outdates every earlier plan. */
+  whole: boolean;
+  notes: Message[];
+  /** Why no project could be chosen. */
+  error: string | null;
+  rows: Row[];
+}
+
+export type Answer = CommandAnswer | { type: "notice"; message: Message } | { type: "help" };
+
+export interface CommitStatus {
+  commit: string;
+  branch: string;
+  /** The status's name without the configured prefix: `plan`, or `plan: dir/workspace`. */
+  name: string;
+  state: "pending" | "success" | "failure";
+  description: string;
+  runId: string | null;
+}
+
+/** A later report with the same `reportKey` replaces an earlier one. */
+export type Report =
+  { kind: "comment"; id: string; answer: Answer } | { kind: "status"; status: CommitStatus };
+
+export function reportKey(report: Report): string {
+  return report.kind === "comment"
+    ? `comment ${report.id}`
+    : `status ${report.status.commit} ${report.status.name}`;
+}
