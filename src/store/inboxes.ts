@@ -1,0 +1,69 @@
+import { randomUUID } from "node:crypto";
+import type { PullEvent } from "../core/lifecycle/events.ts";
+import { type PullRef, pullKey } from "../core/pull.ts";
+import type { Backend } from "./backend.ts";
+import type { Guard, Write } from "./database.ts";
+import { keys, RETENTION_SECONDS } from "./keys.ts";
+import type { Item } from "./queues.ts";
+
+interface Letter {
+  id: string;
+  ref: PullRef;
+  event: PullEvent;
+}
+
+export interface Received extends Letter {
+  receivedAt: number;
+  /** Holds while this is still the oldest event, and so while the pull request's state is unchanged. */
+  unhandled: Guard;
+  remove: Write;
+}
+
+export function inboxOf(ref: PullRef): Item {
+  return { queue: "events", id: pullKey(ref) };
+}
+
+/** Each pull request's events, in the order of their arrival. */
+export class Inboxes {
+  readonly #backend: Backend;
+
+  constructor(backend: Backend) {
+    this.#backend = backend;
+  }
+
+  /** Stores an event from outside. Returns false if that delivery was stored before. */
+  async deliver(ref: PullRef, event: PullEvent, deliveryId: string): Promise<boolean> {
+    const { database, queues } = this.#backend;
+    const mark = keys.delivery(pullKey(ref), deliveryId);
+    const stored = await database.transact(
+      [{ read: ["EXISTS", mark], equals: 0 }],
+      [["SET", mark, 1, "EX", RETENTION_SECONDS], ...this.append(ref, event)],
+    );
+    if (stored) void queues.ring(inboxOf(ref));
+    return stored;
+  }
+
+  append(ref: PullRef, event: PullEvent): Write[] {
+    const key = keys.inbox(pullKey(ref));
+    const letter: Letter = { id: randomUUID(), ref, event };
+    return [
+      ["RPUSHTIMED", key, this.#backend.vault.seal(key, letter)],
+      this.#backend.queues.markPending(inboxOf(ref)),
+    ];
+  }
+
+  /** The oldest event, or null once the inbox is empty and off the pending list. */
+  async next(pull: string): Promise<Received | null> {
+    const { database, vault, queues } = this.#backend;
+    const key = keys.inbox(pull);
+    const raw = await database.redis.lindexBuffer(key, 0);
+    if (!raw) return (await queues.finish({ queue: "events", id: pull }, key)) ? null : this.next(pull);
+    const colon = raw.indexOf(":");
+    return {
+      ...vault.open<Letter>(key, raw.subarray(colon + 1)),
+      receivedAt: Number(raw.subarray(0, colon).toString()),
+      unhandled: { read: ["LINDEX", key, 0], equals: raw },
+      remove: ["LPOP", key],
+    };
+  }
+}

@@ -1,0 +1,35 @@
+/** The braces keep every key in one Redis Cluster slot, as the transactions need. */
+export const PREFIX = "{landfall}";
+
+export const keys = {
+  /** Hash: the format version and the id of the encryption key. */
+  meta: `${PREFIX}:meta`,
+  /** Sorted set of `queue id`, scored by when to look at it again. */
+  pending: `${PREFIX}:pending`,
+  /** Hash: lock key to JSON. */
+  locks: `${PREFIX}:locks`,
+  /** Sorted set of run ids that have a log, oldest first, and the bytes that they hold. */
+  logIndex: `${PREFIX}:logs`,
+  logSizes: `${PREFIX}:log-sizes`,
+  delivery: (pull: string, id: string): string => `${PREFIX}:delivery:${pull}:${id}`,
+  /** List of a pull request's events that are yet to be handled. */
+  inbox: (pull: string): string => `${PREFIX}:inbox:${pull}`,
+  state: (pull: string): string => `${PREFIX}:state:${pull}`,
+  /** Hash of reports that are yet to be delivered. */
+  outbox: (pull: string): string => `${PREFIX}:outbox:${pull}`,
+  /** Hash of the comments that have been posted. */
+  comments: (pull: string): string => `${PREFIX}:comments:${pull}`,
+  /** Hash: `job`, and `owner` once it has started. */
+  run: (id: string): string => `${PREFIX}:run:${id}`,
+  /** Expires unless the run's worker renews it. */
+  alive: (id: string): string => `${PREFIX}:alive:${id}`,
+  /** Set once a run is asked to stop. */
+  stop: (id: string): string => `${PREFIX}:stop:${id}`,
+  plan: (id: string): string => `${PREFIX}:plan:${id}`,
+  /** List of a run's log chunks. */
+  log: (id: string): string => `${PREFIX}:log:${id}`,
+  output: (id: string): string => `${PREFIX}:output:${id}`,
+} as const;
+
+/** How long plans, logs, delivery ids and idle pull requests are kept. */
+export const RETENTION_SECONDS = 30 * 24 * 60 * 60;

@@ -1,0 +1,161 @@
+import { Queue, Worker } from "bullmq";
+import type { Logger } from "../system/logger.ts";
+import { withDeadline } from "../system/waiting.ts";
+import type { Database, Guard, Write } from "./database.ts";
+import { keys, PREFIX } from "./keys.ts";
+
+export type QueueName = "events" | "reports" | `discover-${string}` | `runs-${string}`;
+
+/** Something to attend to: a pull request's inbox or outbox, or a run. */
+export interface Item {
+  queue: QueueName;
+  id: string;
+}
+
+export interface Consumer {
+  /** Takes no more work, and resolves when the work in hand has ended. */
+  stop(): Promise<void>;
+}
+
+const RECHECK_MS = 10_000;
+const SWEEP_BATCH = 500;
+
+/**
+ * A BullMQ job here is only a doorbell. The work itself is written by a transaction, which also lists
+ * it as pending; whatever stays listed is rung for again. So a lost, repeated or stalled job does no harm.
+ */
+export class Queues {
+  readonly #database: Database;
+  readonly #log: Logger;
+  readonly #queues = new Map<QueueName, Queue>();
+
+  constructor(database: Database, log: Logger) {
+    this.#database = database;
+    this.#log = log;
+  }
+
+  markPending(item: Item, inMs: number = RECHECK_MS): Write {
+    return ["ZADD", keys.pending, "LT", Date.now() + inMs, member(item)];
+  }
+
+  markDone(item: Item): Write {
+    return ["ZREM", keys.pending, member(item)];
+  }
+
+  reschedule(item: Item, inMs: number): Write {
+    return ["ZADD", keys.pending, "XX", Date.now() + inMs, member(item)];
+  }
+
+  async retryIn(item: Item, ms: number): Promise<void> {
+    await this.#database.transact([], [this.reschedule(item, ms)]);
+  }
+
+  /** Takes the item off the list, unless more work for it has come in. */
+  finish(item: Item, workKey: string): Promise<boolean> {
+    const empty: Guard = { read: ["EXISTS", workKey], equals: 0 };
+    return this.#database.transact([empty], [this.markDone(item)]);
+  }
+
+  /** Never fails: the sweep rings again. One item is never in two hands, short of a stall. */
+  async ring({ queue, id }: Item): Promise<void> {
+    const options = {
+      deduplication: { id, keepLastIfActive: true },
+      removeOnComplete: true,
+      removeOnFail: true,
+    };
+    await this.#queue(queue)
+      .add("ring", id, options)
+      .catch((error: unknown) => this.#log.debug({ err: error }, "Could not ring a queue"));
+  }
+
+  /** The items whose time has come. They come up again later unless they are finished. */
+  async takeDue(): Promise<Item[]> {
+    const due = await this.#database.redis.zrangebyscore(
+      keys.pending,
+      "-inf",
+      Date.now(),
+      "LIMIT",
+      0,
+      SWEEP_BATCH,
+    );
+    const items = due.map(parseMember);
+    if (items.length > 0)
+      await this.#database.transact(
+        [],
+        items.map((item) => this.reschedule(item, RECHECK_MS)),
+      );
+    return items;
+  }
+
+  async hasPending(queues: QueueName[]): Promise<boolean> {
+    const members = await this.#database.redis.zrangebyscore(keys.pending, "-inf", "+inf");
+    return members.some((text) => queues.includes(parseMember(text).queue));
+  }
+
+  consume(queue: QueueName, concurrency: number, handle: (id: string) => Promise<void>): Consumer {
+    const connection = this.#database.connect({ maxRetriesPerRequest: null });
+    const inHand = new Set<Promise<void>>();
+    let stopped = false;
+    const process = async ({ data: id }: { data: string }): Promise<void> => {
+      if (stopped) return;
+      const work = handle(id).catch((error: unknown) =>
+        this.#log.error({ err: error, queue, id }, "Work failed; it will be tried again"),
+      );
+      inHand.add(work);
+      await work;
+      inHand.delete(work);
+    };
+    const worker = new Worker<string>(queue, process, {
+      connection,
+      concurrency,
+      prefix: PREFIX,
+      lockDuration: 10_000,
+      stalledInterval: 2_000,
+      maxStalledCount: 1_000,
+      runRetryDelay: 500,
+    });
+    this.#quieten(connection, worker);
+    return {
+      stop: async (): Promise<void> => {
+        stopped = true;
+        const closing = worker.close();
+        await Promise.all(inHand);
+        // BullMQ would wait for an absent Redis for ever.
+        await withDeadline(2_000, closing).catch(() =>
+          this.#log.debug({ queue }, "Left a queue without closing it"),
+        );
+        connection.disconnect();
+      },
+    };
+  }
+
+  #queue(name: QueueName): Queue {
+    const known = this.#queues.get(name);
+    if (known) return known;
+    const queue = new Queue(name, {
+      connection: this.#database.redis,
+      prefix: PREFIX,
+      skipWaitingForReady: true,
+      skipVersionCheck: true,
+      streams: { events: { maxLen: 100 } },
+    });
+    this.#quieten(queue);
+    this.#queues.set(name, queue);
+    return queue;
+  }
+
+  /** The main connection already reports an outage, once. */
+  #quieten(...emitters: { on(event: "error", listener: (error: Error) => void): unknown }[]): void {
+    for (const emitter of emitters)
+      emitter.on("error", (error) => this.#log.debug({ err: error }, "Queue error"));
+  }
+}
+
+function member({ queue, id }: Item): string {
+  return `${queue} ${id}`;
+}
+
+function parseMember(text: string): Item {
+  const space = text.indexOf(" ");
+  return { queue: text.slice(0, space) as QueueName, id: text.slice(space + 1) };
+}

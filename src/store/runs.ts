@@ -1,0 +1,142 @@
+import { randomUUID } from "node:crypto";
+import type { Job } from "../core/jobs.ts";
+import type { RunResult, StopMode } from "../core/runs.ts";
+import type { Backend } from "./backend.ts";
+import type { Guard, Write } from "./database.ts";
+import { type Inboxes, inboxOf } from "./inboxes.ts";
+import { keys, RETENTION_SECONDS } from "./keys.ts";
+import type { Item } from "./queues.ts";
+
+/** A worker that has not renewed a run for this long is taken for dead. */
+export const LEASE_MS = 15_000;
+
+/** One worker's hold on a run that it has started. */
+export interface RunLease {
+  job: Job;
+  /** Says "lost" once the run has been ended without this worker. */
+  renew(): Promise<"held" | "lost" | StopMode>;
+  /**
+   * Takes the plan out of the store for good, unless the run has been stopped or lost, or the plan is gone.
+   * Only the caller that gets true may apply it.
+   */
+  claimPlan(planId: string): Promise<boolean>;
+  /** Hands in the result, with the plan that it made. False if the run had been ended already. */
+  finish(result: RunResult, plan?: Buffer): Promise<boolean>;
+}
+
+export function queueOf({ run, rules }: Job): Item {
+  return { queue: run.kind === "discover" ? `discover-${rules.pool}` : `runs-${rules.pool}`, id: run.id };
+}
+
+/** Runs from their creation to their one result, and the plans that they leave. */
+export class Runs {
+  readonly #backend: Backend;
+  readonly #inboxes: Inboxes;
+
+  constructor(backend: Backend, inboxes: Inboxes) {
+    this.#backend = backend;
+    this.#inboxes = inboxes;
+  }
+
+  create(job: Job): Write[] {
+    const key = keys.run(job.run.id);
+    return [
+      ["HSET", key, "job", this.#backend.vault.seal(key, job)],
+      this.#backend.queues.markPending(queueOf(job)),
+    ];
+  }
+
+  requestStop(runId: string, mode: StopMode): Write[] {
+    return [["SET", keys.stop(runId), mode, "EX", RETENTION_SECONDS]];
+  }
+
+  async isUnfinished(runId: string): Promise<boolean> {
+    return (await this.#backend.database.redis.exists(keys.run(runId))) === 1;
+  }
+
+  async readPlan(planId: string): Promise<Buffer | null> {
+    const sealed = await this.#backend.database.redis.getBuffer(keys.plan(planId));
+    return sealed && this.#backend.vault.openBytes(keys.plan(planId), sealed);
+  }
+
+  /** Succeeds once per run, however often its bell rings. */
+  async begin(runId: string): Promise<RunLease | null> {
+    const { database, vault, queues } = this.#backend;
+    const job = await this.#readJob(runId);
+    if (!job) return null;
+    const owner = randomUUID();
+    const renewal = (): Write[] => [
+      ["SET", keys.alive(runId), 1, "PX", LEASE_MS],
+      queues.reschedule(queueOf(job), LEASE_MS + 500),
+    ];
+    const notStopped: Guard = { read: ["EXISTS", keys.stop(runId)], equals: 0 };
+    const start: Write = ["HSET", keys.run(runId), "owner", owner];
+    if (!(await database.transact([...unstarted(runId), notStopped], [start, ...renewal()]))) return null;
+
+    const owned = ownedBy(runId, owner);
+    return {
+      job,
+      renew: async () => {
+        if (!(await database.transact([owned], renewal()))) return "lost";
+        return ((await database.redis.get(keys.stop(runId))) as StopMode | null) ?? "held";
+      },
+      claimPlan: (planId) =>
+        database.transact(
+          [owned, notStopped, { read: ["EXISTS", keys.plan(planId)], equals: 1 }],
+          [["UNLINK", keys.plan(planId)], ...renewal()],
+        ),
+      finish: (result, plan) => {
+        const key = keys.plan(runId);
+        const writes: Write[] = plan
+          ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]
+          : [];
+        return this.#end(job, result, [owned], writes);
+      },
+    };
+  }
+
+  /** Rings for a run that nobody has started, and ends one that no worker will end. */
+  async attend(runId: string): Promise<void> {
+    const { database, queues } = this.#backend;
+    const job = await this.#readJob(runId);
+    if (!job) return;
+    const owner = await database.redis.hget(keys.run(runId), "owner");
+    if (owner) {
+      const silent: Guard = { read: ["EXISTS", keys.alive(runId)], equals: 0 };
+      await this.#end(job, { outcome: "interrupted", reason: "Its worker was lost." }, [
+        ownedBy(runId, owner),
+        silent,
+      ]);
+    } else if (await database.redis.exists(keys.stop(runId))) {
+      await this.#end(job, { outcome: "cancelled" }, unstarted(runId));
+    } else {
+      await queues.ring(queueOf(job));
+    }
+  }
+
+  async #readJob(runId: string): Promise<Job | null> {
+    const sealed = await this.#backend.database.redis.hgetBuffer(keys.run(runId), "job");
+    return sealed && this.#backend.vault.open<Job>(keys.run(runId), sealed);
+  }
+
+  async #end(job: Job, result: RunResult, guards: Guard[], writes: Write[] = []): Promise<boolean> {
+    const { database, queues } = this.#backend;
+    const { id: runId, ref } = job.run;
+    const ended = await database.transact(guards, [
+      ...writes,
+      ["DEL", keys.run(runId), keys.alive(runId), keys.stop(runId)],
+      queues.markDone(queueOf(job)),
+      ...this.#inboxes.append(ref, { type: "run-ended", runId, result }),
+    ]);
+    if (ended) await queues.ring(inboxOf(ref));
+    return ended;
+  }
+}
+
+function ownedBy(runId: string, owner: string | null): Guard {
+  return { read: ["HGET", keys.run(runId), "owner"], equals: owner };
+}
+
+function unstarted(runId: string): Guard[] {
+  return [{ read: ["EXISTS", keys.run(runId)], equals: 1 }, ownedBy(runId, null)];
+}

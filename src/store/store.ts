@@ -1,0 +1,98 @@
+import { errorMessage, UserError } from "../core/user-error.ts";
+import type { Logger } from "../system/logger.ts";
+import { pollUntil, withDeadline } from "../system/waiting.ts";
+import { Database, type RedisAddress } from "./database.ts";
+import { Inboxes } from "./inboxes.ts";
+import { keys } from "./keys.ts";
+import { Logs } from "./logs.ts";
+import { Outboxes } from "./outboxes.ts";
+import { Pulls } from "./pulls.ts";
+import { Queues } from "./queues.ts";
+import { Runs } from "./runs.ts";
+import { Vault } from "./vault.ts";
+
+const FORMAT_VERSION = "1";
+const CONNECT_MS = 10_000;
+
+export interface Store {
+  queues: Queues;
+  inboxes: Inboxes;
+  pulls: Pulls;
+  runs: Runs;
+  outboxes: Outboxes;
+  logs: Logs;
+  now(): Promise<number>;
+  /** Null if events can be stored, and otherwise why not. */
+  whyUnready(): Promise<string | null>;
+  close(): void;
+}
+
+export async function openStore(address: RedisAddress, encryptionKey: string, log: Logger): Promise<Store> {
+  const database = new Database(address, log);
+  const vault = new Vault(encryptionKey);
+  try {
+    await waitForRedis(database);
+    await checkFormat(database, vault);
+  } catch (error) {
+    database.redis.disconnect();
+    throw error;
+  }
+  const queues = new Queues(database, log);
+  const backend = { database, vault, queues };
+  const inboxes = new Inboxes(backend);
+  const outboxes = new Outboxes(backend);
+  const runs = new Runs(backend, inboxes);
+  return {
+    queues,
+    inboxes,
+    outboxes,
+    runs,
+    pulls: new Pulls(backend, { inboxes, outboxes, runs }),
+    logs: new Logs(backend),
+    now: () => database.now(),
+    // It must be a write, because a full or read-only Redis still answers PING.
+    whyUnready: () =>
+      withDeadline(2_000, stamp(database, vault)).then(
+        () => null,
+        (error: unknown) => (database.redis.status === "ready" ? errorMessage(error) : database.lastError),
+      ),
+    close: () => database.redis.disconnect(),
+  };
+}
+
+async function waitForRedis(database: Database): Promise<void> {
+  const connected = (): boolean => database.redis.status === "ready";
+  await pollUntil(CONNECT_MS, async () => connected() || /WRONGPASS|NOAUTH/.test(database.lastError));
+  // A Redis that is loading its data accepts the connection, and may need much longer.
+  await pollUntil(10 * CONNECT_MS, async () => database.redis.status !== "connect");
+  if (connected()) return;
+  throw new UserError(
+    `Cannot reach Redis (${database.lastError}). Check --redis-url, and that Redis is running.`,
+  );
+}
+
+/** Marks an empty Redis as ours. */
+function stamp(database: Database, vault: Vault): Promise<boolean> {
+  return database.transact(
+    [],
+    [
+      ["HSETNX", keys.meta, "format", FORMAT_VERSION],
+      ["HSETNX", keys.meta, "key", vault.keyId],
+    ],
+  );
+}
+
+async function checkFormat(database: Database, vault: Vault): Promise<void> {
+  await stamp(database, vault);
+  const [format, keyId] = await database.redis.hmget(keys.meta, "format", "key");
+  if (format !== FORMAT_VERSION) {
+    throw new UserError(
+      `Redis holds data in format ${format}, and this Landfall reads format ${FORMAT_VERSION}. Upgrade Landfall.`,
+    );
+  }
+  if (keyId !== vault.keyId) {
+    throw new UserError(
+      "--encryption-key is not the key that the data in Redis was written with. Use that key.",
+    );
+  }
+}

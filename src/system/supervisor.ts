@@ -1,0 +1,105 @@
+import { existsSync } from "node:fs";
+import { createInterface } from "node:readline";
+import { execa } from "execa";
+import { errorCode } from "../core/user-error.ts";
+
+/**
+ * The supervisor leads a process group of its own and outlives this process.
+ *
+ * - Its stdin is a pipe from us. When that closes, because we ask or because we died, the group gets
+ *   exactly one SIGINT. A second one would make Terraform quit without saving its state.
+ * - The command writes to a file through `cat`, never to a pipe of ours, and `cat` ends only when every
+ *   descendant has let go. So a shell that dies at once does not hide a Terraform that is still saving.
+ * - It is a shell script because starting Node for each command costs as much as a small plan.
+ */
+const SCRIPT = `
+log=$1 out=$2 grace=$3
+shift 3
+exec 3<&0 </dev/null
+(
+  trap '' INT
+  read -r _ <&3
+  sleep 0.1
+  kill -s INT 0
+  while [ ! -e "$log.done" ] && [ $((grace -= 1)) -ge 0 ]; do sleep 1; done
+  kill -s KILL 0
+) >/dev/null &
+exec 3<&-
+trap : INT
+{
+  trap : INT
+  if [ -n "$out" ]; then "$@" 2>&1 >"$out"; else "$@" 2>&1; fi
+  echo $? >"$log.code"
+} | { trap '' INT; cat >>"$log" || cat; } >/dev/null
+trap '' INT PIPE
+cat "$log.code" || echo
+: >"$log.done"
+wait
+`;
+
+/** How long an interrupted command has before it is killed. Killing Terraform loses state, so it is long. */
+const GRACE_SECONDS = 300;
+
+export interface SupervisedCommand {
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+  /** Takes stdout and stderr. It must be new, as must the files of this name plus `.code` and `.done`. */
+  logFile: string;
+  /** Takes stdout instead, if given. */
+  stdoutFile?: string;
+}
+
+export interface Supervised {
+  /** The exit code, or null if the command had to be killed. */
+  exited: Promise<number | null>;
+  interrupt(): void;
+  /** Kills whatever the command left running in the background, and the supervisor. */
+  dispose(): Promise<void>;
+}
+
+export function supervise({ argv, cwd, env, logFile, stdoutFile = "" }: SupervisedCommand): Supervised {
+  const args = ["-c", SCRIPT, "landfall-supervisor", logFile, stdoutFile, String(GRACE_SECONDS), ...argv];
+  const child = execa(shellFor(env), args, {
+    cwd,
+    env: { ...env, PATH: [env.PATH, "/usr/bin:/bin"].filter(Boolean).join(":") },
+    extendEnv: false,
+    detached: true,
+    buffer: false,
+    reject: false,
+    stderr: "ignore",
+  });
+
+  async function exitCode(): Promise<number | null> {
+    if (child.pid === undefined)
+      throw new Error(`Could not start ${argv[0]}: ${(await child).originalMessage}`);
+    for await (const line of createInterface(child.stdout)) return line === "" ? null : Number(line);
+    return null;
+  }
+
+  return {
+    exited: exitCode(),
+    interrupt: () => void child.stdin.end(),
+    async dispose(): Promise<void> {
+      if (child.pid !== undefined && child.exitCode === null && child.signalCode === null)
+        killGroup(child.pid);
+      child.stdout.resume();
+      await child;
+    },
+  };
+}
+
+/** Debian's `sh` drops variables such as `TF_VAR_my-name` from the environment; bash hands them on. */
+function shellFor(env: Record<string, string>): string {
+  return Object.keys(env).some((name) => /\W/.test(name)) && existsSync("/bin/bash")
+    ? "/bin/bash"
+    : "/bin/sh";
+}
+
+function killGroup(leader: number): void {
+  try {
+    process.kill(-leader, "SIGKILL");
+  } catch (error) {
+    if (errorCode(error) !== "ESRCH") throw error;
+  }
+}

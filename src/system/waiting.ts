@@ -1,0 +1,50 @@
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** Sleeps, but returns early if the signal aborts. */
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => undefined);
+}
+
+/** Rejects if the work takes too long. The work itself goes on. */
+export function withDeadline<T>(ms: number, work: Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => reject(new Error(`no answer within ${ms} ms`)), ms);
+    work.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}
+
+/** Asks until the answer is yes or the time is up, and says which. */
+export async function pollUntil(ms: number, probe: () => Promise<boolean>): Promise<boolean> {
+  const deadline = Date.now() + ms;
+  while (!(await probe())) {
+    if (Date.now() >= deadline) return false;
+    await pause(25);
+  }
+  return true;
+}
+
+/** Runs `tick` again and again, never twice at once, until the returned function is called. */
+export function repeat(
+  ms: number,
+  tick: () => Promise<void>,
+  onError: (error: unknown) => void,
+): () => Promise<void> {
+  const stopping = new AbortController();
+  const loop = async (): Promise<void> => {
+    await pause(ms, stopping.signal);
+    while (!stopping.signal.aborted) {
+      await tick().catch(onError);
+      await pause(ms, stopping.signal);
+    }
+  };
+  const running = loop();
+  return () => {
+    stopping.abort();
+    return running;
+  };
+}
+
+/** A delay that grows with how long something has been failing. */
+export function retryDelay(failingForMs: number): number {
+  return Math.min(30_000, Math.max(500, failingForMs / 2));
+}
