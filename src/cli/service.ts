@@ -1,0 +1,128 @@
+import { homedir } from "node:os";
+import type { Router } from "express";
+import type { Environment, SettingSources } from "../config/setting-sources.ts";
+import { SETTINGS, type Settings } from "../config/settings.ts";
+import { Masker } from "../core/masker.ts";
+import { errorMessage, UserError } from "../core/user-error.ts";
+import { embeddedKey, startEmbeddedRedis } from "../store/embedded.ts";
+import { openStore, type Store } from "../store/store.ts";
+import { claimDataDir, type DataDir } from "../system/data-dir.ts";
+import { HttpClient } from "../system/http-client.ts";
+import { listen } from "../system/listen.ts";
+import { createLogger, type Logger } from "../system/logger.ts";
+import { createApp } from "../web/app.ts";
+import { prepareWorker, type Worker } from "../worker/worker.ts";
+import { version } from "./version.ts";
+
+/** What `server` and `worker` share: parts that start in order, run until a signal, and stop in reverse. */
+export class Service {
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly http = new HttpClient();
+  readonly #env: Environment;
+  readonly #secrets: string[];
+  readonly #stops: (() => unknown)[] = [() => this.http.close()];
+  readonly #ending = new AbortController();
+  #dataDir: DataDir | undefined;
+  #worker: Worker | undefined;
+
+  constructor(sources: SettingSources, env: Environment) {
+    this.settings = sources.read(SETTINGS);
+    this.#env = env;
+    this.#secrets = sources.secrets();
+    this.log = createLogger(this.settings.logLevel, new Masker(this.#secrets));
+  }
+
+  /** Returns after SIGINT or SIGTERM, once everything has stopped. */
+  async run(start: () => Promise<void>): Promise<void> {
+    const ended = new Promise((resolve) => this.#ending.signal.addEventListener("abort", resolve));
+    for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => this.#ending.abort(signal));
+    try {
+      await start();
+      await ended;
+      this.log.info("Shutting down");
+    } finally {
+      for (const stop of this.#stops.toReversed()) await stop();
+    }
+    if (this.#ending.signal.reason instanceof UserError) throw this.#ending.signal.reason;
+  }
+
+  onStop(stop: () => unknown): void {
+    this.#stops.push(stop);
+  }
+
+  async openStore(): Promise<Store> {
+    const { redisUrl, encryptionKey } = this.settings;
+    if (redisUrl && !encryptionKey) {
+      throw new UserError(
+        "--encryption-key is required with --redis-url. Make one with: openssl rand -hex 32",
+      );
+    }
+    const key = encryptionKey ?? (await embeddedKey(await this.#claimDataDir()));
+    this.#secrets.push(key);
+    const store = await openStore(
+      redisUrl ? { url: redisUrl } : { socket: await this.#startRedis() },
+      key,
+      this.log,
+    );
+    this.onStop(() => store.close());
+    return store;
+  }
+
+  /** Returns the port. */
+  async serve(store: Store, routes: Router[]): Promise<number> {
+    const { port, bindAddress } = this.settings;
+    const health = {
+      version: version(),
+      whyUnready: store.whyUnready,
+      isShuttingDown: (): boolean => this.#ending.signal.aborted,
+      runsInProgress: (): number => this.#worker?.runsInProgress() ?? 0,
+    };
+    const listener = await listen(createApp(health, routes, this.log), port, bindAddress).catch(
+      (error: unknown) => {
+        throw new UserError(
+          `--port ${port} cannot be used (${errorMessage(error)}). Choose another, or check --bind-address.`,
+        );
+      },
+    );
+    this.onStop(() => listener.close());
+    return listener.port;
+  }
+
+  /** Checks now that runs can work here. Call the result last, so that the worker is the first part to stop. */
+  async prepareWorker(store: Store): Promise<() => void> {
+    const { settings, http, log } = this;
+    const dataDir = (await this.#claimDataDir()).path;
+    const start = await prepareWorker({
+      store,
+      http,
+      dataDir,
+      env: this.#env,
+      secrets: this.#secrets,
+      settings,
+      log,
+    });
+    return () => {
+      const worker = start();
+      this.#worker = worker;
+      this.onStop(() => worker.stop());
+    };
+  }
+
+  async #claimDataDir(): Promise<DataDir> {
+    if (this.#dataDir) return this.#dataDir;
+    const dataDir = await claimDataDir(this.settings.dataDir.replace(/^~(?=\/|$)/, () => homedir()));
+    this.#dataDir = dataDir;
+    this.onStop(() => dataDir.release());
+    return dataDir;
+  }
+
+  async #startRedis(): Promise<string> {
+    const redis = await startEmbeddedRedis(await this.#claimDataDir(), this.#env.PATH);
+    this.onStop(() => redis.stop());
+    void redis.stopped.then((lastWords) =>
+      this.#ending.abort(new UserError(`The embedded Redis stopped: ${lastWords}`)),
+    );
+    return redis.socket;
+  }
+}

@@ -1,0 +1,27 @@
+import type { Consumer } from "../store/queues.ts";
+import type { Store } from "../store/store.ts";
+import type { Logger } from "../system/logger.ts";
+import { repeat } from "../system/waiting.ts";
+
+const SWEEP_MS = 250;
+const PRUNE_MS = 5_000;
+
+/** Picks up whatever a crash, an outage or a delay has left pending. Any number of servers may sweep at once. */
+export function startSweeper(store: Store, logBudgetBytes: number, log: Logger): Consumer {
+  const sweep = async (): Promise<void> => {
+    const due = await store.queues.takeDue();
+    await Promise.all(
+      due.map((item) =>
+        item.queue === "events" || item.queue === "reports"
+          ? store.queues.ring(item)
+          : store.runs.attend(item.id),
+      ),
+    );
+  };
+  const onError = (error: unknown): void => log.debug({ err: error }, "A sweep failed");
+  const stops = [
+    repeat(SWEEP_MS, sweep, onError),
+    repeat(PRUNE_MS, () => store.logs.prune(logBudgetBytes), onError),
+  ];
+  return { stop: async () => void (await Promise.all(stops.map((stop) => stop()))) };
+}

@@ -1,0 +1,106 @@
+import { baseUrl, type SettingsTable, secret, userName } from "../../config/setting.ts";
+import type { Pull, PullRef, Repo } from "../../core/pull.ts";
+import type { HttpClient } from "../../system/http-client.ts";
+import { type Account, checkAccount } from "../account.ts";
+import { Api } from "../api.ts";
+import { branchRef, path, shorten } from "../fields.ts";
+import type { Forge, ForgeDefinition } from "../forge.ts";
+import { commentSchema, pullSchema } from "./schemas.ts";
+import { giteaWebhooks, NAME } from "./webhooks.ts";
+
+const settings = {
+  giteaBaseUrl: {
+    help: "URL of Gitea, with its path if it has one",
+    schema: baseUrl,
+    default: "https://gitea.com",
+  },
+  giteaUser: { help: "The Gitea account that Landfall acts as", schema: userName },
+  giteaToken: secret("That account's access token"),
+  giteaWebhookSecret: secret("The secret of Gitea's webhook"),
+} satisfies SettingsTable;
+
+export const gitea: ForgeDefinition = {
+  settings,
+  create({ sources, http, allowUnsigned }) {
+    const given = sources.read(settings);
+    const credentials = {
+      user: given.giteaUser,
+      token: given.giteaToken,
+      webhookSecret: given.giteaWebhookSecret,
+    };
+    const account = checkAccount("gitea", credentials, allowUnsigned);
+    return account && createForge(given.giteaBaseUrl, account, http);
+  },
+};
+
+function createForge(base: string, account: Account, http: HttpClient): Forge {
+  const authorization = `token ${account.token}`;
+  const api = new Api(http, `${base}/api/v1`, { authorization });
+  const repoPath = (repo: Repo): string => path`/repos/${repo.owner}/${repo.name}`;
+  const commentsPath = (ref: PullRef): string => repoPath(ref.repo) + path`/issues/${ref.number}/comments`;
+
+  return {
+    name: NAME,
+    botUser: account.user,
+    // Gitea sets no limit of its own, but a larger comment makes its page slow.
+    markup: { limit: 200_000, rendersHtml: true },
+    webhooks: giteaWebhooks(account.webhookSecret),
+
+    async getPull(ref) {
+      const { data, time } = await api.call(
+        "GET",
+        repoPath(ref.repo) + path`/pulls/${ref.number}`,
+        pullSchema,
+      );
+      const pull: Pull = {
+        url: data.html_url,
+        author: data.user.login,
+        open: data.state === "open",
+        draft: data.draft,
+        // A pull request pushed to refs/for/ has no branch, and needs no write access, just like a fork.
+        fork: data.head.repo_id !== data.base.repo_id || data.head.ref === pullRef(ref),
+        head: data.head.sha,
+        headBranch: data.head.ref,
+        baseBranch: data.base.ref,
+        headRepo: { owner: data.head.repo?.owner.login ?? "", name: data.head.repo?.name ?? "" },
+      };
+      return { pull, forgeTime: time };
+    },
+
+    gitSource(ref, pull) {
+      const url = base + path`/${ref.repo.owner}/${ref.repo.name}.git`;
+      // Gitea updates its pull ref a moment after a push, so the branch is the better witness where there is one.
+      const head = { url, ref: pull.fork ? pullRef(ref) : branchRef(pull.headBranch) };
+      return { base: { url, ref: branchRef(pull.baseBranch) }, head, authorization };
+    },
+
+    async createComment(ref, text) {
+      return String((await api.call("POST", commentsPath(ref), commentSchema, { body: text })).data.id);
+    },
+
+    editComment: (ref, id, text) =>
+      api.write("PATCH", repoPath(ref.repo) + path`/issues/comments/${id}`, { body: text }),
+
+    async findComment(ref, marker) {
+      // This list is not paged.
+      const { data } = await api.call("GET", commentsPath(ref), commentSchema.array());
+      const isOurs = (login: string): boolean => login.toLowerCase() === account.user.toLowerCase();
+      return (
+        data.find(({ user, body }) => isOurs(user.login) && body.trimEnd().endsWith(marker))?.id.toString() ??
+        null
+      );
+    },
+
+    setStatus: (repo, { commit, name, state, description, url }) =>
+      api.write("POST", repoPath(repo) + path`/statuses/${commit}`, {
+        context: shorten(name, 255),
+        state,
+        description,
+        target_url: url,
+      }),
+  };
+}
+
+function pullRef({ number }: PullRef): string {
+  return `refs/pull/${number}/head`;
+}

@@ -1,0 +1,21 @@
+import type { SettingsTable } from "../config/setting.ts";
+import { UserError } from "../core/user-error.ts";
+import { bitbucketDataCenter } from "./bitbucket-dc/forge.ts";
+import type { Forge, ForgeContext, ForgeDefinition } from "./forge.ts";
+import { gitea } from "./gitea/forge.ts";
+
+/** A webhook goes to the first that recognises it, so a forge that imitates another's headers comes first. */
+const DEFINITIONS: readonly ForgeDefinition[] = [gitea, bitbucketDataCenter];
+
+export const FORGE_SETTINGS: SettingsTable = Object.assign(
+  {},
+  ...DEFINITIONS.map(({ settings }) => settings),
+);
+
+export function createForges(context: ForgeContext): Forge[] {
+  const forges = DEFINITIONS.flatMap((definition) => definition.create(context) ?? []);
+  if (forges.length > 0) return forges;
+  throw new UserError(
+    "No forge is configured. Set --bitbucket-user and --bitbucket-token, or --gitea-user and --gitea-token.",
+  );
+}

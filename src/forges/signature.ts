@@ -1,0 +1,20 @@
+import { createHmac, timingSafeEqual } from "node:crypto";
+import type { IncomingHttpHeaders } from "node:http";
+
+export function header(headers: IncomingHttpHeaders, name: string): string | undefined {
+  const value = headers[name];
+  return typeof value === "string" ? value : undefined;
+}
+
+/** Checks an HMAC-SHA256 of the body, given in hex after `prefix`. With no secret there is nothing to check. */
+export function isSignedWith(
+  secret: string | undefined,
+  body: Buffer,
+  signature: string | undefined,
+  prefix = "",
+): boolean {
+  if (secret === undefined) return true;
+  const expected = Buffer.from(prefix + createHmac("sha256", secret).update(body).digest("hex"));
+  const given = Buffer.from(signature ?? "");
+  return given.length === expected.length && timingSafeEqual(given, expected);
+}

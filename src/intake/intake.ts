@@ -1,0 +1,86 @@
+import { randomUUID } from "node:crypto";
+import type { IncomingHttpHeaders } from "node:http";
+import { z } from "zod";
+import { isAllowlisted } from "../core/allowlist.ts";
+import { type Grammar, parseComment } from "../core/comment-grammar.ts";
+import type { PullEvent } from "../core/lifecycle/events.ts";
+import { say } from "../core/message.ts";
+import type { Delivery, Forge } from "../forges/forge.ts";
+import type { Store } from "../store/store.ts";
+import type { Logger } from "../system/logger.ts";
+import { withDeadline } from "../system/waiting.ts";
+
+/** Gitea gives up on a webhook after five seconds. */
+const STORE_MS = 3_000;
+
+export interface Intake {
+  forges: readonly Forge[];
+  store: Store;
+  allowlist: readonly string[];
+  silenceAllowlistErrors: boolean;
+  grammar: Grammar;
+  log: Logger;
+}
+
+export interface Receipt {
+  status: number;
+  message: string;
+}
+
+/** Takes one webhook. What is ignored gets a 200 too, because forges stop sending to a hook that fails. */
+export async function receive(intake: Intake, headers: IncomingHttpHeaders, body: Buffer): Promise<Receipt> {
+  const forge = intake.forges.find(({ webhooks }) => webhooks.recognises(headers));
+  if (!forge)
+    return { status: 400, message: "This is not a webhook from a forge that this server is configured for." };
+  if (!forge.webhooks.isAuthentic(headers, body)) {
+    return { status: 401, message: "The signature does not match the webhook secret." };
+  }
+  const delivery = parse(forge, headers, body);
+  if ("status" in delivery) return delivery;
+  const event = toEvent(intake, forge, delivery);
+  if ("status" in event) return event;
+
+  // A comment is known by its own id, since a redelivery may come under a new delivery id.
+  const id =
+    delivery.type === "comment" ? `comment-${delivery.commentId}` : (delivery.deliveryId ?? randomUUID());
+  try {
+    const isNew = await withDeadline(STORE_MS, intake.store.inboxes.deliver(delivery.ref, event, id));
+    return isNew ? { status: 200, message: "Queued." } : ignored("this was delivered before");
+  } catch (error) {
+    intake.log.error({ err: error, repo: delivery.ref.repo.id }, "Could not store a webhook");
+    return { status: 503, message: "The event could not be stored. Deliver it again." };
+  }
+}
+
+function parse(forge: Forge, headers: IncomingHttpHeaders, body: Buffer): Delivery | Receipt {
+  try {
+    const payload: unknown = JSON.parse(new TextDecoder().decode(body));
+    return forge.webhooks.parse(headers, payload) ?? ignored("Landfall has no use for this event");
+  } catch (error) {
+    if (error instanceof SyntaxError) return { status: 400, message: "The body is not valid JSON." };
+    if (error instanceof z.ZodError)
+      return { status: 400, message: `Unexpected payload:\n${z.prettifyError(error)}` };
+    throw error;
+  }
+}
+
+function toEvent(intake: Intake, forge: Forge, delivery: Delivery): PullEvent | Receipt {
+  const { user, ref } = delivery;
+  const allowed = isAllowlisted(intake.allowlist, ref.repo.id);
+  const unlisted = ignored(`${ref.repo.id} is not in --repo-allowlist`);
+  if (delivery.type === "changed") {
+    // A close always counts, so that taking a repository off the list does not strand its locks.
+    return allowed || delivery.closed ? { type: "changed", user, closed: delivery.closed } : unlisted;
+  }
+  const request = parseComment(delivery.text, intake.grammar, forge.botUser);
+  if (!request) return ignored("the comment is not a command");
+  const command = { type: "command", user, writtenAt: delivery.writtenAt } as const;
+  if (allowed) return { ...command, request };
+  if (intake.silenceAllowlistErrors) return unlisted;
+  const reason = say`${ref.repo.id} is not in this server's ${"--repo-allowlist"}.`;
+  return { ...command, request: { kind: "refused", reason } };
+}
+
+function ignored(why: string): Receipt {
+  return { status: 200, message: `Ignored: ${why}.` };
+}

@@ -1,0 +1,66 @@
+import type { Message, MessagePart } from "../core/message.ts";
+import type { Markup } from "../forges/forge.ts";
+
+const MAX_CODE_LENGTH = 400;
+
+/** What rendering needs to know of the forge and the server. */
+export interface Style extends Markup {
+  /** Precedes a command, or is empty where a bare one works. */
+  wakeWord: string;
+  serverUrl: string;
+}
+
+export function renderMessage(message: Message, style: Style): string {
+  return message.map((part) => renderPart(part, style)).join("");
+}
+
+function renderPart(part: MessagePart, style: Style): string {
+  if (typeof part === "string") return part;
+  if ("code" in part) return code(part.code);
+  if ("command" in part) return code(`${style.wakeWord} ${part.command}`.trim());
+  return link(`#${part.pull.ref.number}`, part.pull.url);
+}
+
+/** Shows any text literally, on one line. */
+export function code(text: string): string {
+  const cut = text.length > MAX_CODE_LENGTH ? `${sliceWhole(text, 0, MAX_CODE_LENGTH)}…` : text;
+  const line = cut.replace(/[\p{Cc}\u2028\u2029]/gu, " ") || " ";
+  const ticks = "`".repeat(longestBacktickRun(line) + 1);
+  return ticks.length > 1 ? `${ticks} ${line} ${ticks}` : `\`${line}\``;
+}
+
+/** Shows any text literally. The fence is longer than any inside it. */
+export function fenced(text: string, language = "text"): string {
+  const fence = "`".repeat(Math.max(3, longestBacktickRun(text) + 1));
+  return `${fence}${language}\n${text}\n${fence}`;
+}
+
+/** `label` must be our own words. */
+export function link(label: string, url: string): string {
+  const target = url.replace(/[()<>\s\\]/g, (char) =>
+    /[()]/.test(char) ? `%${char.charCodeAt(0).toString(16)}` : encodeURIComponent(char),
+  );
+  return `[${label}](${target})`;
+}
+
+export function tableRow(cells: string[]): string {
+  return `| ${cells.map((cell) => cell.replaceAll("|", "\\|")).join(" | ")} |`;
+}
+
+/** `summary` must be our own words. Where HTML is not rendered, nothing folds. */
+export function folded(summary: string, body: string, markup: Markup): string {
+  return markup.rendersHtml ? `<details><summary>${summary}</summary>\n\n${body}\n\n</details>` : body;
+}
+
+export function runUrl(style: Pick<Style, "serverUrl">, runId: string | null): string {
+  return runId ? `${style.serverUrl}/jobs/${runId}` : `${style.serverUrl}/`;
+}
+
+/** Like `slice`, but never leaves half of a surrogate pair. */
+export function sliceWhole(text: string, start: number, end?: number): string {
+  return text.slice(start, end).replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, "");
+}
+
+function longestBacktickRun(text: string): number {
+  return (text.match(/`+/g) ?? []).reduce((longest, run) => Math.max(longest, run.length), 0);
+}

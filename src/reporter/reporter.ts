@@ -1,0 +1,73 @@
+import { ForgeError } from "../forges/api.ts";
+import { type Forge, forgeOf } from "../forges/forge.ts";
+import type { Outgoing } from "../store/outboxes.ts";
+import type { Consumer } from "../store/queues.ts";
+import type { Store } from "../store/store.ts";
+import type { Logger } from "../system/logger.ts";
+import { retryDelay } from "../system/waiting.ts";
+import { CommentThread } from "./comments.ts";
+import { runUrl } from "./markdown.ts";
+
+const PULLS_AT_ONCE = 8;
+const GIVE_UP_MS = 7 * 24 * 60 * 60 * 1000;
+
+export interface Reporter {
+  store: Store;
+  forges: readonly Forge[];
+  serverUrl: string;
+  wakeWord: string;
+  statusPrefix: string;
+  log: Logger;
+}
+
+export function startReporter(reporter: Reporter): Consumer {
+  const { queues, outboxes } = reporter.store;
+  return queues.consume("reports", PULLS_AT_ONCE, async (pull) => {
+    const delays = await deliverAll(reporter, await outboxes.read(pull));
+    if (delays.length > 0) await queues.retryIn({ queue: "reports", id: pull }, Math.min(...delays));
+    else await outboxes.finish(pull);
+  });
+}
+
+/** Returns how long each report that is left has to wait. */
+async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<number[]> {
+  const delays: number[] = [];
+  // Comments go first, so that whoever sees a status change finds its comment there.
+  const rank = ({ report }: Outgoing): number => (report.kind === "comment" ? 0 : 1);
+  for (const outgoing of outbox.toSorted((a, b) => rank(a) - rank(b))) {
+    try {
+      const delay = await deliver(reporter, outgoing);
+      if (delay === null) await outgoing.remove();
+      else delays.push(delay);
+    } catch (error) {
+      if (!(error instanceof ForgeError)) throw error;
+      const age = Date.now() - outgoing.queuedAt;
+      const context = { repo: outgoing.ref.repo.id, pull: outgoing.ref.number, reason: error.message };
+      if (error.isTransient && age < GIVE_UP_MS) {
+        reporter.log.warn(context, "The forge did not take a report; it will be sent again");
+        return [Math.max(retryDelay(age), error.retryAfterMs)];
+      }
+      reporter.log.error(context, "The forge refused a report");
+      await outgoing.remove();
+    }
+  }
+  return delays;
+}
+
+async function deliver(reporter: Reporter, { ref, report }: Outgoing): Promise<number | null> {
+  const { store, serverUrl, wakeWord } = reporter;
+  const forge = forgeOf(reporter.forges, ref.repo);
+  if (report.kind === "comment") {
+    return new CommentThread(store, forge, ref, { ...forge.markup, serverUrl, wakeWord }).write(
+      report.id,
+      report.answer,
+    );
+  }
+  const { runId, ...status } = report.status;
+  await forge.setStatus(ref.repo, {
+    ...status,
+    name: `${reporter.statusPrefix}/${status.name}`,
+    url: runUrl(reporter, runId),
+  });
+  return null;
+}

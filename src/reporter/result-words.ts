@@ -1,0 +1,54 @@
+import { quote } from "shlex";
+import { comment, type Message, say } from "../core/message.ts";
+import { DEFAULT_WORKSPACE, type ProjectName, type Stage } from "../core/project.ts";
+import type { Row } from "../core/reports.ts";
+
+/** A row's result in a word or two, for the table. */
+export function resultWord(stage: Stage, { result, runId, changes, partial }: Row): string {
+  const suffix = partial ? " (partial)" : "";
+  switch (result?.outcome) {
+    case undefined:
+      return runId ? "In progress" : "Queued";
+    case "planned":
+      return (changes?.any === false ? "No changes" : "Planned") + suffix;
+    case "applied":
+      return `Applied${suffix}`;
+    case "waiting":
+      return "Waiting for a lock";
+    case "cancelled":
+      return stage === "plan" ? "Stopped" : "Not applied";
+    case "refused":
+      return "Refused";
+    case "failed":
+      return "Failed";
+    case "interrupted":
+      return "Interrupted";
+  }
+}
+
+/** What happened and what to do, where the result is not simply a plan or an apply. */
+export function explanation(stage: Stage, { result, stopped, project }: Row): Message | null {
+  const planAgain = comment(commandFor("plan", project));
+  switch (result?.outcome) {
+    case "waiting":
+      return say`${{ pull: result.holder }} holds the lock. This pull request is number ${result.place} in line, and is planned by itself when its turn comes.`;
+    case "cancelled":
+      return stopped ? say`Stopped because ${stopped}.` : say`Stopped.`;
+    case "refused":
+      return result.stale
+        ? say`**Nothing was changed.** Comment ${planAgain} for a new plan.`
+        : say`**Nothing was changed.**`;
+    case "interrupted": {
+      if (stage === "plan") return say`Comment ${planAgain} to try again.`;
+      const why = stopped ? say` Stopped because ${stopped}.` : [];
+      return say`**The apply was interrupted, and is not retried.**${why} Some changes may have been made. Check that the state is not left locked, then comment ${planAgain} to see what remains.`;
+    }
+    default:
+      return null;
+  }
+}
+
+export function commandFor(stage: Stage, { name, dir, workspace }: ProjectName): string {
+  if (name !== null) return `${stage} -p ${quote(name)}`;
+  return `${stage} -d ${quote(dir)}${workspace === DEFAULT_WORKSPACE ? "" : ` -w ${quote(workspace)}`}`;
+}

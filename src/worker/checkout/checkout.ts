@@ -1,0 +1,48 @@
+import { appendFile, mkdir, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Job } from "../../core/jobs.ts";
+import { gitIn, splitAtNul } from "./git.ts";
+import type { Mirror } from "./mirror.ts";
+
+export interface Checkout {
+  root: string;
+  commit: string;
+  /** What differs from the commit, ignored files included. A new directory is listed as a whole. */
+  differences(): Promise<{ written: string[]; deleted: string[] }>;
+}
+
+/** A fresh working tree that borrows the mirror's objects and shares nothing else with it. */
+export async function checkOut(
+  mirror: Mirror,
+  job: Job,
+  baseCommit: string,
+  root: string,
+): Promise<Checkout> {
+  const commit = await mirror.commitToRun(job, baseCommit);
+  await rm(root, { recursive: true, force: true });
+  await mkdir(root, { recursive: true });
+  const git = gitIn(root, mirror.context);
+  await git.cmd`init --object-format=${commit.length === 64 ? "sha256" : "sha1"}`;
+  await writeFile(join(root, ".git/objects/info/alternates"), `${join(mirror.dir, "objects")}\n`);
+  // Scripts in workflows look for the remote, and for the target branch under it.
+  await appendFile(
+    join(root, ".git/config"),
+    `[remote "origin"]\n\turl = ${JSON.stringify(job.git.base.url)}\n`,
+  );
+  await writeFile(
+    join(root, ".git/packed-refs"),
+    `${baseCommit} refs/remotes/origin/${job.run.pull.baseBranch}\n`,
+  );
+  await git.cmd`checkout --detach ${commit}`;
+  return {
+    root,
+    commit,
+    async differences() {
+      const lines = splitAtNul(await git.cmd`ls-files -t -z --others --directory --modified --deleted`);
+      const tagged = (...tags: string[]): string[] =>
+        lines.filter((line) => tags.includes(line.charAt(0))).map((line) => line.slice(2));
+      const deleted = tagged("R");
+      return { written: tagged("?", "C").filter((path) => !deleted.includes(path)), deleted };
+    },
+  };
+}

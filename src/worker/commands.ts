@@ -1,0 +1,77 @@
+import { mkdir, rm } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { UserError } from "../core/user-error.ts";
+import { followFile } from "../system/follow-file.ts";
+import { type Supervised, type SupervisedCommand, supervise } from "../system/supervisor.ts";
+import type { Transcript } from "./transcript.ts";
+
+export interface Command extends Omit<SupervisedCommand, "logFile"> {
+  /** What to call it in an error. */
+  title: string;
+  /** Whether the comment shows its output even if it succeeds. */
+  shown?: boolean;
+}
+
+export class CommandFailed extends UserError {
+  /** Ended by a signal, and so with no chance to tidy up. */
+  readonly wasKilled: boolean;
+
+  constructor(title: string, code: number | null) {
+    super(code === null ? `${title} was killed.` : `${title} exited with code ${code}.`);
+    this.wasKilled = code === null || code === 128 + 9;
+  }
+}
+
+/** The child processes of one run. */
+export class Commands {
+  /** For files that are no part of the checkout. It goes when the run ends. */
+  readonly scratchDir: string;
+  readonly #transcript: Transcript;
+  readonly #signal: AbortSignal;
+  readonly #started: Supervised[] = [];
+
+  constructor(scratchDir: string, transcript: Transcript, signal: AbortSignal) {
+    this.scratchDir = scratchDir;
+    this.#transcript = transcript;
+    this.#signal = signal;
+  }
+
+  /** Throws unless the command succeeds. */
+  async run(command: Command): Promise<void> {
+    const { code, output } = await this.#execute(command);
+    if (command.shown || code !== 0) this.#transcript.show(output);
+    if (code !== 0) throw new CommandFailed(command.title, code);
+  }
+
+  /** For a command whose failure is an answer rather than an error. */
+  async succeeds(command: Command): Promise<boolean> {
+    return (await this.#execute(command)).code === 0;
+  }
+
+  /** A step may start something in the background for later steps, so nothing is killed until now. */
+  async dispose(): Promise<void> {
+    await Promise.all(this.#started.map((child) => child.dispose()));
+    await rm(this.scratchDir, { recursive: true, force: true });
+  }
+
+  async #execute(command: Command): Promise<{ code: number | null; output: string }> {
+    await mkdir(this.scratchDir, { recursive: true, mode: 0o700 });
+    this.#signal.throwIfAborted();
+    const logFile = join(this.scratchDir, `${this.#started.length}.log`);
+    const child = supervise({ ...command, logFile });
+    this.#started.push(child);
+    this.#signal.addEventListener("abort", child.interrupt);
+    try {
+      const [program = "", ...args] = command.argv;
+      const output = await this.#transcript.record(
+        [basename(program), ...args].join(" "),
+        followFile(logFile, child.exited),
+      );
+      return { code: await child.exited, output };
+    } finally {
+      // Even if its output cannot be read, a running Terraform is waited for and never killed.
+      await child.exited.catch(() => null);
+      this.#signal.removeEventListener("abort", child.interrupt);
+    }
+  }
+}

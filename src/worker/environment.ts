@@ -1,0 +1,62 @@
+import { ENV_PREFIXES, type Environment } from "../config/setting-sources.ts";
+import type { ApplyRun, PlanRun } from "../core/runs.ts";
+
+/** These would move a run to another workspace, or share one `.terraform` between runs. */
+const RUN_BREAKING = ["TF_WORKSPACE", "TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR"];
+
+/** Shorter secrets can occur by chance inside PATH and the like, so only an equal value counts. */
+const MIN_EMBEDDED_LENGTH = 12;
+
+export function inheritedEnvironment(env: Environment): Record<string, string> {
+  const entries = Object.entries(env).flatMap(([name, value]) => {
+    const isOurs = ENV_PREFIXES.some((prefix) => name.startsWith(prefix)) || RUN_BREAKING.includes(name);
+    return value === undefined || isOurs ? [] : [[name, value] as const];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** Drops each variable that holds one of Landfall's secrets under another name. */
+export function withoutSecrets(
+  env: Record<string, string>,
+  secrets: readonly string[],
+): Record<string, string> {
+  const reveals = (value: string): boolean =>
+    secrets.some(
+      (secret) => value.trim() === secret || (secret.length >= MIN_EMBEDDED_LENGTH && value.includes(secret)),
+    );
+  return Object.fromEntries(Object.entries(env).filter(([, value]) => !reveals(value)));
+}
+
+/** The variables that Atlantis gives a `run` step, but for those that name files. */
+export function runStepVariables({
+  ref,
+  pull,
+  user,
+  project,
+  args,
+}: PlanRun | ApplyRun): Record<string, string> {
+  return {
+    BASE_REPO_OWNER: ref.repo.owner,
+    BASE_REPO_NAME: ref.repo.name,
+    BASE_BRANCH_NAME: pull.baseBranch,
+    HEAD_REPO_OWNER: pull.headRepo.owner,
+    HEAD_REPO_NAME: pull.headRepo.name,
+    HEAD_BRANCH_NAME: pull.headBranch,
+    HEAD_COMMIT: pull.head,
+    PULL_NUM: String(ref.number),
+    PULL_URL: pull.url,
+    PULL_AUTHOR: pull.author,
+    USER_NAME: user,
+    PROJECT_NAME: project.name ?? "",
+    REPO_REL_DIR: project.dir,
+    COMMENT_ARGS: args.map((arg) => arg.replace(/./gsu, "\\$&")).join(","),
+  };
+}
+
+/** Expands `$NAME` and `${NAME}` in a workflow's extra_args, without a shell. */
+export function expandVariables(arg: string, env: Record<string, string>): string {
+  return arg.replace(/\$(?:(\w+)|\{(\w+)\})/g, (_match, bare?: string, braced?: string) => {
+    const name = bare ?? braced ?? "";
+    return Object.hasOwn(env, name) ? (env[name] ?? "") : "";
+  });
+}

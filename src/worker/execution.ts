@@ -1,0 +1,131 @@
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { projectId } from "../core/project.ts";
+import { pullKey } from "../core/pull.ts";
+import type { ApplyRun, PlanRun, RunResult } from "../core/runs.ts";
+import { UserError } from "../core/user-error.ts";
+import { LEASE_MS, type RunLease } from "../store/runs.ts";
+import { pause } from "../system/waiting.ts";
+import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
+import type { Attempt } from "./attempt.ts";
+import { Commands } from "./commands.ts";
+import { digest } from "./digest.ts";
+import { discover } from "./discover.ts";
+import { withoutSecrets } from "./environment.ts";
+import { type Progress, resultOfFailure } from "./outcomes.ts";
+import { plan } from "./plan.ts";
+import type { Site } from "./site.ts";
+import { Stopper } from "./stopper.ts";
+import { Transcript } from "./transcript.ts";
+
+interface Ending {
+  result: RunResult;
+  bundle?: Buffer;
+}
+
+/** Takes one run from its start to its stored result. */
+export class Execution {
+  readonly #site: Site;
+  readonly #lease: RunLease;
+  readonly #secrets: string[];
+  readonly #stopper: Stopper;
+  readonly #transcript: Transcript;
+  #progress: Progress;
+
+  constructor(site: Site, lease: RunLease, shutdown: AbortSignal) {
+    const { run, git } = lease.job;
+    this.#site = site;
+    this.#lease = lease;
+    this.#secrets = [...site.secrets, git.authorization.replace(/^\S+ /, "")];
+    this.#stopper = new Stopper(lease, site.runTimeoutMs, shutdown);
+    this.#transcript = new Transcript(run.id, site.store.logs, this.#secrets);
+    this.#progress = run.kind === "apply" ? "preparing" : "planning";
+  }
+
+  async complete(): Promise<void> {
+    const { run } = this.#lease.job;
+    const log = this.#site.log.child({
+      run: run.id,
+      kind: run.kind,
+      repo: run.ref.repo.id,
+      pull: run.ref.number,
+    });
+    try {
+      log.info("Run started");
+      const { result, bundle } = await this.#perform().catch((error: unknown): Ending => {
+        if (!(error instanceof UserError) && !this.#stopper.cause)
+          log.error({ err: error }, "Run failed unexpectedly");
+        return { result: resultOfFailure(error, this.#stopper.cause, this.#progress) };
+      });
+      if ("reason" in result) result.reason = this.#transcript.mask(result.reason);
+      const saveTranscript = await this.#transcript.close("reason" in result ? result.reason : "");
+      if (run.kind !== "discover")
+        await persist(saveTranscript).catch((error: unknown) =>
+          log.error({ err: error }, "Could not store a run's output"),
+        );
+      const accepted = await persist(() => this.#lease.finish(result, bundle));
+      log[accepted ? "info" : "warn"](
+        { outcome: result.outcome },
+        accepted ? "Run ended" : "Run ended after it had been given up",
+      );
+    } finally {
+      await this.#stopper.dispose();
+    }
+  }
+
+  async #perform(): Promise<Ending> {
+    const site = this.#site;
+    const { job } = this.#lease;
+    const { run } = job;
+    const { signal } = this.#stopper;
+    if (run.kind === "discover") return { result: await discover(site, job, run, signal) };
+
+    const root = join(site.dataDir, "checkouts", digest(pullKey(run.ref), projectId(run.project)));
+    // A run that was given up may still be stopping in this very checkout.
+    return site.checkoutTurns.take(root, async () => {
+      const commands = new Commands(join(site.dataDir, "runs", run.id), this.#transcript, signal);
+      const environment = withoutSecrets(site.environment, this.#secrets);
+      try {
+        return await this.#runStage(
+          { site, job, signal, root, environment, commands, transcript: this.#transcript },
+          run,
+        );
+      } finally {
+        // A failure to tidy up must not turn a finished apply into a failed one.
+        await commands
+          .dispose()
+          .then(() => rm(root, { recursive: true, force: true }))
+          .catch((error: unknown) => site.log.warn({ err: error }, "Could not remove a run's files"));
+      }
+    });
+  }
+
+  async #runStage(attempt: Attempt, run: PlanRun | ApplyRun): Promise<Ending> {
+    if (run.kind === "plan") {
+      const { changes, bundle } = await plan(attempt, run);
+      return { result: { outcome: "planned", changes }, bundle };
+    }
+    const apply = await prepareApply(attempt, run);
+    attempt.signal.throwIfAborted();
+    if (!(await this.#lease.claimPlan(run.planId))) {
+      if ((await this.#lease.renew()) === "held") throw new StalePlan(PLAN_GONE);
+      return { result: { outcome: "cancelled" } };
+    }
+    this.#progress = "applying";
+    await apply();
+    return { result: { outcome: "applied" } };
+  }
+}
+
+/** Outlasts a short absence of Redis. After a longer one the server has given the run up anyway. */
+async function persist<T>(write: () => Promise<T>): Promise<T> {
+  const deadline = Date.now() + LEASE_MS;
+  for (;;) {
+    try {
+      return await write();
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+      await pause(250);
+    }
+  }
+}

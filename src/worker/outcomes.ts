@@ -1,0 +1,27 @@
+import type { RunResult } from "../core/runs.ts";
+import { errorMessage } from "../core/user-error.ts";
+import { StalePlan } from "./apply.ts";
+import { CommandFailed } from "./commands.ts";
+import type { StopCause } from "./stopper.ts";
+
+/** How far a run had got, which decides what its failure means. */
+export type Progress = "planning" | "preparing" | "applying";
+
+const STOP_REASONS: Record<StopCause, string> = {
+  cancel: "It was cancelled.",
+  shutdown: "Its worker was shut down.",
+  timeout: "It ran for longer than --run-timeout allows.",
+  "cut-off": "Its worker lost touch with Redis.",
+};
+
+export function resultOfFailure(error: unknown, cause: StopCause | null, progress: Progress): RunResult {
+  const reason = cause ? STOP_REASONS[cause] : errorMessage(error);
+  if (progress === "applying") {
+    const cutShort = cause !== null || (error instanceof CommandFailed && error.wasKilled);
+    return { outcome: cutShort ? "interrupted" : "failed", reason };
+  }
+  if (cause === "cancel") return { outcome: "cancelled" };
+  if (progress === "preparing") return { outcome: "refused", reason, stale: error instanceof StalePlan };
+  // An interrupted plan is tried again, which would not help one that is too slow.
+  return { outcome: cause === null || cause === "timeout" ? "failed" : "interrupted", reason };
+}

@@ -1,0 +1,20 @@
+import type { Store } from "../store/store.ts";
+import type { Logger } from "../system/logger.ts";
+import type { Turns } from "../system/turns.ts";
+import type { Mirrors } from "./checkout/mirrors.ts";
+import type { Toolbox } from "./terraform/toolbox.ts";
+
+/** What all the runs of one worker share. */
+export interface Site {
+  store: Store;
+  dataDir: string;
+  /** What runs inherit. It holds none of Landfall's own settings. */
+  environment: Record<string, string>;
+  /** Landfall's own secrets, which are masked should a run come by them. */
+  secrets: string[];
+  mirrors: Mirrors;
+  checkoutTurns: Turns;
+  toolbox: Toolbox;
+  runTimeoutMs: number;
+  log: Logger;
+}

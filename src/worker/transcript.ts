@@ -1,0 +1,122 @@
+import { Masker } from "../core/masker.ts";
+import type { Message } from "../core/message.ts";
+import type { RunOutput } from "../core/runs.ts";
+import type { Logs } from "../store/logs.ts";
+import { repeat } from "../system/waiting.ts";
+
+const FLUSH_MS = 500;
+const MAX_LOG_LENGTH = 20 * 1024 * 1024;
+const KEPT_START = 256 * 1024;
+const KEPT_END = 64 * 1024;
+
+/** Text of bounded size that keeps its start and its end, and says so if the middle is gone. */
+class Excerpt {
+  #start = "";
+  #end = "";
+  #dropped = 0;
+  #room: number;
+
+  constructor(startLength: number) {
+    this.#room = startLength;
+  }
+
+  add(text: string): void {
+    const fits = text.slice(0, this.#room);
+    this.#room -= fits.length;
+    this.#start += fits;
+    const end = this.#end + text.slice(fits.length);
+    this.#dropped += Math.max(0, end.length - KEPT_END);
+    this.#end = end.slice(-KEPT_END);
+  }
+
+  /** Hands over the start so far, and forgets it. */
+  takeStart(): string {
+    const start = this.#start;
+    this.#start = "";
+    return start;
+  }
+
+  takeRest(): string {
+    const gap = this.#dropped > 0 ? `\n[${this.#dropped} characters are left out here]\n` : "";
+    return this.takeStart() + gap + this.#end;
+  }
+}
+
+/** The one way for text to leave a run: its log, and what its comment shows. All of it is masked here. */
+export class Transcript {
+  readonly #runId: string;
+  readonly #logs: Logs;
+  readonly #masker: Masker;
+  readonly #log = new Excerpt(MAX_LOG_LENGTH);
+  readonly #shown = new Excerpt(KEPT_START);
+  readonly #details: Omit<RunOutput, "text"> = { destroyed: [], replaced: [], notes: [] };
+  readonly #stopFlushing: () => Promise<void>;
+  #unsent = "";
+
+  constructor(runId: string, logs: Logs, secrets: readonly string[]) {
+    this.#runId = runId;
+    this.#logs = logs;
+    this.#masker = new Masker(secrets);
+    // What a flush could not send goes with the next.
+    this.#stopFlushing = repeat(
+      FLUSH_MS,
+      () => this.#flush(),
+      () => undefined,
+    );
+  }
+
+  mask(text: string): string {
+    return this.#masker.mask(text);
+  }
+
+  /** Logs a command and its output, and returns the output. */
+  async record(heading: string, output: AsyncIterable<string>): Promise<string> {
+    const excerpt = new Excerpt(KEPT_START);
+    const add = (text: string): void => {
+      this.#log.add(text);
+      excerpt.add(text);
+    };
+    this.#log.add(`$ ${this.mask(heading)}\n`);
+    for await (const chunk of output) add(this.#masker.write(chunk));
+    add(this.#masker.end());
+    this.#log.add("\n");
+    return excerpt.takeRest();
+  }
+
+  /** Puts output that `record` returned into the comment. */
+  show(recorded: string): void {
+    this.#shown.add(recorded.endsWith("\n") || recorded === "" ? recorded : `${recorded}\n`);
+  }
+
+  note(message: Message): void {
+    this.#details.notes.push(
+      message.map((part) =>
+        typeof part === "object" && "code" in part ? { code: this.mask(part.code) } : part,
+      ),
+    );
+  }
+
+  nameLosses(destroyed: string[], replaced: string[]): void {
+    this.#details.destroyed = destroyed.map((address) => this.mask(address));
+    this.#details.replaced = replaced.map((address) => this.mask(address));
+  }
+
+  /** Ends the log. Returns the function that stores what is left, which may be tried more than once. */
+  async close(lastWords: string): Promise<() => Promise<void>> {
+    await this.#stopFlushing();
+    this.#log.add(this.mask(lastWords));
+    this.#unsent += this.#log.takeRest();
+    const output = { ...this.#details, text: this.#shown.takeRest() };
+    return async () => {
+      await this.#flush();
+      await this.#logs.saveOutput(this.#runId, output);
+    };
+  }
+
+  async #flush(): Promise<void> {
+    this.#unsent += this.#log.takeStart();
+    if (this.#unsent === "") return;
+    await this.#logs.append(this.#runId, this.#unsent);
+    this.#unsent = "";
+  }
+}

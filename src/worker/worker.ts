@@ -1,0 +1,86 @@
+import { setMaxListeners } from "node:events";
+import type { Environment } from "../config/setting-sources.ts";
+import type { Settings } from "../config/settings.ts";
+import type { Consumer } from "../store/queues.ts";
+import type { Store } from "../store/store.ts";
+import type { HttpClient } from "../system/http-client.ts";
+import type { Logger } from "../system/logger.ts";
+import { Turns } from "../system/turns.ts";
+import { checkGit } from "./checkout/git.ts";
+import { Mirrors } from "./checkout/mirrors.ts";
+import { inheritedEnvironment, withoutSecrets } from "./environment.ts";
+import { Execution } from "./execution.ts";
+import type { Site } from "./site.ts";
+import { Toolbox } from "./terraform/toolbox.ts";
+
+/** Discoveries have their own queue and their own slots, so that they never wait behind a long run. */
+const DISCOVERIES_AT_ONCE = 4;
+
+export interface WorkerOptions {
+  store: Store;
+  http: HttpClient;
+  dataDir: string;
+  env: Environment;
+  secrets: string[];
+  settings: Settings;
+  log: Logger;
+}
+
+export interface Worker extends Consumer {
+  runsInProgress(): number;
+}
+
+/** Checks that this machine can do the work, and returns the function that starts taking it. */
+export async function prepareWorker({
+  store,
+  http,
+  dataDir,
+  env,
+  secrets,
+  settings,
+  log,
+}: WorkerOptions): Promise<() => Worker> {
+  const inherited = inheritedEnvironment(env);
+  const environment = withoutSecrets(inherited, secrets);
+  const withheld = Object.keys(inherited).filter((name) => !(name in environment));
+  if (withheld.length > 0)
+    log.warn({ variables: withheld }, "These hold a secret of Landfall's own, so runs do not get them");
+  const site: Site = {
+    store,
+    dataDir,
+    environment,
+    secrets,
+    log,
+    mirrors: new Mirrors(dataDir, http),
+    checkoutTurns: new Turns(),
+    toolbox: new Toolbox(environment.PATH),
+    runTimeoutMs: settings.runTimeout * 1000,
+  };
+  await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.find()]);
+  return () => startWorker(site, settings);
+}
+
+function startWorker(site: Site, settings: Settings): Worker {
+  const { store } = site;
+  const shutdown = new AbortController();
+  setMaxListeners(0, shutdown.signal);
+  let inProgress = 0;
+  const handle = async (runId: string): Promise<void> => {
+    const lease = await store.runs.begin(runId);
+    if (!lease) return;
+    inProgress++;
+    await new Execution(site, lease, shutdown.signal).complete().finally(() => inProgress--);
+  };
+  const consumers = [
+    store.queues.consume(`discover-${settings.pool}`, DISCOVERIES_AT_ONCE, handle),
+    store.queues.consume(`runs-${settings.pool}`, settings.workers, handle),
+  ];
+  return {
+    runsInProgress: () => inProgress,
+    async stop(): Promise<void> {
+      const patience = setTimeout(() => shutdown.abort(), settings.shutdownTimeout * 1000);
+      await Promise.all(consumers.map((consumer) => consumer.stop()));
+      clearTimeout(patience);
+    },
+  };
+}
