@@ -31,6 +31,9 @@ const FLAGS = {
   project: ["-p", "--project"],
 } as const;
 type FlagName = keyof typeof FLAGS;
+const FENCE_WITH_LANGUAGE = /^```\w+\r?\n(.+)\r?\n```$/;
+/** Quoted and escaped text is matched too, so that a `#` inside it starts no remark. */
+const QUOTED_OR_REMARK = /\\.|'[^']*'|"(?:[^"\\]|\\.)*"|(?<=^|\s)(#.*)/g;
 
 /** The word that must precede a command, or "" where a bare command works. */
 export function requiredWakeWord(grammar: Grammar): string {
@@ -62,7 +65,8 @@ export function parseComment(text: string, grammar: Grammar, botUser: string): R
 }
 
 function unwrap(text: string): string {
-  const trimmed = text.trim();
+  // Rich-text editors and web pages put no-break spaces between pasted words.
+  const trimmed = text.replaceAll("\u00a0", " ").trim().replace(FENCE_WITH_LANGUAGE, "$1");
   let start = 0;
   let end = trimmed.length;
   while (trimmed[start] === "`") start++;
@@ -81,9 +85,9 @@ function parseCommand(line: string, grammar: Grammar): Request {
   if (line.length > MAX_COMMAND_LENGTH) {
     return refused(say`A command may be at most ${MAX_COMMAND_LENGTH} characters long.`);
   }
-  if (line.includes("\0")) return refused(say`The command holds a NUL character.`);
   const words = splitWords(line);
   if (!words) return refused(say`The command has a quote that is never closed, or ends in a backslash.`);
+  if (words.some((word) => word.includes("\0"))) return refused(say`The command holds a NUL character.`);
   const [typed = "help", ...rest] = words;
   const command = typed.toLowerCase();
   const separator = rest.includes("--") ? rest.indexOf("--") : rest.length;
@@ -107,7 +111,7 @@ function parseCommand(line: string, grammar: Grammar): Request {
 
 function splitWords(line: string): string[] | null {
   try {
-    return split(line);
+    return split(line.replace(QUOTED_OR_REMARK, (text, remark) => (remark ? "" : text)));
   } catch {
     return null;
   }
@@ -121,16 +125,20 @@ function parseSelection(words: string[]): Selection | Message {
       return say`${word} was not expected. Name a directory with ${"-d"}, or put Terraform's arguments after ${"--"}.`;
     }
     const [flag = "", ...inline] = word.split("=");
-    const name = (Object.keys(FLAGS) as FlagName[]).find((key) => FLAGS[key].some((known) => known === flag));
+    const name = flagNamed(flag);
     if (!name) {
       return say`There is no flag ${flag}. The flags are ${"-d"}, ${"-w"} and ${"-p"}; Terraform's own go after ${"--"}.`;
     }
     const value = inline.length > 0 ? inline.join("=") : words[++index];
-    if (!value) return say`${flag} needs a value.`;
+    if (!value || flagNamed(value)) return say`${flag} needs a value.`;
     if (values[name] !== undefined) return say`${flag} was given twice. One command takes one ${flag}.`;
     values[name] = value;
   }
   return toSelection(values);
+}
+
+function flagNamed(word: string): FlagName | undefined {
+  return (Object.keys(FLAGS) as FlagName[]).find((name) => FLAGS[name].some((flag) => flag === word));
 }
 
 function toSelection({ dir, workspace, project }: Partial<Record<FlagName, string>>): Selection | Message {

@@ -60,9 +60,12 @@ export function whenModifiedIn(dir: string, patterns: string[] = DEFAULT_WHEN_MO
 export function chooseProjects(input: ChoiceInput): ProjectChoice {
   const dirs = allDirs(input.files);
   const projectDirs = new Set(input.files.filter((file) => PROJECT_FILE.test(file)).map(posix.dirname));
-  const changed = changedProjects(input, dirs, projectDirs);
+  const removed = removedDirs(input, projectDirs);
+  // A directory may outlive its project, if the Terraform files moved to a folder inside it.
+  const liveDirs = new Set([...dirs].filter((dir) => !removed.includes(dir)));
+  const changed = changedProjects(input, liveDirs, projectDirs);
   const required = changed.filter(({ autoplan }) => autoplan);
-  const existing = (names: ProjectName[]): Project[] => existingProjects(names, input, dirs, projectDirs);
+  const existing = (names: ProjectName[]): Project[] => existingProjects(names, input, liveDirs, projectDirs);
   const wholePull = (): Project[] => {
     const projects = (input.automatic ? required : changed).map(({ project }) => project);
     const ids = new Set(projects.map(projectId));
@@ -78,7 +81,7 @@ export function chooseProjects(input: ChoiceInput): ProjectChoice {
           : namedProjects(input, dirs),
     changed: changed.map(({ project }) => projectId(project)),
     required: required.map(({ project }) => projectId(project)),
-    removed: removedDirs(input, projectDirs),
+    removed,
   };
 }
 
@@ -88,12 +91,8 @@ function changedProjects(
   projectDirs: Set<string>,
 ): ConfiguredProject[] {
   if (input.configured.length > 0) {
-    const emptied = new Set(removedDirs(input, projectDirs));
     return input.configured.filter(
-      ({ project }) =>
-        dirs.has(project.dir) &&
-        !emptied.has(project.dir) &&
-        input.changedFiles.some(fileMatcher(project.whenModified)),
+      ({ project }) => dirs.has(project.dir) && input.changedFiles.some(fileMatcher(project.whenModified)),
     );
   }
   const changedDirs = input.changedFiles

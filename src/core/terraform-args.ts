@@ -21,20 +21,22 @@ export function refuseArgs(stage: Stage, args: string[], blocked: readonly strin
   const banned = [...REDIRECTING, ...blocked.map((arg) => flagName(arg) ?? arg)];
   const bannedArg = args.find((arg) => banned.includes(flagName(arg) ?? ""));
   if (bannedArg !== undefined) return say`A comment may not pass ${bannedArg} to Terraform.`;
-  const unfitArg = stage === "apply" ? unfitForApply(args) : undefined;
-  if (unfitArg === undefined) return null;
-  return say`${unfitArg} cannot be used when applying a saved plan. Pass it to ${"plan"} instead.`;
+  return stage === "apply" ? refuseApplyArgs(args) : null;
 }
 
-function unfitForApply(args: string[]): string | undefined {
+function refuseApplyArgs(args: string[]): Message | null {
   for (let index = 0; index < args.length; index++) {
     const arg = args[index] ?? "";
     const name = flagName(arg) ?? "";
     if (APPLY_SWITCHES.includes(name)) continue;
-    if (!APPLY_OPTIONS.includes(name)) return arg;
-    if (!arg.includes("=") && args[++index] === undefined) return arg;
+    if (!APPLY_OPTIONS.includes(name)) {
+      return say`${arg} cannot be used when applying a saved plan. Pass it to ${"plan"} instead.`;
+    }
+    // Terraform takes out -no-color and its like before it pairs flags with values.
+    const hasValue = arg.includes("=") || /^[^-]/.test(args[++index] ?? "");
+    if (!hasValue) return say`${arg} needs a value.`;
   }
-  return undefined;
+  return null;
 }
 
 function allPlanArgs(project: Project, commentArgs: string[]): string[] {
