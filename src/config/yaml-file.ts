@@ -1,19 +1,37 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import {
+  type Document,
+  isAlias,
+  isCollection,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  isSeq,
+  LineCounter,
+  parseDocument,
+  visit,
+} from "yaml";
 import { z } from "zod";
 import { nearMiss } from "../core/spelling.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 
 export const MAX_CONFIG_BYTES = 5 * 1024 * 1024;
 
+type FaultAt = (offset: number, message: string) => UserError;
+
 /** Reads a config file. An error names the file, the line and the key. */
 export function parseYamlFile<T>(name: string, content: Buffer, schema: z.ZodType<T>): T {
   if (content.length > MAX_CONFIG_BYTES) throw new UserError(`${name} is larger than the limit of 5 MB.`);
   const lines = new LineCounter();
-  const document = parseDocument(decode(content), { lineCounter: lines, merge: true, prettyErrors: false });
+  const text = decode(content);
+  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false });
+  const faultAt: FaultAt = (offset, message) =>
+    new UserError(`${name}:${lines.linePos(offset).line}: ${message}`);
   const [syntax] = document.errors;
-  if (syntax) throw new UserError(`${name}:${lines.linePos(syntax.pos[0]).line}: ${syntax.message}`);
+  if (syntax) throw faultAt(syntax.pos[0], syntax.message + pastingHint(text));
+  checkAliases(document, faultAt);
 
-  const result = schema.safeParse(toData(name, document) ?? {}, { error: explain });
+  const result = schema.safeParse(toData(document, faultAt) ?? {}, { error: explain });
   if (result.success) return result.data;
   // A misspelt key also shows up as a missing one, and the misspelling is the better clue.
   const issue =
@@ -23,30 +41,62 @@ export function parseYamlFile<T>(name: string, content: Buffer, schema: z.ZodTyp
     ...(issue?.code === "unrecognized_keys" ? issue.keys.slice(0, 1) : []),
   ];
   const key = path.length > 0 ? z.core.toDotPath(path) : "the file";
-  throw new UserError(
-    `${name}:${lines.linePos(offsetOf(document.contents, path)).line}: ${key} ${issue?.message}`,
-  );
+  throw faultAt(offsetOf(document.contents, path), `${key} ${issue?.message}`);
 }
 
 /** Windows tools save UTF-16, always with a byte order mark. */
 function decode(content: Buffer): string {
   const mark = content.subarray(0, 2).toString("hex");
-  return new TextDecoder(mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8").decode(
-    content,
-  );
+  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8";
+  return new TextDecoder(encoding).decode(content).replace(/\r\n?/g, "\n");
 }
 
-function toData(name: string, document: Document): unknown {
-  // Numbers stay as they were typed, so that 1.10 does not become 1.1.
+/** The parser's own words do not reveal what came along from a web page. */
+function pastingHint(text: string): string {
+  if (/^```/m.test(text)) return ". Remove the ``` lines.";
+  return text.includes("\u00a0") ? ". Replace the file's no-break spaces with plain ones." : "";
+}
+
+/** Holds the file to its size limit with every alias written out. The parser's own limit misses merge keys. */
+function checkAliases(document: Document, faultAt: FaultAt): void {
+  const sizes = new Map<string, number>();
+  let total = 0;
+  const count = (node: unknown): void => {
+    if (isPair(node)) [node.key, node.value].forEach(count);
+    if (!isNode(node)) return;
+    const [start = 0, end = 0] = node.range ?? [];
+    if (isAlias(node)) {
+      const size = sizes.get(node.source);
+      if (size === undefined)
+        throw faultAt(start, `*${node.source} names no anchor above it. Quote it if it is text.`);
+      total += size;
+      if (total > MAX_CONFIG_BYTES) throw faultAt(start, "the aliases expand beyond the limit of 5 MB.");
+      return;
+    }
+    const before = total;
+    // An alias inside its own anchor has no end.
+    if (node.anchor) sizes.set(node.anchor, Number.POSITIVE_INFINITY);
+    total += isScalar(node) ? end - start + 1 : 1;
+    if (isCollection(node)) node.items.forEach(count);
+    if (node.anchor) sizes.set(node.anchor, total - before);
+  };
+  count(document.contents);
+}
+
+function toData(document: Document, faultAt: FaultAt): unknown {
   visit(document, {
     Scalar(_key, node) {
+      if (node.source?.includes("\ufffd")) {
+        throw faultAt(node.range?.[0] ?? 0, "this value is not UTF-8. Save the file as UTF-8.");
+      }
+      // Numbers stay as they were typed, so that 1.10 does not become 1.1.
       if (typeof node.value === "number" || typeof node.value === "boolean") node.value = node.source;
     },
   });
   try {
-    return document.toJS({ maxAliasCount: 10_000 });
+    return document.toJS({ maxAliasCount: -1 });
   } catch (error) {
-    throw new UserError(`${name}: ${errorMessage(error)}`);
+    throw faultAt(0, errorMessage(error));
   }
 }
 

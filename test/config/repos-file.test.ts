@@ -1,0 +1,61 @@
+import { expect, test } from "vitest";
+import { serverWorkflow } from "../../src/config/repo-file.ts";
+import { parseReposFile } from "../../src/config/repos-file.ts";
+
+const load = (content) => parseReposFile("repos.yaml", Buffer.from(content));
+
+test("an empty file allows nothing", () => {
+  expect(load("")("git.test/ops/net")).toMatchObject({
+    configFile: "atlantis.yaml",
+    pool: "default",
+    workflow: "default",
+    allowedOverrides: [],
+    allowCustomWorkflows: false,
+  });
+});
+
+test.each([
+  ["git.test/ops/net", true],
+  ["git.test/ops", false],
+  ["git.test/OPS/net", false],
+  ["/.*/", true],
+  ["/ops/n/", true],
+  ["/^ops/", false],
+  ["/(?i)OPS/", true],
+])("the id %s matches git.test/ops/net: %s", (id, matches) => {
+  const json = JSON.stringify({ repos: [{ id, allow_custom_workflows: true }] });
+  expect(load(json)("git.test/ops/net").allowCustomWorkflows).toBe(matches);
+});
+
+test("the last matching entry to set a key wins, and lists are replaced", () => {
+  const rulesOf = load(`
+repos:
+  - {id: /.*/, pool: shared, allowed_overrides: [workflow], allow_custom_workflows: true}
+  - {id: prod, pool: , allowed_overrides: [], allow_custom_workflows: false, repo_config_file: ./ci/tf.yaml}
+`);
+  expect(rulesOf("dev")).toMatchObject({ allowedOverrides: ["workflow"], allowCustomWorkflows: true });
+  expect(rulesOf("prod")).toMatchObject({
+    pool: "shared",
+    allowedOverrides: [],
+    allowCustomWorkflows: false,
+    configFile: "ci/tf.yaml",
+  });
+});
+
+test("a workflow named default replaces the built-in one", () => {
+  const rules = load("workflows: {default: {plan: {steps: [run: make]}}}")("any");
+  expect(serverWorkflow(rules).plan).toEqual([{ type: "run", command: "make" }]);
+});
+
+test.each([
+  ["pool: a", "repos[0].id is required."],
+  ["id: /(/", "repos[0].id is not valid"],
+  ["{id: a, workflow: b}", 'repos[0].workflow names "b", which is not defined'],
+  ["{id: a, allowed_workflows: [default, b]}", 'repos[0].allowed_workflows names "b"'],
+  ["{id: a, allowed_overrides: [pool]}", "repos[0].allowed_overrides[0] must be one of: workflow."],
+  ["{id: a, repo_config_file: ../x}", "repos[0].repo_config_file must be a path inside"],
+  ["{id: a, pool: a b}", "repos[0].pool must be made of"],
+  ["{id: a, apply_requirements: [approved]}", "repos[0].apply_requirements is not a key"],
+])("%s is refused", (entry, message) => {
+  expect(() => load(`repos:\n  - ${entry}`)).toThrow(`repos.yaml:2: ${message}`);
+});

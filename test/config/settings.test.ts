@@ -1,0 +1,59 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { SettingSources } from "../../src/config/setting-sources.ts";
+import { SETTINGS } from "../../src/config/settings.ts";
+
+function configFile(content) {
+  const dir = mkdtempSync(join(tmpdir(), "landfall-settings-"));
+  onTestFinished(() => rmSync(dir, { recursive: true }));
+  writeFileSync(join(dir, "server.yaml"), content);
+  return join(dir, "server.yaml");
+}
+
+function read({ flags = {}, env = {}, file = "" }) {
+  return new SettingSources(SETTINGS, flags, { ATLANTIS_CONFIG: configFile(file), ...env }).read(SETTINGS);
+}
+
+test.each([
+  [{ flags: { port: "1" }, env: { LANDFALL_PORT: "2", ATLANTIS_PORT: "3" }, file: "port: 4" }, 1],
+  [{ env: { LANDFALL_PORT: "2", ATLANTIS_PORT: "3" }, file: "port: 4" }, 2],
+  [{ env: { LANDFALL_PORT: "", ATLANTIS_PORT: "3\n" }, file: "port: 4" }, 3],
+  [{ env: { LANDFALL_PORT: "tcp://10.0.0.1:80" }, file: "\ufeffport: 4\r\n" }, 4],
+  [{ env: { ATLANTIS_PORT: "udp://10.0.0.1:80" }, file: "port:" }, 4141],
+  [{ flags: { port: "0" } }, 0],
+])("%j gives port %i", (given, port) => expect(read(given).port).toBe(port));
+
+test("values are read as people write them", () => {
+  const env = { ATLANTIS_ATLANTIS_URL: "https://tf.test/landfall/", ATLANTIS_ALLOW_FORK_PRS: "T" };
+  const file = "repo-allowlist: a/*, !a/b,\nbare-commands: False\nlog-level: WARN";
+  expect(read({ env, file })).toMatchObject({
+    atlantisUrl: "https://tf.test/landfall",
+    allowForkPrs: true,
+    repoAllowlist: ["a/*", "!a/b"],
+    bareCommands: false,
+    logLevel: "warn",
+    checkoutStrategy: "merge",
+  });
+});
+
+test.each([
+  [{ flags: { port: "65536" } }, "--port must be a whole number from 0 to 65535."],
+  [
+    { env: { ATLANTIS_ALLOW_FORK_PRS: "maybe" } },
+    "--allow-fork-prs (from ATLANTIS_ALLOW_FORK_PRS) must be true or",
+  ],
+  [{ file: "checkout-strategy: rebase" }, "--checkout-strategy (from the --config file) must be merge or"],
+  [{ flags: { repoAllowlist: "https://git.test/*" } }, "--repo-allowlist takes ids without a scheme"],
+  [{ flags: { atlantisUrl: "tf.test" } }, "--atlantis-url must be an http"],
+  [{ flags: { encryptionKey: "abc" } }, /^--encryption-key must be 64 hex digits(?!.*abc)/],
+  [{ file: "port: 1\nprot: 2" }, /server.yaml:2: prot is not a key .* Did you mean port\?/],
+  [{ file: "repo-allowlist: [a, b]" }, /server.yaml:1: .*repo-allowlist.* must be a single value/],
+  [{ flags: { config: "no-such-file.yaml" } }, "--config names a file that cannot be read"],
+])("%j is refused", (given, message) => expect(() => read(given)).toThrow(message));
+
+test("secrets are listed for masking: a key whole, a URL's password in both forms", () => {
+  const env = { LANDFALL_REDIS_URL: "redis://:p%40ss@redis.test", LANDFALL_ENCRYPTION_KEY: "key\n" };
+  expect(new SettingSources(SETTINGS, { port: "1" }, env).secrets()).toEqual(["p%40ss", "p@ss", "key"]);
+});
