@@ -1,5 +1,6 @@
 import type { Message, MessagePart } from "../core/message.ts";
 import type { Markup } from "../forges/forge.ts";
+import { sliceWhole, takeWhileFits } from "./fit.ts";
 
 const MAX_CODE_LENGTH = 400;
 
@@ -10,8 +11,11 @@ export interface Style extends Markup {
   serverUrl: string;
 }
 
-export function renderMessage(message: Message, style: Style): string {
-  return message.map((part) => renderPart(part, style)).join("");
+/** A message longer than `room` is cut between its parts, so that no code span is left open. */
+export function renderMessage(message: Message, style: Style, room = Number.POSITIVE_INFINITY): string {
+  const parts = message.map((part) => renderPart(part, style));
+  const shown = takeWhileFits(parts, room - 1, (part) => part.length);
+  return shown.join("") + (shown.length < parts.length ? "…" : "");
 }
 
 function renderPart(part: MessagePart, style: Style): string {
@@ -35,6 +39,11 @@ export function fenced(text: string, language = "text"): string {
   return `${fence}${language}\n${text}\n${fence}`;
 }
 
+/** The room that fences take around this text, or around any part of it. */
+export function fenceLength(text: string): number {
+  return fenced(text).length - text.length;
+}
+
 /** `label` must be our own words. */
 export function link(label: string, url: string): string {
   const target = url.replace(/[()<>\s\\]/g, (char) =>
@@ -54,11 +63,6 @@ export function folded(summary: string, body: string, markup: Markup): string {
 
 export function runUrl(style: Pick<Style, "serverUrl">, runId: string | null): string {
   return runId ? `${style.serverUrl}/jobs/${runId}` : `${style.serverUrl}/`;
-}
-
-/** Like `slice`, but never leaves half of a surrogate pair. */
-export function sliceWhole(text: string, start: number, end?: number): string {
-  return text.slice(start, end).replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, "");
 }
 
 function longestBacktickRun(text: string): number {

@@ -20,10 +20,11 @@ const HELP: Message = say`Landfall runs Terraform for this pull request.
 ${"plan"} and ${"apply"} take ${"-d DIR"} and ${"-w WORKSPACE"}, or ${"-p PROJECT"}, to act on one project. Terraform's own arguments go after ${"--"}, as in ${comment("plan -d network -- -target=module.dns")}.`;
 
 export function renderAnswer(answer: Answer, outputs: (RunOutput | null)[], style: Style): string {
+  const room = style.limit - RESERVED;
   if (answer.type === "help") return renderMessage(HELP, style);
-  if (answer.type === "notice") return renderMessage(answer.message, style);
+  if (answer.type === "notice") return renderMessage(answer.message, style, room);
   const rows = answer.rows.map((row, index) => ({ ...row, output: outputs[index] ?? null }));
-  return renderCommand(answer, rows, style, style.limit - RESERVED);
+  return renderCommand(answer, rows, style, room);
 }
 
 export function renderOutdated(body: string, style: Style): string {
