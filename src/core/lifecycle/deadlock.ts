@@ -1,32 +1,38 @@
 import { comment, listOf, say } from "../message.ts";
 import { type PullLink, pullKey, samePull } from "../pull.ts";
 import type { Draft } from "./draft.ts";
+import type { PullEvent } from "./events.ts";
 
 const REMEMBERED = 50;
+
+type Probe = PullEvent & { type: "probe" };
 
 /**
  * A probe travels from each waiting pull request to the holders it waits on. If it gets back to
  * where it began, the pull requests on its path wait on each other. No one reads all the locks.
  */
 export function startProbe(draft: Draft): void {
-  followProbe(draft, draft.newId(), []);
+  followProbe(draft, { type: "probe", id: draft.newId(), path: [], spreads: true });
 }
 
-export function followProbe(draft: Draft, id: string, path: PullLink[]): void {
+export function followProbe(draft: Draft, probe: Probe): void {
   const { state } = draft;
   const holders = awaitedHolders(draft);
-  if (!state.pull || holders.length === 0 || !isNew(draft, id)) return;
-  const extended = [...path, { ref: state.ref, url: state.pull.url }];
-  for (const holder of holders) {
-    const position = path.findIndex(({ ref }) => samePull(ref, holder.ref));
-    if (position < 0) {
-      draft.effects.push({ type: "tell", ref: holder.ref, event: { type: "probe", id, path: extended } });
-      continue;
-    }
-    const cycle = extended.slice(position);
-    for (const { ref } of cycle)
-      draft.effects.push({ type: "tell", ref, event: { type: "deadlock", cycle } });
+  if (!state.pull || holders.length === 0 || !isNew(draft, probe.id)) return;
+  const path = [...probe.path, { ref: state.ref, url: state.pull.url }];
+  for (const { ref } of holders) {
+    const position = path.findIndex((passed) => samePull(passed.ref, ref));
+    if (position < 0) draft.effects.push({ type: "tell", ref, event: { ...probe, path } });
+    if (position === 0) draft.effects.push({ type: "tell", ref, event: { type: "deadlock", cycle: path } });
   }
+  // A probe passes each pull request once, so it misses some cycles. One's own never misses them all.
+  if (probe.spreads && probe.path.length > 0)
+    followProbe(draft, { type: "probe", id: draft.newId(), path: [], spreads: false });
+}
+
+/** Once a pull request waits for nobody, a cycle that forms again is news. */
+export function forgetEndedDeadlocks(draft: Draft): void {
+  if (awaitedHolders(draft).length === 0) draft.state.seen = [];
 }
 
 export function reportDeadlock(draft: Draft, cycle: PullLink[]): void {

@@ -2,7 +2,7 @@ import { say } from "../message.ts";
 import { lockKey } from "../project.ts";
 import { answerCommands } from "./answers.ts";
 import { startApply } from "./apply-command.ts";
-import { followProbe, reportDeadlock } from "./deadlock.ts";
+import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
 import { Draft } from "./draft.ts";
 import type { Effect, Facts, PullEvent } from "./events.ts";
 import { settleLocks } from "./locks.ts";
@@ -24,6 +24,7 @@ export interface Decision {
 /** The whole life of a pull request. `locks` must hold every key that `locksInvolved` names. */
 export function decide(state: PullState, locks: Locks, event: PullEvent, facts: Facts): Decision {
   const draft = new Draft(state, locks, facts);
+  forgetEndedDeadlocks(draft);
   observePull(draft, event);
   handle(draft, event);
 
@@ -47,7 +48,7 @@ function handle(draft: Draft, event: PullEvent): void {
   if (event.type === "changed" && !event.closed) autoplan(draft, event.user);
   else if (event.type === "command") obey(draft, event);
   else if (event.type === "run-ended") recordResult(draft, event.runId, event.result);
-  else if (event.type === "probe") followProbe(draft, event.id, event.path);
+  else if (event.type === "probe") followProbe(draft, event);
   else if (event.type === "deadlock") reportDeadlock(draft, event.cycle);
 }
 

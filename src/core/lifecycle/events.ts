@@ -11,8 +11,11 @@ export type PullEvent =
   | { type: "run-ended"; runId: string; result: RunResult }
   /** A lock has passed to this pull request. */
   | { type: "turn" }
-  /** Each pull request of `path` waits on the next, and the last waits on this one. */
-  | { type: "probe"; id: string; path: PullLink[] }
+  /**
+   * Each pull request of `path` waits on the next, and the last waits on this one.
+   * If it `spreads`, each waiter that it reaches sends out a probe of its own.
+   */
+  | { type: "probe"; id: string; path: PullLink[]; spreads: boolean }
   | { type: "deadlock"; cycle: PullLink[] };
 
 export type ForgeAnswer =

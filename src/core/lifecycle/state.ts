@@ -17,7 +17,7 @@ export interface PullState {
   projects: ProjectState[];
   /** Commands that have not been answered in full, oldest first. */
   commands: Command[];
-  /** The combined statuses as last reported. */
+  /** The combined statuses as last reported, and those that passed on earlier heads. */
   statuses: CommitStatus[];
   /** Keys of the locks that it holds or is in line for. */
   locks: string[];

@@ -11,6 +11,8 @@ import {
   type Task,
 } from "./state.ts";
 
+const REMEMBERED_PASSES = 100;
+
 type Verdict = Pick<CommitStatus, "state" | "description">;
 
 const pending = (description: string): Verdict => ({ state: "pending", description });
@@ -54,18 +56,20 @@ export function reportCombinedStatuses(draft: Draft): void {
   const counterpart = (among: CommitStatus[], { commit, name }: CommitStatus): CommitStatus | undefined =>
     among.find((status) => status.commit === commit && status.name === name);
 
+  const earlierPasses: CommitStatus[] = [];
   for (const old of state.statuses) {
     if (counterpart(wanted, old)) continue;
-    // After a retarget the head is the same, so a passed status would vouch for plans that are gone.
+    // After a retarget, or a push back to an earlier head, a passed status would vouch for plans that are gone.
     const misleads = state.pull?.open && old.commit === state.pull.head;
     const ending = state.pull?.open ? "Superseded." : "The pull request was closed.";
     if (old.state === "pending" || misleads) report(draft, { ...old, ...failure(ending) });
+    else if (old.state === "success") earlierPasses.push(old);
   }
   for (const status of wanted) {
     const old = counterpart(state.statuses, status);
     if (old?.state !== status.state || old.description !== status.description) report(draft, status);
   }
-  state.statuses = wanted;
+  state.statuses = [...earlierPasses.slice(-REMEMBERED_PASSES), ...wanted];
 }
 
 function combinedStatuses(state: PullState): CommitStatus[] {

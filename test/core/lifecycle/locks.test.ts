@@ -1,0 +1,67 @@
+import { expect, test } from "vitest";
+import { apply, PARTIAL, plan, UNLOCK } from "./world/requests.ts";
+import { ask, askAndHold, claimants, lastComment, runsOf, verdicts, worldWith } from "./world/stories.ts";
+
+test("a project that another pull request has locked is not planned, and no status passes", () => {
+  const world = worldWith(["network"], ["network"]);
+  expect(runsOf(world, "plan", 2)).toEqual([]);
+  expect(verdicts(world, 2)).toEqual(["pending", "pending"]);
+});
+
+test("a lock is on a directory and workspace, whatever the project's name", () => {
+  const world = worldWith(["blue"], ["green"], ["staging"]);
+  expect(claimants(world, "green")).toEqual([1, 2]);
+  expect(claimants(world, "staging")).toEqual([3]);
+});
+
+test("each waiter is told the holder and its place, and keeps that place through a push", () => {
+  const world = worldWith(["network"], ["network"], ["network"]);
+  world.forge.push(2, ["network"]);
+  world.settle();
+  const told = [2, 3].map((number) => lastComment(world, number).rows[0].result);
+  expect(told).toMatchObject([1, 2].map((place) => ({ holder: { ref: { number: 1 } }, place })));
+  ask(world, 2, UNLOCK);
+  ask(world, 3, plan());
+  expect(lastComment(world, 3).rows[0].result.place).toBe(1);
+});
+
+test("a freed lock goes to the first in line, which is planned as it last asked", () => {
+  const world = worldWith(["network"], ["network"], ["network"]);
+  ask(world, 2, plan("network", PARTIAL));
+  ask(world, 1, UNLOCK);
+  expect(claimants(world, "network")).toEqual([2, 3]);
+  expect(runsOf(world, "plan", 2)).toMatchObject([{ args: PARTIAL }]);
+});
+
+test("a waiter that closed unnoticed passes its turn on", () => {
+  const world = worldWith(["network"], ["network"], ["network"]);
+  world.forge.change(2, { open: false });
+  world.forge.webhooks = [];
+  ask(world, 1, UNLOCK);
+  expect(claimants(world, "network")).toEqual([3]);
+  expect(runsOf(world, "plan", 2)).toEqual([]);
+});
+
+test("a close frees everything even when the pull request can no longer be read", () => {
+  const world = worldWith(["network", "blue"]);
+  world.forge.change(1, { open: false });
+  world.forge.available = false;
+  world.settle();
+  expect([world.locks.size, world.states.size, world.workers.storedPlans.size]).toEqual([0, 0, 0]);
+});
+
+test.each([
+  ["a close", (world) => world.forge.change(1, { open: false }), [2]],
+  ["an unlock", (world) => world.comment(1, UNLOCK), [2]],
+  ["a push", (world) => world.forge.push(1, []), [1, 2]],
+])("a running apply keeps its lock through %s", (_, disturb, claimantsAfterwards) => {
+  const world = worldWith(["network"], ["network"]);
+  const job = askAndHold(world, 1, apply());
+  disturb(world);
+  world.catchUp();
+  expect(claimants(world, "network")).toEqual([1, 2]);
+  world.end(job, "obeys");
+  world.settle();
+  expect(world.forge.status(1, "apply: network", job.run.pull.head).state).toBe("success");
+  expect(claimants(world, "network")).toEqual(claimantsAfterwards);
+});

@@ -1,0 +1,85 @@
+import { reportKey } from "../../../../src/core/reports.ts";
+
+/** The forge's clock is behind the store's, so mixing the two up shows. */
+export const CLOCK_OFFSET = 3_600_000;
+
+/** The truth about each pull request, the webhooks that trail it, and what people see on it. */
+export class Forge {
+  pulls = new Map();
+  commits = new Map();
+  /** Sent and not yet delivered. */
+  webhooks = [];
+  available = true;
+  #tellsTime;
+  #reports = new Map();
+  #previousHeads = new Map();
+
+  constructor(tellsTime) {
+    this.#tellsTime = tellsTime;
+  }
+
+  open(number, changes, traits = {}) {
+    this.pulls.set(number, {
+      url: `https://git.example.test/tf/infra/pulls/${number}`,
+      author: "author",
+      open: true,
+      draft: false,
+      fork: false,
+      headBranch: `change-${number}`,
+      baseBranch: "main",
+      headRepo: { owner: "tf", name: "infra" },
+      ...traits,
+    });
+    this.#reports.set(number, new Map());
+    this.push(number, changes);
+  }
+
+  push(number, changes, deletes = []) {
+    const head = `commit${this.commits.size}`;
+    this.commits.set(head, { changes, deletes });
+    this.#previousHeads.set(number, this.pulls.get(number).head ?? head);
+    this.change(number, { head });
+  }
+
+  pushBack(number) {
+    this.change(number, { head: this.#previousHeads.get(number) });
+  }
+
+  change(number, traits) {
+    this.pulls.set(number, { ...this.pulls.get(number), ...traits });
+    this.webhooks.push({ number, event: { type: "changed", user: "author", closed: traits.open === false } });
+  }
+
+  comment(number, request, now) {
+    this.webhooks.push({ number, event: { type: "command", request, writtenAt: now - CLOCK_OFFSET } });
+  }
+
+  forget(webhook) {
+    this.webhooks = this.webhooks.filter((other) => other !== webhook);
+  }
+
+  answer(number) {
+    if (!this.available) return { status: "unavailable", reason: "503" };
+    return {
+      status: "found",
+      pull: this.pulls.get(number),
+      clockOffset: this.#tellsTime ? CLOCK_OFFSET : null,
+    };
+  }
+
+  show(number, report) {
+    this.#reports.get(number).set(reportKey(report), report);
+  }
+
+  comments(number) {
+    return [...this.#reports.get(number).values()].flatMap((report) => report.answer ?? []);
+  }
+
+  statuses(number) {
+    return [...this.#reports.get(number).values()].flatMap((report) => report.status ?? []);
+  }
+
+  status(number, name, commit = this.pulls.get(number).head) {
+    return this.#reports.get(number).get(reportKey({ kind: "status", status: { commit, name } }))?.status;
+  }
+}

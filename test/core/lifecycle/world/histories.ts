@@ -1,0 +1,109 @@
+import fc from "fast-check";
+import { PROJECT_NAMES, projectNamed } from "./repository.ts";
+import { apply, CANCEL, PARTIAL, plan, UNLOCK } from "./requests.ts";
+import { World } from "./world.ts";
+
+const weighted = (...choices) => fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
+const sometimes = (oneIn) => weighted([oneIn - 1, fc.constant(false)], [1, fc.constant(true)]);
+
+const name = fc.constantFrom(...PROJECT_NAMES);
+const changes = fc.shuffledSubarray(PROJECT_NAMES, { maxLength: 4 });
+const place = name.map(projectNamed).map(({ dir, workspace }) => ({ by: "place", dir, workspace }));
+
+const request = weighted(
+  [4, fc.constant(plan())],
+  [4, name.map((project) => plan(project))],
+  [2, fc.option(name).map((project) => plan(project, PARTIAL))],
+  [8, fc.constant(apply())],
+  [3, name.map(apply)],
+  [2, fc.record({ kind: fc.constantFrom("plan", "apply"), selection: place, args: fc.constant([]) })],
+  [2, fc.constant(CANCEL)],
+  [2, fc.constant(UNLOCK)],
+);
+
+const fate = weighted(
+  [8, fc.constant("succeeds")],
+  [2, fc.constant("is lost")],
+  [6, fc.constantFrom("obeys", "fails", "finds nothing", "is stale", "is unreadable")],
+);
+
+/** `which` picks among whatever is there to pick. A `prompt` webhook is delivered and handled at once. */
+function step(does, fields = {}) {
+  return fc.record({ does: fc.constant(does), which: fc.nat(59), prompt: fc.boolean(), ...fields });
+}
+
+const anyStep = weighted(
+  [20, step("comment", { request })],
+  [4, step("push", { changes, deletes: weighted([4, fc.constant([])], [1, name.map((one) => [one])]) })],
+  [1, step("push back")],
+  [2, step("retarget")],
+  [3, step("close or reopen")],
+  [8, step("deliver")],
+  [2, step("lose")],
+  [2, step("redeliver")],
+  [14, step("handle")],
+  [8, step("advance")],
+  [20, step("end", { fate })],
+  [3, step("outage", { begins: sometimes(3) })],
+  [3, step("settle")],
+  [6, step("review and apply")],
+);
+
+export const histories = fc.record({
+  settings: fc.record({
+    autoplan: sometimes(6).map((off) => !off),
+    tellsTime: sometimes(4).map((no) => !no),
+  }),
+  pulls: fc.array(fc.record({ changes, fork: sometimes(20), draft: sometimes(10) }), {
+    minLength: 1,
+    maxLength: 4,
+  }),
+  steps: fc.array(anyStep, { maxLength: 120, size: "max" }),
+});
+
+/** Plays a history, lets it come to rest, and then closes the pull requests one by one. */
+export function play({ settings, pulls, steps }) {
+  const world = new World(settings);
+  for (const [index, { changes, ...traits }] of pulls.entries()) world.forge.open(index + 1, changes, traits);
+  for (const next of steps) take(world, next);
+  world.forge.available = true;
+  world.settle();
+  for (const number of world.forge.pulls.keys()) {
+    world.forge.change(number, { open: false });
+    world.settle();
+  }
+  world.progress.checkNothingIsLeft();
+  return world.progress.reached;
+}
+
+function take(world, step) {
+  const { forge, workers } = world;
+  const withOneOf = (items, act) => items.length > 0 && act(items[step.which % items.length]);
+  const number = (step.which % forge.pulls.size) + 1;
+  const pull = forge.pulls.get(number);
+  const sent = forge.webhooks.length;
+  const actions = {
+    comment: () => world.comment(number, step.request),
+    push: () => forge.push(number, step.changes, step.deletes),
+    "push back": () => forge.pushBack(number),
+    retarget: () => forge.change(number, { baseBranch: pull.baseBranch === "main" ? "release" : "main" }),
+    "close or reopen": () => forge.change(number, { open: !pull.open }),
+    deliver: () => withOneOf(forge.webhooks, (webhook) => world.deliver(webhook)),
+    lose: () => withOneOf(forge.webhooks, (webhook) => forge.forget(webhook)),
+    redeliver: () => withOneOf(world.delivered, (webhook) => world.deliver(webhook)),
+    handle: () => withOneOf(world.busyPulls(), (busy) => world.handleNext(busy)),
+    advance: () => withOneOf(workers.jobs, (job) => workers.advance(job)),
+    end: () => withOneOf(workers.jobs, (job) => world.end(job, step.fate)),
+    outage: () => Object.assign(forge, { available: !step.begins }),
+    settle: () => world.settle(),
+    "review and apply": () => {
+      world.settle();
+      world.comment(number, apply());
+      world.catchUp();
+    },
+  };
+  actions[step.does]();
+  if (!step.prompt) return;
+  for (const webhook of forge.webhooks.slice(sent)) world.deliver(webhook);
+  for (const busy of world.busyPulls()) world.handleNext(busy);
+}

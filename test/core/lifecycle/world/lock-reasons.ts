@@ -1,0 +1,53 @@
+import assert from "node:assert/strict";
+import { projectId } from "../../../../src/core/project.ts";
+import { lockOf } from "./repository.ts";
+
+/** Works out from events and effects which locks a pull request can still have a use for. */
+export class LockReasons {
+  #world;
+  #reasons = [];
+  #stoppedRuns = new Set();
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  sawDecision({ number, event, effects }) {
+    const ended = event.type === "run-ended" && !this.#stoppedRuns.has(event.runId);
+    if (ended) this.#sawResult(number, event);
+    for (const { type, runId, run } of effects) {
+      if (type === "stop-run") this.#stoppedRuns.add(runId);
+      if (run?.kind === "apply") this.#reasons.push({ number, project: run.project, applied: true });
+    }
+    if (event.request?.kind === "unlock" || !this.#world.safety.known.get(number)?.open) {
+      this.#reasons = this.#reasons.filter((reason) => reason.number !== number);
+    }
+  }
+
+  checkAtRest() {
+    for (const [key, { holder, line }] of this.#world.locks) {
+      for (const { ref } of [holder, ...line]) {
+        const isReason = ({ number, project }) => number === ref.number && lockOf(project) === key;
+        assert(this.#reasons.some(isReason), "a lock or a place in line outlives its reason");
+      }
+    }
+  }
+
+  #sawResult(number, { runId, result }) {
+    const run = this.#world.runs.find(({ id }) => id === runId);
+    if (run.kind === "plan" && result.outcome === "failed") {
+      this.#dropUnapplied(number, ({ name }) => name === run.project.name);
+    }
+    if (result.outcome !== "discovered") return;
+    if (run.selection.by === "changes") {
+      this.#dropUnapplied(number, (project) => !result.choice.changed.includes(projectId(project)));
+    }
+    this.#reasons.push(...result.choice.selected.map((project) => ({ number, project, applied: false })));
+  }
+
+  #dropUnapplied(number, hasEnded) {
+    this.#reasons = this.#reasons.filter(
+      (reason) => reason.number !== number || reason.applied || !hasEnded(reason.project),
+    );
+  }
+}

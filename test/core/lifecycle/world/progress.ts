@@ -1,0 +1,130 @@
+import assert from "node:assert/strict";
+import { lockOf } from "./repository.ts";
+
+/** What must have happened by the time the world is at rest. Like `Safety`, it judges from outside. */
+export class Progress {
+  reached = { applies: 0, waits: 0, handOvers: 0, interruptedApplies: 0, stops: 0, deadlocks: 0, passes: 0 };
+  #world;
+  #commentIds = new Set();
+  /** Locks that were handed over and not yet used, with their new holders. */
+  #owedPlans = new Map();
+  /** Pull requests told of a deadlock since they last waited for nothing. */
+  #warned = new Set();
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  sawEnd(run, { outcome }) {
+    if (outcome === "applied") this.reached.applies++;
+    if (outcome === "interrupted" && run.kind === "apply") this.reached.interruptedApplies++;
+  }
+
+  sawDecision({ number, event, loaded, effects }) {
+    for (const [key, before] of Object.entries(loaded)) this.#followLock(number, key, before);
+    for (const effect of effects) this.#followEffect(number, effect);
+    for (const warned of this.#warned) if (this.#awaitedBy(warned).length === 0) this.#warned.delete(warned);
+
+    const comments = effects.flatMap(({ report }) => (report?.kind === "comment" ? [report] : []));
+    if (event.type === "command" && !this.#world.policy.silenceForkErrors) {
+      const answers = ({ id, answer }) =>
+        !this.#commentIds.has(id) && ["notice", event.request.kind].includes(answer.type);
+      assert(comments.some(answers), "a command got no answer");
+    }
+    for (const { id } of comments) this.#commentIds.add(id);
+  }
+
+  checkAtRest() {
+    const { forge, locks, safety } = this.#world;
+    assert.deepEqual([...this.#owedPlans], [], "a waiter got its lock and no plan");
+    for (const number of forge.pulls.keys()) {
+      assert(!forge.comments(number).some(({ done }) => done === false), "a comment was never finished");
+      for (const status of forge.statuses(number)) {
+        assert(
+          status.state !== "pending" || this.#mayBePending(number, status),
+          `${status.name} stays pending`,
+        );
+      }
+      assert(
+        !this.#waitsOnItself(number) || this.#warned.has(number),
+        "a deadlocked pull request was not told",
+      );
+      assert(this.#awaitedBy(number).length === 0 || !safety.passes(number, "plan"), "a waiter passes");
+    }
+    for (const { holder, line } of locks.values()) {
+      const claimants = [holder, ...line].map(({ ref }) => ref.number);
+      assert.equal(new Set(claimants).size, claimants.length, "a pull request is in a line twice");
+    }
+  }
+
+  checkNothingIsLeft() {
+    const { locks, states, workers } = this.#world;
+    const left = [...locks.keys(), ...states.keys(), ...workers.storedPlans];
+    assert.deepEqual(left, [], "something outlives its pull request");
+  }
+
+  #followLock(number, key, before) {
+    const after = this.#world.locks.get(key);
+    if (!before) return;
+    const others = ({ holder, line }) =>
+      [holder, ...line].map(({ ref }) => ref.number).filter((n) => n !== number);
+    assert.deepEqual(after ? others(after) : [], others(before), "the line lost its order");
+    if (after && after.line.length > before.line.length) this.reached.waits++;
+    if (after?.holder.ref.number === before.holder.ref.number) return;
+    assert.equal(before.holder.ref.number, number, "a lock was taken from its holder");
+    this.#owedPlans.delete(key);
+    if (!after) return;
+    this.#owedPlans.set(key, after.holder.ref.number);
+    this.reached.handOvers++;
+  }
+
+  #followEffect(number, { type, run, runId, report }) {
+    if (run?.kind === "plan") this.#owedPlans.delete(lockOf(run.project));
+    if (report?.status?.name === "apply" && report.status.state === "success") this.reached.passes++;
+    if (type === "stop-run") this.reached.stops++;
+    const answer = report?.answer;
+    if (answer?.type === "notice" && answer.message.join("").includes("waiting on each other")) {
+      this.#warned.add(number);
+      this.reached.deadlocks++;
+    }
+    // A turn that a push, a newer plan or an error cut short has been had, if its comment says so.
+    const cutShort = answer?.type === "plan" && answer.done && answer.rows.every(({ stopped }) => stopped);
+    const stoppedDiscovery = this.#world.runs.find(({ id }) => id === runId)?.selection?.by === "list";
+    if (!cutShort && !stoppedDiscovery) return;
+    for (const [key, holder] of this.#owedPlans) if (holder === number) this.#owedPlans.delete(key);
+  }
+
+  #mayBePending(number, { name, commit }) {
+    const { safety } = this.#world;
+    if (commit !== this.#headOf(number) || !["plan", "apply"].includes(name)) return false;
+    if (this.#awaitedBy(number).length > 0) return true;
+    const latest = new Map(this.#rowsOf(number).map((row) => [row.project.name, row]));
+    const awaitsApply = ({ partial, result, changes }) =>
+      partial || (result.outcome !== "applied" && changes?.any !== false);
+    return (
+      name === "apply" && (safety.unapplied(number).length > 0 || [...latest.values()].some(awaitsApply))
+    );
+  }
+
+  #rowsOf(number) {
+    return this.#world.forge.comments(number).flatMap(({ rows }) => rows ?? []);
+  }
+
+  /** Null once the core has heard that the pull request is closed. */
+  #headOf(number) {
+    const pull = this.#world.safety.known.get(number);
+    return pull?.open ? pull.head : null;
+  }
+
+  #awaitedBy(number) {
+    return [...this.#world.locks.values()]
+      .filter(({ line }) => line.some(({ ref }) => ref.number === number))
+      .map(({ holder }) => holder.ref.number);
+  }
+
+  #waitsOnItself(number) {
+    const awaited = new Set(this.#awaitedBy(number));
+    for (const holder of awaited) for (const next of this.#awaitedBy(holder)) awaited.add(next);
+    return awaited.has(number);
+  }
+}

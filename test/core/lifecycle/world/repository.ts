@@ -1,0 +1,64 @@
+import { lockKey } from "../../../../src/core/project.ts";
+import { chooseProjects } from "../../../../src/core/project-choice.ts";
+import { UserError } from "../../../../src/core/user-error.ts";
+
+export const REPO = { forge: "gitea", uid: "1", id: "git.example.test/tf/infra", owner: "tf", name: "infra" };
+
+const WORKFLOW = { plan: [{ type: "plan", extraArgs: [] }], apply: [{ type: "apply", extraArgs: [] }] };
+
+/** `blue` and `green` share one lock. `staging` is in their directory, with a lock of its own. */
+const CONFIGURED = [
+  configured("network", "network"),
+  configured("blue", "app"),
+  configured("green", "app"),
+  configured("staging", "app", { workspace: "staging" }),
+  configured("manual", "dns", { autoplan: false }),
+];
+
+export const PROJECT_NAMES = CONFIGURED.map(({ project }) => project.name);
+
+function configured(name, dir, { workspace = "default", autoplan = true } = {}) {
+  const whenModified = [`${dir}/${name}.tfvars`];
+  return { project: { name, dir, workspace, whenModified, workflow: WORKFLOW }, autoplan };
+}
+
+export function projectNamed(name) {
+  return CONFIGURED.find(({ project }) => project.name === name).project;
+}
+
+export function lockOf(project) {
+  return lockKey(REPO, project);
+}
+
+/** `release` lags behind `main` in `network`, so the same head changes more there. */
+function changedAgainst(baseBranch, { changes, deletes }) {
+  const names = baseBranch === "release" ? [...changes, "network"] : changes;
+  return CONFIGURED.filter(({ project }) => names.includes(project.name) && !deletes.includes(project.name));
+}
+
+export function requiredNames(baseBranch, commit) {
+  return changedAgainst(baseBranch, commit)
+    .filter(({ autoplan }) => autoplan)
+    .map(({ project }) => project.name);
+}
+
+/** What a worker finds when it runs a discovery on this commit. */
+export function discover(run, commit) {
+  const present = CONFIGURED.filter(({ project }) => !commit.deletes.includes(project.name));
+  try {
+    const choice = chooseProjects({
+      ...run,
+      configured: present,
+      defaultWorkflow: WORKFLOW,
+      autoplanFileList: [],
+      files: present.map(({ project }) => `${project.dir}/main.tf`),
+      changedFiles: changedAgainst(run.pull.baseBranch, commit).flatMap(
+        ({ project }) => project.whenModified,
+      ),
+    });
+    return { outcome: "discovered", baseCommit: `tip-of-${run.pull.baseBranch}`, choice };
+  } catch (error) {
+    if (!(error instanceof UserError)) throw error;
+    return { outcome: "failed", reason: error.message };
+  }
+}

@@ -1,0 +1,15 @@
+export const CANCEL = { kind: "cancel" };
+export const UNLOCK = { kind: "unlock" };
+export const PARTIAL = ["-target=null_resource.one"];
+
+export function plan(name = null, args = []) {
+  return { kind: "plan", selection: selecting(name), args };
+}
+
+export function apply(name = null) {
+  return { kind: "apply", selection: selecting(name), args: [] };
+}
+
+function selecting(name) {
+  return name ? { by: "name", name } : { by: "changes" };
+}

@@ -1,0 +1,121 @@
+import assert from "node:assert/strict";
+import { CLOCK_OFFSET } from "./forge.ts";
+import { lockOf, requiredNames } from "./repository.ts";
+
+/** What must never happen. It judges by effects and the world's truth, and never reads a pull request's state. */
+export class Safety {
+  /** Each pull request as the core was last told of it. */
+  known = new Map();
+  #world;
+  #plans = new Map();
+  #spentPlans = new Set();
+  #comments = new Map();
+  /** For each pull request and project, the run that showed its real state to match the code. */
+  #proofs = new Map();
+  /** Runs from before their pull request last moved, closed or was unlocked. They prove nothing. */
+  #outdatedRuns = new Set();
+  /** Each pull request's statuses since it last opened. Nothing is remembered of a closed one. */
+  #statuses = new Map();
+
+  constructor(world) {
+    this.#world = world;
+  }
+
+  sawEnd({ run, claimed }, result, now) {
+    if (run.kind === "discover") return;
+    const key = `${run.ref.number} ${run.project.name}`;
+    if (result.outcome === "planned") {
+      const partial = run.args.length > 0;
+      this.#plans.set(run.id, { run, partial, finishedAt: now });
+      if (!partial && result.changes?.any === false) this.#proofs.set(key, run);
+    }
+    if (run.kind !== "apply") return;
+    // Nobody can tell whether a lost worker had claimed its plan.
+    if (!claimed && result.outcome !== "interrupted") this.#spentPlans.delete(run.planId);
+    if (!claimed) return;
+    const plan = this.#plans.get(run.planId);
+    this.#proofs.set(key, result.outcome === "applied" && !plan.partial ? run : null);
+  }
+
+  sawDecision({ number, event, receivedAt, forge, effects }) {
+    if (event.type === "command") this.#comments.set(event.user, { ...event, receivedAt });
+    this.#learn(number, event, forge, effects);
+    for (const { run, report } of effects) {
+      if (run) assert(!run.pull.fork || this.#world.policy.allowForks, "a fork's code was run");
+      if (run?.kind === "apply") this.#checkApply(run, forge);
+      if (report?.status)
+        this.#statuses.get(number).set(`${report.status.commit} ${report.status.name}`, report.status.state);
+    }
+    this.#checkRunning();
+    if (this.passes(number, "apply"))
+      assert.deepEqual(this.unapplied(number), [], "the apply status passes too soon");
+  }
+
+  passes(number, name) {
+    const pull = this.known.get(number);
+    return pull?.open && this.#statuses.get(number).get(`${pull.head} ${name}`) === "success";
+  }
+
+  unapplied(number) {
+    const pull = this.known.get(number);
+    const required = requiredNames(pull.baseBranch, this.#world.forge.commits.get(pull.head));
+    return required.filter((name) => {
+      const proof = this.#proofs.get(`${number} ${name}`);
+      return !proof || this.#outdatedRuns.has(proof);
+    });
+  }
+
+  #learn(number, event, forge, effects) {
+    const before = this.known.get(number);
+    const after = forge?.pull ?? (before && event.closed ? { ...before, open: false } : before);
+    if (!before?.open) this.#statuses.set(number, new Map());
+    this.known.set(number, after);
+    const moved = before && (!after.open || versionOf(after) !== versionOf(before));
+    if (!moved && event.request?.kind !== "unlock") return;
+    const isEarlier = (run) => run.ref.number === number && !effects.some((effect) => effect.run === run);
+    for (const run of this.#world.runs.filter(isEarlier)) this.#outdatedRuns.add(run);
+  }
+
+  #checkApply(run, forge) {
+    const plan = this.#plans.get(run.planId);
+    assert(plan, "an apply has no plan");
+    assert(!this.#spentPlans.has(run.planId), "a plan is applied twice");
+    this.#spentPlans.add(run.planId);
+    assert(this.#world.workers.storedPlans.has(run.planId), "an apply's plan was dropped");
+    const subjectOf = ({ ref, project, baseCommit, pull }) => [ref, project, baseCommit, versionOf(pull)];
+    assert.deepEqual(subjectOf(run), subjectOf(plan.run), "an apply is not for what was planned");
+
+    assert.equal(forge?.status, "found", "an apply starts without the forge's answer");
+    assert(forge.pull.open, "an apply starts on a closed pull request");
+    assert.equal(versionOf(plan.run.pull), versionOf(forge.pull), "a stale plan is applied");
+
+    const { request, receivedAt, writtenAt } = this.#comments.get(run.user);
+    assert.equal(request.kind, "apply", "nobody asked for this apply");
+    assert(asksFor(request.selection, run.project), "nobody asked to apply this project");
+    assert(plan.finishedAt < receivedAt, "the plan finished after the comment arrived");
+    // Without the forge's clock, a late webhook cannot be told from a prompt one.
+    if (forge.clockOffset === null) return;
+    assert(plan.finishedAt < writtenAt + CLOCK_OFFSET, "the plan finished after the comment was written");
+  }
+
+  #checkRunning() {
+    const runs = this.#world.workers.jobs.map(({ run }) => run).filter(({ kind }) => kind !== "discover");
+    for (const run of runs) {
+      const key = lockOf(run.project);
+      assert.equal(this.#world.locks.get(key)?.holder.ref.number, run.ref.number, "a run lacks its lock");
+      if (run.kind !== "apply") continue;
+      assert(
+        !runs.some((other) => other !== run && lockOf(other.project) === key),
+        "a run overlaps an apply",
+      );
+    }
+  }
+}
+
+function versionOf({ head, baseBranch }) {
+  return `${head} into ${baseBranch}`;
+}
+
+function asksFor({ by, ...traits }, project) {
+  return by === "changes" || Object.entries(traits).every(([trait, value]) => project[trait] === value);
+}

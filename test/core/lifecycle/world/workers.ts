@@ -1,0 +1,60 @@
+import { discover } from "./repository.ts";
+
+const NO_CHANGES = { add: 0, change: 0, destroy: 0, import: 0, forget: 0, any: false };
+const SOME_CHANGES = { ...NO_CHANGES, add: 1, any: true };
+const CANCELLED = { outcome: "cancelled" };
+const INTERRUPTED = { outcome: "interrupted", reason: "Its worker was lost." };
+
+/** Runs from their creation to their one result, by the rules of the store and the worker. */
+export class Workers {
+  /** Runs that have not ended. */
+  jobs = [];
+  storedPlans = new Set();
+  #commits;
+
+  constructor(commits) {
+    this.#commits = commits;
+  }
+
+  create(run) {
+    this.jobs.push({ run, begun: false, claimed: false, stop: null });
+  }
+
+  requestStop(runId, mode) {
+    const job = this.jobs.find(({ run }) => run.id === runId);
+    if (job) job.stop = mode;
+  }
+
+  /** Begins a run, or lets a begun apply claim its plan. */
+  advance(job) {
+    if (job.stop) return;
+    if (!job.begun) job.begun = true;
+    else if (job.run.kind === "apply" && !job.claimed) job.claimed = this.storedPlans.delete(job.run.planId);
+  }
+
+  /** Ends a run with the result nearest to `fate` that a real one could have from where it stands. */
+  end(job, fate) {
+    this.advance(job);
+    if (fate === "succeeds" || fate === "fails") this.advance(job);
+    const result = this.#resultOf(job, fate);
+    if (result.outcome === "planned") this.storedPlans.add(job.run.id);
+    this.jobs = this.jobs.filter((other) => other !== job);
+    return result;
+  }
+
+  #resultOf({ run, begun, claimed, stop }, fate) {
+    if (!begun) return CANCELLED;
+    if (fate === "is lost") return INTERRUPTED;
+    if (fate === "obeys" && stop === "interrupt") return claimed ? INTERRUPTED : CANCELLED;
+    if (run.kind === "apply" && !claimed) {
+      if (stop && fate === "succeeds") return CANCELLED;
+      const stale = fate === "is stale" || !this.storedPlans.has(run.planId);
+      return { outcome: "refused", reason: "It could not be prepared.", stale };
+    }
+    if (fate === "fails") return { outcome: "failed", reason: "Error: Invalid expression" };
+    if (run.kind === "apply") return { outcome: "applied" };
+    if (run.kind === "discover") return discover(run, this.#commits.get(run.pull.head));
+    if (fate === "is unreadable") return { outcome: "planned", changes: null };
+    return { outcome: "planned", changes: fate === "finds nothing" ? NO_CHANGES : SOME_CHANGES };
+  }
+}

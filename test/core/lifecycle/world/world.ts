@@ -1,0 +1,119 @@
+import assert from "node:assert/strict";
+import { decide, locksInvolved, needsForge } from "../../../../src/core/lifecycle/decide.ts";
+import { newPullState } from "../../../../src/core/lifecycle/state.ts";
+import { Forge } from "./forge.ts";
+import { LockReasons } from "./lock-reasons.ts";
+import { Progress } from "./progress.ts";
+import { REPO } from "./repository.ts";
+import { Safety } from "./safety.ts";
+import { Workers } from "./workers.ts";
+
+const POLICY = { autoplan: true, allowForks: false, allowDrafts: false, silenceForkErrors: false };
+const MAX_ROUNDS = 200;
+
+/** Stands in for the store and the coordinator. `Safety`, `Progress` and `LockReasons` watch every decision. */
+export class World {
+  states = new Map();
+  locks = new Map();
+  inboxes = new Map();
+  /** Every run that was ever started. */
+  runs = [];
+  delivered = [];
+  #now = 0;
+
+  constructor({ tellsTime = true, ...policy } = {}) {
+    this.policy = { ...POLICY, ...policy };
+    this.forge = new Forge(tellsTime);
+    this.workers = new Workers(this.forge.commits);
+    this.safety = new Safety(this);
+    this.progress = new Progress(this);
+    this.lockReasons = new LockReasons(this);
+  }
+
+  comment(number, request) {
+    this.forge.comment(number, request, this.#tick());
+  }
+
+  /** Each delivery of a comment has a user of its own, by which its runs can be traced to it. */
+  deliver(webhook) {
+    this.forge.forget(webhook);
+    this.delivered.push(webhook);
+    this.#append(webhook.number, { user: `reviewer-${this.delivered.length}`, ...webhook.event });
+  }
+
+  end(job, fate) {
+    const result = this.workers.end(job, fate);
+    this.#append(job.run.ref.number, { type: "run-ended", runId: job.run.id, result });
+    this.safety.sawEnd(job, result, this.#now);
+    this.progress.sawEnd(job.run, result);
+  }
+
+  busyPulls() {
+    return [...this.inboxes].filter(([, letters]) => letters.length > 0).map(([number]) => number);
+  }
+
+  handleNext(number) {
+    const { event, receivedAt } = this.inboxes.get(number).shift();
+    const state = this.states.get(number) ?? newPullState({ repo: REPO, number });
+    const forge = needsForge(state, event) ? this.forge.answer(number) : null;
+    const loaded = Object.fromEntries(
+      locksInvolved(state, event).map((key) => [key, this.locks.get(key) ?? null]),
+    );
+    const facts = { eventId: `event${receivedAt}`, receivedAt, forge, policy: this.policy };
+    const decision = decide(state, loaded, event, facts);
+
+    keep(this.states, number, decision.state);
+    for (const key of Object.keys(loaded)) keep(this.locks, key, decision.locks[key]);
+    for (const effect of decision.effects) this.#perform(number, effect);
+    const handled = { number, event, receivedAt, forge, loaded, effects: decision.effects };
+    this.safety.sawDecision(handled);
+    this.progress.sawDecision(handled);
+    this.lockReasons.sawDecision(handled);
+  }
+
+  /** Delivers every webhook and handles every event. No run moves. */
+  catchUp() {
+    for (const webhook of this.forge.webhooks) this.deliver(webhook);
+    for (let round = 0; this.busyPulls().length > 0; round++) {
+      assert(round < MAX_ROUNDS, "events keep causing events");
+      for (const number of this.busyPulls()) this.handleNext(number);
+    }
+  }
+
+  /** Goes on until nothing is left to do. */
+  settle(fateOf = () => "succeeds") {
+    this.catchUp();
+    for (let round = 0; this.workers.jobs.length > 0; round++) {
+      assert(round < MAX_ROUNDS, "runs keep causing runs");
+      for (const job of this.workers.jobs) this.end(job, fateOf(job.run));
+      this.catchUp();
+    }
+    this.progress.checkAtRest();
+    this.lockReasons.checkAtRest();
+  }
+
+  #perform(number, effect) {
+    if (effect.type === "start-run") {
+      this.runs.push(effect.run);
+      this.workers.create(effect.run);
+    } else if (effect.type === "stop-run") this.workers.requestStop(effect.runId, effect.mode);
+    else if (effect.type === "drop-plan") this.workers.storedPlans.delete(effect.planId);
+    else if (effect.type === "report") this.forge.show(number, effect.report);
+    else this.#append(effect.ref.number, effect.event);
+  }
+
+  #append(number, event) {
+    if (!this.inboxes.has(number)) this.inboxes.set(number, []);
+    this.inboxes.get(number).push({ event, receivedAt: this.#tick() });
+  }
+
+  #tick() {
+    this.#now += 1000;
+    return this.#now;
+  }
+}
+
+function keep(map, key, value) {
+  if (value) map.set(key, value);
+  else map.delete(key);
+}
