@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 const prefix = fileURLToPath(new URL("../../.tools/env", import.meta.url));
 
 export const toolsBin = join(prefix, "bin");
-export const providerMirror = join(prefix, "plugins");
+const providerMirror = join(prefix, "plugins");
 
 /** A PATH on which the pinned programs come first. */
 export const toolsPath = [toolsBin, process.env.PATH ?? "/usr/bin:/bin"].join(delimiter);

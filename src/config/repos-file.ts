@@ -10,10 +10,10 @@ export const DEFAULT_POOL = "default";
 export const poolName = z.string().regex(/^[\w-]{1,63}$/, "must be made of letters, digits, - and _.");
 
 const repoMatcher = z.string().transform((id, context): ((repoId: string) => boolean) => {
-  if (!/^\/.*\/$/s.test(id)) return (repoId) => repoId === id;
+  if (!/^\/.*\/$/s.test(id)) return (repoId) => repoId === id.normalize();
   try {
     const ignoresCase = id.startsWith("/(?i)");
-    const pattern = new RegExp(id.slice(ignoresCase ? 5 : 1, -1), ignoresCase ? "i" : "");
+    const pattern = new RegExp(id.normalize().slice(ignoresCase ? 5 : 1, -1), ignoresCase ? "i" : "");
     return (repoId) => pattern.test(repoId);
   } catch (error) {
     context.addIssue(`is not valid: ${errorMessage(error)}`);
@@ -56,7 +56,7 @@ export type RulesLookup = (repoId: string) => RepoRules;
 export function parseReposFile(name: string, content: Buffer): RulesLookup {
   const { repos, workflows } = parseYamlFile(name, content, fileSchema);
   return (repoId) => {
-    const matching = repos.filter((entry) => entry.id(repoId));
+    const matching = repos.filter((entry) => entry.id(repoId.normalize()));
     const merged: Partial<z.output<typeof entrySchema>> = Object.assign({}, ...matching);
     return {
       configFile: merged.repo_config_file ?? "atlantis.yaml",

@@ -66,7 +66,7 @@ export class SettingSources {
   }
 }
 
-export function passwordOf(url: string): string[] {
+function passwordOf(url: string): string[] {
   const { password } = new URL(url);
   return password ? [password, percentDecode(password)] : [];
 }

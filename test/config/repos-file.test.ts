@@ -59,3 +59,8 @@ test.each([
 ])("%s is refused", (entry, message) => {
   expect(() => load(`repos:\n  - ${entry}`)).toThrow(`repos.yaml:2: ${message}`);
 });
+
+test("an id matches however its accents are encoded", () => {
+  const rulesFor = load(`repos: [{id: "${"host/Équipe/infra".normalize("NFD")}", pool: prod}]`);
+  expect(rulesFor("host/Équipe/infra".normalize("NFC")).pool).toBe("prod");
+});

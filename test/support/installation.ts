@@ -1,0 +1,59 @@
+import { startLandfall } from "../../scripts/lib/landfall.ts";
+import { freePort } from "../../scripts/lib/ports.ts";
+import { terraformEnvironment } from "../../scripts/lib/tools.ts";
+import type { Files, TestForge, TestRepo } from "./forges/types.ts";
+import type { Scratch } from "./scratch.ts";
+
+const OPEN_RULES = { repos: [{ id: "/.*/", allowed_overrides: ["workflow"], allow_custom_workflows: true }] };
+
+interface Options {
+  args?: string[];
+  env?: Record<string, string>;
+  dataDir?: string;
+}
+
+/** A Landfall server wired to a forge. Its settings come from the environment, so `args` and `env` override them. */
+export async function install(scratch: Scratch, forge: TestForge, options: Options = {}) {
+  const port = await freePort();
+  const url = `http://127.0.0.1:${port}`;
+  const dataDir = options.dataDir ?? scratch.path("data");
+  const env = {
+    ...terraformEnvironment(scratch.path("terraform")),
+    ...forge.env,
+    LANDFALL_DATA_DIR: dataDir,
+    LANDFALL_ATLANTIS_URL: url,
+    LANDFALL_REPO_ALLOWLIST: "127.0.0.1/*",
+    LANDFALL_REPO_CONFIG_JSON: JSON.stringify(OPEN_RULES),
+    ...options.env,
+  };
+  const start = () => scratch.own(startLandfall({ command: "server", args: options.args ?? [], env, port }));
+  let server = await start();
+  const createRepo = (files: Files = { "README.md": "Infrastructure\n" }) =>
+    forge.createRepo({ files, webhookUrl: `${url}/events` });
+  return {
+    url,
+    dataDir,
+    server: () => server,
+    async startAgain() {
+      server = await start();
+    },
+    createRepo,
+    openPull: async (files: Files) => (await createRepo()).openPull({ files }),
+    page: async (path: string) => (await fetch(new URL(path, url))).text(),
+    /** The rows of the locks page for one repository. */
+    async locksOf(repo: TestRepo) {
+      const page = await (await fetch(url)).text();
+      return page.split("<tr>").filter((row) => row.includes(repo.id));
+    },
+  };
+}
+
+export type Installation = Awaited<ReturnType<typeof install>>;
+
+/** A worker with only what one is said to need. */
+export async function startWorker(scratch: Scratch, redisEnv: Record<string, string>, options: Options = {}) {
+  const dataDir = options.dataDir ?? scratch.path("worker");
+  const env = { ...terraformEnvironment(scratch.path("terraform")), ...redisEnv, ...options.env };
+  const args = ["--data-dir", dataDir, ...(options.args ?? [])];
+  return { ...(await scratch.own(startLandfall({ command: "worker", args, env }))), dataDir };
+}

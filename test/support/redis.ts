@@ -1,0 +1,47 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { Redis } from "ioredis";
+import { freePort } from "../../scripts/lib/ports.ts";
+import { startProcess } from "../../scripts/lib/process.ts";
+import { toolsBin } from "../../scripts/lib/tools.ts";
+import { waitFor } from "../../scripts/lib/wait-for.ts";
+
+export const encryptionKey = "ab".repeat(32);
+
+/** A Valkey with a password, which keeps its data over `stop` and `start`. */
+export async function startRedis(dir: string) {
+  const port = await freePort();
+  const password = "redis-password-of-the-tests";
+  const url = `redis://:${password}@127.0.0.1:${port}`;
+  mkdirSync(dir, { recursive: true });
+  const launch = async () => {
+    const args = [
+      "--port",
+      `${port}`,
+      "--bind",
+      "127.0.0.1",
+      "--appendonly",
+      "yes",
+      "--requirepass",
+      password,
+    ];
+    const child = startProcess(join(toolsBin, "valkey-server"), args, { env: {}, cwd: dir });
+    await waitFor("Valkey to start", () => child.output().includes("Ready to accept connections"));
+    return child;
+  };
+  let child = await launch();
+  return {
+    dir,
+    url,
+    password,
+    env: { LANDFALL_REDIS_URL: url, LANDFALL_ENCRYPTION_KEY: encryptionKey },
+    async use<T>(work: (client: Redis) => Promise<T>) {
+      const client = new Redis(url);
+      return work(client).finally(() => client.disconnect());
+    },
+    stop: () => child.stop(),
+    async start() {
+      child = await launch();
+    },
+  };
+}
