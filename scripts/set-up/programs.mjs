@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { inProject, readIfPresent, run } from "./project.mjs";
+import { completeProviderMirror } from "./providers.mjs";
 
 // scripts/lib/tools.ts looks for the programs here.
 const prefix = inProject(".tools/env");
@@ -9,17 +10,32 @@ const receiptFile = join(prefix, "receipt.json");
 
 export function installPrograms() {
   const pins = readPins();
-  // A conda environment has its own path built in, so a project that has moved needs a new one.
   const receipt = JSON.stringify({ prefix, pins });
-  if (readIfPresent(receiptFile) === receipt) return;
+  const lastReceipt = readIfPresent(receiptFile);
+  if (lastReceipt === receipt) return;
 
   const manager = findManager();
   if (!manager) throw new Error(missingManagerAdvice(pins));
 
   console.log(`Installing ${pins.join(", ")} into .tools/`);
-  rmSync(prefix, { recursive: true, force: true });
-  run(manager, ["create", "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", ...pins]);
+  const action = needsOnlyAdditions(lastReceipt, pins) ? "install" : "create";
+  if (action === "create") rmSync(prefix, { recursive: true, force: true });
+  run(manager, [action, "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", ...pins]);
+  completeProviderMirror(prefix);
   writeFileSync(receiptFile, receipt);
+}
+
+/**
+ * Adding in place leaves the other programs there for tests that are running.
+ * @param {string | undefined} lastReceipt
+ * @param {string[]} pins
+ */
+function needsOnlyAdditions(lastReceipt, pins) {
+  if (!lastReceipt) return false;
+  /** @type {{prefix: string, pins: string[]}} */
+  const last = JSON.parse(lastReceipt);
+  // A conda environment has its own path built in, so a project that has moved needs a new one.
+  return last.prefix === prefix && last.pins.every((pin) => pins.includes(pin));
 }
 
 function readPins() {
