@@ -1,16 +1,14 @@
 import { hostname } from "node:os";
-import { parseReposFile, type RulesLookup } from "../config/repos-file.ts";
-import { type Environment, readSettingFile, type SettingSources } from "../config/setting-sources.ts";
-import type { Settings } from "../config/settings.ts";
+import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
 import { requiredWakeWord } from "../core/comment-grammar.ts";
-import { UserError } from "../core/user-error.ts";
 import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
+import { loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
 
 /** How long a stopping server goes on answering for the runs that have just ended. */
@@ -20,12 +18,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const service = new Service(sources, env);
   const { settings, http, log } = service;
   const forges = createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks });
-  const allowlist = settings.repoAllowlist;
-  if (!allowlist?.length) {
-    throw new UserError(
-      "--repo-allowlist is not set. List the repositories to serve, such as git.example.com/team/*.",
-    );
-  }
+  const allowlist = requireAllowlist(settings);
   const rulesFor = loadRules(settings);
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
@@ -35,6 +28,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
     silenceForkErrors: settings.silenceForkPrErrors,
   };
   const { checkoutStrategy, autoplanFileList, silenceAllowlistErrors } = settings;
+  const gitLogins = settings.writeGitCreds ? forges.map(({ gitLogin }) => gitLogin) : [];
 
   await service.run(async () => {
     const store = await service.openStore();
@@ -48,7 +42,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         forges,
         policy,
         rulesFor,
-        jobSettings: { checkoutStrategy, autoplanFileList },
+        jobSettings: { checkoutStrategy, autoplanFileList, gitLogins },
         log,
       }),
       startReporter({
@@ -71,11 +65,4 @@ export async function server(sources: SettingSources, env: Environment): Promise
     startWorker?.();
     log.info({ port, url: serverUrl, forges: forges.map(({ name }) => name) }, "Landfall is ready");
   });
-}
-
-function loadRules({ repoConfig, repoConfigJson }: Settings): RulesLookup {
-  if (repoConfig && repoConfigJson)
-    throw new UserError("--repo-config and --repo-config-json are both set. Keep one.");
-  if (repoConfig) return parseReposFile(repoConfig, readSettingFile("--repo-config", repoConfig));
-  return parseReposFile("--repo-config-json", Buffer.from(repoConfigJson ?? ""));
 }

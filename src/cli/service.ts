@@ -1,15 +1,17 @@
-import { homedir } from "node:os";
 import type { Router } from "express";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { SETTINGS, type Settings } from "../config/settings.ts";
 import { Masker } from "../core/masker.ts";
+import { inheritedSecrets } from "../core/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { embeddedKey, startEmbeddedRedis } from "../store/embedded.ts";
-import { openStore, type Store } from "../store/store.ts";
-import { claimDataDir, type DataDir } from "../system/data-dir.ts";
+import { openStore, requireKey, type Store } from "../store/store.ts";
+import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { listen } from "../system/listen.ts";
 import { createLogger, type Logger } from "../system/logger.ts";
+import { Proxies } from "../system/proxies.ts";
+import { Trust } from "../system/trust.ts";
 import { createApp } from "../web/app.ts";
 import { prepareWorker, type Worker } from "../worker/worker.ts";
 import { version } from "./version.ts";
@@ -18,7 +20,7 @@ import { version } from "./version.ts";
 export class Service {
   readonly settings: Settings;
   readonly log: Logger;
-  readonly http = new HttpClient();
+  readonly http: HttpClient;
   readonly #env: Environment;
   readonly #secrets: string[];
   readonly #stops: (() => unknown)[] = [() => this.http.close()];
@@ -30,13 +32,16 @@ export class Service {
     this.settings = sources.read(SETTINGS);
     this.#env = env;
     this.#secrets = sources.secrets();
-    this.log = createLogger(this.settings.logLevel, new Masker(this.#secrets));
+    this.log = createLogger(this.settings.logLevel, new Masker([...this.#secrets, ...inheritedSecrets(env)]));
+    this.http = new HttpClient(new Trust(this.settings.caBundle, env), new Proxies(env));
   }
 
   /** Returns after SIGINT or SIGTERM, once everything has stopped. */
   async run(start: () => Promise<void>): Promise<void> {
     const ended = new Promise((resolve) => this.#ending.signal.addEventListener("abort", resolve));
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => this.#ending.abort(signal));
+    for (const warning of [...this.http.trust.warnings, ...this.http.proxies.warnings])
+      this.log.warn(warning);
     try {
       await start();
       await ended;
@@ -53,15 +58,12 @@ export class Service {
 
   async openStore(): Promise<Store> {
     const { redisUrl, encryptionKey } = this.settings;
-    if (redisUrl && !encryptionKey) {
-      throw new UserError(
-        "--encryption-key is required with --redis-url. Make one with: openssl rand -hex 32",
-      );
-    }
-    const key = encryptionKey ?? (await embeddedKey(await this.#claimDataDir()));
+    const key = redisUrl
+      ? requireKey(encryptionKey)
+      : (encryptionKey ?? (await embeddedKey(await this.#claimDataDir())));
     this.#secrets.push(key);
     const store = await openStore(
-      redisUrl ? { url: redisUrl } : { socket: await this.#startRedis() },
+      redisUrl ? { url: redisUrl, trust: this.http.trust } : { socket: await this.#startRedis() },
       key,
       this.log,
     );
@@ -111,7 +113,7 @@ export class Service {
 
   async #claimDataDir(): Promise<DataDir> {
     if (this.#dataDir) return this.#dataDir;
-    const dataDir = await claimDataDir(this.settings.dataDir.replace(/^~(?=\/|$)/, () => homedir()));
+    const dataDir = await claimDataDir(expandHome(this.settings.dataDir));
     this.#dataDir = dataDir;
     this.onStop(() => dataDir.release());
     return dataDir;

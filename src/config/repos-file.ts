@@ -1,8 +1,10 @@
 import { z } from "zod";
+import type { AccessRules } from "../core/access.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import { normaliseDir } from "../core/project.ts";
 import { errorMessage } from "../core/user-error.ts";
-import { DEFAULT_WORKFLOW, findWorkflow, workflowsSchema } from "./workflows.ts";
+import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
+import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
 import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
 
 export const DEFAULT_POOL = "default";
@@ -27,6 +29,12 @@ export const pathInRepo = z.string().transform((path, context) => {
   return normal ?? z.NEVER;
 });
 
+const projectRuleSchema = section({
+  dir: pathInRepo,
+  workspace: z.string().min(1, "cannot be empty.").optional(),
+  credentials: setsByStageSchema.optional(),
+});
+
 const entrySchema = section({
   id: repoMatcher,
   repo_config_file: pathInRepo.optional(),
@@ -35,29 +43,57 @@ const entrySchema = section({
   allowed_overrides: z.array(z.enum(["workflow"])).optional(),
   allowed_workflows: z.array(z.string()).optional(),
   allow_custom_workflows: yesOrNo.optional(),
+  credentials: setsByStageSchema.optional(),
+  projects: z.array(projectRuleSchema).optional(),
 });
 
-const fileSchema = section({ repos: z.array(entrySchema).default([]), workflows: workflowsSchema })
-  .transform(({ repos, workflows }) => ({ repos, workflows: { default: DEFAULT_WORKFLOW, ...workflows } }))
-  .superRefine(({ repos, workflows }, context) => {
-    repos.forEach((entry, index) => {
-      for (const key of ["workflow", "allowed_workflows"] as const) {
-        const missing = [entry[key] ?? []].flat().find((name) => !findWorkflow(workflows, name));
+type Entry = z.output<typeof entrySchema>;
+
+const fileSchema = section({
+  repos: z.array(entrySchema).default([]),
+  workflows: workflowsSchema,
+  credentials: credentialSetsSchema,
+})
+  .transform((file) => ({ ...file, workflows: { default: DEFAULT_WORKFLOW, ...file.workflows } }))
+  .superRefine((file, context) => {
+    file.repos.forEach((entry, index) => {
+      for (const { path, names, under } of referencesOf(entry)) {
+        const missing = names.find((name) => !Object.hasOwn(file[under], name));
         if (missing === undefined) continue;
-        const message = `names "${missing}", which is not defined under workflows.`;
-        context.addIssue({ code: "custom", path: ["repos", index, key], message });
+        const message = `names "${missing}", which is not defined under ${under}.`;
+        context.addIssue({ code: "custom", path: ["repos", index, ...path], message });
       }
     });
   });
 
-export type RulesLookup = (repoId: string) => RepoRules;
+interface Reference {
+  path: PropertyKey[];
+  names: string[];
+  under: "workflows" | "credentials";
+}
+
+function referencesOf(entry: Entry): Reference[] {
+  const sets = (path: PropertyKey[], { credentials }: Pick<Entry, "credentials">): Reference => ({
+    path: [...path, "credentials"],
+    names: Object.values(credentials ?? {}).flat(),
+    under: "credentials",
+  });
+  return [
+    { path: ["workflow"], names: [entry.workflow ?? []].flat(), under: "workflows" },
+    { path: ["allowed_workflows"], names: entry.allowed_workflows ?? [], under: "workflows" },
+    sets([], entry),
+    ...(entry.projects ?? []).map((rule, index) => sets(["projects", index], rule)),
+  ];
+}
+
+export type RulesLookup = (repoId: string) => RepoRules & { access: AccessRules };
 
 /** Reads repos.yaml. Every entry that matches a repository counts, and the last to set a key wins. */
 export function parseReposFile(name: string, content: Buffer): RulesLookup {
-  const { repos, workflows } = parseYamlFile(name, content, fileSchema);
+  const { repos, workflows, credentials: sets } = parseYamlFile(name, content, fileSchema);
   return (repoId) => {
     const matching = repos.filter((entry) => entry.id(repoId.normalize()));
-    const merged: Partial<z.output<typeof entrySchema>> = Object.assign({}, ...matching);
+    const merged: Partial<Entry> = Object.assign({}, ...matching);
     return {
       configFile: merged.repo_config_file ?? "atlantis.yaml",
       pool: merged.pool ?? DEFAULT_POOL,
@@ -66,6 +102,7 @@ export function parseReposFile(name: string, content: Buffer): RulesLookup {
       allowedOverrides: merged.allowed_overrides ?? [],
       allowedWorkflows: merged.allowed_workflows ?? [],
       allowCustomWorkflows: merged.allow_custom_workflows ?? false,
+      access: { sets, credentials: merged.credentials, projects: merged.projects },
     };
   };
 }

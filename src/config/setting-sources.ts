@@ -1,11 +1,9 @@
 import { readFileSync } from "node:fs";
-import { unescape as percentDecode } from "node:querystring";
 import { z } from "zod";
+import { urlPasswords } from "../core/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
-import { flagName, type SettingsOf, type SettingsTable } from "./setting.ts";
+import { ENV_PREFIXES, flagName, type SettingsOf, type SettingsTable } from "./setting.ts";
 import { parseYamlFile, section } from "./yaml-file.ts";
-
-export const ENV_PREFIXES = ["LANDFALL_", "ATLANTIS_"];
 
 export type Environment = Record<string, string | undefined>;
 
@@ -45,7 +43,7 @@ export class SettingSources {
     return Object.entries(this.#table).flatMap(([key, setting]) => {
       const text = setting.secret ? this.#given(key)?.text : undefined;
       if (text === undefined) return [];
-      return text.includes("://") && URL.canParse(text) ? passwordOf(text) : [text];
+      return text.includes("://") && URL.canParse(text) ? urlPasswords(text) : [text];
     });
   }
 
@@ -64,11 +62,6 @@ export class SettingSources {
       .map(({ text, origin }) => ({ text: text?.trim() ?? "", origin }))
       .find(({ text }) => text !== "");
   }
-}
-
-function passwordOf(url: string): string[] {
-  const { password } = new URL(url);
-  return password ? [password, percentDecode(password)] : [];
 }
 
 export function readSettingFile(flag: string, path: string): Buffer {

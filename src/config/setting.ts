@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { yesOrNo } from "./yaml-file.ts";
 
+export const ENV_PREFIXES = ["LANDFALL_", "ATLANTIS_"];
+
 /** One row of the settings table. Its flag, variables and config key all follow from its key in the table. */
 export interface Setting<T = unknown> {
   help: string;

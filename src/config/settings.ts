@@ -3,6 +3,8 @@ import { DEFAULT_EXECUTABLE_NAME } from "../core/comment-grammar.ts";
 import { DEFAULT_POOL, poolName } from "./repos-file.ts";
 import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
 
+import { TOOL_SETTINGS } from "./tool-settings.ts";
+
 const text = z.string();
 
 const allowlist = commaList.refine(
@@ -84,6 +86,17 @@ export const SETTINGS = {
     default: "20",
     worker: true,
   },
+
+  caBundle: {
+    help: "File or folder of CA certificates to trust besides the system's",
+    schema: text.optional(),
+    worker: true,
+  },
+  ...TOOL_SETTINGS,
+  writeGitCreds: toggle(
+    false,
+    "Let runs fetch private modules from the forge, by giving their git Landfall's token",
+  ),
 
   repoAllowlist: {
     help: "Repository ids to serve, comma-separated; * matches anything, ! excludes",

@@ -1,4 +1,6 @@
 import type { RulesLookup } from "../config/repos-file.ts";
+import { grantAccess, NO_ACCESS } from "../core/access.ts";
+import { withHint } from "../core/hints.ts";
 import type { Job } from "../core/jobs.ts";
 import { decide, locksInvolved, needsForge } from "../core/lifecycle/decide.ts";
 import type { Policy } from "../core/lifecycle/events.ts";
@@ -18,7 +20,7 @@ export interface Coordinator {
   forges: readonly Forge[];
   policy: Policy;
   rulesFor: RulesLookup;
-  jobSettings: Pick<Job, "checkoutStrategy" | "autoplanFileList">;
+  jobSettings: Pick<Job, "checkoutStrategy" | "autoplanFileList" | "gitLogins">;
   log: Logger;
 }
 
@@ -46,21 +48,22 @@ async function handle(coordinator: Coordinator, received: Received): Promise<num
     ? await askForge(forge, store, { ...received, ref: state.ref })
     : null;
   if (answer && "retryInMs" in answer) {
-    log.warn(answer, "The forge did not answer");
+    log.warn(withHint(answer.reason), "The forge did not answer");
     return answer.retryInMs;
   }
   if (answer?.status === "unavailable")
-    log.warn({ reason: answer.reason }, "Going on without the forge's answer");
+    log.warn(withHint(answer.reason), "Going on without the forge's answer");
 
   const loaded = await store.pulls.loadLocks(locksInvolved(state, event));
   const decision = decide(state, loaded.locks, event, { eventId, receivedAt, forge: answer, policy });
-  const jobFor = (run: Run): Job => ({
-    ...coordinator.jobSettings,
-    run,
-    git: forge.gitSource(run.ref, run.pull),
-    rules: coordinator.rulesFor(run.ref.repo.id),
-  });
+  const jobFor = (run: Run): Job => toJob(coordinator, forge, run);
   const committed = await store.pulls.commit({ ...received, ref: state.ref }, loaded, decision, jobFor);
   log.debug({ committed, effects: decision.effects.length }, "Handled an event");
   return null;
+}
+
+function toJob({ jobSettings, rulesFor }: Coordinator, forge: Forge, run: Run): Job {
+  const { access: accessRules, ...rules } = rulesFor(run.ref.repo.id);
+  const access = run.kind === "discover" ? NO_ACCESS : grantAccess(accessRules, run.project, run.kind);
+  return { ...jobSettings, run, rules, access, git: forge.gitSource(run.ref, run.pull) };
 }

@@ -1,3 +1,4 @@
+import type { Access } from "./access.ts";
 import type { Workflow } from "./project.ts";
 import type { Run } from "./runs.ts";
 
@@ -10,6 +11,12 @@ export interface GitSource {
   base: GitRef;
   head: GitRef;
   /** The value of the Authorization header. */
+  authorization: string;
+}
+
+/** Lets git read whatever is under `url`. */
+export interface GitLogin {
+  url: string;
   authorization: string;
 }
 
@@ -30,6 +37,9 @@ export interface Job {
   run: Run;
   git: GitSource;
   rules: RepoRules;
+  access: Access;
+  /** Empty unless the operator has chosen to let runs fetch private modules. */
+  gitLogins: GitLogin[];
   checkoutStrategy: "merge" | "branch";
   autoplanFileList: string[];
 }

@@ -25,6 +25,7 @@ export class ForgeError extends Error {
 
 export interface Reply<T> {
   data: T;
+  headers: IncomingHttpHeaders;
   time: number | null;
 }
 
@@ -55,7 +56,7 @@ export class Api {
         `${label} gave an unexpected reply: ${z.prettifyError(parsed.error).replace(/\s+/g, " ")}`,
       );
     }
-    return { data: parsed.data, time: Date.parse(header(headers, "date") ?? "") || null };
+    return { data: parsed.data, headers, time: Date.parse(header(headers, "date") ?? "") || null };
   }
 
   async write(method: string, path: string, body: object): Promise<void> {
@@ -77,7 +78,8 @@ export class Api {
   }
 }
 
-function parseJson(text: string): unknown {
+/** Text that is not JSON is returned as it is, for a schema to refuse. */
+export function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {

@@ -1,7 +1,7 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { SettingsTable } from "../config/setting.ts";
 import type { SettingSources } from "../config/setting-sources.ts";
-import type { GitSource } from "../core/jobs.ts";
+import type { GitLogin, GitSource } from "../core/jobs.ts";
 import type { Pull, PullRef, Repo } from "../core/pull.ts";
 import type { CommitStatus } from "../core/reports.ts";
 import type { HttpClient } from "../system/http-client.ts";
@@ -34,8 +34,12 @@ export interface Markup {
 export interface Forge {
   readonly name: string;
   readonly botUser: string;
+  readonly baseUrl: string;
   readonly markup: Markup;
   readonly webhooks: Webhooks;
+  readonly gitLogin: GitLogin;
+  /** Whose token it is; null if the forge accepts the token but will not say. */
+  whoAmI(): Promise<string | null>;
   /** `forgeTime` is when the forge answered by its own clock, rounded down to a second. */
   getPull(ref: PullRef): Promise<{ pull: Pull; forgeTime: number | null }>;
   gitSource(ref: PullRef, pull: Pull): GitSource;

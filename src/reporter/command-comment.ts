@@ -6,7 +6,7 @@ import type { CommandAnswer, Row } from "../core/reports.ts";
 import { endOfOutput, fitParagraphs, lengthOf, OMISSION_ROOM, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, link, renderMessage, runUrl, type Style, tableRow } from "./markdown.ts";
 import { projectSections, type RowWithOutput } from "./project-sections.ts";
-import { resultWord } from "./result-words.ts";
+import { hintFor, resultWord } from "./result-words.ts";
 
 const TABLE_HEAD = ["| Project | Add | Change | Destroy | Result |", "|---|--:|--:|--:|---|"];
 
@@ -25,7 +25,7 @@ export function renderCommand(
   paragraphs.push(...table(answer.type, rows, style, left() / 2));
   paragraphs.push(...notes(answer, style, left() / 3));
   if (answer.type === "plan") paragraphs.push(...losses(rows, style, left() / 2));
-  if (answer.error !== null) paragraphs.push(...choiceFailure(answer.error, left() / 2));
+  if (answer.error !== null) paragraphs.push(...choiceFailure(answer.error, style, left() / 2));
   if (answer.done && paragraphs.length === 1) {
     paragraphs.push("This pull request changes no project, so there is nothing to plan.");
   }
@@ -83,10 +83,16 @@ function losses(rows: RowWithOutput[], style: Style, room: number): string[] {
   );
 }
 
-function choiceFailure(error: string, room: number): string[] {
+function choiceFailure(error: string, style: Style, room: number): string[] {
   const heading = "**No project could be planned.**";
   const text = stripVTControlCharacters(error).trim();
-  return [heading, fenced(endOfOutput(text, room - lengthOf([heading, ""]) - fenceLength(text)))];
+  const hint = hintFor(text);
+  const after = hint ? [renderMessage(hint, style)] : [];
+  return [
+    heading,
+    fenced(endOfOutput(text, room - lengthOf([heading, "", ...after]) - fenceLength(text))),
+    ...after,
+  ];
 }
 
 function nextStep({ type, done, whole, rows }: CommandAnswer, style: Style): string[] {

@@ -6,7 +6,7 @@ import type { RunOutput } from "../core/runs.ts";
 import { endOfOutput, lengthOf, OMISSION_ROOM, shareOut, startOfPlan, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, folded, link, renderMessage, runUrl, type Style } from "./markdown.ts";
 import { formatPlan } from "./plan-diff.ts";
-import { commandFor, explanation } from "./result-words.ts";
+import { commandFor, explanation, hintFor } from "./result-words.ts";
 
 const FOLD_OVER_LINES = 50;
 const FOLD_SUMMARY = "Show the plan";
@@ -92,6 +92,7 @@ function remarksOn(stage: Stage, row: RowWithOutput, isOneOfMany: boolean): Mess
   const isPlan = result?.outcome === "planned";
   return [
     explanation(stage, row),
+    result && "reason" in result ? hintFor(outputText(row)) : null,
     changes?.import ? say`It imports ${changes.import}.` : null,
     changes?.forget ? say`It forgets ${changes.forget}, without destroying.` : null,
     isPlan && partial ? say`This plan is partial. Applying it does not count the project as applied.` : null,

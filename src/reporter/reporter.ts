@@ -1,3 +1,4 @@
+import { withHint } from "../core/hints.ts";
 import { ForgeError } from "../forges/api.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
 import type { Outgoing } from "../store/outboxes.ts";
@@ -42,7 +43,7 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
     } catch (error) {
       if (!(error instanceof ForgeError)) throw error;
       const age = Date.now() - outgoing.queuedAt;
-      const context = { repo: outgoing.ref.repo.id, pull: outgoing.ref.number, reason: error.message };
+      const context = { repo: outgoing.ref.repo.id, pull: outgoing.ref.number, ...withHint(error.message) };
       if (error.isTransient && age < GIVE_UP_MS) {
         reporter.log.warn(context, "The forge did not take a report; it will be sent again");
         return [Math.max(retryDelay(age), error.retryAfterMs)];

@@ -1,4 +1,5 @@
 import { quote } from "shlex";
+import { diagnose } from "../core/hints.ts";
 import { comment, type Message, say } from "../core/message.ts";
 import { DEFAULT_WORKSPACE, type ProjectName, type Stage } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
@@ -46,6 +47,12 @@ export function explanation(stage: Stage, { result, stopped, project }: Row): Me
     default:
       return null;
   }
+}
+
+/** One line on what to do about a failure whose cause is a known one. */
+export function hintFor(failureOutput: string): Message | null {
+  const diagnosis = diagnose(failureOutput);
+  return diagnosis && say`**Hint:** ${diagnosis.advice}`;
 }
 
 export function commandFor(stage: Stage, { name, dir, workspace }: ProjectName): string {

@@ -1,6 +1,7 @@
 import { Redis, type RedisOptions } from "ioredis";
 import { errorMessage } from "../core/user-error.ts";
 import type { Logger } from "../system/logger.ts";
+import type { Trust } from "../system/trust.ts";
 import { keys } from "./keys.ts";
 
 type Argument = string | number | Buffer;
@@ -37,7 +38,7 @@ while at <= #ARGV do
 end
 return 1`;
 
-export type RedisAddress = { url: string } | { socket: string };
+export type RedisAddress = { url: string; trust: Trust } | { socket: string };
 
 export class Database {
   readonly redis: Redis;
@@ -66,7 +67,15 @@ export class Database {
 
   connect(options: RedisOptions): Redis {
     const all = { ...options, retryStrategy: (attempt: number): number => Math.min(attempt * 50, 1000) };
-    return "url" in this.#address ? new Redis(this.#address.url, all) : new Redis(this.#address.socket, all);
+    if ("socket" in this.#address) return new Redis(this.#address.socket, all);
+    const { url, trust } = this.#address;
+    const { protocol, hostname } = new URL(url);
+    // Hosted services pick their certificate by the name that is asked for; an address cannot be one.
+    const servername = /^[\d.]+$|:/.test(hostname) ? undefined : hostname;
+    return new Redis(
+      url,
+      protocol === "rediss:" ? { ...all, tls: { secureContext: trust.secureContext, servername } } : all,
+    );
   }
 
   /** Makes all the writes if every guard holds, and otherwise none. Says which. */

@@ -19,12 +19,7 @@ export interface EmbeddedRedis {
 
 /** Starts a private Redis. Its supervisor shuts it down cleanly even if this process is killed. */
 export async function startEmbeddedRedis(dataDir: DataDir, path: string | undefined): Promise<EmbeddedRedis> {
-  const program = await findProgram(["valkey-server", "redis-server"], path);
-  if (!program) {
-    throw new UserError(
-      "--redis-url is not set and neither valkey-server nor redis-server is on PATH. Install one, or set --redis-url.",
-    );
-  }
+  const program = await findRedisProgram(path);
   const dir = join(dataDir.path, "redis");
   const socket = join(dataDir.socketPath, "redis", "redis.sock");
   if (!(await pollUntil(START_MS, async () => !(await isListening(socket))))) {
@@ -63,6 +58,16 @@ export async function startEmbeddedRedis(dataDir: DataDir, path: string | undefi
   if (await isListening(socket)) return { socket, stopped, stop };
   await stop();
   throw new UserError(`The embedded Redis did not start (${lastWords}). Check ${dir}, or set --redis-url.`);
+}
+
+export async function findRedisProgram(path: string | undefined): Promise<string> {
+  const program = await findProgram(["valkey-server", "redis-server"], path);
+  if (!program) {
+    throw new UserError(
+      "--redis-url is not set and neither valkey-server nor redis-server is on PATH. Install one, or set --redis-url.",
+    );
+  }
+  return program;
 }
 
 /** The key that is kept beside the embedded Redis, made on first use. */

@@ -27,11 +27,17 @@ export interface Store {
   close(): void;
 }
 
+export function requireKey(encryptionKey: string | undefined): string {
+  if (encryptionKey) return encryptionKey;
+  throw new UserError("--encryption-key is required with --redis-url. Make one with: openssl rand -hex 32");
+}
+
 export async function openStore(address: RedisAddress, encryptionKey: string, log: Logger): Promise<Store> {
   const database = new Database(address, log);
   const vault = new Vault(encryptionKey);
   try {
     await waitForRedis(database);
+    await stamp(database, vault);
     await checkFormat(database, vault);
   } catch (error) {
     database.redis.disconnect();
@@ -60,9 +66,29 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   };
 }
 
+/** Throws what `openStore` would, but writes nothing. Returns the server's version. */
+export async function inspectStore(
+  address: RedisAddress,
+  encryptionKey: string,
+  log: Logger,
+): Promise<string> {
+  const database = new Database(address, log);
+  try {
+    await waitForRedis(database);
+    if (await database.redis.exists(keys.meta)) await checkFormat(database, new Vault(encryptionKey));
+    const versions = [...(await database.redis.info("server")).matchAll(/^(redis|valkey)_version:(\S+)/gm)];
+    return versions.at(-1)?.slice(1).join(" ") ?? "an unknown version";
+  } finally {
+    database.redis.disconnect();
+  }
+}
+
 async function waitForRedis(database: Database): Promise<void> {
   const connected = (): boolean => database.redis.status === "ready";
-  await pollUntil(CONNECT_MS, async () => connected() || /WRONGPASS|NOAUTH/.test(database.lastError));
+  await pollUntil(
+    CONNECT_MS,
+    async () => connected() || /WRONGPASS|NOAUTH|certificate/.test(database.lastError),
+  );
   // A Redis that is loading its data accepts the connection, and may need much longer.
   await pollUntil(10 * CONNECT_MS, async () => database.redis.status !== "connect");
   if (connected()) return;
@@ -83,7 +109,6 @@ function stamp(database: Database, vault: Vault): Promise<boolean> {
 }
 
 async function checkFormat(database: Database, vault: Vault): Promise<void> {
-  await stamp(database, vault);
   const [format, keyId] = await database.redis.hmget(keys.meta, "format", "key");
   if (format !== FORMAT_VERSION) {
     throw new UserError(

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { mkdir, mkdtemp, realpath, rm, symlink } from "node:fs/promises";
 import { connect, createServer } from "node:net";
-import { tmpdir } from "node:os";
+import { homedir, tmpdir } from "node:os";
 import { join } from "node:path";
 import { errorMessage, UserError } from "../core/user-error.ts";
 
@@ -13,6 +13,10 @@ export interface DataDir {
   /** The same directory, by a path short enough to hold unix sockets. */
   socketPath: string;
   release(): Promise<void>;
+}
+
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=\/|$)/, () => homedir());
 }
 
 /** Makes the directory this process's alone. The claim is a listening socket, so it ends with the process. */

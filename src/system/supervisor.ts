@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { execa } from "execa";
-import { errorCode } from "../core/user-error.ts";
+import { killGroup } from "./programs.ts";
 
 /**
  * The supervisor leads a process group of its own and outlives this process.
@@ -94,12 +94,4 @@ function shellFor(env: Record<string, string>): string {
   return Object.keys(env).some((name) => /\W/.test(name)) && existsSync("/bin/bash")
     ? "/bin/bash"
     : "/bin/sh";
-}
-
-function killGroup(leader: number): void {
-  try {
-    process.kill(-leader, "SIGKILL");
-  } catch (error) {
-    if (errorCode(error) !== "ESRCH") throw error;
-  }
 }

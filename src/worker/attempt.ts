@@ -11,6 +11,8 @@ export interface Attempt {
   /** Where to check out. It follows from the pull request and the project, so a plan and its apply agree. */
   root: string;
   environment: Record<string, string>;
+  /** The secrets among `environment`. Those of a plan must still be masked at its apply. */
+  injectedSecrets: string[];
   commands: Commands;
   transcript: Transcript;
 }

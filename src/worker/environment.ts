@@ -1,4 +1,5 @@
-import { ENV_PREFIXES, type Environment } from "../config/setting-sources.ts";
+import { ENV_PREFIXES } from "../config/setting.ts";
+import type { Environment } from "../config/setting-sources.ts";
 import type { ApplyRun, PlanRun } from "../core/runs.ts";
 
 /** These would move a run to another workspace, or share one `.terraform` between runs. */

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { projectId } from "../core/project.ts";
 import { pullKey } from "../core/pull.ts";
 import type { ApplyRun, PlanRun, RunResult } from "../core/runs.ts";
+import { inheritedSecrets } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
 import { LEASE_MS, type RunLease } from "../store/runs.ts";
 import { pause } from "../system/waiting.ts";
@@ -12,8 +13,9 @@ import { Commands } from "./commands.ts";
 import { digest } from "./digest.ts";
 import { discover } from "./discover.ts";
 import { withoutSecrets } from "./environment.ts";
-import { type Progress, resultOfFailure } from "./outcomes.ts";
+import { detailsForOperator, type Progress, resultOfFailure } from "./outcomes.ts";
 import { plan } from "./plan.ts";
+import { buildEnvironment } from "./run-environment.ts";
 import type { Site } from "./site.ts";
 import { Stopper } from "./stopper.ts";
 import { Transcript } from "./transcript.ts";
@@ -33,12 +35,18 @@ export class Execution {
   #progress: Progress;
 
   constructor(site: Site, lease: RunLease, shutdown: AbortSignal) {
-    const { run, git } = lease.job;
+    const { run, git, gitLogins } = lease.job;
     this.#site = site;
     this.#lease = lease;
-    this.#secrets = [...site.secrets, git.authorization.replace(/^\S+ /, "")];
+    this.#secrets = [
+      ...site.secrets,
+      ...[git, ...gitLogins].map(({ authorization }) => authorization.replace(/^\S+ /, "")),
+    ];
     this.#stopper = new Stopper(lease, site.runTimeoutMs, shutdown);
-    this.#transcript = new Transcript(run.id, site.store.logs, this.#secrets);
+    this.#transcript = new Transcript(run.id, site.store.logs, [
+      ...this.#secrets,
+      ...inheritedSecrets(site.environment),
+    ]);
     this.#progress = run.kind === "apply" ? "preparing" : "planning";
   }
 
@@ -53,8 +61,8 @@ export class Execution {
     try {
       log.info("Run started");
       const { result, bundle } = await this.#perform().catch((error: unknown): Ending => {
-        if (!(error instanceof UserError) && !this.#stopper.cause)
-          log.error({ err: error }, "Run failed unexpectedly");
+        const details = this.#stopper.cause ? null : detailsForOperator(error);
+        if (details) log.error({ details: this.#transcript.mask(details) }, "Run failed");
         return { result: resultOfFailure(error, this.#stopper.cause, this.#progress) };
       });
       if ("reason" in result) result.reason = this.#transcript.mask(result.reason);
@@ -84,10 +92,19 @@ export class Execution {
     // A run that was given up may still be stopping in this very checkout.
     return site.checkoutTurns.take(root, async () => {
       const commands = new Commands(join(site.dataDir, "runs", run.id), this.#transcript, signal);
-      const environment = withoutSecrets(site.environment, this.#secrets);
       try {
+        if (job.access.refusal !== null) throw new UserError(job.access.refusal);
+        const { environment, injectedSecrets } = await buildEnvironment({
+          ...job,
+          inherited: withoutSecrets(site.environment, this.#secrets),
+          network: site.http,
+          scratchDir: commands.scratchDir,
+          signal,
+        });
+        const transcript = this.#transcript;
+        transcript.addSecrets(injectedSecrets);
         return await this.#runStage(
-          { site, job, signal, root, environment, commands, transcript: this.#transcript },
+          { site, job, signal, root, environment, injectedSecrets, commands, transcript },
           run,
         );
       } finally {

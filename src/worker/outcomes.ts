@@ -1,5 +1,6 @@
 import type { RunResult } from "../core/runs.ts";
-import { errorMessage } from "../core/user-error.ts";
+import { errorMessage, UserError } from "../core/user-error.ts";
+import { ShellFailed } from "../system/programs.ts";
 import { StalePlan } from "./apply.ts";
 import { CommandFailed } from "./commands.ts";
 import type { StopCause } from "./stopper.ts";
@@ -24,4 +25,11 @@ export function resultOfFailure(error: unknown, cause: StopCause | null, progres
   if (progress === "preparing") return { outcome: "refused", reason, stale: error instanceof StalePlan };
   // An interrupted plan is tried again, which would not help one that is too slow.
   return { outcome: cause === null || cause === "timeout" ? "failed" : "interrupted", reason };
+}
+
+/** What belongs in the worker's log but not on a pull request. */
+export function detailsForOperator(error: unknown): string | null {
+  if (!(error instanceof UserError))
+    return error instanceof Error ? (error.stack ?? error.message) : String(error);
+  return error.cause instanceof ShellFailed ? `${error.message} ${error.cause.stderr.slice(-2000)}` : null;
 }

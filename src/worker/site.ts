@@ -1,20 +1,24 @@
 import type { Store } from "../store/store.ts";
+import type { HttpClient } from "../system/http-client.ts";
 import type { Logger } from "../system/logger.ts";
 import type { Turns } from "../system/turns.ts";
 import type { Mirrors } from "./checkout/mirrors.ts";
+import type { ProviderStore } from "./terraform/provider-store.ts";
 import type { Toolbox } from "./terraform/toolbox.ts";
 
 /** What all the runs of one worker share. */
 export interface Site {
   store: Store;
+  http: HttpClient;
   dataDir: string;
   /** What runs inherit. It holds none of Landfall's own settings. */
   environment: Record<string, string>;
-  /** Landfall's own secrets, which are masked should a run come by them. */
+  /** Landfall's own secrets. No run inherits them, and they are masked should one come by them. */
   secrets: string[];
   mirrors: Mirrors;
   checkoutTurns: Turns;
   toolbox: Toolbox;
+  providers: ProviderStore;
   runTimeoutMs: number;
   log: Logger;
 }

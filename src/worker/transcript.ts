@@ -65,6 +65,10 @@ export class Transcript {
     );
   }
 
+  addSecrets(secrets: readonly string[]): void {
+    this.#masker.add(secrets);
+  }
+
   mask(text: string): string {
     return this.#masker.mask(text);
   }

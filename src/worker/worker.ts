@@ -11,6 +11,7 @@ import { Mirrors } from "./checkout/mirrors.ts";
 import { inheritedEnvironment, withoutSecrets } from "./environment.ts";
 import { Execution } from "./execution.ts";
 import type { Site } from "./site.ts";
+import { ProviderStore } from "./terraform/provider-store.ts";
 import { Toolbox } from "./terraform/toolbox.ts";
 
 /** Discoveries have their own queue and their own slots, so that they never wait behind a long run. */
@@ -47,16 +48,18 @@ export async function prepareWorker({
     log.warn({ variables: withheld }, "These hold a secret of Landfall's own, so runs do not get them");
   const site: Site = {
     store,
+    http,
     dataDir,
     environment,
     secrets,
     log,
     mirrors: new Mirrors(dataDir, http),
     checkoutTurns: new Turns(),
-    toolbox: new Toolbox(environment.PATH),
+    toolbox: new Toolbox({ dataDir, path: environment.PATH, http, settings }),
+    providers: new ProviderStore(dataDir),
     runTimeoutMs: settings.runTimeout * 1000,
   };
-  await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.find()]);
+  await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.checkDefault()]);
   return () => startWorker(site, settings);
 }
 

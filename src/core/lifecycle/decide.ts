@@ -74,6 +74,9 @@ export function needsForge(state: PullState, event: PullEvent): boolean {
       return true;
     case "command":
       return event.request.kind === "plan" || event.request.kind === "apply";
+    case "probe":
+      // Someone has begun to wait for this pull request, which may have closed without its webhook arriving.
+      return event.spreads && event.path.length === 1;
     case "run-ended":
       return allTasks(state).some(
         ({ command, task }) => command.kind === "apply" && task.status === "queued",

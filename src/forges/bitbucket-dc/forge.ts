@@ -1,11 +1,13 @@
+import { z } from "zod";
 import { baseUrl, type SettingsTable, secret, userName } from "../../config/setting.ts";
 import type { Pull, PullRef, Repo } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
-import { Api } from "../api.ts";
+import { Api, ForgeError } from "../api.ts";
 import { branchRef, path, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
+import { header } from "../signature.ts";
 import { activitiesSchema, commentSchema, pullSchema } from "./schemas.ts";
 import { bitbucketWebhooks, NAME } from "./webhooks.ts";
 
@@ -54,8 +56,19 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
   return {
     name: NAME,
     botUser: account.user,
+    baseUrl: base,
     markup: { limit: 32_768, rendersHtml: false },
     webhooks: bitbucketWebhooks(new URL(base).hostname, account.webhookSecret),
+
+    gitLogin: { url: `${base}/scm`, authorization },
+
+    async whoAmI() {
+      // Anyone may read this, so only the header shows that the token was taken.
+      const { headers } = await api.call("GET", "/application-properties", z.object({ version: z.string() }));
+      const name = header(headers, "x-ausername");
+      if (name === undefined) throw new ForgeError(`${base} treated the request as anonymous`, 401);
+      return decodeURIComponent(name);
+    },
 
     async getPull(ref) {
       const { data, time } = await api.call("GET", pullPath(ref), pullSchema);

@@ -2,10 +2,10 @@ import { baseUrl, type SettingsTable, secret, userName } from "../../config/sett
 import type { Pull, PullRef, Repo } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
-import { Api } from "../api.ts";
+import { Api, ForgeError } from "../api.ts";
 import { branchRef, path, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
-import { commentSchema, pullSchema } from "./schemas.ts";
+import { commentSchema, pullSchema, userSchema } from "./schemas.ts";
 import { giteaWebhooks, NAME } from "./webhooks.ts";
 
 const settings = {
@@ -42,9 +42,23 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
   return {
     name: NAME,
     botUser: account.user,
+    baseUrl: base,
     // Gitea sets no limit of its own, but a larger comment makes its page slow.
     markup: { limit: 200_000, rendersHtml: true },
     webhooks: giteaWebhooks(account.webhookSecret),
+
+    gitLogin: { url: base, authorization },
+
+    async whoAmI() {
+      try {
+        return (await api.call("GET", "/user", userSchema)).data.login;
+      } catch (error) {
+        // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which nothing else needs.
+        if (error instanceof ForgeError && error.status === 403 && error.message.includes("scope"))
+          return null;
+        throw error;
+      }
+    },
 
     async getPull(ref) {
       const { data, time } = await api.call(

@@ -1,14 +1,14 @@
 import { z } from "zod";
 import { commitHash, timestamp, webLink } from "../fields.ts";
 
-const user = z.object({ login: z.string() });
-const repository = z.object({ id: z.int(), name: z.string(), owner: user, clone_url: webLink });
+export const userSchema = z.object({ login: z.string() });
+const repository = z.object({ id: z.int(), name: z.string(), owner: userSchema, clone_url: webLink });
 
 export type Repository = z.output<typeof repository>;
 
 export const pullSchema = z.object({
   html_url: webLink,
-  user,
+  user: userSchema,
   state: z.string(),
   draft: z.boolean().default(false),
   base: z.object({ ref: z.string(), repo_id: z.int() }),
@@ -21,11 +21,16 @@ export const pullSchema = z.object({
   }),
 });
 
-export const commentSchema = z.object({ id: z.int(), body: z.string(), user, created_at: timestamp });
+export const commentSchema = z.object({
+  id: z.int(),
+  body: z.string(),
+  user: userSchema,
+  created_at: timestamp,
+});
 
 export const actionSchema = z.object({ action: z.string(), is_pull: z.boolean().default(false) });
 
-export const pullEventSchema = z.object({ number: z.int(), repository, sender: user });
+export const pullEventSchema = z.object({ number: z.int(), repository, sender: userSchema });
 
 export const commentEventSchema = z.object({
   issue: z.object({ number: z.int() }),

@@ -59,11 +59,13 @@ export function splitAtNul(output: string): string[] {
   return output.split("\0").filter(Boolean);
 }
 
-export async function checkGit(context: GitContext): Promise<void> {
+/** Returns the version. */
+export async function checkGit(context: GitContext): Promise<string> {
   const { installed, major, minor } = await gitIn(".", context)
     .version()
     .catch(() => ({ installed: false, major: 0, minor: 0 }));
-  if (major > OLDEST_GIT.major || (major === OLDEST_GIT.major && minor >= OLDEST_GIT.minor)) return;
+  if (major > OLDEST_GIT.major || (major === OLDEST_GIT.major && minor >= OLDEST_GIT.minor))
+    return `${major}.${minor}`;
   const found = installed ? `git is version ${major}.${minor}` : "git is not on PATH";
   throw new UserError(
     `${found}. Install git ${OLDEST_GIT.major}.${OLDEST_GIT.minor} or later, or set --workers=0.`,

@@ -19,7 +19,13 @@ const pageQuery = z.object({
 export function restRoutes(site: Site): Router {
   return Router({ caseSensitive: true })
     .use(requireCredentials(site), checkWrite, express.json({ limit: "10mb" }))
-    .use(["/api/1.0", "/api/latest"], pullRoutes(site), commentRoutes(site), buildRoutes(site));
+    .use(
+      ["/api/1.0", "/api/latest"],
+      serverRoutes(),
+      pullRoutes(site),
+      commentRoutes(site),
+      buildRoutes(site),
+    );
 }
 
 const checkWrite: RequestHandler = (request, response, next) => {
@@ -31,6 +37,12 @@ const checkWrite: RequestHandler = (request, response, next) => {
   if (request.is("application/json") === false) throw new Refusal(415, "Unsupported Media Type");
   next();
 };
+
+function serverRoutes(): Router {
+  return Router({ caseSensitive: true }).get("/application-properties", (_request, response) => {
+    response.json({ version: "9.4.0", buildNumber: "9004000", buildDate: "0", displayName: "Bitbucket" });
+  });
+}
 
 function pullRoutes(site: Site): Router {
   const router = Router({ caseSensitive: true });

@@ -1,0 +1,97 @@
+import type { Environment, SettingSources } from "../config/setting-sources.ts";
+import { SETTINGS } from "../config/settings.ts";
+import { Masker } from "../core/masker.ts";
+import { inheritedSecrets } from "../core/secret-variables.ts";
+import { errorMessage, UserError } from "../core/user-error.ts";
+import { type Check, check, withWarnings } from "../doctor/check.ts";
+import { checkForge } from "../doctor/forge.ts";
+import { checkLogins } from "../doctor/logins.ts";
+import { checkDataDir, checkMirror, checkRedis } from "../doctor/machine.ts";
+import { createForges } from "../forges/registry.ts";
+import { expandHome } from "../system/data-dir.ts";
+import { HttpClient } from "../system/http-client.ts";
+import { createLogger } from "../system/logger.ts";
+import { Proxies } from "../system/proxies.ts";
+import { Trust } from "../system/trust.ts";
+import { checkGit } from "../worker/checkout/git.ts";
+import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
+import { Toolbox } from "../worker/terraform/toolbox.ts";
+import { loadRules, requireAllowlist } from "./server-settings.ts";
+
+export async function doctor(
+  readSources: () => SettingSources,
+  env: Environment,
+  asJson: boolean,
+): Promise<void> {
+  const masker = new Masker(inheritedSecrets(env));
+  const found = await examine(readSources, env, masker).catch((error: unknown) => [settingsFailure(error)]);
+  const checks = found.map((one) => ({ ...one, detail: masker.mask(one.detail) }));
+  const ok = checks.every(({ status }) => status !== "failed");
+  const report = asJson ? JSON.stringify({ ok, checks }, null, 2) : checks.map(describe).join("\n");
+  // The process exits next, which would cut short a write to a pipe.
+  await new Promise((resolve) => process.stdout.write(`${report}\n`, resolve));
+  process.exitCode = ok ? 0 : 1;
+}
+
+async function examine(
+  readSources: () => SettingSources,
+  env: Environment,
+  masker: Masker,
+): Promise<Check[]> {
+  const sources = readSources();
+  masker.add(sources.secrets());
+  const settings = sources.read(SETTINGS);
+  const http = new HttpClient(new Trust(settings.caBundle, env), new Proxies(env));
+  const { trust, proxies } = http;
+
+  // The other checks still mean something without these, as on a worker's machine.
+  const mistakes: Check[] = [];
+  const tolerate = <T>(read: () => T): T | undefined => {
+    try {
+      return read();
+    } catch (error) {
+      return void mistakes.push(settingsFailure(error));
+    }
+  };
+  const forges =
+    tolerate(() => createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks })) ?? [];
+  const sets = tolerate(() => loadRules(settings)("").access.sets) ?? {};
+  tolerate(() => requireAllowlist(settings));
+
+  const inherited = withoutSecrets(inheritedEnvironment(env), sources.secrets());
+  const toolbox = new Toolbox({ dataDir: expandHome(settings.dataDir), path: env.PATH, http, settings });
+  const runsTerraform = settings.workers > 0;
+  const checks = await Promise.all([
+    mistakes.length > 0 ? mistakes : check("Settings", () => "All are valid"),
+    check("Certificates", () => withWarnings(describeTrust(trust), trust.warnings)),
+    check("Proxy", () => withWarnings(proxies.describe(), proxies.warnings)),
+    check("Redis", () => checkRedis(settings, http, env.PATH, createLogger("silent", masker))),
+    runsTerraform || !settings.redisUrl ? check("Data directory", () => checkDataDir(settings.dataDir)) : [],
+    ...forges.map((forge) => check(`Forge ${forge.name}`, () => checkForge(http, forge))),
+    ...(runsTerraform
+      ? [
+          check("git", async () => `Version ${await checkGit({ path: env.PATH })}`),
+          check("Terraform", () => toolbox.checkDefault()),
+          check("Download mirror", () => checkMirror(http, toolbox)),
+          checkLogins({ http, inherited, sets, masker }),
+        ]
+      : [check("Worker", () => "Not checked, since --workers is 0. Run doctor on a worker too")]),
+  ]);
+  await http.close();
+  return checks.flat();
+}
+
+function describeTrust({ added }: Trust): string {
+  const names = added.length > 5 ? `${added.length} more` : added.map((name) => `"${name}"`).join(", ");
+  return `Trusting the system's roots${names && ` and ${names}`}`;
+}
+
+function settingsFailure(error: unknown): Check {
+  if (!(error instanceof UserError)) throw error;
+  return { name: "Settings", status: "failed", detail: errorMessage(error) };
+}
+
+function describe({ name, status, detail, fix }: Check): string {
+  const label = (status === "failed" ? "FAILED" : status).padEnd(8);
+  return `${label}${name}: ${detail}${fix ? `\n${" ".repeat(label.length)}Fix: ${fix}` : ""}`;
+}

@@ -1,0 +1,18 @@
+import { parseReposFile, type RulesLookup } from "../config/repos-file.ts";
+import { readSettingFile } from "../config/setting-sources.ts";
+import type { Settings } from "../config/settings.ts";
+import { UserError } from "../core/user-error.ts";
+
+export function requireAllowlist({ repoAllowlist }: Settings): string[] {
+  if (repoAllowlist?.length) return repoAllowlist;
+  throw new UserError(
+    "--repo-allowlist is not set. List the repositories to serve, such as git.example.com/team/*.",
+  );
+}
+
+export function loadRules({ repoConfig, repoConfigJson }: Settings): RulesLookup {
+  if (repoConfig && repoConfigJson)
+    throw new UserError("--repo-config and --repo-config-json are both set. Keep one.");
+  if (repoConfig) return parseReposFile(repoConfig, readSettingFile("--repo-config", repoConfig));
+  return parseReposFile("--repo-config-json", Buffer.from(repoConfigJson ?? ""));
+}

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import type { CredentialSet, CredentialSource, SetsByStage } from "../core/access.ts";
+import { ENV_PREFIXES } from "./setting.ts";
+import { isPlainMap, section, yesOrNo } from "./yaml-file.ts";
+
+const text = z.string().optional();
+
+const sourceSchema = section({
+  value: text,
+  from_env: z
+    .string()
+    .refine(
+      (name) => !ENV_PREFIXES.some((prefix) => name.startsWith(prefix)),
+      "cannot be one of Landfall's own settings.",
+    )
+    .optional(),
+  from_file: z.string().startsWith("/", "must be an absolute path on the worker.").optional(),
+  from_command: text,
+  secret: yesOrNo.optional(),
+}).transform((given, context): CredentialSource => {
+  const texts = {
+    value: given.value,
+    env: given.from_env,
+    file: given.from_file,
+    command: given.from_command,
+  };
+  const [source, second] = (["value", "env", "file", "command"] as const).flatMap((from) => {
+    const text = texts[from];
+    return text === undefined ? [] : [{ from, text, secret: given.secret }];
+  });
+  if (!source || second)
+    context.addIssue("must have exactly one of value, from_env, from_file and from_command.");
+  return source ?? z.NEVER;
+});
+
+const variableName = z.string().regex(/^[A-Za-z_][\w.-]*$/);
+
+export const credentialSetsSchema: z.ZodType<Record<string, CredentialSet>> = z
+  .record(
+    z.string(),
+    z.record(variableName, sourceSchema, {
+      error: ({ code }) =>
+        code === "invalid_key" ? "is not the name of an environment variable." : undefined,
+    }),
+  )
+  .default({});
+
+const setNames = z
+  .preprocess((names) => (typeof names === "string" ? [names] : names), z.array(z.string()))
+  .default([]);
+
+/** `[a, b]` for both stages, or `{plan: [a], apply: [b]}`. */
+export const setsByStageSchema: z.ZodType<SetsByStage> = z.preprocess(
+  (given) => (isPlainMap(given) ? given : { plan: given, apply: given }),
+  section({ plan: setNames, apply: setNames }),
+);

@@ -1,0 +1,71 @@
+import { posix } from "node:path";
+import picomatch from "picomatch";
+import type { Place, Stage } from "./project.ts";
+
+export interface CredentialSource {
+  from: "value" | "env" | "file" | "command";
+  /** The value itself, or the variable, path or command that gives it. */
+  text: string;
+  /** Overrides the rule for what is masked. */
+  secret?: boolean;
+}
+
+/** Variables by name. */
+export type CredentialSet = Record<string, CredentialSource>;
+
+export type SetsByStage = Record<Stage, string[]>;
+
+export interface ProjectRule {
+  dir: string;
+  workspace?: string;
+  credentials?: SetsByStage;
+}
+
+/** What one run is granted. It holds no other run's credentials. */
+export interface Access {
+  /** Why the run may not happen, if it may not. */
+  refusal: string | null;
+  credentials: CredentialSet;
+  /** The worker's variables that any set draws on. No run inherits them. */
+  reservedVariables: string[];
+}
+
+export const NO_ACCESS: Access = { refusal: null, credentials: {}, reservedVariables: [] };
+
+export interface AccessRules {
+  sets: Record<string, CredentialSet>;
+  credentials: SetsByStage | undefined;
+  projects: ProjectRule[] | undefined;
+}
+
+/** Rules see only a project's path and workspace, because its name is the pull request's to choose. */
+export function grantAccess(
+  { sets, credentials, projects }: AccessRules,
+  place: Place,
+  stage: Stage,
+): Access {
+  const matching = (projects ?? []).filter((rule) => matchesRule(rule, place));
+  const names = (matching.findLast((rule) => rule.credentials)?.credentials ?? credentials)?.[stage] ?? [];
+  const unmatched = stage === "apply" && projects !== undefined && matching.length === 0;
+  return {
+    refusal: unmatched
+      ? `No rule under "projects" in the server's repos.yaml matches the directory ${place.dir} with the workspace ${place.workspace}.`
+      : null,
+    credentials: Object.assign({}, ...names.map((name) => sets[name])),
+    reservedVariables: reservedVariables(sets),
+  };
+}
+
+export function reservedVariables(sets: Record<string, CredentialSet>): string[] {
+  const sources = Object.values(sets).flatMap((set) => Object.values(set));
+  return [...new Set(sources.filter(({ from }) => from === "env").map(({ text }) => text))];
+}
+
+function matchesRule(rule: ProjectRule, { dir, workspace }: Place): boolean {
+  return matchesGlob(rule.dir, dir) && matchesGlob(rule.workspace ?? "*", workspace);
+}
+
+/** Both get a parent, without which `**` would not match the repository's root. */
+function matchesGlob(glob: string, path: string): boolean {
+  return picomatch.isMatch(posix.join("root", path), posix.join("root", glob), { dot: true });
+}

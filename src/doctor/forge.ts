@@ -1,0 +1,33 @@
+import { ForgeError } from "../forges/api.ts";
+import type { Forge } from "../forges/forge.ts";
+import type { HttpClient } from "../system/http-client.ts";
+import type { Finding } from "./check.ts";
+import { reach } from "./reach.ts";
+
+export function checkForge(http: HttpClient, forge: Forge): Promise<Finding> {
+  return reach(
+    http,
+    forge.baseUrl,
+    "Check the base URL, with its context path, and the server's certificate.",
+    async () => {
+      try {
+        return judgeIdentity(forge, await forge.whoAmI());
+      } catch (error) {
+        if (!(error instanceof ForgeError) || error.status !== 401) throw error;
+        return {
+          status: "failed",
+          detail: error.message,
+          cause: "wrong-token",
+          fix: `Give Landfall a current access token of ${forge.botUser}.`,
+        };
+      }
+    },
+  );
+}
+
+function judgeIdentity({ botUser }: Forge, user: string | null): string | Finding {
+  if (user === null) return "The token is accepted";
+  if (user.toLowerCase() === botUser.toLowerCase()) return `Signed in as ${user}`;
+  const fix = `Set the user to ${user}, or Landfall will not know its own comments.`;
+  return { status: "warning", detail: `The token belongs to ${user}, not to ${botUser}`, fix };
+}

@@ -1,0 +1,62 @@
+import { existsSync } from "node:fs";
+import { mkdtemp, rm, statfs } from "node:fs/promises";
+import { dirname, join, resolve } from "node:path";
+import type { Settings } from "../config/settings.ts";
+import { errorMessage, UserError } from "../core/user-error.ts";
+import { findRedisProgram } from "../store/embedded.ts";
+import { inspectStore, requireKey } from "../store/store.ts";
+import { expandHome } from "../system/data-dir.ts";
+import type { HttpClient } from "../system/http-client.ts";
+import type { Logger } from "../system/logger.ts";
+import type { Toolbox } from "../worker/terraform/toolbox.ts";
+import { type Finding, failure, withWarnings } from "./check.ts";
+import { reach } from "./reach.ts";
+
+const GIGABYTE = 1024 ** 3;
+
+export async function checkRedis(
+  { redisUrl, encryptionKey }: Settings,
+  http: HttpClient,
+  path: string | undefined,
+  log: Logger,
+): Promise<string | Finding> {
+  if (!redisUrl) return `Embedded, using ${await findRedisProgram(path)}`;
+  try {
+    return `Connected to ${await inspectStore({ url: redisUrl, trust: http.trust }, requireKey(encryptionKey), log)}`;
+  } catch (error) {
+    const found = failure(errorMessage(error));
+    // Redis is never reached through a proxy, so the usual advice would mislead.
+    return found.cause === "unreachable" ? { ...found, fix: undefined } : found;
+  }
+}
+
+/** It neither makes nor claims the directory, so it can run beside a server. */
+export async function checkDataDir(setting: string): Promise<Finding> {
+  const wanted = resolve(expandHome(setting));
+  let existing = wanted;
+  while (!existsSync(existing)) existing = dirname(existing);
+  try {
+    await rm(await mkdtemp(join(existing, ".landfall-doctor-")), { recursive: true });
+  } catch (error) {
+    throw new UserError(
+      `--data-dir ${wanted} cannot be written (${errorMessage(error)}). Name a writable directory.`,
+    );
+  }
+  const { bavail, bsize } = await statfs(existing);
+  const free = (bavail * bsize) / GIGABYTE;
+  return withWarnings(
+    `${wanted} is writable, with ${free.toFixed(1)} GB free`,
+    free < 1 ? ["One large provider may fill that."] : [],
+  );
+}
+
+export async function checkMirror(http: HttpClient, toolbox: Toolbox): Promise<string | Finding> {
+  const fix = "Point --tf-download-url at a mirror that this machine can reach, or set --tf-download=false.";
+  try {
+    const answer = await toolbox.checkMirror();
+    return answer ? await reach(http, answer.url, fix, async () => answer.detail) : "Downloads are off";
+  } catch (error) {
+    const found = failure(errorMessage(error));
+    return { ...found, fix: [found.fix, fix].filter(Boolean).join(" Or else: ") };
+  }
+}
