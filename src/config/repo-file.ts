@@ -3,6 +3,7 @@ import type { RepoRules } from "../core/jobs.ts";
 import { DEFAULT_WORKSPACE, isValidWorkspace, WORKSPACE_RULE, type Workflow } from "../core/project.ts";
 import { type ConfiguredProject, whenModifiedIn } from "../core/project-choice.ts";
 import { pathInRepo } from "./repos-file.ts";
+import { distributionName, exactVersion } from "./tool-settings.ts";
 import { DEFAULT_WORKFLOW, findWorkflow, workflowsSchema } from "./workflows.ts";
 import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
 
@@ -17,6 +18,8 @@ const projectSchema = section({
     .refine(isValidWorkspace, `is not valid: ${WORKSPACE_RULE}.`)
     .default(DEFAULT_WORKSPACE),
   workflow: z.string().optional(),
+  terraform_version: exactVersion.optional(),
+  terraform_distribution: distributionName.optional(),
   autoplan: section({
     enabled: yesOrNo.optional(),
     when_modified: z.array(z.string()).optional(),
@@ -40,7 +43,8 @@ export function parseRepoFile(content: Buffer, rules: RepoRules): ConfiguredProj
       complain(["workflows"], "is not allowed: the server's repos.yaml needs allow_custom_workflows: true.");
     }
     checkDistinct(file, complain);
-    return file.projects.map(({ name = null, dir, workspace, autoplan, workflow: wanted }, index) => {
+    return file.projects.map((listed, index) => {
+      const { name = null, dir, workspace, autoplan, workflow: wanted } = listed;
       const workflow = wanted === undefined ? serverWorkflow(rules) : chooseWorkflow(wanted, file, rules);
       if (typeof workflow === "string") {
         complain(["projects", index, "workflow"], workflow);
@@ -48,7 +52,15 @@ export function parseRepoFile(content: Buffer, rules: RepoRules): ConfiguredProj
       }
       const whenModified = whenModifiedIn(dir, autoplan?.when_modified);
       return {
-        project: { name, dir, workspace, whenModified, workflow },
+        project: {
+          name,
+          dir,
+          workspace,
+          whenModified,
+          workflow,
+          terraformVersion: listed.terraform_version,
+          terraformDistribution: listed.terraform_distribution,
+        },
         autoplan: autoplan?.enabled ?? true,
       };
     });

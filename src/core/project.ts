@@ -8,6 +8,10 @@ export type Step =
 
 export type Workflow = Record<Stage, Step[]>;
 
+export const DISTRIBUTIONS = ["terraform", "opentofu"] as const;
+
+export type Distribution = (typeof DISTRIBUTIONS)[number];
+
 /** The directory and workspace that a run works on. Locks are taken on these, never on a name. */
 export interface Place {
   dir: string;
@@ -22,6 +26,9 @@ export interface Project extends ProjectName {
   /** Patterns, relative to the repository's root, for the files that the project depends on. */
   whenModified: string[];
   workflow: Workflow;
+  /** An exact version, which beats `required_version`. */
+  terraformVersion?: string;
+  terraformDistribution?: Distribution;
 }
 
 export type Selection =

@@ -1,17 +1,21 @@
 import { existsSync } from "node:fs";
-import { chmod, mkdir, rename } from "node:fs/promises";
+import { chmod, mkdir, rename, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { fileMatcher } from "../core/file-patterns.ts";
-import { say } from "../core/message.ts";
+import { listOf, say } from "../core/message.ts";
 import { isInside } from "../core/project.ts";
 import { shortCommit } from "../core/pull.ts";
 import type { ApplyRun } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
+import { readTextIfExists } from "../system/files.ts";
 import type { Attempt } from "./attempt.ts";
 import { checkOut } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import type { Tips } from "./checkout/mirrors.ts";
+import type { Command } from "./commands.ts";
 import { type Manifest, readBundle, unpackBundle } from "./plan-bundle.ts";
+import { withholdSavedVariables } from "./terraform/plan-variables.ts";
+import { TOOL_NAMES, type Tool } from "./terraform/tool.ts";
 import { Workbench } from "./workbench.ts";
 
 const FILES_NAMED = 5;
@@ -26,17 +30,13 @@ export const PLAN_GONE = "The plan is no longer stored.";
  * Returns the apply itself, which must only be called once the plan has been claimed.
  */
 export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() => Promise<void>> {
-  const { site, job, signal, root, commands } = attempt;
+  const { site, job, signal, root, transcript } = attempt;
   const packed = await site.store.runs.readPlan(run.planId);
   if (!packed) throw new StalePlan(PLAN_GONE);
   const bundle = readBundle(packed);
   const { manifest } = bundle;
-  const tool = await site.toolbox.find();
-  if (tool.version !== manifest.toolVersion) {
-    throw new StalePlan(
-      `The plan was made with Terraform ${manifest.toolVersion}, and this worker has ${tool.version}.`,
-    );
-  }
+  transcript.addSecrets(manifest.injectedSecrets);
+  const tool = await toolOfPlan(attempt, manifest);
   if (manifest.boundToPath !== null && manifest.boundToPath !== root) {
     throw new StalePlan(
       `The plan depends on the absolute path ${manifest.boundToPath}, which is ${root} on this worker. Give all workers the same --data-dir, or use path.module in place of abspath and path.cwd.`,
@@ -52,19 +52,52 @@ export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() 
     );
   }
   await unpackBundle(bundle, root);
-  const bench = new Workbench({ ...attempt, run, tool });
+  const { environment, withheld, withheldSecrets } = withholdSavedVariables(manifest.savedVariables, attempt);
+  const bench = await Workbench.open({ ...attempt, environment, run, tool });
   for (const dir of manifest.needProviders) {
-    const args = ["init", "-input=false", "-no-color", "-backend=false", "-get=false", "-lockfile=readonly"];
-    await commands.run(bench.terraform(args, { cwd: join(root, dir) }));
+    // A module's source may depend on a variable, and init compares none with the plan.
+    await reinstallProviders(bench, tool, { cwd: join(root, dir), env: withheld });
   }
 
   return async () => {
+    if (withheldSecrets.length > 0) {
+      transcript.note(
+        say`**The plan's value was used for ${listOf(withheldSecrets)}**, since a plan saves its variables. To let plan and apply differ, mark the variable ${"ephemeral = true"} or use the provider's own environment variable.`,
+      );
+    }
     try {
       for (const step of run.project.workflow.apply) await bench.runStep(step, manifest.workspace);
     } finally {
       await rescueState(attempt, bench.dir);
     }
   };
+}
+
+async function toolOfPlan({ site: { toolbox }, signal }: Attempt, manifest: Manifest): Promise<Tool> {
+  const { distribution, toolVersion, versionWasRequested } = manifest;
+  // A download that fails may work next time, so it does not make the plan stale.
+  if (versionWasRequested && toolbox.downloads) return toolbox.obtain(distribution, toolVersion, signal);
+  const tool = await toolbox.installed.find(distribution, toolVersion);
+  if (tool) return tool;
+  const { title, program } = TOOL_NAMES[distribution];
+  const other = await toolbox.installed.onPath(distribution);
+  throw new StalePlan(
+    `The plan was made with ${title} ${toolVersion}, and this worker has ${other?.version ?? `no ${program} on PATH`}.`,
+  );
+}
+
+async function reinstallProviders(
+  bench: Workbench,
+  tool: Tool,
+  where: Pick<Command, "cwd" | "env">,
+): Promise<void> {
+  const args = ["init", "-input=false", "-no-color", "-backend=false", "-get=false"];
+  if (tool.distribution === "terraform") return bench.init([...args, "-lockfile=readonly"], where);
+  // OpenTofu insists on rewriting entries for Terraform's registry. The plan's own file is put back for the apply.
+  const lockFile = join(where.cwd, ".terraform.lock.hcl");
+  const planned = await readTextIfExists(lockFile);
+  await bench.init(args, where);
+  if (planned !== null) await writeFile(lockFile, planned);
 }
 
 async function checkBranches(

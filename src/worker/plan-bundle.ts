@@ -4,8 +4,10 @@ import { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { create, extract } from "tar";
 import { z } from "zod";
+import { DISTRIBUTIONS } from "../core/project.ts";
 import { UserError } from "../core/user-error.ts";
 import type { Checkout } from "./checkout/checkout.ts";
+import { savedVariableSchema } from "./terraform/plan-variables.ts";
 
 const MAX_BUNDLE_BYTES = 100 * 1024 * 1024;
 const LENGTH_BYTES = 4;
@@ -13,7 +15,13 @@ const LENGTH_BYTES = 4;
 const manifestSchema = z.object({
   /** The commit that was planned, which fixes the head, the base and the tree. */
   commit: z.string(),
+  distribution: z.enum(DISTRIBUTIONS),
   toolVersion: z.string(),
+  /** False if the plan ran whatever was on PATH. Nobody asked for that version, so no worker downloads it. */
+  versionWasRequested: z.boolean(),
+  /** The plan holds these, and its apply can print them after they have been rotated. */
+  injectedSecrets: z.array(z.string()),
+  savedVariables: z.array(savedVariableSchema),
   /** The workspace that was selected when the plan was made. */
   workspace: z.string(),
   /** Where the checkout was, if the plan depends on that. */

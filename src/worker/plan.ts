@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { say } from "../core/message.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
@@ -9,6 +9,8 @@ import { checkOut } from "./checkout/checkout.ts";
 import { packBundle } from "./plan-bundle.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
+import { savedVariables } from "./terraform/plan-variables.ts";
+import { RootModule } from "./terraform/root-module.ts";
 import { Workbench } from "./workbench.ts";
 
 export async function plan(
@@ -16,13 +18,20 @@ export async function plan(
   run: PlanRun,
 ): Promise<{ changes: Changes | null; bundle: Buffer }> {
   const { site, job, signal, root, transcript } = attempt;
-  const tool = await site.toolbox.find();
   const mirror = await site.mirrors.withCommits(job, [run.pull.head, run.baseCommit], {
     path: site.environment.PATH,
     signal,
   });
   const checkout = await checkOut(mirror, job, run.baseCommit, root);
-  const bench = new Workbench({ ...attempt, run, tool });
+  const distribution = run.project.terraformDistribution ?? site.toolbox.defaultDistribution;
+  const rootModule = new RootModule(resolve(root, run.project.dir), distribution, site.toolbox.hcl);
+  const { tool, wasRequested, listFailure } = await site.toolbox.choose(
+    { distribution, version: run.project.terraformVersion, constraints: await rootModule.requiredVersions() },
+    signal,
+  );
+  if (listFailure)
+    site.log.warn({ reason: listFailure }, "Could not list versions, so an installed one is used");
+  const bench = await Workbench.open({ ...attempt, run, tool });
   // A plan file committed to the repository must never be taken for this run's.
   await rm(bench.planFile, { force: true });
   const steps = run.project.workflow.plan;
@@ -43,7 +52,11 @@ export async function plan(
     .filter(([, { isLink }]) => isLink)
     .map(([path]) => path);
   const bundle = await packBundle(checkout, {
+    distribution,
     toolVersion: tool.version,
+    versionWasRequested: wasRequested,
+    injectedSecrets: attempt.injectedSecrets,
+    savedVariables: json === null ? [] : savedVariables(json, await rootModule.ephemeralVariables(), attempt),
     workspace: await bench.selectedWorkspace(),
     boundToPath: json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
     inputs: await withLinkTargets(root, [...modules, ...bench.varFiles], links),

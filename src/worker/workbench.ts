@@ -1,21 +1,20 @@
 import { existsSync } from "node:fs";
-import { realpath } from "node:fs/promises";
-import { delimiter, dirname, join, resolve } from "node:path";
+import { mkdir, realpath, symlink } from "node:fs/promises";
+import { delimiter, join, resolve } from "node:path";
 import { DEFAULT_WORKSPACE, isInside, type Step } from "../core/project.ts";
 import type { ApplyRun, PlanRun } from "../core/runs.ts";
 import { flagValues } from "../core/terraform-args.ts";
 import { UserError } from "../core/user-error.ts";
 import { ifExists, readTextIfExists } from "../system/files.ts";
-import type { Command, Commands } from "./commands.ts";
+import type { Attempt } from "./attempt.ts";
+import type { Command } from "./commands.ts";
 import { expandVariables, runStepVariables } from "./environment.ts";
-import type { Tool } from "./terraform/toolbox.ts";
+import { privateCache, runInit } from "./terraform/init.ts";
+import { TOOL_NAMES, type Tool, versionedName } from "./terraform/tool.ts";
 
-export interface WorkbenchParts {
+export interface WorkbenchParts extends Attempt {
   run: PlanRun | ApplyRun;
-  root: string;
   tool: Tool;
-  commands: Commands;
-  environment: Record<string, string>;
 }
 
 /** One project in its checkout, and the workflow steps that can be run on it. */
@@ -27,7 +26,20 @@ export class Workbench {
   readonly #parts: WorkbenchParts;
   readonly #env: Record<string, string>;
 
-  constructor(parts: WorkbenchParts) {
+  static async open(parts: WorkbenchParts): Promise<Workbench> {
+    const { tool, commands, environment, site } = parts;
+    // A run step must get the project's version under either of the names that it may use.
+    const bin = join(commands.scratchDir, "bin");
+    await mkdir(bin, { recursive: true, mode: 0o700 });
+    for (const name of [TOOL_NAMES[tool.distribution].program, versionedName(tool)])
+      await symlink(tool.path, join(bin, name));
+    return new Workbench(parts, {
+      PATH: [bin, environment.PATH, site.toolbox.installed.dir].filter(Boolean).join(delimiter),
+      ...(await privateCache(parts)),
+    });
+  }
+
+  private constructor(parts: WorkbenchParts, toolEnvironment: Record<string, string>) {
     const { run, root, tool, environment } = parts;
     const { name, workspace } = run.project;
     this.#parts = parts;
@@ -39,26 +51,30 @@ export class Workbench {
       CHECKPOINT_DISABLE: "1",
       ...environment,
       ...runStepVariables(run),
-      PATH: [dirname(tool.path), environment.PATH].join(delimiter),
+      ...toolEnvironment,
       PWD: this.dir,
       DIR: this.dir,
       WORKSPACE: workspace,
       PLANFILE: this.planFile,
       SHOWFILE: `${stem}.json`,
       ATLANTIS_TERRAFORM_VERSION: tool.version,
-      ATLANTIS_TERRAFORM_DISTRIBUTION: "terraform",
+      ATLANTIS_TERRAFORM_DISTRIBUTION: TOOL_NAMES[tool.distribution].program,
     };
   }
 
   terraform(args: string[], more: Partial<Command> = {}): Command {
     const env = { ...this.#env, ...more.env };
     return {
-      title: `terraform ${args[0]}`,
+      title: `${TOOL_NAMES[this.#parts.tool.distribution].program} ${args[0]}`,
       argv: [this.#parts.tool.path, ...args],
       cwd: this.dir,
       ...more,
       env,
     };
+  }
+
+  init(args: string[], more: Partial<Command> = {}): Promise<void> {
+    return runInit(this.#parts, this.terraform(args, more));
   }
 
   async selectedWorkspace(): Promise<string> {
@@ -83,7 +99,7 @@ export class Workbench {
       "-no-color",
       ...step.extraArgs.map((arg) => expandVariables(arg, this.#env)),
     ];
-    if (step.type === "init") return commands.run(this.terraform(args));
+    if (step.type === "init") return this.init(args);
     if (step.type === "plan") return this.#plan(args);
     // Terraform would apply a first plan to whichever workspace is selected, without a word.
     const env = { TF_WORKSPACE: planned ?? run.project.workspace };

@@ -34,6 +34,17 @@ test("each key of a project has its effect", () => {
   });
 });
 
+test.each([
+  ["1.10", "1.10.0"],
+  ["v1.9.8", "1.9.8"],
+  ["1.11.0-rc1", "1.11.0-rc1"],
+])("terraform_version %s is %s", (typed, terraformVersion) => {
+  const [{ project }] = load(
+    withProjects(`{dir: a, terraform_version: ${typed}, terraform_distribution: opentofu}`),
+  );
+  expect(project).toMatchObject({ terraformVersion, terraformDistribution: "opentofu" });
+});
+
 test("steps are read in each form, and a stage left out keeps its default", () => {
   const steps = "[init, {init: }, {plan: {extra_args: [-lock=false, 2]}}, {run: a b}, {run: {command: c}}]";
   expect(load(withSteps("plan", steps))[0].project.workflow).toEqual({
@@ -88,6 +99,15 @@ test.each([
   [withProjects("dir: a/../.."), "3: projects[0].dir must be a path inside"],
   [withProjects("dir: envs/*"), "3: projects[0].dir is a pattern"],
   [withProjects("{dir: a, pool: prod}"), "3: projects[0].pool is not a key"],
+  [withProjects("{dir: a, terraform_version: ~> 1.5}"), "3: projects[0].terraform_version must be one exact"],
+  [
+    withProjects("{dir: a, terraform_version: 1.5.0/../x}"),
+    "3: projects[0].terraform_version must be one exact",
+  ],
+  [
+    withProjects("{dir: a, terraform_distribution: tofu}"),
+    "3: projects[0].terraform_distribution must be terraform or",
+  ],
   [withProjects("{dir: a, name: a b}"), "3: projects[0].name may hold only"],
   [withProjects("{dir: a, workspace: a/b}"), "3: projects[0].workspace is not valid"],
   [

@@ -1,0 +1,49 @@
+import semver from "semver";
+import { z } from "zod";
+import { DISTRIBUTIONS } from "../core/project.ts";
+import { baseUrl, type SettingsOf, type SettingsTable, toggle } from "./setting.ts";
+
+/** Parts that are left out are zero, so `v1.10` is 1.10.0. */
+export const exactVersion: z.ZodType<string, string> = z
+  .string()
+  .transform((text) =>
+    text.replace(/^v?(\d+)(\.\d+)?(\.\d+)?/, (_all, major: string, minor = ".0", patch = ".0") =>
+      [major, minor, patch].join(""),
+    ),
+  )
+  .refine((version) => semver.valid(version) === version, "must be one exact version, such as 1.9.8.");
+
+export const distributionName = z.enum(DISTRIBUTIONS, "must be terraform or opentofu.");
+
+export const TOOL_SETTINGS = {
+  defaultTfVersion: {
+    help: "Version for projects that ask for none; the program on PATH if unset",
+    schema: exactVersion.optional(),
+    worker: true,
+  },
+  defaultTfDistribution: {
+    help: "terraform or opentofu, for projects that name neither; terraform if unset",
+    schema: distributionName.optional(),
+    worker: true,
+  },
+  tfDistribution: {
+    help: "Deprecated name of --default-tf-distribution",
+    schema: distributionName.optional(),
+    worker: true,
+  },
+  tfDownload: { ...toggle(true, "List and download versions of Terraform and OpenTofu"), worker: true },
+  tfDownloadUrl: {
+    help: "Where Terraform's versions are listed and downloaded",
+    schema: baseUrl,
+    default: "https://releases.hashicorp.com",
+    worker: true,
+  },
+  tofuDownloadUrl: {
+    help: "Where OpenTofu's versions are listed and downloaded; its official sites if unset",
+    schema: baseUrl.optional(),
+    worker: true,
+  },
+  useTfPluginCache: { ...toggle(true, "Keep verified providers for later runs"), worker: true },
+} as const satisfies SettingsTable;
+
+export type ToolSettings = SettingsOf<typeof TOOL_SETTINGS>;

@@ -1,0 +1,75 @@
+import { readFile, stat } from "node:fs/promises";
+import { createRequire } from "node:module";
+import type { Node, Parser } from "web-tree-sitter";
+import { ifExists } from "../../system/files.ts";
+
+const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
+
+export interface Block {
+  type: string;
+  labels: string[];
+  /** Only those whose value is a literal or a list of literals. Each is given as a list of texts. */
+  attributes: Map<string, string[]>;
+}
+
+/** Reads the top-level blocks of HCL. It passes over mistakes, which Terraform explains better. */
+export class HclReader {
+  #parser: Promise<Parser> | undefined;
+
+  async blocks(source: string): Promise<Block[]> {
+    this.#parser ??= loadParser();
+    const tree = (await this.#parser).parse(source.replace(/^\ufeff/, ""));
+    if (!tree) return [];
+    try {
+      return itemsOf(tree.rootNode, "block").map(toBlock);
+    } finally {
+      // The tree is in WebAssembly's memory, which the garbage collector does not free.
+      tree.delete();
+    }
+  }
+}
+
+/** Empty unless it is an ordinary file: a link in a repository can lead to a device or a pipe. */
+export async function readSource(path: string): Promise<string> {
+  const stats = await ifExists(stat(path));
+  return stats?.isFile() && stats.size <= MAX_SOURCE_BYTES ? readFile(path, "utf8") : "";
+}
+
+async function loadParser(): Promise<Parser> {
+  const { Language, Parser } = await import("web-tree-sitter");
+  await Parser.init();
+  const require = createRequire(import.meta.url);
+  const grammar = require.resolve("@tree-sitter-grammars/tree-sitter-hcl/tree-sitter-hcl.wasm");
+  return new Parser().setLanguage(await Language.load(grammar));
+}
+
+function childrenOf(node: Node, ...types: string[]): Node[] {
+  return node.namedChildren.filter(({ type }) => types.includes(type));
+}
+
+function itemsOf(node: Node, type: string): Node[] {
+  return childrenOf(node, "body").flatMap((body) => childrenOf(body, type));
+}
+
+function toBlock(node: Node): Block {
+  const [type = "", ...labels] = childrenOf(node, "identifier", "string_lit").map(unquoted);
+  const attributes = new Map<string, string[]>();
+  for (const attribute of itemsOf(node, "attribute")) {
+    const [name, expression] = childrenOf(attribute, "identifier", "expression");
+    const values = expression && literalsOf(expression);
+    if (name && values) attributes.set(name.text, values);
+  }
+  return { type, labels, attributes };
+}
+
+function literalsOf(node: Node): string[] | null {
+  if (["string_lit", "bool_lit", "numeric_lit"].includes(node.type)) return [unquoted(node)];
+  if (node.type === "tuple") return childrenOf(node, "expression").flatMap((item) => literalsOf(item) ?? []);
+  if (!["expression", "literal_value", "collection_value"].includes(node.type)) return null;
+  const [inner, another] = node.namedChildren.filter(({ type }) => type !== "comment");
+  return inner && !another ? literalsOf(inner) : null;
+}
+
+function unquoted({ type, text }: Node): string {
+  return type === "string_lit" ? text.slice(1, -1) : text;
+}

@@ -1,0 +1,92 @@
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import type { Distribution } from "../../core/project.ts";
+import { ifExists } from "../../system/files.ts";
+import { type Block, type HclReader, readSource } from "./hcl.ts";
+
+const OVERRIDE_FILE = /(^|_)override\.(tf|tofu)(\.json)?$/;
+
+/** JSON syntax allows a list of objects wherever it allows one. */
+const jsonObjects = z
+  .preprocess((value) => [value].flat(), z.array(z.record(z.string(), z.unknown())))
+  .catch([]);
+
+/** What Landfall must know of a project's own Terraform files and cannot ask Terraform. */
+export class RootModule {
+  readonly #dir: string;
+  readonly #distribution: Distribution;
+  readonly #hcl: HclReader;
+
+  constructor(dir: string, distribution: Distribution, hcl: HclReader) {
+    this.#dir = dir;
+    this.#distribution = distribution;
+    this.#hcl = hcl;
+  }
+
+  async requiredVersions(): Promise<string[]> {
+    let constraints: string[] = [];
+    for await (const { blocks, overrides } of this.#filesMentioning("required_version")) {
+      const found = blocks
+        .filter(({ type }) => type === "terraform")
+        .flatMap(({ attributes }) => attributes.get("required_version") ?? []);
+      constraints = overrides && found.length > 0 ? found : [...constraints, ...found];
+    }
+    return constraints;
+  }
+
+  async ephemeralVariables(): Promise<Set<string>> {
+    const names = new Set<string>();
+    for await (const { blocks } of this.#filesMentioning("ephemeral")) {
+      for (const { labels, attributes } of blocks.filter(({ type }) => type === "variable")) {
+        const [name = ""] = labels;
+        const [value] = attributes.get("ephemeral") ?? [];
+        if (value === "true") names.add(name);
+        if (value === "false") names.delete(name);
+      }
+    }
+    return names;
+  }
+
+  /** In the order in which Terraform merges them. Files without the word are never parsed. */
+  async *#filesMentioning(word: string): AsyncIterable<{ blocks: Block[]; overrides: boolean }> {
+    const all = ((await ifExists(readdir(this.#dir))) ?? []).filter((name) => !name.startsWith(".")).sort();
+    const names = all.filter((name) =>
+      this.#distribution === "opentofu"
+        ? /\.tofu(\.json)?$/.test(name) || !all.includes(name.replace(/\.tf(?=(\.json)?$)/, ".tofu"))
+        : /\.tf(\.json)?$/.test(name),
+    );
+    for (const overrides of [false, true]) {
+      for (const name of names.filter((name) => OVERRIDE_FILE.test(name) === overrides)) {
+        const source = await readSource(join(this.#dir, name));
+        if (!source.includes(word)) continue;
+        const blocks = name.endsWith(".json") ? jsonBlocks(source) : await this.#hcl.blocks(source);
+        yield { blocks, overrides };
+      }
+    }
+  }
+}
+
+/** The `terraform` and `variable` blocks of a file in JSON syntax. */
+function jsonBlocks(source: string): Block[] {
+  const blocksOf = (type: string, labels: string[], bodies: unknown): Block[] =>
+    jsonObjects.parse(bodies).map((body) => {
+      const literals = Object.entries(body).filter(([, value]) => typeof value !== "object");
+      return { type, labels, attributes: new Map(literals.map(([name, value]) => [name, [String(value)]])) };
+    });
+  return jsonObjects.parse(parseJsonOrNull(source)).flatMap((file) => [
+    ...blocksOf("terraform", [], file.terraform),
+    ...jsonObjects
+      .parse(file.variable)
+      .flatMap((variables) => Object.entries(variables))
+      .flatMap(([name, bodies]) => blocksOf("variable", [name], bodies)),
+  ]);
+}
+
+export function parseJsonOrNull(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return null;
+  }
+}

@@ -1,0 +1,24 @@
+import type { Distribution } from "../../core/project.ts";
+
+export interface Release {
+  distribution: Distribution;
+  version: string;
+}
+
+export interface Tool extends Release {
+  path: string;
+}
+
+export const TOOL_NAMES = {
+  terraform: { title: "Terraform", program: "terraform", mirrorFlag: "--tf-download-url" },
+  opentofu: { title: "OpenTofu", program: "tofu", mirrorFlag: "--tofu-download-url" },
+} as const satisfies Record<Distribution, object>;
+
+/** Such as `terraform1.9.8`, the name that Atlantis gives a version's file. */
+export function versionedName({ distribution, version }: Release): string {
+  return TOOL_NAMES[distribution].program + version;
+}
+
+export function releaseTitle({ distribution, version }: Release): string {
+  return `${TOOL_NAMES[distribution].title} ${version}`;
+}

@@ -1,0 +1,21 @@
+import { onTestFinished } from "vitest";
+import { startBitbucketForge } from "../forges/bitbucket/forge.ts";
+import { install, startWorker } from "../installation.ts";
+import { startRedis } from "../redis.ts";
+import { Scratch } from "../scratch.ts";
+
+/** A server whose one worker can be swapped for another, with an empty disk and its own environment. */
+export async function startFleet() {
+  const scratch = new Scratch();
+  onTestFinished(() => scratch.stop());
+  const forge = await scratch.own(startBitbucketForge());
+  const redis = await scratch.own(startRedis(scratch.path("redis")));
+  const landfall = await install(scratch, forge, { args: ["--workers=0"], env: redis.env });
+  let worker: Awaited<ReturnType<typeof startWorker>> | undefined;
+  const swapWorker = async (env: Record<string, string>) => {
+    await worker?.stop();
+    worker = await startWorker(scratch, redis.env, { env });
+    return worker;
+  };
+  return { scratch, landfall, swapWorker };
+}
