@@ -6,6 +6,8 @@ import type { Store } from "../store/store.ts";
 import { retryDelay } from "../system/waiting.ts";
 
 const MINUTE = 60_000;
+/** Nobody expects a command to take effect hours later, so it is refused instead. */
+const COMMAND_PATIENCE_MS = 5 * MINUTE;
 
 /** The forge's present answer, or how long to wait before asking again. */
 export async function askForge(
@@ -13,6 +15,13 @@ export async function askForge(
   store: Store,
   received: Received,
 ): Promise<ForgeAnswer | { retryInMs: number; reason: string }> {
+  const { event, receivedAt } = received;
+  const age = (await store.now()) - receivedAt;
+  const startsApply =
+    event.type === "run-ended" || (event.type === "command" && event.request.kind === "apply");
+  if (startsApply && age >= COMMAND_PATIENCE_MS) {
+    return { status: "unavailable", reason: "no answer came within 5 minutes of the command" };
+  }
   try {
     const { pull, forgeTime } = await forge.getPull(received.ref);
     // The extra second is for a forge that rounds the time of a comment down.
@@ -20,8 +29,7 @@ export async function askForge(
     return { status: "found", pull, clockOffset };
   } catch (error) {
     if (!(error instanceof ForgeError)) throw error;
-    const age = (await store.now()) - received.receivedAt;
-    if (age >= patience(received.event, error)) return { status: "unavailable", reason: error.message };
+    if (age >= patience(event, error)) return { status: "unavailable", reason: error.message };
     return { retryInMs: Math.max(retryDelay(age), error.retryAfterMs), reason: error.message };
   }
 }
@@ -30,6 +38,5 @@ function patience(event: PullEvent, error: ForgeError): number {
   const closed = event.type === "changed" && event.closed;
   // A forge may deny for a moment that a new pull request exists.
   if (!error.isTransient) return closed ? 0 : 5_000;
-  // Nobody expects a command to take effect hours later, so it is refused instead. A push still gets its plan.
-  return event.type === "changed" ? 24 * 60 * MINUTE : 5 * MINUTE;
+  return event.type === "changed" ? 24 * 60 * MINUTE : COMMAND_PATIENCE_MS;
 }

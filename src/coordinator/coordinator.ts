@@ -25,13 +25,21 @@ export interface Coordinator {
 }
 
 export function startCoordinator(coordinator: Coordinator): Consumer {
+  return coordinator.store.queues.consume("events", PULLS_AT_ONCE, (pull) => emptyInbox(coordinator, pull));
+}
+
+async function emptyInbox(coordinator: Coordinator, pull: string): Promise<void> {
   const { inboxes, queues } = coordinator.store;
-  return queues.consume("events", PULLS_AT_ONCE, async (pull) => {
-    for (let received = await inboxes.next(pull); received; received = await inboxes.next(pull)) {
-      const retryInMs = await handle(coordinator, received);
-      if (retryInMs !== null) return queues.retryIn(inboxOf(received.ref), retryInMs);
-    }
-  });
+  const putOff = new Map<string, number>();
+  for (let received = await inboxes.next(pull); received; received = await inboxes.next(pull)) {
+    const retryInMs = putOff.get(received.id) ?? (await handle(coordinator, received));
+    if (retryInMs === null) continue;
+    // Commands and results keep their order. The rest only ask for a look at the forge, and must not hold up a cancel.
+    const keepsPlace = received.event.type === "command" || received.event.type === "run-ended";
+    if (keepsPlace || putOff.has(received.id)) return queues.retryIn(inboxOf(received.ref), retryInMs);
+    putOff.set(received.id, retryInMs);
+    await inboxes.moveToBack(received);
+  }
 }
 
 /** Returns a delay if the event must wait. An event whose commit loses a race stays first in line. */

@@ -16,7 +16,7 @@ const DIAGNOSES = [
   {
     cause: "proxy-refused",
     pattern:
-      /Proxy Authentication Required|proxyconnect tcp|CONNECT tunnel failed|from proxy after CONNECT|Proxy response \(\d+\)|Tunnel connection failed|"https:[^"]{0,2000}": Forbidden/i,
+      /Proxy Authentication Required|proxyconnect tcp|CONNECT tunnel failed|from proxy after CONNECT|Proxy response \(\d+\)|Tunnel connection failed|proxy rejected connection|Socks5 Authentication failed|(ECONNREFUSED|ENOTFOUND) \S+ \(through |"https:[^"]{0,2000}": Forbidden/i,
     advice: say`The proxy refused the connection. Check the address and credentials in ${"HTTPS_PROXY"} and that the proxy allows this host, or add the host to ${"NO_PROXY"} if it is internal.`,
   },
   {
@@ -34,6 +34,11 @@ const DIAGNOSES = [
     cause: "azure-storage-role",
     pattern: /AuthorizationPermissionMismatch|not authorized to perform this operation using this permission/,
     advice: say`The principal may not use the state's storage. Give it the role Storage Blob Data Contributor on the account or container; Owner and Contributor do not include it.`,
+  },
+  {
+    cause: "no-git-login",
+    pattern: /fatal: could not read Username for/,
+    advice: say`git has no login for a module's repository. If it is on the forge, start the server with ${"--write-git-creds"}.`,
   },
   {
     cause: "unreachable",

@@ -17,6 +17,11 @@ export class ForgeError extends Error {
     this.retryAfterMs = retryAfterMs;
   }
 
+  /** Whether any other call would fail as well. */
+  get isOutage(): boolean {
+    return this.status === null || [401, 429, 502, 503, 504].includes(this.status);
+  }
+
   /** Whether the same call may succeed later. 401 is among these, because tokens get renewed. */
   get isTransient(): boolean {
     return this.status === null || this.status >= 500 || [401, 408, 409, 429].includes(this.status);

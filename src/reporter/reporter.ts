@@ -10,7 +10,9 @@ import { CommentThread } from "./comments.ts";
 import { runUrl } from "./markdown.ts";
 
 const PULLS_AT_ONCE = 8;
-const GIVE_UP_MS = 7 * 24 * 60 * 60 * 1000;
+const OUTAGE_PATIENCE_MS = 7 * 24 * 60 * 60 * 1000;
+/** A proxy before a forge that is restarting may answer 403 or 404, so even a refusal is not final at once. */
+const REFUSAL_PATIENCE_MS = 30 * 60 * 1000;
 
 export interface Reporter {
   store: Store;
@@ -44,12 +46,15 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
       if (!(error instanceof ForgeError)) throw error;
       const age = Date.now() - outgoing.queuedAt;
       const context = { repo: outgoing.ref.repo.id, pull: outgoing.ref.number, ...withHint(error.message) };
-      if (error.isTransient && age < GIVE_UP_MS) {
-        reporter.log.warn(context, "The forge did not take a report; it will be sent again");
-        return [Math.max(retryDelay(age), error.retryAfterMs)];
+      if (age >= (error.isTransient ? OUTAGE_PATIENCE_MS : REFUSAL_PATIENCE_MS)) {
+        reporter.log.error(context, "Gave up on a report");
+        await outgoing.remove();
+        continue;
       }
-      reporter.log.error(context, "The forge refused a report");
-      await outgoing.remove();
+      reporter.log.warn(context, "The forge did not take a report; it will be sent again");
+      delays.push(Math.max(retryDelay(age), error.retryAfterMs));
+      // Otherwise the fault may be this report's alone, which must not hold up the rest.
+      if (error.isOutage) return delays.slice(-1);
     }
   }
   return delays;

@@ -52,6 +52,12 @@ export class Inboxes {
     ];
   }
 
+  /** Lets the events behind this one go first. It keeps its time of arrival. */
+  async moveToBack({ ref, unhandled }: Received): Promise<void> {
+    const key = keys.inbox(pullKey(ref));
+    await this.#backend.database.transact([unhandled], [["LMOVE", key, key, "LEFT", "RIGHT"]]);
+  }
+
   /** The oldest event, or null once the inbox is empty and off the pending list. */
   async next(pull: string): Promise<Received | null> {
     const { database, vault, queues } = this.#backend;

@@ -25,6 +25,8 @@ export const keys = {
   alive: (id: string): string => `${PREFIX}:alive:${id}`,
   /** Set once a run is asked to stop. */
   stop: (id: string): string => `${PREFIX}:stop:${id}`,
+  /** The lease on a directory and workspace while an apply may be changing its state. */
+  applying: (lock: string): string => `${PREFIX}:applying:${lock}`,
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,

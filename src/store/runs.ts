@@ -1,6 +1,8 @@
 import { randomUUID } from "node:crypto";
 import type { Job } from "../core/jobs.ts";
+import { lockKey } from "../core/project.ts";
 import type { RunResult, StopMode } from "../core/runs.ts";
+import { GRACE_SECONDS } from "../system/supervisor.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
 import { type Inboxes, inboxOf } from "./inboxes.ts";
@@ -10,16 +12,19 @@ import type { Item } from "./queues.ts";
 /** A worker that has not renewed a run for this long is taken for dead. */
 export const LEASE_MS = 15_000;
 
+/** The Terraform of a worker that has fallen silent may go on stopping for this long. */
+export const APPLY_LEASE_MS = LEASE_MS + GRACE_SECONDS * 1000;
+
 /** One worker's hold on a run that it has started. */
 export interface RunLease {
   job: Job;
   /** Says "lost" once the run has been ended without this worker. */
   renew(): Promise<"held" | "lost" | StopMode>;
   /**
-   * Takes the plan out of the store for good, unless the run has been stopped or lost, or the plan is gone.
-   * Only the caller that gets true may apply it.
+   * Takes the plan out of the store for good, and the lease on its directory and workspace with it.
+   * Only the caller that gets "claimed" may apply it.
    */
-  claimPlan(planId: string): Promise<boolean>;
+  claimPlan(planId: string): Promise<"claimed" | "stopped" | "gone" | "busy">;
   /** Hands in the result, with the plan that it made. False if the run had been ended already. */
   finish(result: RunResult, plan?: Buffer): Promise<boolean>;
 }
@@ -74,18 +79,35 @@ export class Runs {
     if (!(await database.transact([...unstarted(runId), notStopped], [start, ...renewal()]))) return null;
 
     const owned = ownedBy(runId, owner);
+    const { run } = job;
+    const lease = run.kind === "apply" ? keys.applying(lockKey(run.ref.repo, run.project)) : null;
+    /** The lease outlives the run if that is given up, and only its own worker or time ends it. */
+    const changeLease = async (command: string, ...args: number[]): Promise<void> => {
+      if (lease)
+        await database.transact([{ read: ["GET", lease], equals: owner }], [[command, lease, ...args]]);
+    };
     return {
       job,
       renew: async () => {
+        await changeLease("PEXPIRE", APPLY_LEASE_MS);
         if (!(await database.transact([owned], renewal()))) return "lost";
         return ((await database.redis.get(keys.stop(runId))) as StopMode | null) ?? "held";
       },
-      claimPlan: (planId) =>
-        database.transact(
-          [owned, notStopped, { read: ["EXISTS", keys.plan(planId)], equals: 1 }],
-          [["UNLINK", keys.plan(planId)], ...renewal()],
-        ),
-      finish: (result, plan) => {
+      claimPlan: async (planId) => {
+        if (!lease) throw new Error("Only an apply claims a plan");
+        const stored: Guard = { read: ["EXISTS", keys.plan(planId)], equals: 1 };
+        const free: Guard = { read: ["EXISTS", lease], equals: 0 };
+        const claim: Write[] = [
+          ["UNLINK", keys.plan(planId)],
+          ["SET", lease, owner, "PX", APPLY_LEASE_MS],
+          ...renewal(),
+        ];
+        if (await database.transact([owned, notStopped, stored, free], claim)) return "claimed";
+        if (!(await database.transact([owned, notStopped], []))) return "stopped";
+        return (await database.transact([stored], [])) ? "busy" : "gone";
+      },
+      finish: async (result, plan) => {
+        await changeLease("DEL");
         const key = keys.plan(runId);
         const writes: Write[] = plan
           ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]

@@ -10,6 +10,7 @@ import { killGroup } from "./programs.ts";
  *   exactly one SIGINT. A second one would make Terraform quit without saving its state.
  * - The command writes to a file through `cat`, never to a pipe of ours, and `cat` ends only when every
  *   descendant has let go. So a shell that dies at once does not hide a Terraform that is still saving.
+ *   Where nothing was interrupted, a descendant is a background job, and is given only a second.
  * - It is a shell script because starting Node for each command costs as much as a small plan.
  */
 const SCRIPT = `
@@ -24,12 +25,15 @@ exec 3<&0 </dev/null
   while [ ! -e "$log.done" ] && [ $((grace -= 1)) -ge 0 ]; do sleep 1; done
   kill -s KILL 0
 ) >/dev/null &
-exec 3<&-
+exec 3<&- 4>&1
 trap : INT
 {
-  trap : INT
-  if [ -n "$out" ]; then "$@" 2>&1 >"$out"; else "$@" 2>&1; fi
-  echo $? >"$log.code"
+  interrupted=
+  trap 'interrupted=yes' INT
+  if [ -n "$out" ]; then "$@" 4>&- 2>&1 >"$out"; else "$@" 4>&- 2>&1; fi
+  code=$?
+  echo $code >"$log.code"
+  if [ -z "$interrupted" ]; then (sleep 1; echo $code) >&4 & fi
 } | { trap '' INT; cat >>"$log" || cat; } >/dev/null
 trap '' INT PIPE
 cat "$log.code" || echo
@@ -38,7 +42,7 @@ wait
 `;
 
 /** How long an interrupted command has before it is killed. Killing Terraform loses state, so it is long. */
-const GRACE_SECONDS = 300;
+export const GRACE_SECONDS = 300;
 
 export interface SupervisedCommand {
   argv: string[];

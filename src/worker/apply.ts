@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { chmod, mkdir, rename, writeFile } from "node:fs/promises";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { fileMatcher } from "../core/file-patterns.ts";
 import { listOf, say } from "../core/message.ts";
 import { isInside } from "../core/project.ts";
@@ -65,11 +65,7 @@ export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() 
         say`**The plan's value was used for ${listOf(withheldSecrets)}**, since a plan saves its variables. To let plan and apply differ, mark the variable ${"ephemeral = true"} or use the provider's own environment variable.`,
       );
     }
-    try {
-      for (const step of run.project.workflow.apply) await bench.runStep(step, manifest.workspace);
-    } finally {
-      await rescueState(attempt, bench.dir);
-    }
+    for (const step of run.project.workflow.apply) await bench.runStep(step, manifest.workspace);
   };
 }
 
@@ -122,18 +118,5 @@ async function checkBranches(
   const more = changed.length > FILES_NAMED ? ` and ${changed.length - FILES_NAMED} more` : "";
   throw new StalePlan(
     `${pull.baseBranch} has changed ${changed.slice(0, FILES_NAMED).join(", ")}${more} since the plan.`,
-  );
-}
-
-/** Terraform leaves this file when the backend would not take the new state. It must outlive the checkout. */
-async function rescueState({ site, job, transcript }: Attempt, dir: string): Promise<void> {
-  const errored = join(dir, "errored.tfstate");
-  if (!existsSync(errored)) return;
-  const kept = join(site.dataDir, "rescued", `${job.run.id}.tfstate`);
-  await mkdir(dirname(kept), { recursive: true, mode: 0o700 });
-  await rename(errored, kept);
-  await chmod(kept, 0o600);
-  transcript.note(
-    say`**Terraform could not save its state.** The worker keeps it in ${kept}. Restore it with ${"terraform state push"} before planning again.`,
   );
 }

@@ -15,10 +15,12 @@ export interface Command extends Omit<SupervisedCommand, "logFile"> {
 export class CommandFailed extends UserError {
   /** Ended by a signal, and so with no chance to tidy up. */
   readonly wasKilled: boolean;
+  readonly output: string;
 
-  constructor(title: string, code: number | null) {
+  constructor(title: string, code: number | null, output: string) {
     super(code === null ? `${title} was killed.` : `${title} exited with code ${code}.`);
     this.wasKilled = code === null || code === 128 + 9;
+    this.output = output;
   }
 }
 
@@ -40,7 +42,7 @@ export class Commands {
   async run(command: Command): Promise<void> {
     const { code, output } = await this.#execute(command);
     if (command.shown || code !== 0) this.#transcript.show(output);
-    if (code !== 0) throw new CommandFailed(command.title, code);
+    if (code !== 0) throw new CommandFailed(command.title, code, output);
   }
 
   /** For a command whose failure is an answer rather than an error. */

@@ -1,11 +1,13 @@
-import { rm } from "node:fs/promises";
+import { mkdtemp, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { listOf, say } from "../core/message.ts";
 import { projectId } from "../core/project.ts";
 import { pullKey } from "../core/pull.ts";
 import type { ApplyRun, PlanRun, RunResult } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
-import { LEASE_MS, type RunLease } from "../store/runs.ts";
+import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/runs.ts";
+import type { Logger } from "../system/logger.ts";
 import { pause } from "../system/waiting.ts";
 import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
 import type { Attempt } from "./attempt.ts";
@@ -13,12 +15,15 @@ import { Commands } from "./commands.ts";
 import { digest } from "./digest.ts";
 import { discover } from "./discover.ts";
 import { withoutSecrets } from "./environment.ts";
+import { rescueStates } from "./leftovers.ts";
 import { detailsForOperator, type Progress, resultOfFailure } from "./outcomes.ts";
 import { plan } from "./plan.ts";
 import { buildEnvironment } from "./run-environment.ts";
 import type { Site } from "./site.ts";
 import { Stopper } from "./stopper.ts";
 import { Transcript } from "./transcript.ts";
+
+const PLACE_BUSY = `An earlier apply of this directory and workspace lost its worker, and may still be stopping. Try again in ${Math.ceil(APPLY_LEASE_MS / 60_000)} minutes.`;
 
 interface Ending {
   result: RunResult;
@@ -33,6 +38,7 @@ export class Execution {
   readonly #stopper: Stopper;
   readonly #transcript: Transcript;
   #progress: Progress;
+  #claimedAt = 0;
 
   constructor(site: Site, lease: RunLease, shutdown: AbortSignal) {
     const { run, git, gitLogins } = lease.job;
@@ -60,11 +66,7 @@ export class Execution {
     });
     try {
       log.info("Run started");
-      const { result, bundle } = await this.#perform().catch((error: unknown): Ending => {
-        const details = this.#stopper.cause ? null : detailsForOperator(error);
-        if (details) log.error({ details: this.#transcript.mask(details) }, "Run failed");
-        return { result: resultOfFailure(error, this.#stopper.cause, this.#progress) };
-      });
+      const { result, bundle } = await this.#perform().catch((error: unknown) => this.#explain(error, log));
       if ("reason" in result) result.reason = this.#transcript.mask(result.reason);
       const saveTranscript = await this.#transcript.close("reason" in result ? result.reason : "");
       if (run.kind !== "discover")
@@ -109,10 +111,9 @@ export class Execution {
         );
       } finally {
         // A failure to tidy up must not turn a finished apply into a failed one.
-        await commands
-          .dispose()
-          .then(() => rm(root, { recursive: true, force: true }))
-          .catch((error: unknown) => site.log.warn({ err: error }, "Could not remove a run's files"));
+        await this.#tidy(commands, root).catch((error: unknown) =>
+          site.log.warn({ err: error }, "Could not remove a run's files"),
+        );
       }
     });
   }
@@ -124,13 +125,38 @@ export class Execution {
     }
     const apply = await prepareApply(attempt, run);
     attempt.signal.throwIfAborted();
-    if (!(await this.#lease.claimPlan(run.planId))) {
-      if ((await this.#lease.renew()) === "held") throw new StalePlan(PLAN_GONE);
-      return { result: { outcome: "cancelled" } };
-    }
+    // The file system's clock, which is the one that dates a state file.
+    this.#claimedAt = (await stat(await mkdtemp(join(attempt.commands.scratchDir, "claim-")))).mtimeMs;
+    const claim = await this.#lease.claimPlan(run.planId);
+    if (claim === "stopped") return { result: { outcome: "cancelled" } };
+    if (claim === "gone") throw new StalePlan(PLAN_GONE);
+    if (claim === "busy") throw new UserError(PLACE_BUSY);
     this.#progress = "applying";
     await apply();
     return { result: { outcome: "applied" } };
+  }
+
+  async #tidy(commands: Commands, root: string): Promise<void> {
+    await commands.dispose();
+    const { id } = this.#lease.job.run;
+    const kept =
+      this.#progress === "applying" ? await rescueStates(this.#site.dataDir, id, root, this.#claimedAt) : [];
+    if (kept.length > 0) {
+      this.#transcript.note(
+        say`**State was written to the checkout, not to a backend.** The worker keeps it in ${listOf(kept)}. Put it in a backend with ${"terraform state push"} before the next plan, which would make everything again.`,
+      );
+    }
+    await rm(root, { recursive: true, force: true });
+  }
+
+  async #explain(error: unknown, log: Logger): Promise<Ending> {
+    const { mirrors, environment } = this.#site;
+    const { cause } = this.#stopper;
+    const details = cause ? null : detailsForOperator(error);
+    if (details) log.error({ details: this.#transcript.mask(details) }, "Run failed");
+    const wasDamaged =
+      !cause && (await mirrors.discardIfDamaged(this.#lease.job, error, { path: environment.PATH }));
+    return { result: resultOfFailure(error, wasDamaged ? "damage" : cause, this.#progress) };
   }
 }
 

@@ -8,14 +8,17 @@ import type { StopCause } from "./stopper.ts";
 /** How far a run had got, which decides what its failure means. */
 export type Progress = "planning" | "preparing" | "applying";
 
-const STOP_REASONS: Record<StopCause, string> = {
+type Cause = StopCause | "damage";
+
+const STOP_REASONS: Record<Cause, string> = {
+  damage: "Its worker's copy of the repository was damaged, and will be fetched afresh.",
   cancel: "It was cancelled.",
   shutdown: "Its worker was shut down.",
   timeout: "It ran for longer than --run-timeout allows.",
   "cut-off": "Its worker lost touch with Redis.",
 };
 
-export function resultOfFailure(error: unknown, cause: StopCause | null, progress: Progress): RunResult {
+export function resultOfFailure(error: unknown, cause: Cause | null, progress: Progress): RunResult {
   const reason = cause ? STOP_REASONS[cause] : errorMessage(error);
   if (progress === "applying") {
     const cutShort = cause !== null || (error instanceof CommandFailed && error.wasKilled);

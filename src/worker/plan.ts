@@ -7,6 +7,7 @@ import { UserError } from "../core/user-error.ts";
 import type { Attempt } from "./attempt.ts";
 import { checkOut } from "./checkout/checkout.ts";
 import { packBundle } from "./plan-bundle.ts";
+import { keepsStateIn } from "./terraform/backend.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
@@ -41,9 +42,10 @@ export async function plan(
   const json = await showPlan(attempt, bench, isBuiltIn);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
-  if (isBuiltIn && !existsSync(join(bench.dir, ".terraform/terraform.tfstate"))) {
+  const workspace = await bench.selectedWorkspace();
+  if (isBuiltIn && (await keepsStateIn(root, bench.dir, workspace))) {
     transcript.note(
-      say`**This project has no backend.** Its state would be lost with the checkout after an apply.`,
+      say`**This project keeps its state in the checkout**, where the next plan will not find it. Give it a remote backend before you apply.`,
     );
   }
 
@@ -57,7 +59,7 @@ export async function plan(
     versionWasRequested: wasRequested,
     injectedSecrets: attempt.injectedSecrets,
     savedVariables: json === null ? [] : savedVariables(json, await rootModule.ephemeralVariables(), attempt),
-    workspace: await bench.selectedWorkspace(),
+    workspace,
     boundToPath: json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
     inputs: await withLinkTargets(root, [...modules, ...bench.varFiles], links),
   });

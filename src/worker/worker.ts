@@ -10,6 +10,7 @@ import { checkGit } from "./checkout/git.ts";
 import { Mirrors } from "./checkout/mirrors.ts";
 import { inheritedEnvironment, withoutSecrets } from "./environment.ts";
 import { Execution } from "./execution.ts";
+import { clearLeftovers } from "./leftovers.ts";
 import type { Site } from "./site.ts";
 import { ProviderStore } from "./terraform/provider-store.ts";
 import { Toolbox } from "./terraform/toolbox.ts";
@@ -56,10 +57,11 @@ export async function prepareWorker({
     mirrors: new Mirrors(dataDir, http),
     checkoutTurns: new Turns(),
     toolbox: new Toolbox({ dataDir, path: environment.PATH, http, settings }),
-    providers: new ProviderStore(dataDir),
+    providers: new ProviderStore(dataDir, settings),
     runTimeoutMs: settings.runTimeout * 1000,
   };
   await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.checkDefault()]);
+  await clearLeftovers(dataDir, log);
   return () => startWorker(site, settings);
 }
 

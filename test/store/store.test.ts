@@ -6,16 +6,23 @@ import type { Effect } from "../../src/core/lifecycle/events.ts";
 import type { Locks } from "../../src/core/lifecycle/state.ts";
 import { pullKey } from "../../src/core/pull.ts";
 import type { Run } from "../../src/core/runs.ts";
+import { keys } from "../../src/store/keys.ts";
 import { openStore, type Store } from "../../src/store/store.ts";
 import { Vault } from "../../src/store/vault.ts";
+import { Trust } from "../../src/system/trust.ts";
 import { encryptionKey, startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
 
 const scratch = new Scratch();
 let store: Store;
+let redis: Awaited<ReturnType<typeof startRedis>>;
 beforeAll(async () => {
-  const redis = await scratch.own(startRedis(scratch.path("redis")));
-  store = await openStore({ url: redis.url }, encryptionKey, pino({ enabled: false }));
+  redis = await scratch.own(startRedis(scratch.path("redis")));
+  store = await openStore(
+    { url: redis.url, trust: new Trust(undefined, {}) },
+    encryptionKey,
+    pino({ enabled: false }),
+  );
 });
 afterAll(async () => {
   store.close();
@@ -39,8 +46,8 @@ async function beginDecision(lockKeys: string[] = []) {
     store.pulls.commit(received, loaded, { state: null, locks, effects }, jobFor);
 }
 
-async function createRun() {
-  const run = { id: randomUUID(), kind: "apply", ref: newRef() } as Run;
+async function createRun(ref = newRef()) {
+  const run = { id: randomUUID(), kind: "apply", ref, project: { dir: ".", workspace: "default" } } as Run;
   await (await beginDecision())([{ type: "start-run", run }]);
   return run;
 }
@@ -96,7 +103,7 @@ test("a plan is claimed by one run, even if two were given it", async () => {
     await store.runs.begin((await createRun()).id),
     await store.runs.begin((await createRun()).id),
   ];
-  expect(await Promise.all(leases.map((lease) => lease?.claimPlan(planId)))).toEqual([true, false]);
+  expect(await Promise.all(leases.map((lease) => lease?.claimPlan(planId)))).toEqual(["claimed", "gone"]);
   expect(await store.runs.readPlan(planId)).toBeNull();
 });
 
@@ -105,8 +112,26 @@ test("a withdrawn apply cannot claim its plan, which stays stored", async () => 
   const { id } = await createRun();
   const lease = await store.runs.begin(id);
   await (await beginDecision())([{ type: "stop-run", runId: id, mode: "withdraw" }]);
-  expect(await lease?.claimPlan(planId)).toBe(false);
+  expect(await lease?.claimPlan(planId)).toBe("stopped");
   expect(await store.runs.readPlan(planId)).toEqual(Buffer.from("plan"));
+});
+
+test("an apply that was given up keeps others off its state until its worker says that it has ended", async () => {
+  const ref = newRef();
+  const lost = await createRun(ref);
+  const lostLease = await store.runs.begin(lost.id);
+  expect(await lostLease?.claimPlan(await storePlan())).toBe("claimed");
+  await redis.use((client) => client.del(keys.alive(lost.id)));
+  await store.runs.attend(lost.id);
+  expect((await store.inboxes.next(pullKey(ref)))?.event).toMatchObject({
+    result: { outcome: "interrupted" },
+  });
+
+  const planId = await storePlan();
+  const next = await store.runs.begin((await createRun({ ...ref, number: 2 })).id);
+  expect(await next?.claimPlan(planId)).toBe("busy");
+  expect(await lostLease?.finish({ outcome: "applied" })).toBe(false);
+  expect(await next?.claimPlan(planId)).toBe("claimed");
 });
 
 test("logs over the budget are dropped, the oldest first", async () => {

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { ask, commentWith, planned, statusBecomes } from "../support/conversation.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
@@ -148,15 +148,32 @@ test("a workflow of run steps alone gets Atlantis's variables, and its plan is a
   expect(project.applied()).toEqual(["x"]);
 });
 
-test("a project without a backend is warned about, and state that could not be saved is kept", async () => {
-  const workflow = { apply: { steps: [{ run: "echo precious > errored.tfstate; exit 1" }] } };
-  const pull = await landfall.openPull({
-    "main.tf": 'resource "terraform_data" "x" {}',
-    "atlantis.yaml": withWorkflow({ dir: "." }, workflow),
+test.each(["", 'terraform {\n backend "local" {}\n}'])(
+  "state in the checkout is warned about, and kept (%j)",
+  async (backend) => {
+    const pull = await landfall.openPull({
+      "main.tf": `${backend}\nresource "terraform_data" "precious" {}`,
+      "fixture.tfstate": "{}",
+    });
+    expect(await planned(pull)).toContain("This project keeps its state in the checkout");
+    const kept = /keeps it in `([^`]+)`\./.exec(await ask(pull, "apply"))?.[1] ?? "";
+    expect(readFileSync(kept, "utf8")).toContain("precious");
+  },
+);
+
+test("what a step changes through git is there at apply too", async () => {
+  const seen = scratch.path("seen");
+  const workflow = {
+    plan: { steps: [{ run: "git checkout origin/main -- v.txt" }] },
+    apply: { steps: [{ run: `cp v.txt ${seen}` }] },
+  };
+  const repo = await landfall.createRepo({ "v.txt": "from-main" });
+  const pull = await repo.openPull({
+    files: { "v.txt": "from-branch", "main.tf": "", "atlantis.yaml": withWorkflow({ dir: "." }, workflow) },
   });
-  expect(await planned(pull)).toContain("This project has no backend");
-  const kept = /keeps it in `(.+?)`/.exec(await ask(pull, "apply"))?.[1] ?? "";
-  expect(existsSync(kept)).toBe(true);
+  await planned(pull);
+  await ask(pull, "apply");
+  expect(readFileSync(seen, "utf8")).toBe("from-main");
 });
 
 test("settings choose the wake word, the status names, the tree and whether a push plans", async () => {

@@ -47,6 +47,35 @@ test("a comment that the forge took, but did not acknowledge, is not posted twic
   ]);
 });
 
+test("cancel is not held up by a push that waits for the forge, nor its answer lost to a brief 404", async () => {
+  const [project, gate] = [createProject(scratch), createGate(scratch)];
+  const pull = await landfall.openPull({ "main.tf": project.sourceThen("x", gate.command) });
+  await planned(pull);
+  const appliedHead = pull.head();
+  await pull.comment("apply");
+  await gate.reached();
+  const reads = failing(({ method, path }) => method === "GET" && /pull-requests\/\d+$/.test(path), {
+    status: 503,
+  });
+  const writes = failing(({ method, path }) => method !== "GET" && path.includes("/rest/"), { status: 404 });
+  await pull.push({ "README.md": "text" });
+  await pull.comment("cancel");
+  await waitFor("the apply to stop", () => landfall.server().output().includes('"outcome":"interrupted"'));
+  await writes.happened(4);
+  writes.undo();
+  await commentWith(pull, "The apply was interrupted");
+  await statusBecomes(pull, "apply", "failure", appliedHead);
+  reads.undo();
+  await planned(pull);
+});
+
+test("a report that the forge never takes does not hold up the others", async () => {
+  failing(isNewComment, { status: 500 });
+  const pull = await landfall.openPull({ "main.tf": createProject(scratch).source("x") });
+  await statusBecomes(pull, "plan", "success");
+  expect(await pull.botComments()).toEqual([]);
+});
+
 test("an apply is refused when the forge will not show the pull request", async () => {
   const project = createProject(scratch);
   const pull = await landfall.openPull({ "main.tf": project.source("x") });

@@ -48,6 +48,15 @@ test("blocked pull requests wait in line, and each is planned by itself in its t
   await waitFor("the lock to be freed", async () => (await landfall.locksOf(repo)).length === 0);
 });
 
+test("a holder whose close was never heard of gives way as soon as someone waits for it", async () => {
+  const repo = await landfall.createRepo({ "main.tf": createProject(scratch).backend });
+  const forgotten = await repo.openPull({ files: { "one.tf": resource("one") } });
+  await planned(forgotten);
+  await repo.dropWebhooks(() => forgotten.close());
+  const next = await repo.openPull({ files: { "two.tf": resource("two") } });
+  expect(await planned(next)).toContain("terraform_data.two will be created");
+});
+
 test("two pull requests that wait on each other are both told", async () => {
   const repo = await landfall.createRepo({
     "a/main.tf": createProject(scratch).backend,

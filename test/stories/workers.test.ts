@@ -207,3 +207,55 @@ test("while Redis is away webhooks get a 503, and work goes on when it is back",
   for (const secret of [redis.password, forge.token])
     expect(landfall.server().output()).not.toContain(secret);
 });
+
+test("a worker that starts after a kill keeps the state that was left, and mends a damaged mirror", async () => {
+  const { scratch, landfall, addWorker } = await startFleet();
+  const gate = createGate(scratch);
+  const killed = await addWorker();
+  const workflow = { apply: { steps: [{ run: `echo precious > errored.tfstate; ${gate.command}` }] } };
+  const repo = await landfall.createRepo();
+  const pull = await repo.openPull({
+    files: {
+      "a/main.tf": createProject(scratch).source("x"),
+      "atlantis.yaml": withWorkflow({ dir: "a" }, workflow),
+    },
+  });
+  await planned(pull);
+  await pull.comment("apply");
+  await gate.reached();
+  await killed.stop("SIGKILL");
+  const filesIn = (folder: string) =>
+    readdirSync(`${killed.dataDir}/${folder}`, { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile())
+      .map((entry) => `${entry.parentPath}/${entry.name}`);
+  for (const file of filesIn("mirrors").filter((path) => path.includes("/objects/"))) {
+    rmSync(file);
+    writeFileSync(file, "");
+  }
+
+  await addWorker({ dataDir: killed.dataDir });
+  expect(filesIn("rescued").map((file) => readFileSync(file, "utf8"))).toEqual(["precious\n"]);
+  await planned(await repo.openPull({ files: { "b/main.tf": createProject(scratch).source("y") } }));
+});
+
+test("an apply that has waited for minutes is refused, even if the forge answers at last", async () => {
+  const { scratch, forge, redis, landfall, addWorker } = await startFleet();
+  const project = createProject(scratch);
+  await addWorker();
+  const pull = await landfall.openPull({ "main.tf": project.source("x") });
+  await planned(pull);
+  const undo = forge.intercept(({ path }) => (path.includes("/rest/") ? { status: 503 } : undefined));
+  await pull.comment("apply");
+  await landfall.server().stop();
+  // An event starts with its time of arrival, in the clear.
+  await redis.use(async (client) => {
+    const [inbox = ""] = await client.keys("*:inbox:*");
+    const event = (await client.lindexBuffer(inbox, 0)) ?? Buffer.alloc(0);
+    event.write(String(Date.now() - 6 * 60_000));
+    await client.lset(inbox, 0, event);
+  });
+  undo();
+  await landfall.startAgain();
+  await commentWith(pull, "no answer came within 5 minutes");
+  expect(project.applied()).toEqual([]);
+});

@@ -1,4 +1,4 @@
-import { mkdirSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Redis } from "ioredis";
 import { freePort } from "../../scripts/lib/ports.ts";
@@ -9,22 +9,17 @@ import { waitFor } from "../../scripts/lib/wait-for.ts";
 export const encryptionKey = "ab".repeat(32);
 
 /** A Valkey with a password, which keeps its data over `stop` and `start`. */
-export async function startRedis(dir: string) {
+export async function startRedis(dir: string, tls?: { cert: string; key: string }) {
   const port = await freePort();
   const password = "redis-password-of-the-tests";
-  const url = `redis://:${password}@127.0.0.1:${port}`;
+  const url = `${tls ? "rediss" : "redis"}://:${password}@127.0.0.1:${port}`;
   mkdirSync(dir, { recursive: true });
+  if (tls) writeFileSync(join(dir, "tls.pem"), tls.cert + tls.key);
+  const listening = tls
+    ? `--port 0 --tls-port ${port} --tls-cert-file tls.pem --tls-key-file tls.pem --tls-auth-clients no`
+    : `--port ${port}`;
   const launch = async () => {
-    const args = [
-      "--port",
-      `${port}`,
-      "--bind",
-      "127.0.0.1",
-      "--appendonly",
-      "yes",
-      "--requirepass",
-      password,
-    ];
+    const args = `${listening} --bind 127.0.0.1 --appendonly yes --requirepass ${password}`.split(" ");
     const child = startProcess(join(toolsBin, "valkey-server"), args, { env: {}, cwd: dir });
     await waitFor("Valkey to start", () => child.output().includes("Ready to accept connections"));
     return child;

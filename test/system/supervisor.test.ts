@@ -59,9 +59,9 @@ test("an interrupt that comes before the program has started still reaches it", 
   await child.dispose();
 });
 
-test("what a command leaves in the background lives until it is disposed of", async () => {
+test("what a command leaves in the background does not hold it up, and lives until it is disposed of", async () => {
   const beats = scratch.path("beats");
-  const loop = `(for n in $(seq 600); do echo >> ${beats}; sleep 0.1; done) >/dev/null 2>&1 & echo $!`;
+  const loop = `(for n in $(seq 600); do echo >> ${beats}; sleep 0.1; done) & echo $!`;
   const child = start(["sh", "-c", loop]);
   expect(await child.exited).toBe(0);
   await waitFor("beats", () => existsSync(beats) && readFileSync(beats).length > 3);

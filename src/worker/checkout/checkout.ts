@@ -38,6 +38,8 @@ export async function checkOut(
     root,
     commit,
     async differences() {
+      // ls-files compares with the index, which a step may have changed.
+      await git.cmd`read-tree --reset ${commit}`;
       const lines = splitAtNul(await git.cmd`ls-files -t -z --others --directory --modified --deleted`);
       const tagged = (...tags: string[]): string[] =>
         lines.filter((line) => tags.includes(line.charAt(0))).map((line) => line.slice(2));

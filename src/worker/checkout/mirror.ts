@@ -45,10 +45,10 @@ export class Mirror {
     if (checkoutStrategy === "branch") return pull.head;
     const tree = await this.#git.cmd`merge-tree --write-tree --name-only ${base} ${pull.head}`.catch(
       (error: unknown) => {
-        const conflicts =
-          errorMessage(error)
-            .match(/^CONFLICT.*/gm)
-            ?.join("\n") ?? errorMessage(error);
+        const conflicts = errorMessage(error)
+          .match(/^CONFLICT.*/gm)
+          ?.join("\n");
+        if (conflicts === undefined) throw error;
         throw new UserError(`The pull request cannot be merged into ${pull.baseBranch}:\n${conflicts}`);
       },
     );

@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { mkdir, rm } from "node:fs/promises";
 import { join } from "node:path";
+import { GitError } from "simple-git";
 import type { GitRef, Job } from "../../core/jobs.ts";
 import { repoKey } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
@@ -44,6 +45,22 @@ export class Mirrors {
       await mirror.require(commits);
     });
     return mirror;
+  }
+
+  /** After git has failed: removes the mirror if it is damaged, as by a power cut, and says whether it was. */
+  async discardIfDamaged(job: Job, error: unknown, context: GitContext): Promise<boolean> {
+    if (!(error instanceof GitError || (error instanceof Error && error.cause instanceof GitError)))
+      return false;
+    const dir = this.#dirOf(job);
+    return this.#writers.take(dir, async () => {
+      try {
+        await gitIn(dir, context).cmd`fsck --connectivity-only --no-dangling`;
+        return false;
+      } catch {
+        await rm(dir, { recursive: true, force: true });
+        return true;
+      }
+    });
   }
 
   #dirOf({ run }: Job): string {
@@ -91,7 +108,9 @@ export class Mirrors {
       await git.cmd`fetch --verbose --no-tags --no-write-fetch-head forge ${refs.map((ref) => `+${ref.ref}:${localRef(ref)}`)}`;
     } catch (error) {
       const reason = relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim();
-      throw new UserError(`Could not fetch ${url}: ${reason}`);
+      throw new UserError(`Could not fetch ${url}: ${reason}`, {
+        cause: relay.failure() ? undefined : error,
+      });
     } finally {
       await relay.close();
     }

@@ -1,8 +1,8 @@
-import { mkdtemp, readdir, readFile } from "node:fs/promises";
+import { mkdtemp } from "node:fs/promises";
 import { join } from "node:path";
 import { say } from "../../core/message.ts";
 import type { Attempt } from "../attempt.ts";
-import type { Command } from "../commands.ts";
+import { type Command, CommandFailed } from "../commands.ts";
 import { readLockFile } from "./lock-file.ts";
 import { PLATFORM } from "./release-site.ts";
 import { TOOL_NAMES, type Tool } from "./tool.ts";
@@ -27,7 +27,7 @@ export async function runInit(attempt: Attempt & { tool: Tool }, init: Command):
     await commands.run({ ...init, env: { ...init.env, ...cache } });
   } catch (error) {
     providers.doubt(locked);
-    if (CHECKSUM_REFUSAL.test(await lastOutput(commands.scratchDir).catch(() => ""))) {
+    if (error instanceof CommandFailed && CHECKSUM_REFUSAL.test(error.output)) {
       const mend = `${TOOL_NAMES[tool.distribution].program} providers lock -platform=${PLATFORM}`;
       transcript.note(
         say`**A provider does not match the lock file.** If the file was made on another platform, run ${mend} and commit it. Otherwise the package is not the one that was locked: find out why before you change the file.`,
@@ -36,10 +36,4 @@ export async function runInit(attempt: Attempt & { tool: Tool }, init: Command):
     throw error;
   }
   await providers.keep(await readLockFile(init.cwd, toolbox.hcl), cache.TF_PLUGIN_CACHE_DIR).catch(warn);
-}
-
-/** `Commands` numbers its logs from zero. */
-async function lastOutput(scratchDir: string): Promise<string> {
-  const logs = (await readdir(scratchDir)).filter((name) => /^\d+\.log$/.test(name));
-  return readFile(join(scratchDir, `${logs.length - 1}.log`), "utf8");
 }

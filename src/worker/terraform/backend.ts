@@ -1,0 +1,17 @@
+import { join, resolve } from "node:path";
+import { z } from "zod";
+import { DEFAULT_WORKSPACE, isInside } from "../../core/project.ts";
+import { readTextIfExists } from "../../system/files.ts";
+
+const recordSchema = z.object({
+  backend: z.object({ type: z.string(), config: z.record(z.string(), z.unknown()) }).nullish(),
+});
+
+/** Whether the backend that `init` recorded, if any, writes to files that go with the checkout. */
+export async function keepsStateIn(root: string, projectDir: string, workspace: string): Promise<boolean> {
+  const text = await readTextIfExists(join(projectDir, ".terraform/terraform.tfstate"));
+  const backend = text === null ? null : recordSchema.parse(JSON.parse(text)).backend;
+  if (backend && backend.type !== "local") return false;
+  const path = backend?.config[workspace === DEFAULT_WORKSPACE ? "path" : "workspace_dir"];
+  return isInside(root, resolve(projectDir, typeof path === "string" ? path : "."));
+}
