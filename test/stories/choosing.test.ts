@@ -129,7 +129,7 @@ test("a workflow of run steps alone gets Atlantis's variables, and its plan is a
     plan: {
       steps: [
         {
-          run: 'echo "$PROJECT_NAME $PULL_NUM $BASE_BRANCH_NAME $COMMENT_ARGS"; terraform init >/dev/null; terraform plan -out "$PLANFILE"',
+          run: 'printf "%s\\n" "$PROJECT_NAME $PULL_NUM $BASE_BRANCH_NAME $COMMENT_ARGS"; terraform init >/dev/null; terraform plan -out "$PLANFILE"',
         },
       ],
     },
