@@ -28,7 +28,7 @@ const DIAGNOSES = [
     cause: "no-azure-credential",
     pattern:
       /exec: "az": executable file not found|\baz: (command )?not found|no Authorizer could be configured/i,
-    advice: say`No Azure credential was found, and ${"az"} is not there to fall back on. Set ${"ARM_TENANT_ID"}, ${"ARM_CLIENT_ID"} and ${"ARM_CLIENT_SECRET"}, or install the Azure CLI on the worker.`,
+    advice: say`No Azure credential was found, and ${"az"} is missing or turned off. Set ${"ARM_TENANT_ID"}, ${"ARM_CLIENT_ID"} and ${"ARM_CLIENT_SECRET"}, or install the Azure CLI on the worker.`,
   },
   {
     cause: "azure-storage-role",

@@ -69,7 +69,8 @@ async function withoutSecret(env: Variables): Promise<Finding> {
   const other = Object.keys(env).find(
     (name) => OTHER_CREDENTIAL.test(name) && !/^(false|0|)$/i.test(env[name] ?? ""),
   );
-  const fallback = other ?? (await findProgram(["az"], env.PATH));
+  const fallback =
+    other ?? (/^(false|0)$/i.test(env.ARM_USE_CLI ?? "") ? null : await findProgram(["az"], env.PATH));
   if (fallback)
     return {
       status: "warning",

@@ -1,4 +1,4 @@
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startLandfall } from "../../scripts/lib/landfall.ts";
 import { toolsPath } from "../../scripts/lib/tools.ts";
@@ -94,6 +94,17 @@ test("several faults are all named at once", async () => {
     Terraform: { detail: saying("terraform is not on PATH") },
     "Download mirror": { cause: "unreachable", fix: saying("--tf-download=false") },
     "Credential set prod": { detail: saying("UNSET is not set") },
+  });
+});
+
+test("the Azure CLI stands in for a missing secret only if Terraform may use it", async () => {
+  const bin = scratch.path("bin");
+  mkdirSync(bin);
+  writeFileSync(`${bin}/az`, "", { mode: 0o755 });
+  const env = { PATH: `${bin}:${toolsPath}`, ARM_CLIENT_ID: "client" };
+  expect(await troubles(env)).toMatchObject({ Azure: { status: "warning" } });
+  expect(await troubles({ ...env, ARM_USE_CLI: "false" })).toMatchObject({
+    Azure: { cause: "no-azure-credential" },
   });
 });
 
