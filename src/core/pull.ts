@@ -22,6 +22,8 @@ export interface Pull {
   open: boolean;
   draft: boolean;
   fork: boolean;
+  /** Empty on a forge that has none. */
+  labels: string[];
   head: string;
   headBranch: string;
   baseBranch: string;
@@ -32,6 +34,24 @@ export interface Pull {
 export interface PullLink {
   ref: PullRef;
   url: string;
+}
+
+/** One person's latest verdict on a pull request. */
+export interface Review {
+  user: string;
+  approves: boolean;
+  /** Whether it was given at the present head; null if the forge does not say. */
+  atHead: boolean | null;
+}
+
+export const MERGE_METHODS = ["merge", "rebase", "squash"] as const;
+
+export interface MergeOrder {
+  /** Nothing but this commit may be merged. */
+  head: string;
+  /** Null leaves it to the repository's settings. */
+  method: (typeof MERGE_METHODS)[number] | null;
+  deleteBranch: boolean;
 }
 
 export function repoKey(repo: Repo): string {

@@ -5,6 +5,11 @@ import type { HttpClient } from "../system/http-client.ts";
 import { header } from "./signature.ts";
 
 const TIMEOUT_MS = 30_000;
+const MAX_PAGES = 100;
+const MAX_HOPS = 3;
+const REDIRECTS = [301, 302, 303, 307, 308];
+const DEFAULT_WAIT_MS = 60_000;
+const MAX_WAIT_MS = 60 * 60_000;
 
 export class ForgeError extends Error {
   /** Null if no usable answer came. */
@@ -34,52 +39,116 @@ export interface Reply<T> {
   time: number | null;
 }
 
-/** A forge's JSON API. */
+type Headers = Record<string, string>;
+
+interface RawReply {
+  statusCode: number;
+  headers: IncomingHttpHeaders;
+  text: string;
+}
+
+/** A forge's JSON API, under one identity. Once it is told to wait, it sends nothing until the time is up. */
 export class Api {
   readonly #http: HttpClient;
   readonly #root: string;
-  readonly #headers: Record<string, string>;
+  readonly #headers: Headers | (() => Promise<Headers>);
+  #pausedUntil = 0;
 
-  constructor(http: HttpClient, root: string, headers: Record<string, string>) {
+  /** Give `headers` as a function where the token changes. */
+  constructor(http: HttpClient, root: string, headers: Headers | (() => Promise<Headers>)) {
     this.#http = http;
     this.#root = root;
-    this.#headers = { accept: "application/json", "content-type": "application/json", ...headers };
+    this.#headers = headers;
   }
 
+  /** `path` may also be a whole URL that the forge gave, if it is on the same host. */
   async call<T>(method: string, path: string, schema: z.ZodType<T>, body?: object): Promise<Reply<T>> {
-    const label = `${method} ${this.#root}${path}`;
-    const { statusCode, headers, text } = await this.#send(method, path, body).catch((error: unknown) => {
-      throw new ForgeError(`${label} failed: ${errorMessage(error)}`);
+    const url = path.startsWith("/") ? this.#root + path : path;
+    const label = `${method} ${url}`;
+    const wait = this.#pausedUntil - Date.now();
+    if (wait > 0)
+      throw new ForgeError(`${label} was not sent: the forge's rate limit has been reached`, 429, wait);
+    const reply = await this.#send(method, url, body).catch((error: unknown) => {
+      throw error instanceof ForgeError ? error : new ForgeError(`${label} failed: ${errorMessage(error)}`);
     });
-    if (statusCode >= 300) {
-      const detail = header(headers, "location") ?? text.replace(/\s+/g, " ").slice(0, 200);
-      throw new ForgeError(`${label} answered ${statusCode}: ${detail}`, statusCode, retryAfter(headers));
-    }
-    const parsed = schema.safeParse(parseJson(text));
+    if (reply.statusCode >= 300) throw this.#refusal(label, reply);
+    const parsed = schema.safeParse(parseJson(reply.text));
     if (!parsed.success) {
       throw new ForgeError(
         `${label} gave an unexpected reply: ${z.prettifyError(parsed.error).replace(/\s+/g, " ")}`,
       );
     }
-    return { data: parsed.data, headers, time: Date.parse(header(headers, "date") ?? "") || null };
+    return {
+      data: parsed.data,
+      headers: reply.headers,
+      time: Date.parse(header(reply.headers, "date") ?? "") || null,
+    };
   }
 
-  async write(method: string, path: string, body: object): Promise<void> {
+  async get<T>(path: string, schema: z.ZodType<T>): Promise<T> {
+    return (await this.call("GET", path, schema)).data;
+  }
+
+  /** Null if the forge answers 404. */
+  find<T>(path: string, schema: z.ZodType<T>): Promise<T | null> {
+    return this.get(path, schema).catch((error: unknown) => {
+      if (error instanceof ForgeError && error.status === 404) return null;
+      throw error;
+    });
+  }
+
+  async write(method: string, path: string, body?: object): Promise<void> {
     await this.call(method, path, z.unknown(), body);
   }
 
-  async #send(
-    method: string,
-    path: string,
-    body?: object,
-  ): Promise<{ statusCode: number; headers: IncomingHttpHeaders; text: string }> {
-    const response = await this.#http.request(this.#root + path, {
+  /** Every page of a list. `next` gives the path or URL after a page. A list that will not end is an error, never cut. */
+  async pages<T>(
+    first: string,
+    schema: z.ZodType<T>,
+    next: (page: Reply<T>) => string | null | undefined,
+  ): Promise<T[]> {
+    const pages: T[] = [];
+    for (let path: string | null | undefined = first; path; ) {
+      if (pages.length === MAX_PAGES) throw new ForgeError(`${first} has more than ${MAX_PAGES} pages`, 413);
+      const page: Reply<T> = await this.call("GET", path, schema);
+      pages.push(page.data);
+      path = next(page);
+    }
+    return pages;
+  }
+
+  /** Follows a read's redirects, but never to another host, which would be sent the token. */
+  async #send(method: string, url: string, body?: object, hops = 0): Promise<RawReply> {
+    if (new URL(url).origin !== new URL(this.#root).origin) {
+      throw new ForgeError(
+        `The forge pointed to ${url}, which is not under ${this.#root}. Check the base URL`,
+        421,
+      );
+    }
+    const own = typeof this.#headers === "function" ? await this.#headers() : this.#headers;
+    const response = await this.#http.request(url, {
       method,
-      headers: this.#headers,
+      headers: { accept: "application/json", "content-type": "application/json", ...own },
       body: body && JSON.stringify(body),
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
-    return { statusCode: response.statusCode, headers: response.headers, text: await response.body.text() };
+    const reply = {
+      statusCode: response.statusCode,
+      headers: response.headers,
+      text: await response.body.text(),
+    };
+    const location = header(reply.headers, "location");
+    const follows = method === "GET" && location && REDIRECTS.includes(reply.statusCode) && hops < MAX_HOPS;
+    return follows ? this.#send(method, new URL(location, url).href, body, hops + 1) : reply;
+  }
+
+  #refusal(label: string, reply: RawReply): ForgeError {
+    const { statusCode, headers, text } = reply;
+    const message = `${label} answered ${statusCode}: ${header(headers, "location") ?? text.replace(/\s+/g, " ").slice(0, 300)}`;
+    const wait = askedToWait(reply);
+    if (wait === null) return new ForgeError(message, statusCode);
+    this.#pausedUntil = Date.now() + wait;
+    return new ForgeError(message, 429, wait);
   }
 }
 
@@ -92,8 +161,20 @@ export function parseJson(text: string): unknown {
   }
 }
 
-function retryAfter(headers: IncomingHttpHeaders): number {
-  const value = header(headers, "retry-after") ?? "";
-  const ms = /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now();
-  return Math.max(0, ms || 0);
+/** The `next` of a Link header. */
+export function nextLink({ headers }: Reply<unknown>): string | undefined {
+  return /<([^>]+)>;\s*rel="next"/.exec(header(headers, "link") ?? "")?.[1];
+}
+
+/** How long to wait if this is a rate limit, which some forges signal with 403; otherwise null. */
+function askedToWait({ statusCode, headers, text }: RawReply): number | null {
+  const after = header(headers, "retry-after");
+  const isSpent = header(headers, "x-ratelimit-remaining") === "0";
+  const isLimit = statusCode === 429 || (statusCode === 403 && (isSpent || /rate limit/i.test(text)));
+  if (!isLimit && (after === undefined || ![403, 503].includes(statusCode))) return null;
+  const now = Date.parse(header(headers, "date") ?? "") || Date.now();
+  const untilReset = isSpent ? Number(header(headers, "x-ratelimit-reset")) * 1000 - now : Number.NaN;
+  const wait =
+    after === undefined ? untilReset : /^\d+$/.test(after) ? Number(after) * 1000 : Date.parse(after) - now;
+  return Number.isNaN(wait) ? DEFAULT_WAIT_MS : Math.min(Math.max(wait, 0), MAX_WAIT_MS);
 }

@@ -1,8 +1,8 @@
 import type { IncomingHttpHeaders } from "node:http";
 import type { SettingsTable } from "../config/setting.ts";
 import type { SettingSources } from "../config/setting-sources.ts";
-import type { GitLogin, GitSource } from "../core/jobs.ts";
-import type { Pull, PullRef, Repo } from "../core/pull.ts";
+import type { GitLogin, GitRef } from "../core/jobs.ts";
+import type { MergeOrder, Pull, PullRef, Repo, Review } from "../core/pull.ts";
 import type { CommitStatus } from "../core/reports.ts";
 import type { HttpClient } from "../system/http-client.ts";
 
@@ -16,6 +16,8 @@ export interface Webhooks {
   /** Whether these headers are this forge's. */
   recognises(headers: IncomingHttpHeaders): boolean;
   isAuthentic(headers: IncomingHttpHeaders, body: Buffer): boolean;
+  /** For a forge whose body may be something other than plain JSON. Returns the JSON text. */
+  unwrap?(headers: IncomingHttpHeaders, body: string): string;
   /** Null for an event that we do not use. Throws a ZodError if the payload has the wrong shape. */
   parse(headers: IncomingHttpHeaders, payload: unknown): Delivery | null;
 }
@@ -30,6 +32,32 @@ export interface Markup {
   rendersHtml: boolean;
 }
 
+/** Who people are. `user` is what the forge's webhooks and `getPull` call them. */
+export interface People {
+  /** What the token needs for these calls, as a sentence. It is shown when the forge refuses one. */
+  readonly tokenNeeds: string;
+  /** False only if the forge says so. If it will not tell, this rejects. */
+  canWrite(repo: Repo, user: string): Promise<boolean>;
+  /** Whether the user is in a team or group, or in one below it. False for one that does not exist. */
+  isMember(repo: Repo, user: string, team: string): Promise<boolean>;
+  /** The names of all the user's teams or groups that the token can see. */
+  teamsOf(repo: Repo, user: string): Promise<string[]>;
+  /** For `doctor`: false if the token cannot make these calls, null if that shows only with a repository. */
+  tokenSuffices(): Promise<boolean | null>;
+}
+
+export interface Merging {
+  /** The latest review of each reviewer, the author included. One that was dismissed does not approve. */
+  reviews(ref: PullRef, pull: Pull): Promise<Review[]>;
+  /**
+   * Why the forge would not merge it now, a short plain phrase each; empty if it would. A draft, a conflict and a
+   * required check that is failed, unfinished or absent all count, but no status for which `isIgnored` is true.
+   */
+  blockers(ref: PullRef, pull: Pull, isIgnored: (statusName: string) => boolean): Promise<string[]>;
+  /** Rejects, having merged nothing, if the head is not the order's. It never deletes a fork's branch. */
+  merge(ref: PullRef, pull: Pull, order: MergeOrder): Promise<void>;
+}
+
 /** Calls reject with a ForgeError. */
 export interface Forge {
   readonly name: string;
@@ -37,18 +65,25 @@ export interface Forge {
   readonly baseUrl: string;
   readonly markup: Markup;
   readonly webhooks: Webhooks;
-  readonly gitLogin: GitLogin;
+  readonly people: People;
+  readonly merging: Merging;
+  /** Atlantis's allowlist of teams for this forge, as `team:command` rules. */
+  readonly teamRules?: string[];
   /** Whose token it is; null if the forge accepts the token but will not say. */
   whoAmI(): Promise<string | null>;
-  /** `forgeTime` is when the forge answered by its own clock, rounded down to a second. */
+  /** `forgeTime` is when the forge answered by its own clock, rounded down to a second. `head` is a full hash. */
   getPull(ref: PullRef): Promise<{ pull: Pull; forgeTime: number | null }>;
-  gitSource(ref: PullRef, pull: Pull): GitSource;
+  gitRefs(ref: PullRef, pull: Pull): { base: GitRef; head: GitRef };
+  /** Lets git read this forge's repositories, for as long after the call as the forge allows. */
+  gitLogin(repo: Repo): Promise<GitLogin>;
   /** Returns the new comment's id. */
   createComment(ref: PullRef, text: string): Promise<string>;
   editComment(ref: PullRef, commentId: string, text: string): Promise<void>;
   /** The id of a comment of ours that ends with `marker`. */
   findComment(ref: PullRef, marker: string): Promise<string | null>;
-  setStatus(repo: Repo, status: StatusUpdate): Promise<void>;
+  /** Does nothing on a forge without reactions. */
+  react(ref: PullRef, commentId: string, emoji: string): Promise<void>;
+  setStatus(ref: PullRef, status: StatusUpdate): Promise<void>;
 }
 
 export interface ForgeContext {

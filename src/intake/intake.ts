@@ -53,8 +53,9 @@ export async function receive(intake: Intake, headers: IncomingHttpHeaders, body
 }
 
 function parse(forge: Forge, headers: IncomingHttpHeaders, body: Buffer): Delivery | Receipt {
+  const text = new TextDecoder().decode(body);
   try {
-    const payload: unknown = JSON.parse(new TextDecoder().decode(body));
+    const payload: unknown = JSON.parse(forge.webhooks.unwrap?.(headers, text) ?? text);
     return forge.webhooks.parse(headers, payload) ?? ignored("Landfall has no use for this event");
   } catch (error) {
     if (error instanceof SyntaxError) return { status: 400, message: "The body is not valid JSON." };

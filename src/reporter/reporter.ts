@@ -70,7 +70,7 @@ async function deliver(reporter: Reporter, { ref, report }: Outgoing): Promise<n
     );
   }
   const { runId, ...status } = report.status;
-  await forge.setStatus(ref.repo, {
+  await forge.setStatus(ref, {
     ...status,
     name: `${reporter.statusPrefix}/${status.name}`,
     url: runUrl(reporter, runId),

@@ -12,12 +12,22 @@ export interface TestForge {
   botUser: string;
   token: string;
   webhookSecret: string;
+  /**
+   * What Landfall calls each person. `author` and `maintainer` may write to every repository, and `reader` may only
+   * read and comment. `maintainer` alone is in `team`.
+   */
+  users: Record<Role, string>;
+  /** A team or group, as repos.yaml names it. Null where the forge has none to look up. */
+  team: string | null;
+  has: { labels: boolean; reactions: boolean };
   /** The settings that point Landfall at this forge. */
   env: Record<string, string>;
   /** A private repository with a unique name. The bot can write to it, but is not its administrator. */
   createRepo(options: RepoOptions): Promise<TestRepo>;
   stop(): Promise<void>;
 }
+
+export type Role = "author" | "maintainer" | "reader";
 
 export interface RepoOptions {
   files: Files;
@@ -31,6 +41,9 @@ export interface TestRepo {
   cloneUrl: string;
   /** Pushes one commit and returns its sha. A new branch begins at `from`, by default main. */
   push(branch: string, files: Files, options?: { from?: string }): Promise<string>;
+  hasBranch(branch: string): Promise<boolean>;
+  /** From now on the forge merges into main only when the statuses of these names have passed. */
+  requireStatuses(names: string[]): Promise<void>;
   openPull(options: PullOptions): Promise<TestPull>;
   /** Webhooks of the actions awaited inside never reach Landfall. */
   dropWebhooks<T>(during: () => Promise<T>): Promise<T>;
@@ -55,11 +68,22 @@ export interface TestPull {
   branch: string;
   head(): string;
   push(files: Files): Promise<string>;
-  /** Comments as the pull request's author. */
-  comment(text: string): Promise<void>;
+  /** By default as the pull request's author. */
+  comment(text: string, as?: Role): Promise<void>;
+  /** At the present head. Does nothing where the forge refuses that person a review. */
+  review(as: Role, verdict: "approve" | "request-changes"): Promise<void>;
+  /** Posts a status on the head, as another CI system would. */
+  setStatus(name: string, state: TestStatus["state"]): Promise<void>;
+  addLabel(label: string): Promise<void>;
+  /** Ends a draft. */
+  markReady(): Promise<void>;
+  /** The bot's reactions to the latest comment that is not its own. */
+  reactions(): Promise<string[]>;
+  /** Null until it is merged. */
+  mergedBy(): Promise<"merge" | "rebase" | "squash" | null>;
   /** Oldest first, with their present text. */
   botComments(): Promise<{ id: string; text: string }[]>;
-  /** The latest status of each name, by default on the head. */
+  /** The latest status of each full name, by default on the head. */
   statuses(sha?: string): Promise<Record<string, TestStatus>>;
   retarget(base: string): Promise<void>;
   close(): Promise<void>;
