@@ -28,11 +28,49 @@ export const commentSchema = z.object({
   createdDate: timestamp,
 });
 
-export const activitiesSchema = z.object({
-  values: z.array(z.object({ comment: commentSchema.optional() })),
-  isLastPage: z.boolean(),
-  nextPageStart: z.int().nullish(),
+export const activitySchema = z.object({ comment: commentSchema.optional() });
+
+export const listedUserSchema = user.extend({ active: z.boolean().default(true) });
+
+export const groupSchema = z.object({ name: z.string() });
+
+export const versionSchema = z.object({ version: z.int() });
+
+export const commitsSchema = z.object({ values: z.array(z.object({ id: commitHash })) });
+
+const participants = z.array(
+  z.object({ user, status: z.string(), lastReviewedCommit: z.string().nullish() }),
+);
+
+export const reviewersSchema = z.object({ reviewers: participants, participants });
+
+export const mergeCheckSchema = z.object({
+  canMerge: z.boolean(),
+  conflicted: z.boolean(),
+  outcome: z.string().nullish(),
+  vetoes: z.array(z.object({ summaryMessage: z.string() })).default([]),
 });
+
+export const buildSchema = z.object({
+  key: z.string(),
+  parent: z.string().nullish(),
+  state: z.string(),
+  dateAdded: timestamp,
+});
+
+export type Build = z.output<typeof buildSchema>;
+
+const refMatcher = z.object({ id: z.string(), type: z.object({ id: z.string() }) });
+
+export type RefMatcher = z.output<typeof refMatcher>;
+
+export const conditionSchema = z.object({
+  buildParentKeys: z.array(z.string()),
+  refMatcher,
+  exemptRefMatcher: refMatcher.nullish(),
+});
+
+export const pullSettingsSchema = z.object({ requiredSuccessfulBuilds: z.int() });
 
 export const pullEventSchema = z.object({
   actor: user,

@@ -32,9 +32,13 @@ export function findRepository(
     const message = `Repository ${key}/${slug} does not exist.`;
     throw new Refusal(404, message, "repository.NoSuchRepositoryException");
   }
-  const granted = repository.permissions.get(user);
-  if (!granted || weakestFirst.indexOf(granted) < weakestFirst.indexOf(needed)) throw notPermitted();
+  if (!holds(user, needed, repository)) throw notPermitted();
   return { repository, user };
+}
+
+export function holds(user: User, needed: Permission, repository: Repository): boolean {
+  const granted = repository.permissions.get(user);
+  return granted !== undefined && weakestFirst.indexOf(granted) >= weakestFirst.indexOf(needed);
 }
 
 export function findPull(site: Site, request: Request): { pull: Pull; user: User } {
@@ -48,7 +52,7 @@ export function findPull(site: Site, request: Request): { pull: Pull; user: User
   return { pull, user };
 }
 
-function caller(site: Site, request: Request): User {
+export function caller(site: Site, request: Request): User {
   const header = request.get("authorization");
   if (!header) throw notPermitted();
   const user = site.users.find(

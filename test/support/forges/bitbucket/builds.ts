@@ -2,7 +2,8 @@ import { type Request, Router } from "express";
 import { z } from "zod";
 import { findRepository, repositoryPath } from "./access.ts";
 import { Refusal, validated } from "./errors.ts";
-import type { Site } from "./model.ts";
+import type { Build, Repository, Site } from "./model.ts";
+import { page } from "./paging.ts";
 import { hasCommit } from "./repositories.ts";
 
 const buildsPath = `${repositoryPath}/commits/:commit/builds`;
@@ -17,6 +18,21 @@ const newBuild = z.object({
   ref: z.string().max(1024).startsWith("refs/").nullish(),
 });
 
+export function latestBuilds({ builds }: Repository, commit: string): Build[] {
+  return [...new Map(builds.filter((b) => b.commit === commit).map((b) => [b.key, b])).values()];
+}
+
+/** The older API, which knows no repositories and keeps superseded builds. */
+export function buildListRoutes(site: Site): Router {
+  return Router({ caseSensitive: true }).get("/commits/:commit", (request, response) => {
+    const newestFirst = site.repositories
+      .flatMap(({ builds }) => builds.filter(({ commit }) => commit === request.params.commit))
+      .map(({ commit: _commit, ...build }) => build)
+      .reverse();
+    response.json(page(newestFirst, request.query));
+  });
+}
+
 export function buildRoutes(site: Site): Router {
   const router = Router({ caseSensitive: true });
 
@@ -28,7 +44,7 @@ export function buildRoutes(site: Site): Router {
       const message = `Commit '${commit}' does not exist in repository '${repository.slug}'.`;
       throw new Refusal(400, message, "commit.NoSuchCommitException");
     }
-    repository.builds.push({ ...build, commit });
+    repository.builds.push({ ...build, commit, dateAdded: Date.now() });
     response.status(204).end();
   });
 
@@ -37,7 +53,7 @@ export function buildRoutes(site: Site): Router {
     const { key } = validated(z.object({ key: z.string() }), request.query);
     const latest = repository.builds.findLast((b) => b.commit === request.params.commit && b.key === key);
     if (!latest) throw new Refusal(404, `No build status has the key ${key}.`);
-    const { commit: _commit, ...build } = latest;
+    const { commit: _commit, dateAdded: _added, ...build } = latest;
     response.json(build);
   });
 

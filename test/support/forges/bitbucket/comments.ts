@@ -19,6 +19,7 @@ export function addComment(site: Site, pull: Pull, fields: Pick<Comment, "author
     ...fields,
     id: site.nextId(),
     version: 0,
+    reactions: [],
     createdDate,
     updatedDate: createdDate,
   };
@@ -69,6 +70,18 @@ export function commentRoutes(site: Site): Router {
   });
 
   return router;
+}
+
+export function reactionRoutes(site: Site): Router {
+  const reactionPath = `${pullPath}/comments/:commentId/reactions/:emoticon`;
+  return Router({ caseSensitive: true }).put(reactionPath, (request: Request, response) => {
+    const { pull, user } = findPull(site, request);
+    const { reactions } = findComment(pull, Number(request.params.commentId));
+    const emoticon = validated(z.string().regex(/^\w+$/), request.params.emoticon);
+    if (!reactions.some((r) => r.user === user && r.emoticon === emoticon))
+      reactions.push({ user, emoticon });
+    response.json({ emoticon: { shortcut: emoticon } });
+  });
 }
 
 function findComment(pull: Pull, id: number): Comment {

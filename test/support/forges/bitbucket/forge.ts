@@ -7,12 +7,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import express, { type Express } from "express";
 import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
-import { authorUser, botUser, newSecret } from "../names.ts";
-import type { TestForge, TestPull } from "../types.ts";
+import { botUser, newSecret, teamName, users } from "../names.ts";
+import type { TestForge, TestPull, TestRepo } from "../types.ts";
 import { sendError } from "./errors.ts";
 import { gitRoutes } from "./git-http.ts";
-import { pullUrl } from "./json.ts";
-import type { Site } from "./model.ts";
+import { cloneUrl, pullUrl } from "./json.ts";
+import type { MergeChecks, Site, User } from "./model.ts";
 import { deletePull } from "./pulls.ts";
 import { createTestRepo } from "./repo-driver.ts";
 import { restRoutes } from "./rest.ts";
@@ -26,10 +26,11 @@ export interface BitbucketForge extends TestForge {
   /** Returns a function that removes the interceptor. */
   intercept(interceptor: Interceptor): () => void;
   deletePull(pull: TestPull): Promise<void>;
+  setMergeChecks(repo: TestRepo, checks: Partial<MergeChecks>): void;
 }
 
 export async function startBitbucketForge(
-  options: { tls?: { cert: string; key: string } } = {},
+  options: { tls?: { cert: string; key: string }; mayReadPermissions?: boolean } = {},
 ): Promise<BitbucketForge> {
   const server = options.tls ? createTlsServer(options.tls) : createServer();
   const port = await listenOnLoopback(server);
@@ -38,9 +39,18 @@ export async function startBitbucketForge(
 
   let lastId = 0;
   const nextId = () => ++lastId;
-  const author = { id: nextId(), name: authorUser, displayName: "Developer", token: newSecret() };
-  const bot = { id: nextId(), name: botUser, displayName: "Landfall Bot", token: newSecret() };
-  const site: Site = { baseUrl, dir, users: [author, bot], repositories: [], nextId };
+  const newUser = (name: string, displayName: string): User => ({
+    id: nextId(),
+    name,
+    displayName,
+    token: newSecret(),
+  });
+  const author = newUser(users.author, "Developer");
+  const bot = { ...newUser(botUser, "Landfall Bot"), unlicensed: options.mayReadPermissions === false };
+  // A search for the reader finds this user too, who may write and is in the group.
+  const maintainer = { ...newUser(users.maintainer, "Maintainer and proofreader"), groups: [teamName] };
+  const people = { author, maintainer, reader: newUser(users.reader, "Reader") };
+  const site: Site = { baseUrl, dir, users: [...Object.values(people), bot], repositories: [], nextId };
   const project = { id: nextId(), key: "PLAT", name: "Cloud Platform" };
   const personalKey = `~${author.name.toUpperCase()}`;
   const personalProject = { id: nextId(), key: personalKey, name: author.displayName, owner: author };
@@ -55,6 +65,9 @@ export async function startBitbucketForge(
     botUser,
     token: bot.token,
     webhookSecret,
+    users,
+    team: teamName,
+    has: { labels: false, reactions: true },
     env: {
       LANDFALL_BITBUCKET_BASE_URL: baseUrl,
       LANDFALL_BITBUCKET_USER: botUser,
@@ -64,11 +77,16 @@ export async function startBitbucketForge(
     requests: traffic.requests,
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (repo) =>
-      createTestRepo({ site, author, bot, project, personalProject, webhookSecret }, repo),
+      createTestRepo({ site, people, bot, project, personalProject, webhookSecret }, repo),
     async deletePull({ url }) {
       const pull = site.repositories.flatMap(({ pulls }) => pulls).find((p) => pullUrl(site, p) === url);
       if (!pull) throw new Error(`${url} is not on this forge`);
       await deletePull(site, pull, author);
+    },
+    setMergeChecks(repo, checks) {
+      const repository = site.repositories.find((candidate) => cloneUrl(site, candidate) === repo.cloneUrl);
+      if (!repository) throw new Error(`${repo.id} is not on this forge`);
+      Object.assign(repository.checks, checks);
     },
     async stop() {
       const closed = once(server.close(), "close");

@@ -91,7 +91,13 @@ export function pullJson(site: Site, pull: Pull): object {
     locked: false,
     author: { user: userJson(site, pull.author), role: "AUTHOR", approved: false, status: "UNAPPROVED" },
     reviewers: [],
-    participants: [],
+    // Nobody is asked to review here, and whoever does so unasked is listed as a participant.
+    participants: [...pull.reviews].map(([user, review]) => ({
+      user: userJson(site, user),
+      role: "PARTICIPANT",
+      approved: review.status === "APPROVED",
+      ...review,
+    })),
     properties: mergeCommit && { mergeCommit: { displayId: mergeCommit.slice(0, 11), id: mergeCommit } },
     links: selfLink(pullUrl(site, pull)),
   };

@@ -17,6 +17,9 @@ export interface User {
   name: string;
   displayName: string;
   token: string;
+  groups?: string[];
+  /** Such an account may not look at other users. */
+  unlicensed?: boolean;
 }
 
 export interface Project {
@@ -38,9 +41,19 @@ export interface Repository {
   /** The pull requests that target this repository. */
   pulls: Pull[];
   builds: Build[];
+  checks: MergeChecks;
   /** Orders changes that read and then write refs. A fork shares its origin's. */
   inTurn: TaskQueue;
 }
+
+export interface MergeChecks {
+  requiredBuilds: { branch: string; keys: string[] }[];
+  minimumBuilds: number;
+  /** The summaries of checks that have nothing to do with builds. */
+  otherVetoes: string[];
+}
+
+export type MergeMethod = "merge" | "rebase" | "squash";
 
 export interface Ref {
   repository: Repository;
@@ -62,6 +75,8 @@ export interface Pull {
   updatedDate: number;
   closedDate?: number;
   mergeCommit?: string;
+  mergedBy?: MergeMethod;
+  reviews: Map<User, { status: "APPROVED" | "NEEDS_WORK"; lastReviewedCommit: string }>;
   /** Oldest first, replies included. */
   comments: Comment[];
   /** Oldest first. */
@@ -74,6 +89,7 @@ export interface Comment {
   text: string;
   author: User;
   parent?: Comment;
+  reactions: { user: User; emoticon: string }[];
   createdDate: number;
   updatedDate: number;
 }
@@ -88,6 +104,7 @@ export interface Activity {
 
 export interface Build {
   commit: string;
+  dateAdded: number;
   key: string;
   state: "INPROGRESS" | "SUCCESSFUL" | "FAILED" | "CANCELLED" | "UNKNOWN";
   url: string;

@@ -1,6 +1,6 @@
 // What can happen to a pull request. Each function resolves once its webhook has been dealt with.
 import { branchJson } from "./json.ts";
-import type { Activity, Pull, Ref, Repository, Site, User } from "./model.ts";
+import type { Activity, MergeMethod, Pull, Ref, Repository, Site, User } from "./model.ts";
 import { copyCommits, mergeInto, readRef } from "./repositories.ts";
 import { sendWebhook } from "./webhooks.ts";
 
@@ -18,6 +18,7 @@ export async function openPull(site: Site, fields: Pick<Pull, "author" | "from" 
     createdDate: now,
     updatedDate: now,
     comments: [],
+    reviews: new Map(),
     activities: [{ id: site.nextId(), createdDate: now, user: author, action: "OPENED" }],
   };
   to.repository.pulls.push(pull);
@@ -33,7 +34,8 @@ export function rescopePulls(site: Site, pushed: Repository, actor: User): Promi
       const { from, to } = await presentRefs(pull);
       const previousFromHash = pull.from.commit;
       if (from.commit === previousFromHash && to.commit === pull.to.commit) continue;
-      update(site, pull, actor, "RESCOPED", { from, to });
+      // Nothing promises that a push raises the version, so here it does not.
+      update(site, pull, actor, "RESCOPED", { from, to, version: pull.version });
       if (from.commit !== previousFromHash) {
         await sendWebhook(site, "pr:from_ref_updated", pull, actor, { previousFromHash });
       }
@@ -46,6 +48,18 @@ export function retargetPull(site: Site, pull: Pull, actor: User, branch: string
     const previousTarget = { ...branchJson(pull.to), latestChangeset: pull.to.commit };
     update(site, pull, actor, "UPDATED", { to: await readRef(pull.to.repository, branch) });
     const previous = { previousTitle: pull.title, previousDraft: pull.draft, previousTarget };
+    await sendWebhook(site, "pr:modified", pull, actor, previous);
+  });
+}
+
+export function markPullReady(site: Site, pull: Pull, actor: User): Promise<void> {
+  return whenIn("OPEN", pull, async () => {
+    const previous = {
+      previousTitle: pull.title,
+      previousDraft: pull.draft,
+      previousTarget: branchJson(pull.to),
+    };
+    update(site, pull, actor, "UPDATED", { draft: false });
     await sendWebhook(site, "pr:modified", pull, actor, previous);
   });
 }
@@ -65,11 +79,23 @@ export function reopenPull(site: Site, pull: Pull, actor: User): Promise<void> {
   });
 }
 
-export async function mergePull(site: Site, pull: Pull, actor: User): Promise<void> {
+export async function mergePull(
+  site: Site,
+  pull: Pull,
+  actor: User,
+  mergedBy: MergeMethod = "merge",
+): Promise<void> {
   await whenIn("OPEN", pull, async () => {
     const { from, to } = await presentRefs(pull);
-    const mergeCommit = await mergeInto(to, from, `Pull request #${pull.id}: ${pull.title}`);
-    update(site, pull, actor, "MERGED", { from, to, mergeCommit, state: "MERGED", closedDate: Date.now() });
+    const mergeCommit = await mergeInto(to, from, `Pull request #${pull.id}: ${pull.title}`, mergedBy);
+    update(site, pull, actor, "MERGED", {
+      from,
+      to,
+      mergeCommit,
+      mergedBy,
+      state: "MERGED",
+      closedDate: Date.now(),
+    });
     await sendWebhook(site, "pr:merged", pull, actor);
   });
   await rescopePulls(site, pull.to.repository, actor);
@@ -95,6 +121,6 @@ async function presentRefs(pull: Pull): Promise<{ from: Ref; to: Ref }> {
 
 function update(site: Site, pull: Pull, user: User, action: Activity["action"], change: Partial<Pull>): void {
   const now = Date.now();
-  Object.assign(pull, change, { version: pull.version + 1, updatedDate: now });
+  Object.assign(pull, { version: pull.version + 1, updatedDate: now }, change);
   pull.activities.push({ id: site.nextId(), createdDate: now, user, action });
 }

@@ -1,13 +1,21 @@
 // The author's actions go straight to the model, so the request log and interceptors see only Landfall.
 import { createWorkingCopy } from "../../../../scripts/lib/working-copy.ts";
 import { newBranchName, newRepoName } from "../names.ts";
-import type { Files, PullOptions, RepoOptions, TestPull, TestRepo, TestStatus } from "../types.ts";
+import type { Files, PullOptions, RepoOptions, Role, TestPull, TestRepo, TestStatus } from "../types.ts";
 import { WebhookLine } from "../webhook-line.ts";
 import { addComment } from "./comments.ts";
 import { cloneUrl, pullUrl } from "./json.ts";
 import type { Build, Permission, Project, Pull, Repository, Site, User } from "./model.ts";
-import { declinePull, mergePull, openPull, reopenPull, rescopePulls, retargetPull } from "./pulls.ts";
-import { createRepository, readRef } from "./repositories.ts";
+import {
+  declinePull,
+  markPullReady,
+  mergePull,
+  openPull,
+  reopenPull,
+  rescopePulls,
+  retargetPull,
+} from "./pulls.ts";
+import { createRepository, hasBranch, readRef } from "./repositories.ts";
 import { deliveryIdHeader } from "./webhooks.ts";
 
 const testStates: Record<Build["state"], TestStatus["state"]> = {
@@ -18,9 +26,11 @@ const testStates: Record<Build["state"], TestStatus["state"]> = {
   UNKNOWN: "failure",
 };
 
+const buildStates = { pending: "INPROGRESS", success: "SUCCESSFUL", failure: "FAILED" } as const;
+
 interface Setting {
   site: Site;
-  author: User;
+  people: Record<Role, User>;
   bot: User;
   project: Project;
   personalProject: Project;
@@ -28,11 +38,16 @@ interface Setting {
 }
 
 export async function createTestRepo(setting: Setting, options: RepoOptions): Promise<TestRepo> {
-  const { site, author, bot, project, personalProject, webhookSecret } = setting;
+  const { site, people, bot, project, personalProject, webhookSecret } = setting;
+  const { author, maintainer, reader } = people;
   const slug = newRepoName();
   const line = new WebhookLine(options.webhookUrl, [deliveryIdHeader]);
   const withBot = (permission: Permission) =>
-    new Map<User, Permission>().set(author, "REPO_ADMIN").set(bot, permission);
+    new Map<User, Permission>()
+      .set(author, "REPO_ADMIN")
+      .set(maintainer, permission)
+      .set(reader, "REPO_READ")
+      .set(bot, permission);
 
   const webhook = { line, secret: webhookSecret };
   const origin = await createRepository(site, { slug, project, permissions: withBot("REPO_WRITE"), webhook });
@@ -73,7 +88,23 @@ export async function createTestRepo(setting: Setting, options: RepoOptions): Pr
       branch,
       head: () => pull.from.commit,
       push: (files) => push(source, branch, files),
-      comment: (text) => addComment(site, pull, { author, text }).announced,
+      comment: (text, as = "author") => addComment(site, pull, { author: people[as], text }).announced,
+      async review(as, verdict) {
+        if (people[as] === pull.author) return;
+        const status = verdict === "approve" ? "APPROVED" : "NEEDS_WORK";
+        pull.reviews.set(people[as], { status, lastReviewedCommit: pull.from.commit });
+      },
+      async setStatus(key, state) {
+        const build = { key, parent: key, state: buildStates[state], url: "https://ci.example.test/" };
+        origin.builds.push({ ...build, commit: pull.from.commit, dateAdded: Date.now() });
+      },
+      addLabel: () => Promise.reject(new Error("Bitbucket has no labels on pull requests")),
+      markReady: () => markPullReady(site, pull, author),
+      async reactions() {
+        const reactions = pull.comments.findLast((comment) => comment.author !== bot)?.reactions ?? [];
+        return reactions.filter(({ user }) => user === bot).map(({ emoticon }) => emoticon);
+      },
+      mergedBy: async () => pull.mergedBy ?? null,
       botComments: async () =>
         pull.comments
           .filter((comment) => comment.author === bot)
@@ -93,6 +124,10 @@ export async function createTestRepo(setting: Setting, options: RepoOptions): Pr
     id: `127.0.0.1/${project.name}/${slug}`,
     cloneUrl: cloneUrl(site, origin),
     push: (branch, files, options) => push(origin, branch, files, options?.from),
+    hasBranch: (branch) => hasBranch(origin, branch),
+    async requireStatuses(keys) {
+      origin.checks.requiredBuilds = [{ branch: "main", keys }];
+    },
     openPull: openTestPull,
     dropWebhooks: (during) => line.drop(during),
     holdWebhooks: (during) => line.hold(during),

@@ -2,7 +2,7 @@ import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
 import { git } from "../../../../scripts/lib/git.ts";
 import { oneAtATime } from "../../../../scripts/lib/one-at-a-time.ts";
-import type { Ref, Repository, Site } from "./model.ts";
+import type { MergeMethod, Ref, Repository, Site } from "./model.ts";
 
 type NewRepository = Pick<Repository, "slug" | "project" | "permissions" | "origin" | "webhook">;
 
@@ -17,7 +17,16 @@ export async function createRepository(site: Site, fields: NewRepository): Promi
   else await git(site.dir, "init", "--quiet", "--bare", "--initial-branch=main", gitDir);
   await appendFile(join(gitDir, "config"), noHousekeeping);
 
-  const repository = { ...fields, id, gitDir, pulls: [], builds: [], inTurn: origin?.inTurn ?? oneAtATime() };
+  const checks = { requiredBuilds: [], minimumBuilds: 0, otherVetoes: [] };
+  const repository = {
+    ...fields,
+    id,
+    checks,
+    gitDir,
+    pulls: [],
+    builds: [],
+    inTurn: origin?.inTurn ?? oneAtATime(),
+  };
   site.repositories.push(repository);
   return repository;
 }
@@ -25,6 +34,18 @@ export async function createRepository(site: Site, fields: NewRepository): Promi
 export async function readRef(repository: Repository, branch: string): Promise<Ref> {
   const commit = await git(repository.gitDir, "rev-parse", "--verify", `refs/heads/${branch}`);
   return { repository, branch, commit };
+}
+
+export async function hasBranch(repository: Repository, branch: string): Promise<boolean> {
+  return (await readRef(repository, branch).catch(() => null)) !== null;
+}
+
+export async function conflicts(to: Ref, from: Ref): Promise<boolean> {
+  return (
+    (await git(to.repository.gitDir, "merge-tree", "--write-tree", to.commit, from.commit).catch(
+      () => null,
+    )) === null
+  );
 }
 
 export async function hasCommit(repository: Repository, sha: string): Promise<boolean> {
@@ -38,11 +59,17 @@ export async function copyCommits(from: Ref, target: Repository): Promise<void> 
   await git(target.gitDir, "fetch", "--quiet", "--no-tags", from.repository.gitDir, from.commit);
 }
 
-/** Returns the merge commit. Throws on a conflict. */
-export async function mergeInto(to: Ref, from: Ref, message: string): Promise<string> {
+/** Returns the merge commit. Throws on a conflict. A rebase is made as one commit, like a squash. */
+export async function mergeInto(
+  to: Ref,
+  from: Ref,
+  message: string,
+  method: MergeMethod = "merge",
+): Promise<string> {
   const { gitDir } = to.repository;
   const tree = await git(gitDir, "merge-tree", "--write-tree", to.commit, from.commit);
-  const commit = await git(gitDir, "commit-tree", tree, "-p", to.commit, "-p", from.commit, "-m", message);
+  const parents = method === "merge" ? ["-p", to.commit, "-p", from.commit] : ["-p", to.commit];
+  const commit = await git(gitDir, "commit-tree", tree, ...parents, "-m", message);
   await git(gitDir, "update-ref", `refs/heads/${to.branch}`, commit, to.commit);
   return commit;
 }

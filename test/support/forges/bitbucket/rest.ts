@@ -1,19 +1,13 @@
 import express, { type RequestHandler, Router } from "express";
-import { z } from "zod";
 import { findPull, pullPath, requireCredentials } from "./access.ts";
-import { buildRoutes } from "./builds.ts";
-import { commentRoutes } from "./comments.ts";
-import { Refusal, validated } from "./errors.ts";
+import { buildListRoutes, buildRoutes } from "./builds.ts";
+import { commentRoutes, reactionRoutes } from "./comments.ts";
+import { Refusal } from "./errors.ts";
 import { activityJson, pullJson } from "./json.ts";
+import { branchRoutes, mergeRoutes, requiredBuildRoutes } from "./merging.ts";
 import type { Site } from "./model.ts";
-
-// Administrators set this cap. A low one makes a client that ignores `nextPageStart` miss things.
-const maxPageSize = 100;
-
-const pageQuery = z.object({
-  start: z.coerce.number().int().min(0).default(0),
-  limit: z.coerce.number().int().min(1).default(25),
-});
+import { page } from "./paging.ts";
+import { peopleRoutes } from "./people.ts";
 
 /** Everything under /rest. A new group of endpoints is one more router here. */
 export function restRoutes(site: Site): Router {
@@ -25,7 +19,13 @@ export function restRoutes(site: Site): Router {
       pullRoutes(site),
       commentRoutes(site),
       buildRoutes(site),
-    );
+      peopleRoutes(site),
+      mergeRoutes(site),
+    )
+    .use("/build-status/1.0", buildListRoutes(site))
+    .use("/required-builds/latest", requiredBuildRoutes(site))
+    .use("/branch-utils/1.0", branchRoutes(site))
+    .use("/comment-likes/latest", reactionRoutes(site));
 }
 
 const checkWrite: RequestHandler = (request, response, next) => {
@@ -34,7 +34,8 @@ const checkWrite: RequestHandler = (request, response, next) => {
     response.status(403).type("text").send("XSRF check failed");
     return;
   }
-  if (request.is("application/json") === false) throw new Refusal(415, "Unsupported Media Type");
+  const hasBody = request.get("content-length") !== "0";
+  if (hasBody && request.is("application/json") === false) throw new Refusal(415, "Unsupported Media Type");
   next();
 };
 
@@ -54,17 +55,8 @@ function pullRoutes(site: Site): Router {
   router.get(`${pullPath}/activities`, (request, response) => {
     const { pull, user } = findPull(site, request);
     const newestFirst = pull.activities.toReversed().map((item) => activityJson(site, pull, item, user));
-    response.json(page(newestFirst, request.query));
+    response.json(page(newestFirst, request.query, 100));
   });
 
   return router;
-}
-
-function page(all: object[], query: unknown): object {
-  const { start, limit: asked } = validated(pageQuery, query);
-  const limit = Math.min(asked, maxPageSize);
-  const values = all.slice(start, start + limit);
-  const isLastPage = start + limit >= all.length;
-  const nextPageStart = isLastPage ? undefined : start + limit;
-  return { size: values.length, limit, isLastPage, values, start, nextPageStart };
 }

@@ -1,0 +1,47 @@
+import { type Api, ForgeError } from "../api.ts";
+import type { People } from "../forge.ts";
+import { CORE, list, rethrowDenial } from "./rest.ts";
+import { groupSchema, listedUserSchema } from "./schemas.ts";
+
+export function bitbucketPeople(api: Api, botUser: string): People {
+  /** `filter` matches any part of a name or an email address, so it only narrows the list. */
+  async function isListed(user: string, query: Record<string, string>): Promise<boolean> {
+    const found = await list(api, `${CORE}/users`, listedUserSchema, { filter: user, ...query }).catch(
+      rethrowDenial,
+    );
+    return found.some(({ name, active }) => active && name.toLowerCase() === user.toLowerCase());
+  }
+
+  return {
+    tokenNeeds:
+      "The token must be allowed to list users: use the HTTP access token of a licensed user, not of a project or repository.",
+
+    // Unlike the repository's own list of permissions, this needs no administrator, and counts groups and projects.
+    canWrite: (repo, user) =>
+      isListed(user, {
+        "permission.1": "REPO_WRITE",
+        "permission.1.projectKey": repo.owner,
+        "permission.1.repositorySlug": repo.name,
+      }),
+
+    // An empty group would be no filter at all.
+    isMember: async (_repo, user, group) => group.trim() !== "" && isListed(user, { group }),
+
+    async teamsOf(_repo, user) {
+      const groups = await list(api, `${CORE}/admin/users/more-members`, groupSchema, {
+        context: user,
+      }).catch(rethrowDenial);
+      return groups.map(({ name }) => name);
+    },
+
+    async tokenSuffices() {
+      try {
+        await isListed(botUser, {});
+        return true;
+      } catch (error) {
+        if (error instanceof ForgeError && error.status === 403) return false;
+        throw error;
+      }
+    },
+  };
+}

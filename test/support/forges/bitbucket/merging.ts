@@ -1,0 +1,130 @@
+// Merge checks, the settings behind them, the merge itself and deleting the branch.
+import { type Request, Router } from "express";
+import { z } from "zod";
+import { git } from "../../../../scripts/lib/git.ts";
+import { findPull, findRepository, pullPath, repositoryPath } from "./access.ts";
+import { latestBuilds } from "./builds.ts";
+import { Refusal, validated } from "./errors.ts";
+import { pullJson } from "./json.ts";
+import type { Pull, Site } from "./model.ts";
+import { page } from "./paging.ts";
+import { mergePull } from "./pulls.ts";
+import { conflicts, hasBranch, readRef } from "./repositories.ts";
+
+const methods = { "no-ff": "merge", "rebase-ff-only": "rebase", squash: "squash" } as const;
+const mergeRequest = z.object({ strategyId: z.enum(["no-ff", "rebase-ff-only", "squash"]).default("no-ff") });
+const branchName = z
+  .string()
+  .regex(/^refs\/heads\//)
+  .transform((ref) => ref.slice("refs/heads/".length));
+
+export function mergeRoutes(site: Site): Router {
+  const router = Router({ caseSensitive: true });
+
+  router.get(`${pullPath}/merge`, async (request, response) => {
+    response.json(await check(findPull(site, request).pull));
+  });
+
+  router.post(`${pullPath}/merge`, async (request, response) => {
+    findRepository(site, request, "REPO_WRITE");
+    const { pull, user } = findPull(site, request);
+    const { strategyId } = validated(mergeRequest, request.body ?? {});
+    if (Number(request.query.version ?? -1) !== pull.version) {
+      const message = "You are attempting to modify a pull request based on out-of-date information.";
+      throw new Refusal(409, message, "pull.PullRequestOutOfDateException");
+    }
+    const { canMerge, conflicted, vetoes } = await check(pull);
+    if (!canMerge) {
+      const message = "Merging the pull request has been vetoed.";
+      throw new Refusal(409, message, "pull.PullRequestMergeVetoedException", { conflicted, vetoes });
+    }
+    await mergePull(site, pull, user, methods[strategyId]);
+    response.json(pullJson(site, pull));
+  });
+
+  router.get(`${repositoryPath}/settings/pull-requests`, (request, response) => {
+    const { minimumBuilds } = findRepository(site, request).repository.checks;
+    response.json({
+      requiredAllApprovers: false,
+      requiredApprovers: 0,
+      requiredSuccessfulBuilds: minimumBuilds,
+    });
+  });
+
+  router.get(`${repositoryPath}/commits`, async (request, response) => {
+    const { repository } = findRepository(site, request);
+    const { until } = validated(z.object({ until: branchName }), request.query);
+    if (!(await hasBranch(repository, until))) throw new Refusal(404, `Commit '${until}' does not exist.`);
+    const ids = await git(repository.gitDir, "rev-list", `refs/heads/${until}`);
+    response.json(
+      page(
+        ids.split("\n").map((id) => ({ id })),
+        request.query,
+      ),
+    );
+  });
+
+  return router;
+}
+
+export function requiredBuildRoutes(site: Site): Router {
+  return Router({ caseSensitive: true }).get(`${repositoryPath}/conditions`, (request, response) => {
+    const { requiredBuilds } = findRepository(site, request).repository.checks;
+    const conditions = requiredBuilds.map(({ branch, keys }, id) => ({
+      id,
+      buildParentKeys: keys,
+      refMatcher: { id: `refs/heads/${branch}`, displayId: branch, type: { id: "BRANCH", name: "Branch" } },
+    }));
+    response.json(page(conditions, request.query));
+  });
+}
+
+export function branchRoutes(site: Site): Router {
+  return Router({ caseSensitive: true }).delete(
+    `${repositoryPath}/branches`,
+    async (request: Request, response) => {
+      const { repository } = findRepository(site, request, "REPO_WRITE");
+      const { name, endPoint } = validated(
+        z.object({ name: branchName, endPoint: z.string().optional() }),
+        request.body,
+      );
+      if (await hasBranch(repository, name)) {
+        const { commit } = await readRef(repository, name);
+        if (endPoint && endPoint !== commit) throw new Refusal(400, `${name} does not point to ${endPoint}.`);
+        await git(repository.gitDir, "update-ref", "-d", `refs/heads/${name}`);
+      }
+      response.status(204).end();
+    },
+  );
+}
+
+async function check(pull: Pull) {
+  if (pull.state !== "OPEN") {
+    throw new Refusal(409, "This pull request is not open.", "pull.IllegalPullRequestStateException");
+  }
+  const conflicted = await conflicts(pull.to, pull.from);
+  const summaries = [
+    ...(pull.draft ? ["This pull request is a draft"] : []),
+    ...(buildsSuffice(pull) ? [] : ["Not all required builds are successful yet"]),
+    ...pull.to.repository.checks.otherVetoes,
+  ];
+  return {
+    canMerge: !conflicted && summaries.length === 0,
+    conflicted,
+    outcome: conflicted ? "CONFLICTED" : "CLEAN",
+    vetoes: summaries.map((summaryMessage) => ({
+      summaryMessage,
+      detailedMessage: "It cannot be merged yet.",
+    })),
+  };
+}
+
+function buildsSuffice({ from, to }: Pull): boolean {
+  const { requiredBuilds, minimumBuilds } = to.repository.checks;
+  const builds = latestBuilds(to.repository, from.commit);
+  const passed = builds.filter(({ state }) => state === "SUCCESSFUL");
+  if (minimumBuilds > 0 && passed.length < Math.max(minimumBuilds, builds.length)) return false;
+  return requiredBuilds
+    .filter(({ branch }) => branch === to.branch)
+    .every(({ keys }) => keys.every((key) => passed.some(({ parent }) => parent === key)));
+}
