@@ -1,0 +1,78 @@
+import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+import type { IncomingHttpHeaders } from "node:http";
+import type { Repo } from "../../core/pull.ts";
+import type { Delivery, Webhooks } from "../forge.ts";
+import { header } from "../signature.ts";
+import { splitFullPath } from "./rest.ts";
+import { actionSchema, type EventProject, mergeRequestEventSchema, noteEventSchema } from "./schemas.ts";
+
+export const NAME = "gitlab";
+export const SIGNING_PREFIX = "whsec_";
+
+const MAX_SIGNATURE_AGE_S = 5 * 60;
+const CLOSING_ACTIONS = ["close", "merge"];
+// Every update counts, because `changes` does not always list a new target branch.
+const CHANGING_ACTIONS = ["open", "reopen", "update", ...CLOSING_ACTIONS];
+
+export function gitlabWebhooks(secret: string | undefined): Webhooks {
+  return {
+    recognises: (headers) => "x-gitlab-event" in headers,
+    isAuthentic(headers, body) {
+      if (secret === undefined) return true;
+      if (secret.startsWith(SIGNING_PREFIX)) return isSigned(secret, headers, body);
+      return equalInConstantTime(header(headers, "x-gitlab-token") ?? "", secret);
+    },
+    parse(headers, payload): Delivery | null {
+      const event = header(headers, "x-gitlab-event");
+      if (event === "Note Hook") return parseComment(payload);
+      return event === "Merge Request Hook" ? parseChange(payload, header(headers, "idempotency-key")) : null;
+    },
+  };
+}
+
+/** The Standard Webhooks scheme. */
+function isSigned(token: string, headers: IncomingHttpHeaders, body: Buffer): boolean {
+  const id = header(headers, "webhook-id");
+  const sentAt = header(headers, "webhook-timestamp");
+  const isRecent = Math.abs(Date.now() / 1000 - Number(sentAt)) <= MAX_SIGNATURE_AGE_S;
+  if (!id || !isRecent) return false;
+  const key = Buffer.from(token.slice(SIGNING_PREFIX.length), "base64");
+  const expected = `v1,${createHmac("sha256", key).update(`${id}.${sentAt}.`).update(body).digest("base64")}`;
+  const signatures = (header(headers, "webhook-signature") ?? "").split(" ");
+  return signatures.some((signature) => equalInConstantTime(signature, expected));
+}
+
+/** Compares hashes, so that not even the secret's length shows. */
+function equalInConstantTime(a: string, b: string): boolean {
+  const hash = (text: string): Buffer => createHash("sha256").update(text).digest();
+  return timingSafeEqual(hash(a), hash(b));
+}
+
+function parseChange(payload: unknown, deliveryId: string | undefined): Delivery | null {
+  const { action = "" } = actionSchema.parse(payload).object_attributes;
+  if (!CHANGING_ACTIONS.includes(action)) return null;
+  const { user, project, object_attributes } = mergeRequestEventSchema.parse(payload);
+  const ref = { repo: toRepo(project), number: object_attributes.iid };
+  return { type: "changed", ref, user: user.username, closed: CLOSING_ACTIONS.includes(action), deliveryId };
+}
+
+function parseComment(payload: unknown): Delivery | null {
+  // A server that names no action sends no edits either.
+  const { action = "create", noteable_type, system } = actionSchema.parse(payload).object_attributes;
+  if (action !== "create" || noteable_type !== "MergeRequest" || system) return null;
+  const { user, project, merge_request, object_attributes: note } = noteEventSchema.parse(payload);
+  return {
+    type: "comment",
+    ref: { repo: toRepo(project), number: merge_request.iid },
+    user: user.username,
+    commentId: String(note.id),
+    text: note.note,
+    writtenAt: note.created_at,
+  };
+}
+
+function toRepo({ id, path_with_namespace: fullPath, git_http_url }: EventProject): Repo {
+  // The id has the host that people see, which may not be the one that Landfall calls.
+  const host = new URL(git_http_url).hostname;
+  return { forge: NAME, uid: String(id), id: `${host}/${fullPath}`, ...splitFullPath(fullPath) };
+}

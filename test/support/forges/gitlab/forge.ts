@@ -1,0 +1,141 @@
+// A stand-in for GitLab: real git over HTTP, and a REST API that refuses what the real one does.
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import express, { type Express, Router } from "express";
+import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { authorUser, botUser, newSecret } from "../names.ts";
+import type { TestForge, TestPull } from "../types.ts";
+import { gitRoutes } from "./git-http.ts";
+import { found, Refusal, sendError } from "./http.ts";
+import { memberRoutes } from "./members.ts";
+import { mergeRequestRoutes, requestUrl } from "./merge-requests.ts";
+import { access, type MergeRequest, type Site, type User } from "./model.ts";
+import { noteRoutes } from "./notes.ts";
+import { pipelineRoutes } from "./pipelines.ts";
+import { createTestRepo } from "./repo-driver.ts";
+
+const prefix = "/gitlab";
+const repositoryGroup = "acme/infrastructure";
+const team = "acme/platform";
+
+interface GitlabOptions {
+  /** False gives the bot a fine-grained token that may not read groups or members. */
+  mayReadPermissions?: boolean;
+  /** One that starts with `whsec_` signs webhooks. */
+  webhookSecret?: string;
+}
+
+interface GitlabForge extends TestForge {
+  /** Every request answered so far, for all repositories. */
+  requests: LoggedRequest[];
+  /** Returns a function that removes the interceptor. */
+  intercept(interceptor: Interceptor): () => void;
+  /** The model itself, for arranging what only GitLab has. */
+  site: Site;
+  mergeRequest(pull: TestPull): MergeRequest;
+}
+
+export async function startGitlabForge(options: GitlabOptions = {}): Promise<GitlabForge> {
+  const server = createServer();
+  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}${prefix}`;
+  const site = createSite(baseUrl, await mkdtemp(join(tmpdir(), "landfall-gitlab-")), options);
+  const { token, webhookSecret, users } = site;
+  const traffic = new Traffic();
+  server.on("request", createApp(site, traffic));
+
+  return {
+    name: "GitLab",
+    baseUrl,
+    botUser,
+    token,
+    webhookSecret,
+    team,
+    site,
+    users: {
+      author: users.author.username,
+      maintainer: users.maintainer.username,
+      reader: users.reader.username,
+    },
+    has: { labels: true, reactions: true },
+    env: {
+      LANDFALL_GITLAB_HOSTNAME: baseUrl,
+      LANDFALL_GITLAB_USER: botUser,
+      LANDFALL_GITLAB_TOKEN: token,
+      LANDFALL_GITLAB_WEBHOOK_SECRET: webhookSecret,
+    },
+    requests: traffic.requests,
+    intercept: (interceptor) => traffic.intercept(interceptor),
+    createRepo: (repo) => createTestRepo(site, repositoryGroup, repo),
+    mergeRequest: ({ url }) =>
+      found(site.projects.flatMap(({ requests }) => requests).find((it) => requestUrl(site, it) === url)),
+    async stop() {
+      const closed = once(server.close(), "close");
+      server.closeAllConnections();
+      await closed;
+      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+}
+
+function createSite(baseUrl: string, dir: string, options: GitlabOptions): Site {
+  const { mayReadPermissions = true, webhookSecret = newSecret() } = options;
+  let lastId = 0;
+  let lastTime = 0;
+  const nextId = () => ++lastId;
+  const user = (username: string): User => ({ id: nextId(), username, state: "active" });
+  const group = (full_path: string, ...members: [User, number][]) => ({
+    id: nextId(),
+    full_path,
+    members: new Map(members),
+  });
+  const users = {
+    author: user(authorUser),
+    maintainer: user("maintainer"),
+    reader: user("reader"),
+    bot: user(botUser),
+  };
+  return {
+    baseUrl,
+    dir,
+    users,
+    mayReadPermissions,
+    webhookSecret,
+    nextId,
+    token: `glpat-${newSecret()}`,
+    groups: [
+      group("acme", [users.bot, access.developer], [users.reader, access.reporter]),
+      group(repositoryGroup, [users.maintainer, access.maintainer]),
+      group(team, [users.maintainer, access.developer]),
+      group(`${team}/on-call`),
+    ],
+    projects: [],
+    quickActions: [],
+    now() {
+      lastTime = Math.max(Date.now(), lastTime + 1);
+      return new Date(lastTime).toISOString();
+    },
+  };
+}
+
+function createApp(site: Site, traffic: Traffic): Express {
+  const api = Router()
+    .use((request, _response, next) => {
+      const isBot =
+        request.get("private-token") === site.token ||
+        request.get("authorization") === `Bearer ${site.token}`;
+      next(isBot ? undefined : new Refusal(401, "401 Unauthorized"));
+    })
+    .use(express.json({ limit: "10mb" }))
+    .use(memberRoutes(site), mergeRequestRoutes(site), noteRoutes(site), pipelineRoutes(site))
+    .use((_request, _response, next) => next(new Refusal(404, { error: "404 Not Found" })));
+  return express()
+    .disable("etag")
+    .use(traffic.middleware)
+    .use(`${prefix}/api/v4`, api)
+    .use(prefix, gitRoutes(site))
+    .use(sendError);
+}

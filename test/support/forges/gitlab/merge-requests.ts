@@ -1,0 +1,145 @@
+import { Router } from "express";
+import { z } from "zod";
+import { git } from "../../../../scripts/lib/git.ts";
+import {
+  findProject,
+  findRequest,
+  projectRoute,
+  Refusal,
+  requestRoute,
+  sendPage,
+  validated,
+} from "./http.ts";
+import type { MergeRequest, Site, User } from "./model.ts";
+import { pipelineJson, pipelineOfHead, pipelineStatus } from "./pipelines.ts";
+import { announceChange, projectJson } from "./webhooks.ts";
+
+const mergeBody = z.object({
+  sha: z.string().optional(),
+  squash: z.boolean().optional(),
+  should_remove_source_branch: z.boolean().optional(),
+});
+
+const targetRef = (request: MergeRequest) => `refs/heads/${request.targetBranch}`;
+const approvalsLeft = (request: MergeRequest) =>
+  Math.max(request.approvalsRequired - request.approvals.length, 0);
+
+export function requestUrl(site: Site, { project, iid }: MergeRequest): string {
+  return `${site.baseUrl}/${project.fullPath}/-/merge_requests/${iid}`;
+}
+
+function mergedTree(request: MergeRequest): Promise<string> {
+  return git(request.project.gitDir, "merge-tree", "--write-tree", targetRef(request), request.sha);
+}
+
+export async function commitMerge(request: MergeRequest, squash = false): Promise<string> {
+  const parents = ["-p", targetRef(request), ...(squash ? [] : ["-p", request.sha])];
+  return git(
+    request.project.gitDir,
+    "commit-tree",
+    await mergedTree(request),
+    ...parents,
+    "-m",
+    `Merge !${request.iid}`,
+  );
+}
+
+export async function merge(site: Site, request: MergeRequest, user: User, squash = false): Promise<void> {
+  const { gitDir, settings } = request.project;
+  const method = squash ? "squash" : settings.merge_method === "ff" ? "rebase" : "merge";
+  await git(
+    gitDir,
+    "update-ref",
+    targetRef(request),
+    method === "rebase" ? request.sha : await commitMerge(request, squash),
+  );
+  request.state = "merged";
+  request.mergedBy = method;
+  await announceChange(site, request, user, "merge");
+}
+
+/** `detailed_merge_status` is the first reason alone. The git checks come last, where a pipeline masks them. */
+async function mergeability(request: MergeRequest) {
+  const { gitDir, settings } = request.project;
+  const has_conflicts = await mergedTree(request).then(
+    () => false,
+    () => true,
+  );
+  const behind = Number(await git(gitDir, "rev-list", "--count", `${request.sha}..${targetRef(request)}`));
+  const pipeline = pipelineOfHead(request);
+  const ci = settings.only_allow_merge_if_pipeline_succeeds
+    ? pipeline && pipelineStatus(pipeline)
+    : "success";
+  const reasons = Object.entries({
+    not_open: request.state !== "opened",
+    draft_status: request.draft,
+    requested_changes: [...request.reviewers.values()].includes("requested_changes"),
+    not_approved: approvalsLeft(request) > 0,
+    ci_still_running: ci === "running",
+    ci_must_pass: ci !== "success",
+    conflict: has_conflicts,
+    need_rebase: settings.merge_method !== "merge" && behind > 0,
+  });
+  return { has_conflicts, behind, status: reasons.find(([, holds]) => holds)?.[0] ?? "mergeable" };
+}
+
+export function mergeRequestRoutes(site: Site): Router {
+  async function requestJson(request: MergeRequest, withDivergence = false): Promise<object> {
+    const { iid, state, draft, labels, sha, author, pipelines } = request;
+    const { has_conflicts, behind, status } = await mergeability(request);
+    return {
+      iid,
+      state,
+      draft,
+      labels,
+      sha,
+      author,
+      has_conflicts,
+      web_url: requestUrl(site, request),
+      source_project_id: request.source.id,
+      target_project_id: request.project.id,
+      source_branch: request.sourceBranch,
+      target_branch: request.targetBranch,
+      head_pipeline: pipelines[0] ? pipelineJson(pipelines[0]) : null,
+      detailed_merge_status: request.nextMergeStatuses.shift() ?? status,
+      blocking_discussions_resolved: true,
+      diverged_commits_count: withDivergence ? behind : undefined,
+    };
+  }
+
+  return Router()
+    .get(projectRoute, ({ params }, response) => {
+      const project = findProject(site, params.id);
+      response.json({ ...projectJson(site, project), ...project.settings });
+    })
+    .get(requestRoute, async (request, response) => {
+      const withDivergence = request.query.include_diverged_commits_count === "true";
+      response.json(await requestJson(findRequest(site, request), withDivergence));
+    })
+    .get(`${requestRoute}/versions`, (request, response) => {
+      sendPage(request, response, findRequest(site, request).versions.toReversed());
+    })
+    .get(`${requestRoute}/reviewers`, (request, response) => {
+      const reviewers = [...findRequest(site, request).reviewers].map(([user, state]) => ({ user, state }));
+      sendPage(request, response, reviewers);
+    })
+    .get(`${requestRoute}/approvals`, (request, response) => {
+      const target = findRequest(site, request);
+      const left = approvalsLeft(target);
+      response.json({ approved: left === 0, approvals_left: left, approved_by: target.approvals });
+    })
+    .put(`${requestRoute}/merge`, async (request, response) => {
+      const target = findRequest(site, request);
+      const { sha, squash, should_remove_source_branch } = validated(mergeBody, request.body);
+      await target.project.inTurn(async () => {
+        if ((await mergeability(target)).status !== "mergeable")
+          throw new Refusal(405, "405 Method Not Allowed");
+        if (sha && sha !== target.sha)
+          throw new Refusal(409, `SHA does not match HEAD of source branch: ${target.sha}`);
+        await merge(site, target, site.users.bot, squash);
+        if (should_remove_source_branch)
+          await git(target.source.gitDir, "update-ref", "-d", `refs/heads/${target.sourceBranch}`);
+      });
+      response.json(await requestJson(target));
+    });
+}

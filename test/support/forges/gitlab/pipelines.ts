@@ -1,0 +1,125 @@
+// Statuses are jobs of a pipeline, with a state machine.
+import { Router } from "express";
+import { z } from "zod";
+import { git } from "../../../../scripts/lib/git.ts";
+import {
+  findProject,
+  findRequest,
+  found,
+  projectRoute,
+  Refusal,
+  requestRoute,
+  sendPage,
+  validated,
+} from "./http.ts";
+import type { Job, MergeRequest, Pipeline, Project, Site, User } from "./model.ts";
+
+const short = z.string().max(255);
+const statusBody = z.object({
+  state: z.enum(["pending", "running", "success", "failed", "canceled", "skipped"]),
+  name: short.default("default"),
+  ref: short.optional(),
+  description: short.optional(),
+  target_url: z.url().max(255).optional(),
+  pipeline_id: z.int().optional(),
+});
+
+export const isActive = ({ status }: Job) => ["created", "pending", "running"].includes(status);
+
+export function pipelineStatus({ jobs }: Pipeline): string {
+  if (jobs.some(isActive)) return "running";
+  const counted = jobs.filter(({ allow_failure }) => !allow_failure);
+  if (counted.some(({ status }) => status === "manual")) return "manual";
+  return counted.some(({ status }) => status === "failed" || status === "canceled") ? "failed" : "success";
+}
+
+export function pipelineJson(pipeline: Pipeline): object {
+  const { id, project_id, sha, ref } = pipeline;
+  return { id, project_id, sha, ref, status: pipelineStatus(pipeline) };
+}
+
+export function pipelineOfHead({ pipelines: [newest], sha }: MergeRequest): Pipeline | undefined {
+  return (newest?.sourceSha ?? newest?.sha) === sha ? newest : undefined;
+}
+
+/** It becomes the head pipeline of the merge requests whose head and ref it has. */
+export function createPipeline(
+  site: Site,
+  project: Project,
+  fields: Pick<Pipeline, "sha" | "ref" | "sourceSha">,
+): Pipeline {
+  const pipeline: Pipeline = { ...fields, id: site.nextId(), project_id: project.id, jobs: [] };
+  project.pipelines.unshift(pipeline);
+  for (const request of site.projects.flatMap(({ requests }) => requests)) {
+    const isOfBranch = request.source === project && request.sourceBranch === fields.ref;
+    const isOfRequest =
+      request.project === project && fields.ref === `refs/merge-requests/${request.iid}/merge`;
+    const isOfHead = request.sha === (fields.sourceSha ?? fields.sha);
+    if (isOfHead && (isOfBranch || isOfRequest)) request.pipelines.unshift(pipeline);
+  }
+  return pipeline;
+}
+
+export function setJob(site: Site, pipeline: Pipeline, fields: Omit<Job, "id">): Job {
+  const job = { ...fields, id: site.nextId() };
+  pipeline.jobs = [...pipeline.jobs.filter(({ name }) => name !== job.name), job];
+  return job;
+}
+
+async function parentsOf(project: Project, sha: unknown): Promise<string[]> {
+  const isHash = /^[0-9a-f]{40}$/.test(String(sha));
+  const parents = isHash ? git(project.gitDir, "log", "-1", "--format=%P", String(sha)) : undefined;
+  return found(await parents?.catch(() => undefined), "Commit").split(" ");
+}
+
+function checkTransition(pipeline: Pipeline, author: User, name: string, state: string): void {
+  const open = pipeline.jobs.find((job) => job.name === name && job.author === author && isActive(job));
+  if (!open || (state !== "pending" && !(state === "running" && open.status === "running"))) return;
+  const event = state === "pending" ? "enqueue" : "run";
+  throw new Refusal(400, `Cannot transition status via :${event} from :${open.status}`);
+}
+
+export function pipelineRoutes(site: Site): Router {
+  const commitRoute = `${projectRoute}/repository/commits/:sha`;
+  return Router()
+    .get(`${requestRoute}/pipelines`, (request, response) => {
+      sendPage(request, response, findRequest(site, request).pipelines.map(pipelineJson));
+    })
+    .get(commitRoute, async ({ params }, response) => {
+      response.json({
+        id: params.sha,
+        parent_ids: await parentsOf(findProject(site, params.id), params.sha),
+      });
+    })
+    .get(`${commitRoute}/statuses`, async (request, response) => {
+      const { params, query } = request;
+      const project = findProject(site, params.id);
+      await parentsOf(project, params.sha);
+      const statuses = project.pipelines
+        .filter(({ sha }) => sha === params.sha)
+        .flatMap(({ id, sha, ref, jobs }) =>
+          jobs.map((job) => ({ allow_failure: false, ...job, pipeline_id: id, sha, ref })),
+        )
+        .filter(({ name }) => query.name === undefined || name === query.name);
+      sendPage(
+        request,
+        response,
+        statuses.sort((a, b) => a.id - b.id),
+      );
+    })
+    .post(`${projectRoute}/statuses/:sha`, async ({ params, body }, response) => {
+      const project = findProject(site, params.id);
+      const { state, ref, pipeline_id, ...fields } = validated(statusBody, body);
+      const sha = String(params.sha);
+      await parentsOf(project, sha);
+      const matching = project.pipelines.find(
+        (it) => it.sha === sha && it.ref === (ref ?? it.ref) && it.id === (pipeline_id ?? it.id),
+      );
+      if (pipeline_id) found(matching, "Pipeline for pipeline_id, sha and ref");
+      const pipeline =
+        matching ?? createPipeline(site, project, { sha, ref: found(ref, "References for commit") });
+      const author = site.users.bot;
+      checkTransition(pipeline, author, fields.name, state);
+      response.status(201).json(setJob(site, pipeline, { ...fields, author, status: state }));
+    });
+}

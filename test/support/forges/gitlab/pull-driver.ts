@@ -1,0 +1,79 @@
+import type { TestPull, TestStatus } from "../types.ts";
+import { merge, requestUrl } from "./merge-requests.ts";
+import type { Job, MergeRequest, Site } from "./model.ts";
+import { addNote } from "./notes.ts";
+import { createPipeline, isActive, pipelineOfHead, setJob } from "./pipelines.ts";
+import { announceChange, announceNote } from "./webhooks.ts";
+
+const jobStates = { pending: "running", success: "success", failure: "failed" };
+
+interface Branch {
+  push: TestPull["push"];
+  refresh(): Promise<unknown>;
+}
+
+export function drivePull(site: Site, request: MergeRequest, branch: Branch): TestPull {
+  const { author, maintainer, bot } = site.users;
+  const comments = () => request.notes.filter(({ system }) => !system);
+
+  function change(action: string, fields: Partial<MergeRequest>): Promise<void> {
+    Object.assign(request, fields);
+    return announceChange(site, request, author, action);
+  }
+
+  return {
+    number: request.iid,
+    url: requestUrl(site, request),
+    branch: request.sourceBranch,
+    head: () => request.sha,
+    push: branch.push,
+    comment: (text, as = "author") =>
+      announceNote(site, request, addNote(site, request, site.users[as], text), "create"),
+    // A project can let its authors and reporters approve, and approvals outlive a push unless it says otherwise.
+    async review(as, verdict) {
+      const user = site.users[as];
+      request.approvals = request.approvals.filter((approval) => approval.user !== user);
+      request.reviewers.set(user, verdict === "approve" ? "approved" : "requested_changes");
+      if (verdict !== "approve") return;
+      request.approvals.push({ user, approved_at: site.now() });
+      addNote(site, request, user, "approved this merge request", true);
+      await announceChange(site, request, user, "approved");
+    },
+    async setStatus(name, state) {
+      const { source, sha, sourceBranch: ref } = request;
+      const pipeline = pipelineOfHead(request) ?? createPipeline(site, source, { sha, ref });
+      setJob(site, pipeline, { name, status: jobStates[state], author: maintainer });
+    },
+    addLabel: (label) => change("update", { labels: [...request.labels, label] }),
+    markReady: () => change("update", { draft: false }),
+    reactions: async () => [...(comments().findLast((note) => note.author !== bot)?.awards ?? [])],
+    mergedBy: async () => request.mergedBy,
+    botComments: async () =>
+      comments()
+        .filter((note) => note.author === bot)
+        .map(({ id, body }) => ({ id: String(id), text: body })),
+    async statuses(sha = request.sha) {
+      const jobs = [request.project, request.source]
+        .flatMap(({ pipelines }) => pipelines)
+        .filter((pipeline) => (pipeline.sourceSha ?? pipeline.sha) === sha)
+        .flatMap(({ jobs }) => jobs)
+        .filter(({ status }) => status !== "created");
+      return Object.fromEntries(jobs.sort((a, b) => a.id - b.id).map((job) => [job.name, toTestStatus(job)]));
+    },
+    retarget(base) {
+      request.versions.push({ id: site.nextId(), head_commit_sha: request.sha, created_at: site.now() });
+      return change("update", { targetBranch: base });
+    },
+    close: () => change("close", { state: "closed" }),
+    async reopen() {
+      await branch.refresh();
+      await change("reopen", { state: "opened" });
+    },
+    merge: () => request.project.inTurn(() => merge(site, request, author)),
+  };
+}
+
+function toTestStatus(job: Job): TestStatus {
+  const state = isActive(job) ? "pending" : job.status === "success" ? "success" : "failure";
+  return { state, description: job.description ?? "", url: job.target_url ?? "" };
+}

@@ -1,0 +1,134 @@
+// People's actions go straight to the model, so the request log and interceptors see only Landfall.
+import { join } from "node:path";
+import { git } from "../../../../scripts/lib/git.ts";
+import { oneAtATime } from "../../../../scripts/lib/one-at-a-time.ts";
+import { createWorkingCopy } from "../../../../scripts/lib/working-copy.ts";
+import { newBranchName, newRepoName } from "../names.ts";
+import type { Files, PullOptions, RepoOptions, TestPull, TestRepo } from "../types.ts";
+import { WebhookLine } from "../webhook-line.ts";
+import { access, type MergeRequest, type Project, type Site } from "./model.ts";
+import { createPipeline, pipelineOfHead, setJob } from "./pipelines.ts";
+import { drivePull } from "./pull-driver.ts";
+import { announceChange, deliveryIdHeaders } from "./webhooks.ts";
+
+async function createProject(site: Site, fullPath: string, line?: WebhookLine): Promise<Project> {
+  const id = site.nextId();
+  const gitDir = join(site.dir, `${id}.git`);
+  await git(site.dir, "init", "--quiet", "--bare", "--initial-branch=main", gitDir);
+  await git(gitDir, "config", "receive.autogc", "false");
+  const project: Project = {
+    id,
+    fullPath,
+    gitDir,
+    line,
+    members: new Map().set(site.users.author, access.developer),
+    settings: {
+      only_allow_merge_if_pipeline_succeeds: false,
+      merge_method: "merge",
+      squash_option: "default_off",
+    },
+    ciJobs: [],
+    requests: [],
+    pipelines: [],
+    inTurn: oneAtATime(),
+  };
+  site.projects.push(project);
+  return project;
+}
+
+function startCi(site: Site, request: MergeRequest): void {
+  const { source, sha, sourceBranch: ref, author } = request;
+  for (const name of request.project.ciJobs) {
+    const pipeline = pipelineOfHead(request) ?? createPipeline(site, source, { sha, ref });
+    if (!pipeline.jobs.some((job) => job.name === name))
+      setJob(site, pipeline, { name, author, status: "created" });
+  }
+}
+
+/** Takes up the source branch's present commit, and says whether that is new. */
+async function refresh(site: Site, request: MergeRequest): Promise<boolean> {
+  const ref = `refs/merge-requests/${request.iid}/head`;
+  const { gitDir } = request.project;
+  await git(gitDir, "fetch", "--quiet", request.source.gitDir, `+refs/heads/${request.sourceBranch}:${ref}`);
+  const sha = await git(gitDir, "rev-parse", ref);
+  if (sha === request.sha) return false;
+  request.sha = sha;
+  request.versions.push({ id: site.nextId(), head_commit_sha: sha, created_at: site.now() });
+  startCi(site, request);
+  return true;
+}
+
+export async function createTestRepo(site: Site, group: string, options: RepoOptions): Promise<TestRepo> {
+  const { author } = site.users;
+  const name = newRepoName();
+  const line = new WebhookLine(options.webhookUrl, deliveryIdHeaders);
+  const project = await createProject(site, `${group}/${name}`, line);
+  const workingCopy = await createWorkingCopy(site.dir);
+  await workingCopy.push({ remote: project.gitDir, branch: "main" }, options.files);
+  // The bot cannot see it.
+  let fork: Promise<Project> | undefined;
+
+  function push(source: Project, branch: string, files: Files, from = "main"): Promise<string> {
+    return project.inTurn(async () => {
+      const start = { remote: project.gitDir, branch: from };
+      const sha = await workingCopy.push({ remote: source.gitDir, branch }, files, start);
+      for (const request of project.requests) {
+        const follows =
+          request.state === "opened" && request.source === source && request.sourceBranch === branch;
+        if (follows && (await refresh(site, request))) await announceChange(site, request, author, "update");
+      }
+      return sha;
+    });
+  }
+
+  async function openPull(options: PullOptions): Promise<TestPull> {
+    const { files, branch = newBranchName(), base = "main", draft = false } = options;
+    if (options.fork) fork ??= createProject(site, `${author.username}/${name}`);
+    const source = (options.fork && (await fork)) || project;
+    await push(source, branch, files, base);
+    const request: MergeRequest = {
+      iid: project.requests.length + 1,
+      project,
+      source,
+      author,
+      draft,
+      sourceBranch: branch,
+      targetBranch: base,
+      sha: "",
+      state: "opened",
+      labels: [],
+      notes: [],
+      versions: [],
+      approvals: [],
+      approvalsRequired: 0,
+      reviewers: new Map(),
+      pipelines: [],
+      nextMergeStatuses: [],
+      mergedBy: null,
+    };
+    project.requests.push(request);
+    await refresh(site, request);
+    await announceChange(site, request, author, "open");
+    return drivePull(site, request, {
+      push: (files) => push(source, branch, files),
+      refresh: () => refresh(site, request),
+    });
+  }
+
+  return {
+    id: `127.0.0.1/${project.fullPath}`,
+    cloneUrl: `${site.baseUrl}/${project.fullPath}.git`,
+    push: (branch, files, options) => push(project, branch, files, options?.from),
+    hasBranch: async (branch) => (await git(project.gitDir, "branch", "--list", branch)) !== "",
+    // GitLab requires a whole pipeline and no names, so other systems' checks become jobs of the project's CI.
+    async requireStatuses(names) {
+      project.settings.only_allow_merge_if_pipeline_succeeds = true;
+      project.ciJobs = names.filter((name) => !/^(atlantis|landfall)\//.test(name));
+      for (const request of project.requests) startCi(site, request);
+    },
+    openPull,
+    dropWebhooks: (during) => line.drop(during),
+    holdWebhooks: (during) => line.hold(during),
+    redeliverLastComment: () => line.redeliverLastComment(),
+  };
+}
