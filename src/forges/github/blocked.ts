@@ -1,0 +1,121 @@
+import { z } from "zod";
+import type { Pull, PullRef } from "../../core/pull.ts";
+import { path } from "../fields.ts";
+import { unmetChecks } from "./checks.ts";
+import { type Client, connectionOf, pullPath, repoPath } from "./client.ts";
+import { canWrite } from "./people.ts";
+import { type Protection, readProtection } from "./protection.ts";
+import { latestVerdicts, type Verdict } from "./reviews.ts";
+
+export const BEHIND = "the branch is behind its target";
+const CHANGES_REQUESTED = "a reviewer has requested changes";
+const REVIEW_REQUIRED = "a required approval is missing";
+
+/** GitHub lists no more of a pull request's commits than this. */
+const MAX_LISTED_COMMITS = 250;
+
+const THREADS = `query Threads($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) {
+    pullRequest(number: $number) {
+      reviewThreads(first: 100, after: $after) { nodes { isResolved } pageInfo { hasNextPage endCursor } }
+    }
+  }
+}`;
+
+const reviewThreads = connectionOf(z.object({ isResolved: z.boolean() }));
+const threadsSchema = z
+  .object({ repository: z.object({ pullRequest: z.object({ reviewThreads }) }) })
+  .transform(({ repository }) => repository.pullRequest.reviewThreads);
+
+const commitSchema = z.object({
+  commit: z.object({ verification: z.object({ verified: z.boolean() }).optional() }),
+});
+
+interface Subject {
+  client: Client;
+  ref: PullRef;
+  pull: Pull;
+  protection: Protection;
+}
+
+/** GitHub gives no reason for "blocked". An ignored status may be one of several, so every rule is judged. */
+export async function whyBlocked(
+  client: Client,
+  ref: PullRef,
+  pull: Pull,
+  isIgnored: (statusName: string) => boolean,
+): Promise<string[]> {
+  const protection = await readProtection(client, ref, pull.baseBranch);
+  const subject = { client, ref, pull, protection };
+  const [unmet, ...others] = await Promise.all([
+    unmetChecks(client, ref.repo, pull.head, protection.checks),
+    judgeReviews(subject),
+    judgeThreads(subject),
+    judgeSignatures(subject),
+    judgeAge(subject),
+  ]);
+  const reasons = [
+    ...unmet
+      .filter(({ name }) => !isIgnored(name))
+      .map(({ name, why }) => `the required check ${name} ${why}`),
+    ...others.flat(),
+  ];
+  if (reasons.length > 0) return reasons;
+  if (protection.opaqueRules.length > 0) {
+    return protection.opaqueRules.map((rule) => `Landfall cannot tell whether the rule ${rule} is met`);
+  }
+  return unmet.length > 0 ? [] : ["GitHub blocks the merge and does not say why"];
+}
+
+async function judgeReviews(subject: Subject): Promise<string[]> {
+  const { reviewDecision, reviewRules } = subject.protection;
+  if (reviewDecision === "CHANGES_REQUESTED") return [CHANGES_REQUESTED];
+  if (reviewDecision !== null && reviewDecision !== "APPROVED") return [REVIEW_REQUIRED];
+  if (reviewRules.length === 0) return [];
+
+  const verdicts = await verdictsOfWriters(subject);
+  if (verdicts.some(({ objects }) => objects)) return [CHANGES_REQUESTED];
+  const approvals = verdicts.filter(({ approves }) => approves);
+  return reviewRules.flatMap((rule) => {
+    if (approvals.length < rule.required_approving_review_count) return [REVIEW_REQUIRED];
+    if (rule.require_last_push_approval && !approvals.some(({ atHead }) => atHead)) {
+      return ["the latest push has not been approved"];
+    }
+    // Only GitHub knows who owns the files and who pushed last.
+    const needsDecision = rule.require_code_owner_review || rule.require_last_push_approval;
+    return needsDecision && !reviewDecision ? ["GitHub does not confirm that the right people approved"] : [];
+  });
+}
+
+async function verdictsOfWriters({ client, ref, pull }: Subject): Promise<Verdict[]> {
+  const counted: Verdict[] = [];
+  for (const verdict of await latestVerdicts(client, ref, pull.head)) {
+    if (verdict.user !== pull.author && (await canWrite(client, ref.repo, verdict.user)))
+      counted.push(verdict);
+  }
+  return counted;
+}
+
+async function judgeThreads({ client, ref, protection }: Subject): Promise<string[]> {
+  if (!protection.needsResolvedThreads) return [];
+  const variables = { owner: ref.repo.owner, name: ref.repo.name, number: ref.number };
+  const threads = await client.queryAll(THREADS, variables, threadsSchema);
+  return threads.every(({ isResolved }) => isResolved) ? [] : ["a conversation is unresolved"];
+}
+
+async function judgeSignatures({ client, ref, protection }: Subject): Promise<string[]> {
+  if (!protection.needsSignatures) return [];
+  const commits = await client.list(`${pullPath(ref)}/commits`, commitSchema.array());
+  if (commits.length >= MAX_LISTED_COMMITS) return ["there are too many commits to check their signatures"];
+  return commits.every(({ commit }) => commit.verification?.verified) ? [] : ["a commit is not signed"];
+}
+
+async function judgeAge({ client, ref, pull, protection }: Subject): Promise<string[]> {
+  if (protection.needsUpToDate === false) return [];
+  const comparison = repoPath(ref.repo) + path`/compare/${pull.baseBranch}...${pull.head}?per_page=1`;
+  const { behind_by } = await client.get(comparison, z.object({ behind_by: z.int() }));
+  if (behind_by === 0) return [];
+  return [
+    protection.needsUpToDate ? BEHIND : `${BEHIND}, and the token may not read whether that is allowed`,
+  ];
+}

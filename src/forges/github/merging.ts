@@ -1,0 +1,115 @@
+import { z } from "zod";
+import { MERGE_METHODS, type MergeOrder, type Pull, type PullRef, type Repo } from "../../core/pull.ts";
+import { pause } from "../../system/waiting.ts";
+import { ForgeError } from "../api.ts";
+import { path } from "../fields.ts";
+import type { Merging } from "../forge.ts";
+import { BEHIND, whyBlocked } from "./blocked.ts";
+import { type Client, type Identity, isRefusal, pullPath, repoPath } from "./client.ts";
+import { readRules } from "./protection.ts";
+import { latestVerdicts } from "./reviews.ts";
+import { type PullReply, pullSchema } from "./schemas.ts";
+
+const POLLS_MS = [250, 750, 2_000];
+
+/** "unstable" means that a check has not passed which is not required. */
+const MERGEABLE_STATES = ["clean", "unstable", "has_hooks"];
+
+const methodsSchema = z.object({
+  allow_merge_commit: z.boolean().default(true),
+  allow_rebase_merge: z.boolean().default(true),
+  allow_squash_merge: z.boolean().default(true),
+});
+
+export function githubMerging(identity: Identity): Merging {
+  return {
+    async reviews(ref, pull) {
+      const verdicts = await latestVerdicts(await identity.clientFor(ref.repo), ref, pull.head);
+      return verdicts.map(({ user, approves, atHead }) => ({ user, approves, atHead }));
+    },
+
+    async blockers(ref, pull, isIgnored) {
+      const client = await identity.clientFor(ref.repo);
+      const now = await settledPull(client, ref);
+      const state = now.mergeable_state;
+      if (now.state !== "open") return ["it is closed"];
+      if (now.head.sha !== pull.head || now.base.ref !== pull.baseBranch) return ["it has just changed"];
+      if (now.draft) return ["it is a draft"];
+      if (now.mergeable === false || state === "dirty") return ["it conflicts with its target"];
+      if (isUnsettled(now)) return ["GitHub has not yet worked out whether it can be merged"];
+      if (state === "behind") return [BEHIND];
+      if (state === "blocked") return [...new Set(await whyBlocked(client, ref, pull, isIgnored))];
+      return MERGEABLE_STATES.includes(state) ? [] : [`GitHub calls its state ${state}`];
+    },
+
+    async merge(ref, pull, order) {
+      const client = await identity.clientFor(ref.repo);
+      await mergeHead(client, ref, pull, order);
+      if (order.deleteBranch && !pull.fork) await deleteBranch(client, ref.repo, pull.headBranch, order.head);
+    },
+  };
+}
+
+/** GitHub begins to work out whether it can merge only when it is asked. */
+async function settledPull(client: Client, ref: PullRef): Promise<PullReply> {
+  let reply = await client.get(pullPath(ref), pullSchema);
+  for (const wait of POLLS_MS) {
+    if (!isUnsettled(reply)) break;
+    await pause(wait);
+    reply = await client.get(pullPath(ref), pullSchema);
+  }
+  return reply;
+}
+
+function isUnsettled({ state, mergeable, mergeable_state }: PullReply): boolean {
+  return state === "open" && (mergeable === null || mergeable_state === "unknown");
+}
+
+async function mergeHead(client: Client, ref: PullRef, pull: Pull, order: MergeOrder): Promise<void> {
+  const method = order.method ?? (await allowedMethod(client, ref.repo, pull.baseBranch));
+  try {
+    const body = { sha: order.head, merge_method: method };
+    await client.call("PUT", `${pullPath(ref)}/merge`, z.object({ merged: z.literal(true) }), body);
+  } catch (error) {
+    if (!isRefusal(error, 405) && !isRefusal(error, 409)) throw error;
+    const now = await client.get(pullPath(ref), pullSchema);
+    // GitHub's 409 would count as worth another try.
+    if (now.head.sha !== order.head) throw new ForgeError("The pull request's head has moved", 412);
+    // If it is merged, the reply to an earlier try was lost.
+    if (!now.merged) throw error;
+  }
+}
+
+/** The first that the repository and its rulesets allow, in Atlantis's order. */
+async function allowedMethod(client: Client, repo: Repo, branch: string): Promise<string> {
+  const [given, rules] = await Promise.all([
+    client.get(repoPath(repo), methodsSchema),
+    readRules(client, repo, branch),
+  ]);
+  const allowed = {
+    merge: given.allow_merge_commit && !rules.some(({ type }) => type === "required_linear_history"),
+    rebase: given.allow_rebase_merge,
+    squash: given.allow_squash_merge,
+  };
+  const method = MERGE_METHODS.find(
+    (each) =>
+      allowed[each] && rules.every(({ reviews }) => reviews?.allowed_merge_methods?.includes(each) ?? true),
+  );
+  if (!method) throw new ForgeError("The repository's settings and rulesets allow no merge method", 405);
+  return method;
+}
+
+async function deleteBranch(client: Client, repo: Repo, branch: string, merged: string): Promise<void> {
+  const name = branch
+    .split("/")
+    .map((segment) => path`/${segment}`)
+    .join("");
+  const tipSchema = z.object({ object: z.object({ sha: z.string() }) });
+  const tip = await client.find(`${repoPath(repo)}/git/ref/heads${name}`, tipSchema);
+  // What was pushed since the merge would be lost.
+  if (tip?.object.sha !== merged) return;
+  await client.write("DELETE", `${repoPath(repo)}/git/refs/heads${name}`).catch((error: unknown) => {
+    // The repository may delete merged branches by itself.
+    if (!isRefusal(error, 422, "does not exist")) throw error;
+  });
+}

@@ -1,0 +1,25 @@
+import type { PullRef, Review } from "../../core/pull.ts";
+import { type Client, pullPath } from "./client.ts";
+import { reviewSchema } from "./schemas.ts";
+
+/** A review that only comments, or is not yet submitted, leaves the earlier verdict standing. */
+const VERDICTS = ["APPROVED", "CHANGES_REQUESTED", "DISMISSED"];
+
+export interface Verdict extends Review {
+  objects: boolean;
+}
+
+export async function latestVerdicts(client: Client, ref: PullRef, head: string): Promise<Verdict[]> {
+  const oldestFirst = await client.list(`${pullPath(ref)}/reviews`, reviewSchema.array());
+  const latest = new Map<string, Verdict>();
+  for (const { user, state, commit_id } of oldestFirst) {
+    if (!user || !VERDICTS.includes(state)) continue;
+    latest.set(user.login, {
+      user: user.login,
+      approves: state === "APPROVED",
+      objects: state === "CHANGES_REQUESTED",
+      atHead: commit_id === head,
+    });
+  }
+  return [...latest.values()];
+}

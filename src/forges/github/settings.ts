@@ -1,0 +1,120 @@
+import { createPrivateKey } from "node:crypto";
+import { readFile } from "node:fs/promises";
+import { z } from "zod";
+import {
+  baseUrl,
+  commaList,
+  type SettingsOf,
+  type SettingsTable,
+  secret,
+  userName,
+  wholeNumber,
+} from "../../config/setting.ts";
+import { readSettingFile } from "../../config/setting-sources.ts";
+import { errorMessage, UserError } from "../../core/user-error.ts";
+import { checkAccount } from "../account.ts";
+import { ForgeError } from "../api.ts";
+import type { ForgeContext } from "../forge.ts";
+import { AppIdentity } from "./app-identity.ts";
+import type { Identity } from "./client.ts";
+import { siteAt } from "./site.ts";
+import { tokenIdentity } from "./token-identity.ts";
+
+const optionalText = z.string().optional();
+const id = wholeNumber(0, Number.MAX_SAFE_INTEGER);
+
+export const settings = {
+  ghHostname: {
+    help: "Host name or URL of GitHub: github.com, NAME.ghe.com or a GitHub Enterprise Server",
+    schema: z.preprocess((host: string) => (host.includes("://") ? host : `https://${host}`), baseUrl),
+    default: "github.com",
+  },
+  ghUser: { help: "The GitHub account that Landfall acts as", schema: userName },
+  ghToken: secret("That account's access token"),
+  ghTokenFile: { help: "A file that holds the token, and is read at every use", schema: optionalText },
+  ghAppId: { help: "The id of the GitHub App that Landfall acts as; 0 for none", schema: id, default: "0" },
+  ghAppKey: secret("The App's private key, as PEM text"),
+  ghAppKeyFile: { help: "A file that holds the App's private key", schema: optionalText },
+  ghAppInstallationId: {
+    help: "The only installation of the App to use; 0 finds each repository's own",
+    schema: id,
+    default: "0",
+  },
+  ghAppSlug: { help: "The App's name as it is in its URL", schema: optionalText },
+  ghWebhookSecret: secret("The secret of GitHub's webhook"),
+  ghTeamAllowlist: {
+    help: "Which GitHub teams may give which commands, as team:command pairs with commas between",
+    schema: commaList
+      .refine(
+        (rules) => rules.every((rule) => /^[^:]+:[^:]+$/.test(rule)),
+        "must be a list of team:command pairs, such as platform:apply,*:plan.",
+      )
+      .optional(),
+  },
+} satisfies SettingsTable;
+
+type Given = SettingsOf<typeof settings>;
+
+/** Null if neither an account nor an App is set. */
+export function chooseIdentity(given: Given, context: ForgeContext): Identity | null {
+  const isApp = given.ghAppId || given.ghAppKey || given.ghAppKeyFile;
+  return isApp ? asApp(given, context) : asAccount(given, context);
+}
+
+function asAccount(given: Given, { http, allowUnsigned }: ForgeContext): Identity | null {
+  const { ghUser: user, ghToken, ghTokenFile: file, ghWebhookSecret: webhookSecret } = given;
+  const token = textOrFile("--gh-token", ghToken, file);
+  const account = checkAccount("gh", { user, token, webhookSecret }, allowUnsigned);
+  if (!account) return null;
+  const current = async (): Promise<string> => (file ? readToken(file) : account.token);
+  return tokenIdentity(http, siteAt(given.ghHostname), account.user, current);
+}
+
+function asApp(given: Given, { http, allowUnsigned }: ForgeContext): Identity {
+  if (given.ghToken || given.ghTokenFile) {
+    throw new UserError("Both a GitHub App and a GitHub token are set. Keep one of them.");
+  }
+  if (!given.ghAppId) throw new UserError("--gh-app-id is not set. Give it the id on the App's page.");
+  const pem = textOrFile("--gh-app-key", given.ghAppKey, given.ghAppKeyFile);
+  if (!pem) throw new UserError("The GitHub App has no key. Set --gh-app-key-file or --gh-app-key.");
+  if (!given.ghWebhookSecret && !allowUnsigned) {
+    throw new UserError(
+      "--gh-webhook-secret is not set. Give it the App's webhook secret, or pass --allow-unsigned-webhooks.",
+    );
+  }
+  return new AppIdentity(http, siteAt(given.ghHostname), {
+    id: given.ghAppId,
+    privateKey: checkKey(pem),
+    slug: given.ghAppSlug,
+    installationId: given.ghAppInstallationId || null,
+  });
+}
+
+function textOrFile(flag: string, text: string | undefined, file: string | undefined): string | undefined {
+  if (!file) return text;
+  if (text) throw new UserError(`Both ${flag} and ${flag}-file are set. Keep one of them.`);
+  const content = readSettingFile(`${flag}-file`, file).toString().trim();
+  if (!content) throw new UserError(`${flag}-file names an empty file. Check the path.`);
+  return content;
+}
+
+function checkKey(pem: string): string {
+  const advice = "The GitHub App's key is not an RSA private key. Give the whole .pem file that GitHub made.";
+  try {
+    // A key in a variable often has its line breaks spelled out.
+    const key = createPrivateKey(pem.replaceAll("\\n", "\n"));
+    if (key.asymmetricKeyType === "rsa") return key.export({ type: "pkcs8", format: "pem" }).toString();
+  } catch (cause) {
+    throw new UserError(advice, { cause });
+  }
+  throw new UserError(advice);
+}
+
+/** Its faults count as an outage, since whatever renews the file may be halfway through. */
+async function readToken(file: string): Promise<string> {
+  const text = await readFile(file, "utf8").catch((error: unknown) => {
+    throw new ForgeError(`--gh-token-file cannot be read: ${errorMessage(error)}`);
+  });
+  if (!/^[\x21-\x7e]+$/.test(text.trim())) throw new ForgeError("--gh-token-file holds no token");
+  return text.trim();
+}

@@ -1,0 +1,38 @@
+import type { HttpClient } from "../../system/http-client.ts";
+import type { Reply } from "../api.ts";
+import { header } from "../signature.ts";
+import { Client, type Identity, isRefusal } from "./client.ts";
+import { userSchema } from "./schemas.ts";
+import type { Site } from "./site.ts";
+
+const NEEDED_SCOPES = [/\b(public_)?repo(,|$)/, /\b(read|write|admin):org(,|$)/];
+
+export function tokenIdentity(
+  http: HttpClient,
+  site: Site,
+  user: string,
+  token: () => Promise<string>,
+): Identity {
+  const client = new Client(http, site, token);
+
+  function account(): Promise<Reply<{ login: string }> | null> {
+    return client.call("GET", "/user", userSchema).catch((error: unknown) => {
+      // A token file often holds an App's token, which belongs to no user.
+      if (isRefusal(error, 403, "not accessible by integration")) return null;
+      throw error;
+    });
+  }
+
+  return {
+    botUser: user,
+    clientFor: async () => client,
+    gitToken: token,
+    commenter: async () => user,
+    whoAmI: async () => (await account())?.data.login ?? null,
+    async canReadPeople() {
+      // Only a classic token lists what it may do.
+      const scopes = header((await account())?.headers ?? {}, "x-oauth-scopes");
+      return scopes === undefined ? null : NEEDED_SCOPES.every((scope) => scope.test(scopes));
+    },
+  };
+}

@@ -1,0 +1,140 @@
+// A stand-in for GitHub Enterprise Server: real git over HTTP, and APIs that refuse what the real ones do.
+import { generateKeyPairSync } from "node:crypto";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import express, { type Express, type RequestHandler } from "express";
+import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { botUser, newSecret } from "../names.ts";
+import type { RepoOptions, TestForge } from "../types.ts";
+import { appRoutes } from "./access.ts";
+import { gitRoutes } from "./git-http.ts";
+import { graphql } from "./graphql.ts";
+import { notFound, Refusal, sendError } from "./http.ts";
+import type { Site } from "./model.ts";
+import { Description } from "./openapi.ts";
+import { peopleRoutes } from "./people-routes.ts";
+import { commentRoutes, pullRoutes } from "./pull-routes.ts";
+import { createTestRepo, type GithubRepo, users } from "./repo-driver.ts";
+import { branchRoutes, statusRoutes } from "./repo-routes.ts";
+
+const restRoot = "/api/v3";
+
+interface GithubForge extends TestForge {
+  createRepo(options: RepoOptions & { owner?: string }): Promise<GithubRepo>;
+  model: Site;
+  /** Every request answered so far, for all repositories. */
+  requests: LoggedRequest[];
+  /** Returns a function that removes the interceptor. */
+  intercept(interceptor: Interceptor): () => void;
+}
+
+/** `stop` rejects if any REST request went against GitHub's OpenAPI description. */
+export async function startGithubForge({
+  asApp = false,
+  canReadPermissions = true,
+} = {}): Promise<GithubForge> {
+  const description = new Description();
+  const server = createServer();
+  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}`;
+  const [token, webhookSecret] = [`ghp_${newSecret()}`, newSecret()];
+  let lastId = 0;
+  const site: Site = {
+    baseUrl,
+    dir: await mkdtemp(join(tmpdir(), "landfall-github-")),
+    nextId: () => ++lastId,
+    webhookSecret,
+    repositories: [],
+    permissions: {
+      [users.author]: "write",
+      [users.maintainer]: "admin",
+      [users.reader]: "read",
+      [botUser]: "write",
+    },
+    teams: [
+      { name: "platform", slug: "platform", members: {} },
+      { name: "On Call", slug: "on-call", parent: "platform", members: { [users.maintainer]: "active" } },
+    ],
+    tokens: new Map([[token, { login: botUser }]]),
+    canReadPermissions,
+    installations: new Map(),
+  };
+  const identity = asApp ? registerApp(site) : { LANDFALL_GH_USER: botUser, LANDFALL_GH_TOKEN: token };
+  const traffic = new Traffic();
+  const violations: string[] = [];
+  server.on("request", createApp(site, traffic, noteViolations(description, violations)));
+
+  return {
+    name: "GitHub",
+    baseUrl,
+    botUser: asApp ? `${botUser}[bot]` : botUser,
+    token,
+    webhookSecret,
+    users,
+    team: "platform",
+    has: { labels: true, reactions: true },
+    env: { LANDFALL_GH_HOSTNAME: baseUrl, LANDFALL_GH_WEBHOOK_SECRET: webhookSecret, ...identity },
+    model: site,
+    requests: traffic.requests,
+    intercept: (interceptor) => traffic.intercept(interceptor),
+    createRepo: (options) => createTestRepo(site, options),
+    async stop() {
+      const closed = once(server.close(), "close");
+      server.closeAllConnections();
+      await closed;
+      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
+      if (violations.length > 0)
+        throw new Error(`Against GitHub's OpenAPI description:\n${violations.join("\n")}`);
+    },
+  };
+}
+
+function registerApp(site: Site): Record<string, string> {
+  const { publicKey, privateKey } = generateKeyPairSync("rsa", {
+    modulusLength: 2048,
+    publicKeyEncoding: { type: "spki", format: "pem" },
+    privateKeyEncoding: { type: "pkcs1", format: "pem" },
+  });
+  site.app = { id: site.nextId(), slug: botUser, publicKey };
+  return {
+    LANDFALL_GH_APP_ID: String(site.app.id),
+    LANDFALL_GH_APP_KEY: privateKey,
+    LANDFALL_GH_APP_SLUG: botUser,
+  };
+}
+
+function noteViolations(description: Description, violations: string[]): RequestHandler {
+  return ({ method, url, body }, response, next) => {
+    const fault = description.faultOf(method, url, body);
+    if (fault) violations.push(`${method} ${url}: ${fault}`);
+    response.locals.fault = fault;
+    next();
+  };
+}
+
+const refuseBadRequest: RequestHandler = (request, response, next) => {
+  if (response.locals.fault) throw new Refusal(422, `Invalid request.\n\n${response.locals.fault}`);
+  if (!request.get("user-agent"))
+    throw new Refusal(403, "Please make sure your request has a User-Agent header");
+  next();
+};
+
+function createApp(site: Site, traffic: Traffic, check: RequestHandler): Express {
+  const routes = [appRoutes, peopleRoutes, pullRoutes, commentRoutes, branchRoutes, statusRoutes];
+  return (
+    express()
+      .disable("etag")
+      .use("/api", express.json({ limit: "10mb" }))
+      // First, so that a request which a test makes fail is checked too.
+      .use(restRoot, check)
+      .use(traffic.middleware)
+      .use(restRoot, refuseBadRequest, ...routes.map((each) => each(site)))
+      .post("/api/graphql", graphql(site))
+      .use(gitRoutes(site))
+      .use((_request, _response, next) => next(notFound()))
+      .use(sendError)
+  );
+}

@@ -1,0 +1,44 @@
+import type { Comment, Pull, Repository, Site } from "./model.ts";
+
+export const cloneUrl = (site: Site, { owner, slug }: Repository) => `${site.baseUrl}/${owner}/${slug}.git`;
+
+export const pullUrl = (site: Site, { repository, number }: Pull) =>
+  `${site.baseUrl}/${repository.owner}/${repository.slug}/pull/${number}`;
+
+export function repositoryJson(site: Site, repository: Repository) {
+  const { id, owner, slug, methods } = repository;
+  return {
+    id,
+    name: slug,
+    full_name: `${owner}/${slug}`,
+    owner: { login: owner },
+    clone_url: cloneUrl(site, repository),
+    allow_merge_commit: methods.includes("merge"),
+    allow_rebase_merge: methods.includes("rebase"),
+    allow_squash_merge: methods.includes("squash"),
+  };
+}
+
+export function pullJson(site: Site, pull: Pull, state = "unknown") {
+  return {
+    number: pull.number,
+    html_url: pullUrl(site, pull),
+    user: { login: pull.author },
+    state: pull.open ? "open" : "closed",
+    draft: pull.draft,
+    merged: pull.mergedBy !== null,
+    mergeable: state === "unknown" ? null : state !== "dirty",
+    mergeable_state: state,
+    labels: pull.labels.map((name) => ({ name })),
+    head: {
+      ref: pull.branch,
+      sha: pull.head,
+      repo: pull.source.deleted ? null : repositoryJson(site, pull.source),
+    },
+    base: { ref: pull.base, repo: repositoryJson(site, pull.repository) },
+  };
+}
+
+export function commentJson({ id, user, body, createdAt }: Comment) {
+  return { id, user: { login: user }, body, created_at: createdAt };
+}

@@ -1,0 +1,82 @@
+// Whether GitHub would merge a pull request.
+import { git } from "../../../../scripts/lib/git.ts";
+import type { Pull, Repository, Site } from "./model.ts";
+
+export function latestStatuses({ statuses }: Repository, commit: string) {
+  const here = statuses.filter(({ sha }) => sha === commit);
+  return [...new Map(here.map((status) => [status.context.toLowerCase(), status])).values()];
+}
+
+export async function behindBy({ gitDir }: Repository, base: string, head: string): Promise<number> {
+  return Number(await git(gitDir, "rev-list", "--count", `${head}..refs/heads/${base}`));
+}
+
+export const protectionOf = (repository: Repository, branch: string) =>
+  branch === "main" ? repository.protection : undefined;
+
+export const rulesOf = (repository: Repository, branch: string) =>
+  branch === "main" ? repository.rules : [];
+
+/** Null unless classic protection asks for reviews, whatever rulesets ask. */
+export function reviewDecision(site: Site, pull: Pull): string | null {
+  const needed = protectionOf(pull.repository, pull.base)?.approvals;
+  return needed ? decide(site, pull, needed) : null;
+}
+
+export async function mergeState(site: Site, pull: Pull): Promise<string> {
+  const { repository, base, head } = pull;
+  if (!pull.open) return "unknown";
+  const tree = await git(repository.gitDir, "merge-tree", "--write-tree", base, head).catch(() => null);
+  if (!tree) return "dirty";
+  if (isBlocked(site, pull)) return "blocked";
+  const isStrict =
+    protectionOf(repository, base)?.strict ||
+    rulesOf(repository, base).some(({ parameters }) => parameters?.strict_required_status_checks_policy);
+  if (isStrict && (await behindBy(repository, base, head)) > 0) return "behind";
+  return latestStatuses(repository, head).every(({ state }) => state === "success") ? "clean" : "unstable";
+}
+
+function isBlocked(site: Site, pull: Pull): boolean {
+  const protection = protectionOf(pull.repository, pull.base);
+  const hasOpenThread = pull.threads.some(({ isResolved }) => !isResolved);
+  const breaks = ({ type, parameters }) => {
+    if (type === "required_status_checks") {
+      return parameters.required_status_checks.some(
+        (check) => !passes(pull, check.context, check.integration_id),
+      );
+    }
+    // Nothing here is ever signed, deployed or scanned.
+    if (type !== "pull_request") return type !== "required_linear_history";
+    if (parameters.required_review_thread_resolution && hasOpenThread) return true;
+    return decide(site, pull, parameters.required_approving_review_count) !== "APPROVED";
+  };
+  return Boolean(
+    protection?.checks.some(({ context, app_id }) => !passes(pull, context, app_id)) ||
+      (protection?.resolvedThreads && hasOpenThread) ||
+      (reviewDecision(site, pull) ?? "APPROVED") !== "APPROVED" ||
+      rulesOf(pull.repository, pull.base).some(breaks),
+  );
+}
+
+function passes({ repository, head }: Pull, context: string, app: number | null | undefined): boolean {
+  const outcomes = [
+    ...latestStatuses(repository, head)
+      .filter((status) => status.context.toLowerCase() === context.toLowerCase())
+      .map(({ state }) => state),
+    ...repository.checkRuns
+      .filter(({ sha, name, appId }) => sha === head && name === context && appId === (app ?? appId))
+      .map(({ conclusion }) => conclusion),
+  ];
+  return (
+    outcomes.length > 0 && outcomes.every((outcome) => ["success", "neutral", "skipped"].includes(outcome))
+  );
+}
+
+function decide(site: Site, { reviews }: Pull, needed: number): string {
+  const counted = reviews.filter(
+    ({ user, state }) => state !== "COMMENTED" && site.permissions[user] !== "read",
+  );
+  const states = [...new Map(counted.map(({ user, state }) => [user, state])).values()];
+  if (states.includes("CHANGES_REQUESTED")) return "CHANGES_REQUESTED";
+  return states.filter((state) => state === "APPROVED").length >= needed ? "APPROVED" : "REVIEW_REQUIRED";
+}

@@ -1,0 +1,89 @@
+import type { WebhookLine } from "../webhook-line.ts";
+
+export type MergeMethod = "merge" | "rebase" | "squash";
+
+export interface Team {
+  name: string;
+  slug: string;
+  parent?: string;
+  members: Record<string, "active" | "pending">;
+}
+
+/** Whom a token stands for, and what it may do. */
+export interface Grant {
+  login: string;
+  /** Set for an App's token, which reaches only that owner's repositories. */
+  installedAt?: string;
+  expiresAt?: number;
+  readOnly?: boolean;
+}
+
+export interface Site {
+  baseUrl: string;
+  dir: string;
+  nextId(): number;
+  webhookSecret: string;
+  repositories: Repository[];
+  /** The same in every repository. */
+  permissions: Record<string, "admin" | "write" | "read">;
+  /** The same in every organization. */
+  teams: Team[];
+  tokens: Map<string, Grant>;
+  canReadPermissions: boolean;
+  app?: { id: number; slug: string; publicKey: string };
+  /** The App's installation ids by owner. */
+  installations: Map<string, number>;
+}
+
+/** Classic protection of main. */
+export interface Protection {
+  checks: { context: string; app_id: number | null }[];
+  approvals?: number;
+  strict?: boolean;
+  resolvedThreads?: boolean;
+}
+
+export interface Repository {
+  id: number;
+  owner: string;
+  slug: string;
+  gitDir: string;
+  inTurn<T>(work: () => Promise<T>): Promise<T>;
+  line?: WebhookLine;
+  origin?: Repository;
+  deleted?: boolean;
+  pulls: Pull[];
+  statuses: { sha: string; context: string; state: string; description?: string; target_url?: string }[];
+  checkRuns: { sha: string; name: string; conclusion: string | null; appId: number }[];
+  protection?: Protection;
+  /** Ruleset rules on main, as the API gives them. */
+  rules: { type: string; parameters?: Record<string, unknown> }[];
+  methods: MergeMethod[];
+}
+
+export interface Comment {
+  id: number;
+  user: string;
+  body: string;
+  createdAt: string;
+  reactions: { user: string; content: string }[];
+}
+
+export interface Pull {
+  repository: Repository;
+  source: Repository;
+  number: number;
+  author: string;
+  branch: string;
+  base: string;
+  head: string;
+  open: boolean;
+  draft: boolean;
+  mergedBy: MergeMethod | null;
+  labels: string[];
+  comments: Comment[];
+  reviews: { user: string; state: string; commit: string }[];
+  threads: { isResolved: boolean }[];
+  /** How many more reads find `mergeable` null. */
+  unsettledReads: number;
+}

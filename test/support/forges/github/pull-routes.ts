@@ -1,0 +1,91 @@
+import { type Request, Router } from "express";
+import { git } from "../../../../scripts/lib/git.ts";
+import { caller, findPull, findRepository, repoPath } from "./access.ts";
+import { found, invalid, page, Refusal } from "./http.ts";
+import { commentJson, pullJson } from "./json.ts";
+import { mergeState, rulesOf } from "./merge-state.ts";
+import type { Site } from "./model.ts";
+import { addComment, change, merge } from "./pulls.ts";
+
+const pullPath = `${repoPath}/pulls/:number`;
+
+export function pullRoutes(site: Site): Router {
+  return Router()
+    .get(pullPath, async (request, response) => {
+      const pull = findPull(site, request);
+      const state = pull.unsettledReads-- > 0 ? "unknown" : await mergeState(site, pull);
+      response.json(pullJson(site, pull, state));
+    })
+    .get(`${pullPath}/reviews`, (request, response) => {
+      const reviews = page(findPull(site, request).reviews, request, response);
+      response.json(
+        reviews.map(({ user, state, commit }) => ({ user: { login: user }, state, commit_id: commit })),
+      );
+    })
+    .get(`${pullPath}/commits`, async (request, response) => {
+      const { repository, base, head } = findPull(site, request);
+      const all = (await git(repository.gitDir, "rev-list", `${base}..${head}`)).split("\n");
+      const commit = { verification: { verified: false, reason: "unsigned" } };
+      response.json(page(all, request, response).map((sha) => ({ sha, commit })));
+    })
+    .put(`${pullPath}/merge`, async (request, response) => {
+      const pull = findPull(site, request);
+      const { repository } = pull;
+      const { sha: head, merge_method: method = "merge" } = request.body ?? {};
+      const sha = await repository.inTurn(async () => {
+        const needsLine = rulesOf(repository, pull.base).some(
+          ({ type }) => type === "required_linear_history",
+        );
+        if (!repository.methods.includes(method) || (needsLine && method === "merge")) {
+          throw new Refusal(405, `The ${method} method is not allowed on this repository.`);
+        }
+        if (pull.draft) throw new Refusal(405, "Pull Request is still a draft");
+        if (!["clean", "unstable"].includes(await mergeState(site, pull))) {
+          throw new Refusal(405, "Pull Request is not mergeable");
+        }
+        if (head && head !== pull.head) {
+          throw new Refusal(409, "Head branch was modified. Review and try the merge again.");
+        }
+        return merge(pull, method);
+      });
+      response.json({ sha, merged: true, message: "Pull Request successfully merged" });
+      await change(site, pull, "closed", {}, caller(site, request).login);
+    });
+}
+
+export function commentRoutes(site: Site): Router {
+  function findComment(request: Request) {
+    const all = findRepository(site, request).pulls.flatMap(({ comments }) => comments);
+    return found(all.find(({ id }) => String(id) === request.params.id));
+  }
+
+  return Router()
+    .get(`${repoPath}/issues/:number/comments`, (request, response) => {
+      response.json(page(findPull(site, request).comments, request, response).map(commentJson));
+    })
+    .post(`${repoPath}/issues/:number/comments`, (request, response) => {
+      const { comment } = addComment(
+        site,
+        findPull(site, request),
+        caller(site, request).login,
+        textOf(request),
+      );
+      response.status(201).json(commentJson(comment));
+    })
+    .patch(`${repoPath}/issues/comments/:id`, (request, response) => {
+      response.json(commentJson(Object.assign(findComment(request), { body: textOf(request) })));
+    })
+    .post(`${repoPath}/issues/comments/:id/reactions`, (request, response) => {
+      const { reactions } = findComment(request);
+      const [user, { content }] = [caller(site, request).login, request.body];
+      const isNew = !reactions.some((each) => each.user === user && each.content === content);
+      if (isNew) reactions.push({ user, content });
+      response.status(isNew ? 201 : 200).json({ content, user: { login: user } });
+    });
+}
+
+function textOf({ body: { body } }: Request): string {
+  if (!body.trim()) throw invalid("body", "Body cannot be blank");
+  if ([...body].length > 65_536) throw invalid("body", "Body is too long (maximum is 65536 characters)");
+  return body;
+}

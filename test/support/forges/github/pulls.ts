@@ -1,0 +1,85 @@
+// What can happen to a pull request. Each function resolves once its webhook has been dealt with.
+import { createHmac, randomUUID } from "node:crypto";
+import { git } from "../../../../scripts/lib/git.ts";
+import { copyCommits, mergeInto, readRef } from "../bitbucket/repositories.ts";
+import { botUser } from "../names.ts";
+import { commentJson, pullJson, pullUrl, repositoryJson } from "./json.ts";
+import type { Comment, MergeMethod, Pull, Repository, Site } from "./model.ts";
+
+export const deliveryIdHeader = "X-GitHub-Delivery";
+
+export const isBot = (login: string) => login === botUser || login.endsWith("[bot]");
+
+export function change(site: Site, pull: Pull, action: string, fields: Partial<Pull> = {}, by = pull.author) {
+  Object.assign(pull, fields);
+  return send(site, pull, "pull_request", by, {
+    action,
+    number: pull.number,
+    pull_request: pullJson(site, pull),
+  });
+}
+
+/** Moves the pull request and its ref to the tip of its branch. Returns whether that is a change. */
+export async function followBranch(pull: Pull): Promise<boolean> {
+  const tip = await readRef(pull.source, pull.branch);
+  if (tip.commit === pull.head) return false;
+  await copyCommits(tip, pull.repository);
+  await git(pull.repository.gitDir, "update-ref", `refs/pull/${pull.number}/head`, tip.commit);
+  pull.head = tip.commit;
+  return true;
+}
+
+export async function announcePush(site: Site, source: Repository, branch: string): Promise<void> {
+  for (const pull of (source.origin ?? source).pulls) {
+    const isAffected = pull.open && pull.source === source && pull.branch === branch;
+    if (isAffected && (await followBranch(pull))) await change(site, pull, "synchronize");
+  }
+}
+
+export function addComment(site: Site, pull: Pull, user: string, body: string) {
+  // GitHub's times have no fractions of a second.
+  const createdAt = new Date().toISOString().replace(/\.\d+Z$/, "Z");
+  const comment: Comment = { id: site.nextId(), user, body, createdAt, reactions: [] };
+  pull.comments.push(comment);
+  const issue = { number: pull.number, pull_request: { html_url: pullUrl(site, pull) } };
+  const event = { action: "created", issue, comment: commentJson(comment) };
+  return { comment, announced: send(site, pull, "issue_comment", user, event) };
+}
+
+/** Leaves the webhook to the caller. A rebase is made as a squash, which it equals for one commit. */
+export async function merge(pull: Pull, method: MergeMethod): Promise<string> {
+  const { repository, base, head } = pull;
+  const to = await readRef(repository, base);
+  let commit = await mergeInto(to, { commit: head }, `Merge pull request #${pull.number}`);
+  if (method !== "merge") {
+    commit = await git(
+      repository.gitDir,
+      "commit-tree",
+      `${commit}^{tree}`,
+      "-p",
+      to.commit,
+      "-m",
+      pull.branch,
+    );
+    await git(repository.gitDir, "update-ref", `refs/heads/${base}`, commit);
+  }
+  Object.assign(pull, { open: false, mergedBy: method });
+  return commit;
+}
+
+async function send(site: Site, { repository }: Pull, event: string, sender: string, details: object) {
+  const payload = { ...details, repository: repositoryJson(site, repository), sender: { login: sender } };
+  const body = Buffer.from(JSON.stringify(payload));
+  const sign = (hash: string) => `${hash}=${createHmac(hash, site.webhookSecret).update(body).digest("hex")}`;
+  await repository.line?.send({
+    body,
+    headers: {
+      "Content-Type": "application/json",
+      "X-GitHub-Event": event,
+      "X-Hub-Signature": sign("sha1"),
+      "X-Hub-Signature-256": sign("sha256"),
+      [deliveryIdHeader]: randomUUID(),
+    },
+    isHumanComment: event === "issue_comment" && !isBot(sender),
+  });
+}

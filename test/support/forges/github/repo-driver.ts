@@ -1,0 +1,129 @@
+// People's actions go straight to the model, so the request log and interceptors see only Landfall.
+import { createWorkingCopy } from "../../../../scripts/lib/working-copy.ts";
+import { createRepository } from "../bitbucket/repositories.ts";
+import { authorUser, newBranchName, newRepoName } from "../names.ts";
+import type { Files, PullOptions, RepoOptions, TestPull, TestRepo } from "../types.ts";
+import { WebhookLine } from "../webhook-line.ts";
+import { cloneUrl, pullUrl } from "./json.ts";
+import { latestStatuses } from "./merge-state.ts";
+import type { Pull, Repository, Site } from "./model.ts";
+import { addComment, announcePush, change, deliveryIdHeader, followBranch, isBot, merge } from "./pulls.ts";
+import { tipOf } from "./repo-routes.ts";
+
+export const users = { author: authorUser, maintainer: "maintainer", reader: "reader" };
+
+/** `model` is for what only GitHub has, such as rulesets and check runs. */
+export type GithubRepo = TestRepo & { model: Repository };
+
+export async function createTestRepo(
+  site: Site,
+  options: RepoOptions & { owner?: string },
+): Promise<GithubRepo> {
+  const { owner = "acme" } = options;
+  const slug = newRepoName();
+  const line = new WebhookLine(options.webhookUrl, [deliveryIdHeader]);
+  const create = (fields: Partial<Repository>): Promise<Repository> =>
+    createRepository(site, {
+      slug,
+      statuses: [],
+      checkRuns: [],
+      rules: [],
+      methods: ["merge", "rebase", "squash"],
+      ...fields,
+    });
+
+  if (!site.installations.has(owner)) site.installations.set(owner, site.nextId());
+  const origin = await create({ owner, line });
+  const workingCopy = await createWorkingCopy(site.dir);
+  await workingCopy.push({ remote: origin.gitDir, branch: "main" }, options.files);
+  let fork: Promise<Repository> | undefined;
+
+  async function push(source: Repository, branch: string, files: Files, from = "main"): Promise<string> {
+    const start = { remote: origin.gitDir, branch: from };
+    const sha = await workingCopy.push({ remote: source.gitDir, branch }, files, start);
+    await origin.inTurn(() => announcePush(site, source, branch));
+    return sha;
+  }
+
+  async function openPull(options: PullOptions): Promise<TestPull> {
+    const { files, branch = newBranchName(), base = "main", draft = false } = options;
+    if (options.fork) fork ??= create({ owner: users.author, origin });
+    const source = options.fork ? await fork : origin;
+    await push(source, branch, files, base);
+    const pull: Pull = {
+      ...{ repository: origin, source, number: origin.pulls.length + 1, author: users.author },
+      ...{ branch, base, head: "", open: true, draft, mergedBy: null, unsettledReads: 0 },
+      ...{ labels: [], comments: [], reviews: [], threads: [] },
+    };
+    origin.pulls.push(pull);
+    await followBranch(pull);
+    await change(site, pull, "opened");
+    return drivePull(site, pull, (files) => push(source, branch, files));
+  }
+
+  return {
+    id: `127.0.0.1/${owner}/${slug}`,
+    model: origin,
+    cloneUrl: cloneUrl(site, origin),
+    push: (branch, files, options) => push(origin, branch, files, options?.from),
+    hasBranch: async (branch) => (await tipOf(origin, branch)) !== undefined,
+    async requireStatuses(names) {
+      origin.protection = {
+        ...origin.protection,
+        checks: names.map((context) => ({ context, app_id: null })),
+      };
+    },
+    openPull,
+    dropWebhooks: (during) => line.drop(during),
+    holdWebhooks: (during) => line.hold(during),
+    redeliverLastComment: () => line.redeliverLastComment(),
+  };
+}
+
+function drivePull(site: Site, pull: Pull, push: TestPull["push"]): TestPull {
+  const { repository } = pull;
+  const when = (isPossible: () => boolean, action: () => Promise<void>) =>
+    repository.inTurn(() => {
+      if (!isPossible()) throw new Error(`The state of pull request ${pull.number} does not allow that`);
+      return action();
+    });
+  const whenOpen = (action: () => Promise<void>) => when(() => pull.open, action);
+
+  return {
+    number: pull.number,
+    url: pullUrl(site, pull),
+    branch: pull.branch,
+    head: () => pull.head,
+    push,
+    comment: (text, as = "author") => addComment(site, pull, users[as], text).announced,
+    async review(as, verdict) {
+      const state = verdict === "approve" ? "APPROVED" : "CHANGES_REQUESTED";
+      if (users[as] !== pull.author) pull.reviews.push({ user: users[as], state, commit: pull.head });
+    },
+    setStatus: async (context, state) => void repository.statuses.push({ sha: pull.head, context, state }),
+    addLabel: (label) => change(site, pull, "labeled", { labels: [...pull.labels, label] }),
+    markReady: () => whenOpen(() => change(site, pull, "ready_for_review", { draft: false })),
+    async reactions() {
+      const reactions = pull.comments.findLast(({ user }) => !isBot(user))?.reactions ?? [];
+      return reactions.filter(({ user }) => isBot(user)).map(({ content }) => content);
+    },
+    mergedBy: async () => pull.mergedBy,
+    botComments: async () =>
+      pull.comments.filter(({ user }) => isBot(user)).map(({ id, body }) => ({ id: String(id), text: body })),
+    statuses: async (sha = pull.head) =>
+      Object.fromEntries(
+        latestStatuses(repository, sha).map(({ context, state, description = "", target_url = "" }) => [
+          context,
+          { state: state === "error" ? "failure" : state, description, url: target_url },
+        ]),
+      ),
+    retarget: (base) => whenOpen(() => change(site, pull, "edited", { base })),
+    close: () => whenOpen(() => change(site, pull, "closed", { open: false })),
+    reopen: () =>
+      when(
+        () => !pull.open && !pull.mergedBy,
+        () => followBranch(pull).then(() => change(site, pull, "reopened", { open: true })),
+      ),
+    merge: () => whenOpen(() => merge(pull, "merge").then(() => change(site, pull, "closed"))),
+  };
+}

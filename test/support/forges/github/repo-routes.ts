@@ -1,0 +1,89 @@
+import { Router } from "express";
+import { git } from "../../../../scripts/lib/git.ts";
+import { hasCommit, readRef } from "../bitbucket/repositories.ts";
+import { findRepository, repoPath } from "./access.ts";
+import { found, invalid, page, Refusal } from "./http.ts";
+import { repositoryJson } from "./json.ts";
+import { behindBy, latestStatuses, protectionOf, rulesOf } from "./merge-state.ts";
+import type { Repository, Site } from "./model.ts";
+
+export const tipOf = (repository: Repository, branch: string) =>
+  readRef(repository, branch).then(
+    ({ commit }) => commit,
+    () => undefined,
+  );
+
+export function branchRoutes(site: Site): Router {
+  return Router()
+    .get(repoPath, (request, response) => {
+      response.json(repositoryJson(site, findRepository(site, request)));
+    })
+    .get(`${repoPath}/branches/*branch`, async (request, response) => {
+      const [repository, name] = [findRepository(site, request), request.params.branch.join("/")];
+      const sha = found(await tipOf(repository, name));
+      const protection = protectionOf(repository, name);
+      const checks = protection?.checks ?? [];
+      const required_status_checks = {
+        enforcement_level: checks.length > 0 ? "non_admins" : "off",
+        contexts: checks.map(({ context }) => context),
+        checks,
+      };
+      response.json({ name, commit: { sha }, protection: { enabled: !!protection, required_status_checks } });
+    })
+    .get(`${repoPath}/rules/branches/*branch`, (request, response) => {
+      const rules = rulesOf(findRepository(site, request), request.params.branch.join("/"));
+      response.json(page(rules, request, response));
+    })
+    .get(`${repoPath}/compare/:range`, async (request, response) => {
+      const [base, head] = request.params.range.split("...");
+      response.json({ behind_by: await behindBy(findRepository(site, request), base, head) });
+    })
+    .get(`${repoPath}/git/ref/heads/*branch`, async (request, response) => {
+      const sha = found(await tipOf(findRepository(site, request), request.params.branch.join("/")));
+      response.json({ object: { type: "commit", sha } });
+    })
+    .delete(`${repoPath}/git/refs/heads/*branch`, async (request, response) => {
+      const [repository, name] = [findRepository(site, request), request.params.branch.join("/")];
+      if (!(await tipOf(repository, name))) throw new Refusal(422, "Reference does not exist");
+      await git(repository.gitDir, "update-ref", "-d", `refs/heads/${name}`);
+      response.status(204).end();
+    });
+}
+
+export function statusRoutes(site: Site): Router {
+  return Router()
+    .post(`${repoPath}/statuses/:sha`, async (request, response) => {
+      const [repository, { sha }] = [findRepository(site, request), request.params];
+      if (!(await hasCommit(repository, sha))) throw new Refusal(422, `No commit found for SHA: ${sha}`);
+      const status = { context: "default", ...request.body, sha };
+      for (const [field, limit] of Object.entries({ context: 255, description: 140 })) {
+        const text = status[field] ?? "";
+        if (/[\u{10000}-\u{10ffff}]/u.test(text))
+          throw invalid(field, `${field} doesn't accept 4-byte Unicode`);
+        if (text.length > limit)
+          throw invalid(field, `${field} is too long (maximum is ${limit} characters)`);
+      }
+      const earlier = repository.statuses.filter(
+        (each) => each.sha === sha && each.context === status.context,
+      );
+      if (earlier.length >= 1000) {
+        throw invalid("context", "This SHA and context has reached the maximum number of statuses.");
+      }
+      repository.statuses.push(status);
+      response.status(201).json(status);
+    })
+    .get(`${repoPath}/commits/:sha/status`, (request, response) => {
+      const all = latestStatuses(findRepository(site, request), request.params.sha);
+      response.json({ total_count: all.length, statuses: page(all, request, response) });
+    })
+    .get(`${repoPath}/commits/:sha/check-runs`, (request, response) => {
+      const all = findRepository(site, request).checkRuns.filter(({ sha }) => sha === request.params.sha);
+      const check_runs = page(all, request, response).map(({ name, conclusion, appId }) => ({
+        name,
+        conclusion,
+        status: conclusion ? "completed" : "in_progress",
+        app: { id: appId },
+      }));
+      response.json({ total_count: all.length, check_runs });
+    });
+}
