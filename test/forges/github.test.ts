@@ -1,6 +1,9 @@
 import { writeFileSync } from "node:fs";
-import { afterAll, afterEach, describe, expect, test, vi } from "vitest";
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { afterAll, afterEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { git } from "../../scripts/lib/git.ts";
+import { listenOnLoopback } from "../../scripts/lib/ports.ts";
 import { HttpClient } from "../../src/system/http-client.ts";
 import { Proxies } from "../../src/system/proxies.ts";
 import { Trust } from "../../src/system/trust.ts";
@@ -44,6 +47,33 @@ test("a request against the OpenAPI description gets 422 and fails the test", as
   }
   await expect(strict.stop()).rejects.toThrow("body/state must be equal to one of the allowed values");
   expect(statuses).toEqual([200, 422, 422, 422, 422, 422, 422, 422]);
+});
+
+test("whatever may alter head, target, draft state or labels is delivered as a change", async () => {
+  const seen = [];
+  const receiver = createServer(async (request, response) => {
+    const body = await buffer(request);
+    if (await forge.webhooks.isAuthentic(request.headers, body)) {
+      const { type, closed, ref } = forge.webhooks.parse(request.headers, JSON.parse(body.toString()));
+      seen.push(`${ref.repo.id} ${closed ? "closed" : type}`);
+    }
+    response.end();
+  });
+  const webhookUrl = `http://127.0.0.1:${await listenOnLoopback(receiver)}`;
+  onTestFinished(() => void receiver.close());
+  const repo = await site.createRepo({ files: { "main.tf": "" }, webhookUrl });
+  await repo.push("release", {});
+  const pull = await repo.openPull({ files: { "a.tf": "" }, draft: true });
+  await pull.push({ "b.tf": "" });
+  await pull.markReady();
+  await pull.addLabel("infra");
+  await pull.retarget("release");
+  await pull.comment("plan");
+  await pull.close();
+  await pull.reopen();
+  await pull.merge();
+  const expected = [...Array(5).fill("changed"), "comment", "closed", "changed", "closed"];
+  expect(seen).toEqual(expected.map((type) => `${repo.id} ${type}`));
 });
 
 test("a fork's head is fetched from the target, even once the fork is deleted", async () => {

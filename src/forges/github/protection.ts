@@ -47,14 +47,17 @@ const branchSchema = z.object({
   }),
 });
 
-// Anyone may read refUpdateRule, but only administrators branchProtectionRule.
+// refUpdateRule holds some of what binds the caller. branchProtectionRule holds all, for administrators only.
 const PROTECTION = `query Protection($owner: String!, $name: String!, $number: Int!) {
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) {
       reviewDecision
       baseRef {
         refUpdateRule { requiresConversationResolution requiresSignatures }
-        branchProtectionRule { requiresStrictStatusChecks requiresDeployments lockBranch }
+        branchProtectionRule {
+          requiresConversationResolution requiresSignatures: requiresCommitSignatures
+          requiresStrictStatusChecks requiresDeployments lockBranch
+        }
       }
     }
   }
