@@ -1,0 +1,107 @@
+import { z } from "zod";
+import { baseUrl, type SettingsOf, type SettingsTable, toggle } from "../../config/setting.ts";
+import type { HttpClient } from "../../system/http-client.ts";
+import type { Account } from "../account.ts";
+import { Api } from "../api.ts";
+import { BITBUCKET_SETTINGS, bitbucketAccount } from "../bitbucket-settings.ts";
+import { branchRef, path, shorten } from "../fields.ts";
+import type { Forge, ForgeDefinition } from "../forge.ts";
+import { Comments, readOwnUser } from "./comments.ts";
+import { cloudMerging } from "./merging.ts";
+import { cloudPeople } from "./people.ts";
+import { Pulls } from "./pulls.ts";
+import { API_VERSION, type RepoName, repoPath } from "./rest.ts";
+import { cloudWebhooks, NAME } from "./webhooks.ts";
+
+/** The names that git takes in place of a user's, for each kind of token. */
+const ACCESS_TOKEN_USER = "x-token-auth";
+const API_TOKEN_USER = "x-bitbucket-api-token-auth";
+
+const STATES = { pending: "INPROGRESS", success: "SUCCESSFUL", failure: "FAILED" };
+
+const settings = {
+  bitbucketApiUser: {
+    help: `The email address that goes with a Bitbucket Cloud API token; for an access token, set --bitbucket-user to ${ACCESS_TOKEN_USER} instead`,
+    schema: z.string().optional(),
+  },
+  bitbucketCloudApiUrl: {
+    help: "Where to reach Bitbucket Cloud's API, if through a gateway",
+    schema: baseUrl,
+    default: "https://api.bitbucket.org",
+  },
+  bitbucketCloudGitUrl: {
+    help: "Where to reach Bitbucket Cloud's repositories, if through a gateway",
+    schema: baseUrl,
+    default: "https://bitbucket.org",
+  },
+  bitbucketCloudCountOwnBuilds: toggle(
+    false,
+    "Count Landfall's own statuses towards Bitbucket Cloud's minimum number of successful builds",
+  ),
+} satisfies SettingsTable;
+
+export const bitbucketCloud: ForgeDefinition = {
+  settings: { ...BITBUCKET_SETTINGS, ...settings },
+  create(context) {
+    const chosen = bitbucketAccount(context, "cloud");
+    return chosen && createForge(context.sources.read(settings), chosen.account, context.http);
+  },
+};
+
+function createForge(given: SettingsOf<typeof settings>, account: Account, http: HttpClient): Forge {
+  const { bitbucketCloudApiUrl: apiUrl, bitbucketCloudGitUrl: gitUrl } = given;
+  const basic = (user: string): string =>
+    `Basic ${Buffer.from(`${user}:${account.token}`).toString("base64")}`;
+  const isAccessToken = account.user === ACCESS_TOKEN_USER;
+  const authorization = isAccessToken
+    ? `Bearer ${account.token}`
+    : basic(given.bitbucketApiUser || account.user);
+  // Git refuses the email address that the API demands.
+  const gitUser = account.user.includes("@") ? API_TOKEN_USER : account.user;
+  const cloneUrl = ({ owner, name }: RepoName): string => gitUrl + path`/${owner}/${name}.git`;
+
+  const api = new Api(http, apiUrl + API_VERSION, { authorization });
+  const pulls = new Pulls(api);
+  const comments = new Comments(api, isAccessToken);
+
+  return {
+    name: NAME,
+    botUser: account.user,
+    baseUrl: apiUrl,
+    // Bitbucket Cloud refuses very large comments but publishes no limit, so this is Data Center's.
+    markup: { limit: 32_768, rendersHtml: false },
+    webhooks: cloudWebhooks(account.webhookSecret),
+    people: cloudPeople(api),
+    merging: cloudMerging(api, given.bitbucketCloudCountOwnBuilds),
+
+    async whoAmI() {
+      const user = await readOwnUser(api);
+      // Where the configured user is no username, there is nothing to compare one with.
+      return isAccessToken || gitUser === API_TOKEN_USER ? null : (user?.username ?? null);
+    },
+
+    getPull: (ref) => pulls.get(ref),
+
+    // There are no pull request refs, so a fork's branch comes from the fork.
+    gitRefs: (ref, pull) => ({
+      base: { url: cloneUrl(ref.repo), ref: branchRef(pull.baseBranch) },
+      head: { url: cloneUrl(pull.fork ? pull.headRepo : ref.repo), ref: branchRef(pull.headBranch) },
+    }),
+
+    gitLogin: async () => ({ url: gitUrl, authorization: basic(gitUser) }),
+    createComment: (ref, text) => comments.create(ref, text),
+    editComment: (ref, id, text) => comments.edit(ref, id, text),
+    findComment: (ref, marker) => comments.find(ref, marker),
+    react: async () => undefined,
+
+    setStatus: (ref, { commit, branch, name, state, description, url }) =>
+      api.write("POST", repoPath(ref.repo) + path`/commit/${commit}/statuses/build`, {
+        key: shorten(name, 40),
+        name: shorten(name, 255),
+        state: STATES[state],
+        description,
+        url,
+        refname: branch,
+      }),
+  };
+}

@@ -1,0 +1,79 @@
+import { z } from "zod";
+import { type MergeOrder, type Pull, type PullRef, shortCommit } from "../../core/pull.ts";
+import { pause } from "../../system/waiting.ts";
+import { type Api, ForgeError } from "../api.ts";
+import { path } from "../fields.ts";
+import type { Merging } from "../forge.ts";
+import { header } from "../signature.ts";
+import { findBlockers } from "./blockers.ts";
+import { headRepo, isFork } from "./pulls.ts";
+import { linkPath, pullPath, repoPath } from "./rest.ts";
+import { branchSchema, mergedSchema, mergeTaskSchema, pullSchema } from "./schemas.ts";
+
+const STRATEGIES = { merge: "merge_commit", rebase: "rebase_fast_forward", squash: "squash" };
+const WITH_DEFAULT_STRATEGY = "fields=%2Bdestination.branch.default_merge_strategy";
+const POLL_WAITS_MS = [250, 500, 1_000, 2_000, 4_000, 8_000, 15_000, 30_000];
+
+export function cloudMerging(api: Api, countsOwnBuilds: boolean): Merging {
+  return {
+    async reviews(ref) {
+      const { participants } = await api.get(pullPath(ref), pullSchema);
+      return participants
+        .filter(({ approved, state }) => approved || state === "changes_requested")
+        .map(({ user, approved }) => ({ user, approves: approved, atHead: null }));
+    },
+    blockers: (ref, pull, isIgnored) => findBlockers(api, ref, pull, { isIgnored, countsOwnBuilds }),
+    merge: (ref, pull, order) => merge(api, ref, pull, order),
+  };
+}
+
+/** Bitbucket takes no expected head, so the head is read just before, and checked again afterwards. */
+async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeOrder): Promise<void> {
+  const present = await api.get(`${pullPath(ref)}?${WITH_DEFAULT_STRATEGY}`, pullSchema);
+  const { source, destination } = present;
+  const moved = new ForgeError(
+    `The head is no longer ${shortCommit(order.head)}, so nothing was merged`,
+    412,
+  );
+  if (!source.commit || !order.head.startsWith(source.commit.hash)) throw moved;
+  if (destination.branch.name !== pull.baseBranch) {
+    throw new ForgeError(`The target is no longer ${pull.baseBranch}, so nothing was merged`, 412);
+  }
+  // An earlier try may have merged it and lost the answer.
+  if (present.state === "MERGED") return;
+  // The pull request lags behind a push, and has only a short hash. The branch has neither fault.
+  const branchPath = repoPath(headRepo(present)) + path`/refs/branches/${source.branch.name}`;
+  if ((await api.get(branchPath, branchSchema)).target.hash !== order.head) throw moved;
+
+  const { data, headers } = await api.call("POST", `${pullPath(ref)}/merge`, z.unknown(), {
+    type: "pullrequest",
+    merge_strategy: order.method
+      ? STRATEGIES[order.method]
+      : (destination.branch.default_merge_strategy ?? undefined),
+    close_source_branch: order.deleteBranch && !isFork(present),
+  });
+  const task = header(headers, "location");
+  const isDone = mergedSchema.safeParse(data).success;
+  confirm(task && !isDone ? await awaitTask(api, linkPath(task)) : data, order);
+}
+
+async function awaitTask(api: Api, taskPath: string): Promise<unknown> {
+  for (const wait of POLL_WAITS_MS) {
+    await pause(wait);
+    const task = await api.get(taskPath, mergeTaskSchema);
+    if ("error" in task) throw new ForgeError(`Bitbucket did not merge it: ${task.error.message}`, 400);
+    if (task.task_status === "SUCCESS") return task.merge_result;
+  }
+  throw new ForgeError("Bitbucket has begun the merge, but has not finished it", 408);
+}
+
+function confirm(result: unknown, { head }: MergeOrder): void {
+  const merged = mergedSchema.safeParse(result);
+  if (!merged.success) throw new ForgeError("Bitbucket accepted the merge, but has not merged it", 408);
+  const hash = merged.data.source?.commit?.hash ?? head;
+  if (head.startsWith(hash)) return;
+  throw new ForgeError(
+    `A push arrived during the merge: Bitbucket merged ${shortCommit(hash)}, not ${shortCommit(head)}`,
+    412,
+  );
+}

@@ -1,0 +1,94 @@
+import type { Pull, PullRef } from "../../core/pull.ts";
+import { type Api, ForgeError } from "../api.ts";
+import { path } from "../fields.ts";
+import { pullPath, type RepoName, repoPath, splitFullName } from "./rest.ts";
+import { type CloudPull, commitSchema, pullSchema } from "./schemas.ts";
+
+const REMEMBERED_HEADS = 500;
+
+/** Reads pull requests, of whose head Bitbucket gives only 12 characters. */
+export class Pulls {
+  readonly #api: Api;
+  readonly #heads = new Map<string, string>();
+
+  constructor(api: Api) {
+    this.#api = api;
+  }
+
+  async get(ref: PullRef): Promise<{ pull: Pull; forgeTime: number | null }> {
+    const { data, time } = await this.#api.call("GET", pullPath(ref), pullSchema);
+    const pull: Pull = {
+      url: data.links.html.href,
+      author: data.author,
+      open: isOpen(data),
+      draft: data.draft || data.state === "DRAFT",
+      fork: isFork(data),
+      labels: [],
+      head: await this.#head(ref, data),
+      headBranch: data.source.branch.name,
+      baseBranch: data.destination.branch.name,
+      headRepo: headRepo(data),
+    };
+    return { pull, forgeTime: time };
+  }
+
+  async #head(ref: PullRef, pull: CloudPull): Promise<string> {
+    // Two commits can be made to share 12 characters, so an answer holds only until the pull request changes.
+    const key = [pullPath(ref), pull.source.commit?.hash, pull.updated_on].join(" ");
+    const head = this.#heads.get(key) ?? (await this.#expand(ref, pull));
+    if (head === null) {
+      // Closing must work without the commit, or locks would stay.
+      if (!isOpen(pull)) return "";
+      throw unreadableHead(pull);
+    }
+    this.#heads.set(key, head);
+    const [oldest = ""] = this.#heads.keys();
+    if (this.#heads.size > REMEMBERED_HEADS) this.#heads.delete(oldest);
+    return head;
+  }
+
+  async #expand(ref: PullRef, pull: CloudPull): Promise<string | null> {
+    const short = pull.source.commit?.hash;
+    if (!short) return null;
+    // The target may know the commit of a fork that the token cannot read.
+    const repos = isFork(pull) && pull.source.repository ? [headRepo(pull), ref.repo] : [ref.repo];
+    for (const repo of repos) {
+      const hash = await this.#findCommit(repo, short);
+      // A branch or tag may have been given the short hash as its name.
+      if (hash?.startsWith(short)) return hash;
+    }
+    return null;
+  }
+
+  async #findCommit(repo: RepoName, short: string): Promise<string | null> {
+    try {
+      return (await this.#api.get(repoPath(repo) + path`/commit/${short}?fields=hash`, commitSchema)).hash;
+    } catch (error) {
+      if (error instanceof ForgeError && (error.status === 403 || error.status === 404)) return null;
+      throw error;
+    }
+  }
+}
+
+/** Any other state, such as waiting in a merge queue, keeps its locks. */
+function isOpen({ state }: CloudPull): boolean {
+  return !["MERGED", "DECLINED", "SUPERSEDED"].includes(state);
+}
+
+export function isFork({ source, destination }: CloudPull): boolean {
+  const { uuid, full_name } = destination.repository;
+  return source.repository?.uuid !== uuid || source.repository.full_name !== full_name;
+}
+
+export function headRepo({ source }: CloudPull): RepoName {
+  return splitFullName(source.repository?.full_name ?? "");
+}
+
+/** A commit of the same repository may only be late, so that is worth another try. */
+function unreadableHead(pull: CloudPull): ForgeError {
+  const source = pull.source.repository?.full_name ?? "a deleted fork";
+  return new ForgeError(
+    `Bitbucket does not show the head commit in ${source}. Landfall's token must be able to read that repository`,
+    isFork(pull) ? 403 : 409,
+  );
+}

@@ -1,0 +1,91 @@
+// A stand-in for Bitbucket Cloud: real git over HTTP, and a REST API that refuses what the real one does.
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import express from "express";
+import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { botUser, newSecret } from "../names.ts";
+import type { TestForge } from "../types.ts";
+import { gitRoutes } from "./git-http.ts";
+import { botEmail, sendError } from "./http.ts";
+import type { Site, User } from "./model.ts";
+import { createTestRepo } from "./repo-driver.ts";
+import { restRoutes } from "./rest.ts";
+
+interface BitbucketCloudForge extends TestForge {
+  /** Every request answered so far, for all repositories. */
+  requests: LoggedRequest[];
+  /** Returns a function that removes the interceptor. */
+  intercept(interceptor: Interceptor): () => void;
+  /** For what no driver does, such as making a fork private. */
+  site: Site;
+}
+
+type Options = Partial<Pick<Site, "tokenKind" | "mayReadPermissions" | "slowMerges">>;
+
+/** Everyone has the same nickname, as they may. */
+function newUser(type: User["type"] = "user"): User {
+  return { type, account_id: `712020:${randomUUID()}`, uuid: `{${randomUUID()}}`, nickname: botUser };
+}
+
+export async function startBitbucketCloudForge(options: Options = {}): Promise<BitbucketCloudForge> {
+  const { tokenKind = "api", mayReadPermissions = true, slowMerges = false } = options;
+  const server = createServer();
+  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}`;
+  let lastId = 0;
+  const site: Site = {
+    baseUrl,
+    dir: await mkdtemp(join(tmpdir(), "landfall-bitbucket-cloud-")),
+    bot: newUser(tokenKind === "access" ? "app_user" : "user"),
+    token: newSecret(),
+    tokenKind,
+    mayReadPermissions,
+    slowMerges,
+    webhookSecret: newSecret(),
+    repositories: [],
+    nextId: () => ++lastId,
+  };
+  const people = { author: newUser(), maintainer: newUser(), reader: newUser() };
+  const user = tokenKind === "access" ? "x-token-auth" : botUser;
+
+  const traffic = new Traffic();
+  const app = express().disable("etag").use(traffic.middleware).use("/2.0", restRoutes(site));
+  server.on("request", app.use(gitRoutes(site)).use(sendError));
+
+  return {
+    name: "Bitbucket Cloud",
+    baseUrl,
+    botUser: user,
+    token: site.token,
+    webhookSecret: site.webhookSecret,
+    users: {
+      author: people.author.account_id,
+      maintainer: people.maintainer.account_id,
+      reader: people.reader.account_id,
+    },
+    team: null,
+    has: { labels: false, reactions: false },
+    env: {
+      LANDFALL_BITBUCKET_CLOUD_API_URL: baseUrl,
+      LANDFALL_BITBUCKET_CLOUD_GIT_URL: baseUrl,
+      LANDFALL_BITBUCKET_USER: user,
+      ...(tokenKind === "api" && { LANDFALL_BITBUCKET_API_USER: botEmail }),
+      LANDFALL_BITBUCKET_TOKEN: site.token,
+      LANDFALL_BITBUCKET_WEBHOOK_SECRET: site.webhookSecret,
+    },
+    site,
+    requests: traffic.requests,
+    intercept: (interceptor) => traffic.intercept(interceptor),
+    createRepo: (repo) => createTestRepo(site, people, repo),
+    async stop() {
+      const closed = once(server.close(), "close");
+      server.closeAllConnections();
+      await closed;
+      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
+    },
+  };
+}

@@ -1,0 +1,67 @@
+// Bitbucket Cloud's ways with credentials, errors and pages.
+import type { ErrorRequestHandler, Request } from "express";
+import type { ZodType } from "zod";
+import { botUser } from "../names.ts";
+import type { Repository, Site } from "./model.ts";
+
+export const botEmail = `${botUser}@example.test`;
+const pageLength = 2;
+
+export class Refusal extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const sendError: ErrorRequestHandler = (error, _request, response, _next) => {
+  if (error.status === 401) response.set("WWW-Authenticate", 'Basic realm="Bitbucket.org HTTP"');
+  response.status(error.status ?? 500).json({ type: "error", error: { message: error.message } });
+};
+
+/** The API and git take different names with the same token. */
+export function authenticate(site: Site, request: Request, service: "api" | "git"): void {
+  const basic = (user: string) => `Basic ${btoa(`${user}:${site.token}`)}`;
+  const accepted = {
+    api: { api: [basic(botEmail)], git: [basic(botUser), basic("x-bitbucket-api-token-auth")] },
+    access: { api: [`Bearer ${site.token}`], git: [basic("x-token-auth")] },
+  }[site.tokenKind][service];
+  if (!accepted.includes(request.get("authorization") ?? "")) throw new Refusal(401, "Unauthorized");
+}
+
+export function findRepository(site: Site, { params }: Request): Repository {
+  const repository = site.repositories.find(
+    ({ fullName }) => fullName === `${params.workspace}/${params.slug}`,
+  );
+  if (repository?.permissions.has(site.bot)) return repository;
+  throw new Refusal(
+    404,
+    "You may not have access to this repository or it no longer exists in this workspace.",
+  );
+}
+
+export function validated<T>(schema: ZodType<T>, input: unknown): T {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  throw new Refusal(
+    400,
+    result.error.issues.map(({ path, message }) => `${path.join(".")}: ${message}`).join("; "),
+  );
+}
+
+export function page(site: Site, request: Request, values: object[]): object {
+  if (Number(request.query.pagelen) > 100) throw new Refusal(400, "Invalid pagelen");
+  const number = Number(request.query.page ?? 1);
+  const end = number * pageLength;
+  const next = new URL(request.originalUrl, site.baseUrl);
+  next.searchParams.set("page", String(number + 1));
+  return {
+    values: values.slice(end - pageLength, end),
+    pagelen: pageLength,
+    size: values.length,
+    page: number,
+    next: end < values.length ? next.href : undefined,
+  };
+}

@@ -1,0 +1,72 @@
+import type { WebhookLine } from "../webhook-line.ts";
+
+export interface User {
+  type: "user" | "app_user";
+  account_id: string;
+  uuid: string;
+  nickname: string;
+}
+
+export interface Site {
+  /** Serves web pages and git. The API is under `/2.0` of the same address. */
+  baseUrl: string;
+  dir: string;
+  bot: User;
+  token: string;
+  tokenKind: "api" | "access";
+  mayReadPermissions: boolean;
+  slowMerges: boolean;
+  webhookSecret: string;
+  repositories: Repository[];
+  nextId(): number;
+}
+
+export interface Repository {
+  uuid: string;
+  fullName: string;
+  gitDir: string;
+  permissions: Map<User, "read" | "write" | "admin">;
+  pulls: Pull[];
+  builds: Build[];
+  /** The merge check on main; null if it has none. */
+  minimumBuilds: number | null;
+  line: WebhookLine;
+  inTurn<T>(work: () => Promise<T>): Promise<T>;
+}
+
+export interface Pull {
+  id: number;
+  author: User;
+  state: "OPEN" | "MERGED" | "DECLINED";
+  draft: boolean;
+  updatedOn: number;
+  source: Repository;
+  branch: string;
+  /** Every head that it has had, the present one first. */
+  heads: [string, ...string[]];
+  target: Repository;
+  base: string;
+  comments: Comment[];
+  verdicts: Map<User, "approved" | "changes_requested">;
+  strategy: Strategy | null;
+}
+
+export const strategies = { merge_commit: "merge", squash: "squash", rebase_fast_forward: "rebase" } as const;
+export type Strategy = keyof typeof strategies;
+
+export interface Comment {
+  id: number;
+  user: User;
+  raw: string;
+  createdOn: number;
+}
+
+export interface Build {
+  commit: string;
+  key: string;
+  name?: string;
+  state: "INPROGRESS" | "SUCCESSFUL" | "FAILED" | "STOPPED";
+  description?: string;
+  url: string;
+  refname?: string;
+}

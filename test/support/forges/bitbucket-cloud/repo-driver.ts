@@ -1,0 +1,141 @@
+// People's actions go straight to the model, so the request log and interceptors see only Landfall.
+import { createWorkingCopy } from "../../../../scripts/lib/working-copy.ts";
+import { authorUser, newBranchName, newRepoName } from "../names.ts";
+import type { Files, PullOptions, RepoOptions, Role, TestPull, TestRepo, TestStatus } from "../types.ts";
+import { WebhookLine } from "../webhook-line.ts";
+import { pullUrl } from "./json.ts";
+import { mergePull } from "./merging.ts";
+import { type Build, type Pull, type Repository, type Site, strategies, type User } from "./model.ts";
+import { addComment, afterPush, announce, catchUp, deliveryIdHeader, readHead } from "./pulls.ts";
+import { createRepository, findCommit, putBuild } from "./repositories.ts";
+
+const buildStates = { pending: "INPROGRESS", success: "SUCCESSFUL", failure: "FAILED" } as const;
+const testStates = {
+  INPROGRESS: "pending",
+  SUCCESSFUL: "success",
+  FAILED: "failure",
+  STOPPED: "failure",
+} as const;
+
+type People = Record<Role, User>;
+
+export async function createTestRepo(site: Site, people: People, options: RepoOptions): Promise<TestRepo> {
+  const { author, maintainer, reader } = people;
+  const slug = newRepoName();
+  const line = new WebhookLine(options.webhookUrl, [deliveryIdHeader]);
+  const permissions: Repository["permissions"] = new Map();
+  permissions.set(author, "write").set(maintainer, "admin").set(reader, "read").set(site.bot, "write");
+  const origin = await createRepository(site, { fullName: `platform/${slug}`, permissions, line });
+  const workingCopy = await createWorkingCopy(site.dir);
+  await workingCopy.push({ remote: origin.gitDir, branch: "main" }, options.files);
+  let fork: Promise<Repository> | undefined;
+
+  function personalFork(): Promise<Repository> {
+    const permissions: Repository["permissions"] = new Map();
+    permissions.set(author, "admin").set(site.bot, "read");
+    fork ??= createRepository(site, { fullName: `${authorUser}/${slug}`, permissions, line }, origin);
+    return fork;
+  }
+
+  async function push(source: Repository, branch: string, files: Files, from = "main"): Promise<string> {
+    const sha = await workingCopy.push({ remote: source.gitDir, branch }, files, {
+      remote: origin.gitDir,
+      branch: from,
+    });
+    await afterPush(site, origin, source, branch);
+    return sha;
+  }
+
+  async function openPull(options: PullOptions): Promise<TestPull> {
+    const { files, branch = newBranchName(), base = "main", draft = false } = options;
+    const source = options.fork ? await personalFork() : origin;
+    await push(source, branch, files, base);
+    const head = await readHead(source, branch, origin);
+    const pull: Pull = {
+      id: origin.pulls.length + 1,
+      author,
+      state: "OPEN",
+      draft,
+      updatedOn: 0,
+      source,
+      branch,
+      heads: [head],
+      target: origin,
+      base,
+      comments: [],
+      verdicts: new Map(),
+      strategy: null,
+    };
+    origin.pulls.push(pull);
+    await announce(site, "created", pull, author);
+    return drivePull(site, people, pull, (files) => push(source, branch, files));
+  }
+
+  return {
+    id: `127.0.0.1/${origin.fullName}`,
+    cloneUrl: `${site.baseUrl}/${origin.fullName}.git`,
+    push: (branch, files, options) => push(origin, branch, files, options?.from),
+    hasBranch: async (branch) => (await findCommit(origin, `refs/heads/${branch}`)) !== null,
+    // Bitbucket Cloud cannot name a build. It asks for a number of passed ones, and none failed or running.
+    async requireStatuses(names) {
+      origin.minimumBuilds = names.filter((name) => !name.startsWith("atlantis/")).length;
+    },
+    openPull,
+    dropWebhooks: (during) => line.drop(during),
+    holdWebhooks: (during) => line.hold(during),
+    redeliverLastComment: () => line.redeliverLastComment(),
+  };
+}
+
+function drivePull(site: Site, people: People, pull: Pull, push: TestPull["push"]): TestPull {
+  async function change(event: string, from: Pull["state"], fields: Partial<Pull>): Promise<void> {
+    if (pull.state !== from) throw new Error(`Pull request ${pull.id} is not ${from}`);
+    await announce(site, event, Object.assign(pull, fields), pull.author);
+  }
+
+  return {
+    number: pull.id,
+    url: pullUrl(site, pull),
+    branch: pull.branch,
+    head: () => pull.heads[0],
+    push,
+    comment: (text, as = "author") => addComment(site, pull, people[as], text).announced,
+    // Anyone who can read may review, the author too.
+    review(as, verdict) {
+      pull.verdicts.set(people[as], verdict === "approve" ? "approved" : "changes_requested");
+      return announce(site, verdict === "approve" ? "approved" : "changes_request_created", pull, people[as]);
+    },
+    setStatus: async (name, state) =>
+      putBuild(pull.target, {
+        commit: pull.heads[0],
+        key: name,
+        name,
+        state: buildStates[state],
+        url: site.baseUrl,
+      }),
+    addLabel: () => Promise.reject(new Error("Bitbucket Cloud has no labels")),
+    markReady: () => change("updated", "OPEN", { draft: false }),
+    reactions: async () => [],
+    mergedBy: async () => pull.strategy && strategies[pull.strategy],
+    botComments: async () =>
+      pull.comments
+        .filter(({ user }) => user === site.bot)
+        .map(({ id, raw }) => ({ id: String(id), text: raw })),
+    async statuses(sha = pull.heads[0]) {
+      const builds = pull.target.builds.filter(({ commit }) => commit === sha);
+      return Object.fromEntries(builds.map((build) => [build.name ?? build.key, toTestStatus(build)]));
+    },
+    retarget: (base) => change("updated", "OPEN", { base }),
+    close: () => change("rejected", "OPEN", { state: "DECLINED" }),
+    // The real one cannot reopen. This is here for the stories that all forges share.
+    async reopen() {
+      await catchUp(pull);
+      await change("updated", "DECLINED", { state: "OPEN" });
+    },
+    merge: () => mergePull(site, pull, pull.author, { strategy: "merge_commit", closeBranch: false }),
+  };
+}
+
+function toTestStatus({ state, description = "", url }: Build): TestStatus {
+  return { state: testStates[state], description, url };
+}

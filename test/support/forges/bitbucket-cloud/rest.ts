@@ -1,0 +1,152 @@
+import express, { type Request, Router } from "express";
+import { z } from "zod";
+import { botUser } from "../names.ts";
+import { authenticate, findRepository, page, Refusal, validated } from "./http.ts";
+import { buildJson, commentJson, pullJson } from "./json.ts";
+import { mergeChecks, mergePull } from "./merging.ts";
+import type { Pull, Site } from "./model.ts";
+import { addComment, announce } from "./pulls.ts";
+import { findCommit, putBuild } from "./repositories.ts";
+
+const repo = "/repositories/:workspace/:slug";
+const pull = `${repo}/pullrequests/:id`;
+
+const commentBody = z.object({ content: z.object({ raw: z.string().min(1).max(32_768) }) });
+const buildBody = z.object({
+  key: z.string().min(1).max(40),
+  name: z.string().max(255).optional(),
+  state: z.enum(["INPROGRESS", "SUCCESSFUL", "FAILED", "STOPPED"]),
+  description: z.string().optional(),
+  url: z.url(),
+  refname: z.string().optional(),
+});
+const mergeBody = z.object({
+  type: z.string(),
+  merge_strategy: z.enum(["merge_commit", "squash", "rebase_fast_forward"]).default("merge_commit"),
+  close_source_branch: z.boolean().default(false),
+});
+
+/** Everything under /2.0. */
+export function restRoutes(site: Site): Router {
+  return Router()
+    .use((request, _response, next) => {
+      authenticate(site, request, "api");
+      next();
+    })
+    .use(express.json({ limit: "1mb" }))
+    .use(peopleRoutes(site), commitRoutes(site), pullRoutes(site), mergeRoutes(site))
+    .use(() => {
+      throw new Refusal(404, "Resource not found");
+    });
+}
+
+function findPull(site: Site, request: Request): Pull {
+  const found = findRepository(site, request).pulls.find(({ id }) => String(id) === request.params.id);
+  if (!found) throw new Refusal(404, "No such pull request");
+  return found;
+}
+
+function peopleRoutes(site: Site): Router {
+  return Router()
+    .get("/user", (_request, response) => {
+      if (site.tokenKind === "access")
+        throw new Refusal(403, "This API is not accessible by this authentication mechanism");
+      response.json({ ...site.bot, username: botUser });
+    })
+    .get("/workspaces/:workspace/permissions/repositories/:slug", (request, response) => {
+      const { permissions } = findRepository(site, request);
+      if (!site.mayReadPermissions) throw new Refusal(403, "Access denied. You must have admin access.");
+      const { q } = request.query;
+      const grants = [...permissions]
+        .filter(([user]) => q === undefined || q === `user.account_id="${user.account_id}"`)
+        .map(([user, permission]) => ({ type: "repository_permission", user, permission }));
+      response.json(page(site, request, grants));
+    });
+}
+
+function commitRoutes(site: Site): Router {
+  async function resolve(request: Request, name: string): Promise<string> {
+    const hash = await findCommit(findRepository(site, request), name);
+    if (!hash) throw new Refusal(404, `${name} not found`);
+    return hash;
+  }
+
+  return Router()
+    .get(`${repo}/commit/:hash`, async (request, response) => {
+      response.json({ hash: await resolve(request, request.params.hash) });
+    })
+    .get(`${repo}/refs/branches/:name`, async (request, response) => {
+      const { name } = request.params;
+      response.json({ name, target: { hash: await resolve(request, `refs/heads/${name}`) } });
+    })
+    .post(`${repo}/commit/:hash/statuses/build`, async (request, response) => {
+      const build = {
+        ...validated(buildBody, request.body),
+        commit: await resolve(request, request.params.hash),
+      };
+      putBuild(findRepository(site, request), build);
+      response.status(201).json(buildJson(build));
+    });
+}
+
+function pullRoutes(site: Site): Router {
+  return Router()
+    .get(pull, (request, response) => {
+      response.json(pullJson(site, findPull(site, request)));
+    })
+    .get(`${pull}/statuses`, (request, response) => {
+      const { target, heads } = findPull(site, request);
+      response.json(
+        page(site, request, target.builds.filter(({ commit }) => heads.includes(commit)).map(buildJson)),
+      );
+    })
+    .get(`${pull}/comments`, (request, response) => {
+      response.json(page(site, request, findPull(site, request).comments.map(commentJson)));
+    })
+    .post(`${pull}/comments`, (request, response) => {
+      const { raw } = validated(commentBody, request.body).content;
+      response
+        .status(201)
+        .json(commentJson(addComment(site, findPull(site, request), site.bot, raw).comment));
+    })
+    .put(`${pull}/comments/:commentId`, (request, response) => {
+      const found = findPull(site, request);
+      const comment = found.comments.find(({ id }) => String(id) === request.params.commentId);
+      if (!comment) throw new Refusal(404, "No such comment");
+      if (comment.user !== site.bot) throw new Refusal(403, "You can only edit your own comments.");
+      comment.raw = validated(commentBody, request.body).content.raw;
+      void announce(site, "comment_updated", found, site.bot, comment);
+      response.json(commentJson(comment));
+    });
+}
+
+function mergeRoutes(site: Site): Router {
+  /** A slow merge is pending when first asked about, and happens at the second time. */
+  const tasks = new Map<string, { asked: boolean; merge(): Promise<object> }>();
+
+  return Router()
+    .get(`${pull}/mergeability/checks`, async (request, response) => {
+      const values = await mergeChecks(findPull(site, request));
+      response.json({ size: values.length, values });
+    })
+    .post(`${pull}/merge`, async (request, response) => {
+      const found = findPull(site, request);
+      const { merge_strategy: strategy, close_source_branch: closeBranch } = validated(
+        mergeBody,
+        request.body,
+      );
+      const merge = () =>
+        mergePull(site, found, site.bot, { strategy, closeBranch }).then(() => pullJson(site, found));
+      if (!site.slowMerges) return void response.json(await merge());
+      const taskId = String(site.nextId());
+      tasks.set(taskId, { asked: false, merge });
+      response.status(202).location(`${site.baseUrl}${request.originalUrl}/task-status/${taskId}`).end();
+    })
+    .get(`${pull}/merge/task-status/:taskId`, async (request, response) => {
+      const task = tasks.get(request.params.taskId);
+      if (!task) throw new Refusal(400, "No such task");
+      if (task.asked) return void response.json({ task_status: "SUCCESS", merge_result: await task.merge() });
+      task.asked = true;
+      response.json({ task_status: "PENDING" });
+    });
+}
