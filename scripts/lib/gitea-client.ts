@@ -29,7 +29,7 @@ export interface GiteaStatus {
   target_url: string;
 }
 
-class GiteaError extends Error {
+export class GiteaError extends Error {
   readonly status: number;
 
   constructor(request: string, status: number, body: string) {
@@ -66,8 +66,25 @@ export class GiteaClient {
       private: true,
       default_branch: "main",
     });
-    await this.request("PUT", `/repos/${repo}/collaborators/${writer}`, { permission: "write" });
+    await this.addCollaborator(repo, writer, "write");
     return repo;
+  }
+
+  async addCollaborator(repo: string, user: string, permission: "read" | "write" | "admin"): Promise<void> {
+    await this.request("PUT", `/repos/${repo}/collaborators/${user}`, { permission });
+  }
+
+  /** The team has no repository yet. Returns its id. */
+  async createTeam(
+    organization: string,
+    name: string,
+    code: "read" | "write",
+    members: string[],
+  ): Promise<number> {
+    const team = { name, permission: "read", units_map: { "repo.code": code, "repo.pulls": code } };
+    const { id } = await this.request<{ id: number }>("POST", `/orgs/${organization}/teams`, team);
+    for (const member of members) await this.request("PUT", `/teams/${id}/members/${member}`);
+    return id;
   }
 
   async fork(repo: string): Promise<string> {
@@ -88,7 +105,11 @@ export class GiteaClient {
     return this.#retryOn(404, () => this.request<GiteaPull>("POST", `/repos/${repo}/pulls`, pull));
   }
 
-  async editPull(repo: string, number: number, change: { base?: string; state?: string }): Promise<void> {
+  async editPull(
+    repo: string,
+    number: number,
+    change: { base?: string; state?: string; title?: string },
+  ): Promise<void> {
     await this.request("PATCH", `/repos/${repo}/pulls/${number}`, change);
   }
 

@@ -10,8 +10,8 @@ import { toolsPath } from "./tools.ts";
 
 export interface RunningGitea {
   url: string;
-  /** An ordinary user, not an administrator. */
-  addUser(name: string): Promise<GiteaAccount>;
+  /** An ordinary user, not an administrator. By default their token has every scope. */
+  addUser(name: string, scopes?: string): Promise<GiteaAccount>;
   output(): string;
   stop(): Promise<unknown>;
 }
@@ -34,12 +34,12 @@ export async function startGitea(
   const server = startProcess("gitea", ["web"], { ...place, ownProcessGroup });
   await waitUntilServing("Gitea", server, `${url}/api/healthz`);
 
-  async function addUser(name: string): Promise<GiteaAccount> {
+  async function addUser(name: string, scopes = "all"): Promise<GiteaAccount> {
     const password = randomBytes(6).toString("hex");
     const printed = await runCommand(
       ...["admin", "user", "create", "--username", name, "--email", `${name}@example.test`],
       ...["--password", password, "--must-change-password=false"],
-      ...["--access-token", "--access-token-scopes", "all"],
+      ...["--access-token", "--access-token-scopes", scopes],
     );
     const token = printed.match(/\b[0-9a-f]{40}\b/)?.[0];
     if (!token) throw new Error(`Gitea made no token for ${name}:\n${printed}`);

@@ -4,7 +4,7 @@ import { Masker } from "../core/masker.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { type Check, check, withWarnings } from "../doctor/check.ts";
-import { checkForge } from "../doctor/forge.ts";
+import { checkForge, checkPermissions } from "../doctor/forge.ts";
 import { checkLogins } from "../doctor/logins.ts";
 import { checkDataDir, checkMirror, checkRedis } from "../doctor/machine.ts";
 import { createForges } from "../forges/registry.ts";
@@ -55,7 +55,7 @@ async function examine(
   };
   const forges =
     tolerate(() => createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks })) ?? [];
-  const sets = tolerate(() => loadRules(settings)("").access.sets) ?? {};
+  const sets = tolerate(() => loadRules(settings)("").server.access.sets) ?? {};
   tolerate(() => requireAllowlist(settings));
 
   const inherited = withoutSecrets(inheritedEnvironment(env), sources.secrets());
@@ -68,6 +68,7 @@ async function examine(
     check("Redis", () => checkRedis(settings, http, env.PATH, createLogger("silent", masker))),
     runsTerraform || !settings.redisUrl ? check("Data directory", () => checkDataDir(settings.dataDir)) : [],
     ...forges.map((forge) => check(`Forge ${forge.name}`, () => checkForge(http, forge))),
+    ...forges.map((forge) => check(`Permissions on ${forge.name}`, () => checkPermissions(forge, settings))),
     ...(runsTerraform
       ? [
           check("git", async () => `Version ${await checkGit({ path: env.PATH })}`),

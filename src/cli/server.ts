@@ -8,6 +8,7 @@ import { intakeRoutes } from "../intake/route.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
+import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
 
@@ -22,13 +23,21 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const rulesFor = loadRules(settings);
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
+    ...settings,
     autoplan: !settings.disableAutoplan,
     allowForks: settings.allowForkPrs,
     allowDrafts: settings.allowDraftPrs,
     silenceForkErrors: settings.silenceForkPrErrors,
   };
-  const { checkoutStrategy, autoplanFileList, silenceAllowlistErrors } = settings;
-  const gitLogins = settings.writeGitCreds ? forges.map(({ gitLogin }) => gitLogin) : [];
+  const { checkoutStrategy, autoplanFileList, automerge, writeGitCreds, silenceAllowlistErrors } = settings;
+  const permissionRules = {
+    ...settings,
+    environment: withoutSecrets(inheritedEnvironment(env), sources.secrets()),
+  };
+  const requirementSettings = {
+    ...settings,
+    ignoredStatusPrefixes: [settings.vcsStatusName, ...settings.ignoreVcsStatusNames],
+  };
 
   await service.run(async () => {
     const store = await service.openStore();
@@ -42,7 +51,10 @@ export async function server(sources: SettingSources, env: Environment): Promise
         forges,
         policy,
         rulesFor,
-        jobSettings: { checkoutStrategy, autoplanFileList, gitLogins },
+        jobSettings: { checkoutStrategy, autoplanFileList, automerge },
+        writeGitCreds,
+        permissionRules,
+        requirementSettings,
         log,
       }),
       startReporter({
@@ -51,6 +63,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         serverUrl,
         wakeWord: requiredWakeWord(grammar),
         statusPrefix: settings.vcsStatusName,
+        mergeSettings: settings,
         log,
       }),
       startSweeper(store, settings.logBudget * 1024 * 1024, log),

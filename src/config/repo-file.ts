@@ -2,7 +2,7 @@ import { z } from "zod";
 import type { RepoRules } from "../core/jobs.ts";
 import { DEFAULT_WORKSPACE, isValidWorkspace, WORKSPACE_RULE, type Workflow } from "../core/project.ts";
 import { type ConfiguredProject, whenModifiedIn } from "../core/project-choice.ts";
-import { pathInRepo } from "./repos-file.ts";
+import { pathInRepo, requirementList } from "./repos-file.ts";
 import { distributionName, exactVersion } from "./tool-settings.ts";
 import { DEFAULT_WORKFLOW, findWorkflow, workflowsSchema } from "./workflows.ts";
 import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
@@ -20,6 +20,10 @@ const projectSchema = section({
   workflow: z.string().optional(),
   terraform_version: exactVersion.optional(),
   terraform_distribution: distributionName.optional(),
+  plan_requirements: requirementList,
+  apply_requirements: requirementList,
+  import_requirements: requirementList,
+  delete_source_branch_on_merge: yesOrNo.optional(),
   autoplan: section({
     enabled: yesOrNo.optional(),
     when_modified: z.array(z.string()).optional(),
@@ -30,20 +34,48 @@ const fileSchema = section({
   version: z.enum(["2", "3"]),
   projects: z.array(projectSchema).default([]),
   workflows: workflowsSchema,
+  automerge: yesOrNo.optional(),
+  delete_source_branch_on_merge: yesOrNo.optional(),
 });
 
 type RepoFile = z.output<typeof fileSchema>;
 type Complain = (path: PropertyKey[], message: string) => void;
 
+const RESTRICTED = [
+  "plan_requirements",
+  "apply_requirements",
+  "import_requirements",
+  "delete_source_branch_on_merge",
+] as const;
+
+export interface RepoConfig {
+  projects: (ConfiguredProject & { deleteSourceBranch?: boolean })[];
+  automerge?: boolean;
+  deleteSourceBranch?: boolean;
+}
+
 /** Reads a repository's atlantis.yaml, and holds it to what the server's rules allow. */
-export function parseRepoFile(content: Buffer, rules: RepoRules): ConfiguredProject[] {
+export function parseRepoFile(content: Buffer, rules: RepoRules): RepoConfig {
   const schema = fileSchema.transform((file, context) => {
     const complain: Complain = (path, message) => context.addIssue({ code: "custom", path, message });
     if (Object.keys(file.workflows).length > 0 && !rules.allowCustomWorkflows) {
       complain(["workflows"], "is not allowed: the server's repos.yaml needs allow_custom_workflows: true.");
     }
     checkDistinct(file, complain);
-    return file.projects.map((listed, index) => {
+    const checkOverrides = (
+      given: Partial<Record<(typeof RESTRICTED)[number], unknown>>,
+      path: PropertyKey[],
+    ): void => {
+      const key = RESTRICTED.find((key) => given[key] !== undefined && !rules.allowedOverrides.includes(key));
+      if (key)
+        complain(
+          [...path, key],
+          `is not allowed: the server's repos.yaml needs allowed_overrides: [${key}].`,
+        );
+    };
+    const projects = file.projects.map((listed, index) => {
+      checkOverrides(listed, ["projects", index]);
+      const { plan_requirements: plan, apply_requirements: apply } = listed;
       const { name = null, dir, workspace, autoplan, workflow: wanted } = listed;
       const workflow = wanted === undefined ? serverWorkflow(rules) : chooseWorkflow(wanted, file, rules);
       if (typeof workflow === "string") {
@@ -60,10 +92,19 @@ export function parseRepoFile(content: Buffer, rules: RepoRules): ConfiguredProj
           workflow,
           terraformVersion: listed.terraform_version,
           terraformDistribution: listed.terraform_distribution,
+          requirements: plan || apply ? { plan, apply } : undefined,
         },
         autoplan: autoplan?.enabled ?? true,
+        deleteSourceBranch: listed.delete_source_branch_on_merge,
       };
     });
+    // At the top level Atlantis ignores this key where it is not allowed, so files that have it must still load.
+    const mayDelete = rules.allowedOverrides.includes("delete_source_branch_on_merge");
+    return {
+      projects,
+      automerge: file.automerge,
+      deleteSourceBranch: mayDelete ? file.delete_source_branch_on_merge : undefined,
+    };
   });
   return parseYamlFile(rules.configFile, content, schema);
 }

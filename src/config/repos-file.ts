@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { AccessRules } from "../core/access.ts";
+import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
-import { normaliseDir } from "../core/project.ts";
+import { normaliseDir, REQUIREMENTS, type Requirement, type Stage } from "../core/project.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
 import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
@@ -29,18 +30,35 @@ export const pathInRepo = z.string().transform((path, context) => {
   return normal ?? z.NEVER;
 });
 
+const names = z.array(z.string()).default([]);
+
 const projectRuleSchema = section({
   dir: pathInRepo,
   workspace: z.string().min(1, "cannot be empty.").optional(),
   credentials: setsByStageSchema.optional(),
+  apply_allowed: section({ users: names, teams: names }).optional(),
 });
+
+export const requirementList = z.array(z.enum(REQUIREMENTS)).optional();
+
+const OVERRIDES = [
+  "workflow",
+  "plan_requirements",
+  "apply_requirements",
+  "import_requirements",
+  "delete_source_branch_on_merge",
+] as const;
 
 const entrySchema = section({
   id: repoMatcher,
   repo_config_file: pathInRepo.optional(),
   pool: poolName.optional(),
   workflow: z.string().optional(),
-  allowed_overrides: z.array(z.enum(["workflow"])).optional(),
+  allowed_overrides: z.array(z.enum(OVERRIDES)).optional(),
+  plan_requirements: requirementList,
+  apply_requirements: requirementList,
+  import_requirements: requirementList,
+  delete_source_branch_on_merge: yesOrNo.optional(),
   allowed_workflows: z.array(z.string()).optional(),
   allow_custom_workflows: yesOrNo.optional(),
   credentials: setsByStageSchema.optional(),
@@ -53,6 +71,7 @@ const fileSchema = section({
   repos: z.array(entrySchema).default([]),
   workflows: workflowsSchema,
   credentials: credentialSetsSchema,
+  team_authz: section({ command: z.string().min(1, "cannot be empty."), args: names }).optional(),
 })
   .transform((file) => ({ ...file, workflows: { default: DEFAULT_WORKFLOW, ...file.workflows } }))
   .superRefine((file, context) => {
@@ -86,23 +105,53 @@ function referencesOf(entry: Entry): Reference[] {
   ];
 }
 
-export type RulesLookup = (repoId: string) => RepoRules & { access: AccessRules };
+export interface TeamAuthz {
+  command: string;
+  args: string[];
+}
+
+/** What stays on the server: a job carries only the part that is its own. */
+interface ServerRules {
+  access: AccessRules;
+  gates: GateRules;
+  teamAuthz: TeamAuthz | undefined;
+}
+
+export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules };
 
 /** Reads repos.yaml. Every entry that matches a repository counts, and the last to set a key wins. */
 export function parseReposFile(name: string, content: Buffer): RulesLookup {
-  const { repos, workflows, credentials: sets } = parseYamlFile(name, content, fileSchema);
+  const {
+    repos,
+    workflows,
+    credentials: sets,
+    team_authz: teamAuthz,
+  } = parseYamlFile(name, content, fileSchema);
   return (repoId) => {
     const matching = repos.filter((entry) => entry.id(repoId.normalize()));
     const merged: Partial<Entry> = Object.assign({}, ...matching);
+    const allowedOverrides = merged.allowed_overrides ?? [];
+    // As in Atlantis an empty list counts as unset, so it cannot lift what an earlier entry requires.
+    const required = (key: `${Stage}_requirements`): Requirement[] | undefined =>
+      matching.findLast((entry) => entry[key]?.length)?.[key];
     return {
       configFile: merged.repo_config_file ?? "atlantis.yaml",
       pool: merged.pool ?? DEFAULT_POOL,
       workflow: merged.workflow ?? "default",
       workflows,
-      allowedOverrides: merged.allowed_overrides ?? [],
+      allowedOverrides,
       allowedWorkflows: merged.allowed_workflows ?? [],
       allowCustomWorkflows: merged.allow_custom_workflows ?? false,
-      access: { sets, credentials: merged.credentials, projects: merged.projects },
+      deleteSourceBranch: merged.delete_source_branch_on_merge ?? false,
+      server: {
+        access: { sets, credentials: merged.credentials, projects: merged.projects },
+        gates: {
+          requirements: { plan: required("plan_requirements"), apply: required("apply_requirements") },
+          allowedOverrides,
+          projects: merged.projects,
+        },
+        teamAuthz,
+      },
     };
   };
 }

@@ -65,3 +65,10 @@ export const userName: z.ZodType<string | undefined> = z
   .string()
   .transform((name) => name.replace(/^@/, ""))
   .optional();
+
+export const teamRules: z.ZodType<string[]> = commaList
+  .refine(
+    (rules) => rules.every((rule) => /^.+:.+$/.test(rule)),
+    "takes rules such as platform:apply,*:plan.",
+  )
+  .default([]);

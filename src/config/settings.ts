@@ -1,8 +1,8 @@
 import { z } from "zod";
 import { DEFAULT_EXECUTABLE_NAME } from "../core/comment-grammar.ts";
+import { GATE_SETTINGS } from "./gate-settings.ts";
 import { DEFAULT_POOL, poolName } from "./repos-file.ts";
 import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
-
 import { TOOL_SETTINGS } from "./tool-settings.ts";
 
 const text = z.string();
@@ -112,6 +112,8 @@ export const SETTINGS = {
   allowDraftPrs: toggle(false, "Plan drafts automatically"),
   silenceAllowlistErrors: toggle(false, "Do not answer commands in repositories outside the allowlist"),
   silenceForkPrErrors: toggle(false, "Do not answer pull requests from forks"),
+
+  ...GATE_SETTINGS,
 
   disableAutoplan: toggle(false, "Plan only when a comment asks"),
   autoplanFileList: {

@@ -1,26 +1,34 @@
 import type { RulesLookup } from "../config/repos-file.ts";
 import { grantAccess, NO_ACCESS } from "../core/access.ts";
 import { withHint } from "../core/hints.ts";
-import type { Job } from "../core/jobs.ts";
+import type { GitLogin, Job } from "../core/jobs.ts";
 import { decide, locksInvolved, needsForge } from "../core/lifecycle/decide.ts";
-import type { Policy } from "../core/lifecycle/events.ts";
-import { newPullState } from "../core/lifecycle/state.ts";
+import type { Facts, Policy } from "../core/lifecycle/events.ts";
+import { gatesInvolved } from "../core/lifecycle/gating.ts";
+import { newPullState, type PullState } from "../core/lifecycle/state.ts";
 import type { Run } from "../core/runs.ts";
+import { ForgeError } from "../forges/api.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
 import { inboxOf, type Received } from "../store/inboxes.ts";
 import type { Consumer } from "../store/queues.ts";
 import type { Store } from "../store/store.ts";
 import type { Logger } from "../system/logger.ts";
-import { askForge } from "./ask-forge.ts";
+import { Gatekeeper, type RequirementSettings } from "./gatekeeper.ts";
+import { Inquiry, NotYet } from "./inquiry.ts";
+import { type PermissionRules, Permissions } from "./permissions.ts";
 
 const PULLS_AT_ONCE = 16;
+const NO_LOGIN: GitLogin = { url: "", authorization: "" };
 
 export interface Coordinator {
   store: Store;
   forges: readonly Forge[];
   policy: Policy;
   rulesFor: RulesLookup;
-  jobSettings: Pick<Job, "checkoutStrategy" | "autoplanFileList" | "gitLogins">;
+  jobSettings: Pick<Job, "checkoutStrategy" | "autoplanFileList" | "automerge">;
+  writeGitCreds: boolean;
+  permissionRules: PermissionRules;
+  requirementSettings: RequirementSettings;
   log: Logger;
 }
 
@@ -43,35 +51,75 @@ async function emptyInbox(coordinator: Coordinator, pull: string): Promise<void>
 }
 
 /** Returns a delay if the event must wait. An event whose commit loses a race stays first in line. */
-async function handle(coordinator: Coordinator, received: Received): Promise<number | null> {
-  const { store, policy } = coordinator;
-  const { id: eventId, ref, event, receivedAt } = received;
+async function handle(coordinator: Coordinator, letter: Received): Promise<number | null> {
+  const { store } = coordinator;
+  const { ref, event } = letter;
   const log = coordinator.log.child({ repo: ref.repo.id, pull: ref.number, event: event.type });
-  const forge = forgeOf(coordinator.forges, ref.repo);
   const stored = (await store.pulls.loadState(ref)) ?? newPullState(ref);
   // Only a webhook knows the repository's present name; other events repeat an earlier one.
   const state = event.type === "changed" || event.type === "command" ? { ...stored, ref } : stored;
-
-  const answer = needsForge(state, event)
-    ? await askForge(forge, store, { ...received, ref: state.ref })
-    : null;
-  if (answer && "retryInMs" in answer) {
-    log.warn(withHint(answer.reason), "The forge did not answer");
-    return answer.retryInMs;
+  const received = { ...letter, ref: state.ref };
+  const inquiry = new Inquiry(forgeOf(coordinator.forges, ref.repo), store, received);
+  try {
+    const facts = await gatherFacts(coordinator, inquiry, state, received);
+    if (facts.forge?.status === "unavailable")
+      log.warn(withHint(facts.forge.reason), "Going on without the forge's answer");
+    const loaded = await store.pulls.loadLocks(locksInvolved(state, event));
+    const decision = decide(state, loaded.locks, event, facts);
+    const startsRuns = decision.effects.some(({ type }) => type === "start-run");
+    const login = startsRuns ? await logIn(inquiry) : NO_LOGIN;
+    const committed = await store.pulls.commit(received, loaded, decision, (run) =>
+      toJob(coordinator, inquiry.forge, login, run),
+    );
+    log.debug({ committed, effects: decision.effects.length }, "Handled an event");
+    return null;
+  } catch (error) {
+    if (!(error instanceof NotYet)) throw error;
+    log.warn(withHint(error.message), "The forge did not answer");
+    return error.retryInMs;
   }
-  if (answer?.status === "unavailable")
-    log.warn(withHint(answer.reason), "Going on without the forge's answer");
-
-  const loaded = await store.pulls.loadLocks(locksInvolved(state, event));
-  const decision = decide(state, loaded.locks, event, { eventId, receivedAt, forge: answer, policy });
-  const jobFor = (run: Run): Job => toJob(coordinator, forge, run);
-  const committed = await store.pulls.commit({ ...received, ref: state.ref }, loaded, decision, jobFor);
-  log.debug({ committed, effects: decision.effects.length }, "Handled an event");
-  return null;
 }
 
-function toJob({ jobSettings, rulesFor }: Coordinator, forge: Forge, run: Run): Job {
-  const { access: accessRules, ...rules } = rulesFor(run.ref.repo.id);
-  const access = run.kind === "discover" ? NO_ACCESS : grantAccess(accessRules, run.project, run.kind);
-  return { ...jobSettings, run, rules, access, git: forge.gitSource(run.ref, run.pull) };
+async function gatherFacts(
+  coordinator: Coordinator,
+  inquiry: Inquiry,
+  state: PullState,
+  { id, event, receivedAt }: Received,
+): Promise<Facts> {
+  const { policy } = coordinator;
+  const { gates: gateRules, teamAuthz } = coordinator.rulesFor(state.ref.repo.id).server;
+  const permissions = new Permissions(inquiry, coordinator.permissionRules, teamAuthz);
+  const forbidden = await permissions.refusal(event);
+  const gatekeeper = new Gatekeeper(inquiry, permissions, coordinator.requirementSettings);
+  // The pull request is read first, so that its evidence is never older than the head that is applied.
+  const forge = needsForge(state, event, policy) ? await inquiry.pull() : null;
+  const gates = await gatekeeper.judge(forbidden ? [] : gatesInvolved(state, event), gateRules);
+  return { eventId: id, receivedAt, forge, forbidden, gates, policy };
+}
+
+/** If the forge will give no token, the run goes without one, and its fetch then fails in the open. */
+function logIn(inquiry: Inquiry): Promise<GitLogin> {
+  return inquiry
+    .ask("git login", () => inquiry.forge.gitLogin(inquiry.ref.repo))
+    .catch((error: unknown) => {
+      if (!(error instanceof ForgeError)) throw error;
+      return NO_LOGIN;
+    });
+}
+
+function toJob(
+  { jobSettings, writeGitCreds, rulesFor }: Coordinator,
+  forge: Forge,
+  login: GitLogin,
+  run: Run,
+): Job {
+  const { server, ...rules } = rulesFor(run.ref.repo.id);
+  return {
+    ...jobSettings,
+    run,
+    rules,
+    access: run.kind === "discover" ? NO_ACCESS : grantAccess(server.access, run.project, run.kind),
+    git: { ...forge.gitRefs(run.ref, run.pull), authorization: login.authorization },
+    gitLogins: writeGitCreds && login !== NO_LOGIN ? [login] : [],
+  };
 }

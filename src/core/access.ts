@@ -19,18 +19,17 @@ export interface ProjectRule {
   dir: string;
   workspace?: string;
   credentials?: SetsByStage;
+  apply_allowed?: { users: string[]; teams: string[] };
 }
 
 /** What one run is granted. It holds no other run's credentials. */
 export interface Access {
-  /** Why the run may not happen, if it may not. */
-  refusal: string | null;
   credentials: CredentialSet;
   /** The worker's variables that any set draws on. No run inherits them. */
   reservedVariables: string[];
 }
 
-export const NO_ACCESS: Access = { refusal: null, credentials: {}, reservedVariables: [] };
+export const NO_ACCESS: Access = { credentials: {}, reservedVariables: [] };
 
 export interface AccessRules {
   sets: Record<string, CredentialSet>;
@@ -44,13 +43,9 @@ export function grantAccess(
   place: Place,
   stage: Stage,
 ): Access {
-  const matching = (projects ?? []).filter((rule) => matchesRule(rule, place));
+  const matching = rulesMatching(projects ?? [], place);
   const names = (matching.findLast((rule) => rule.credentials)?.credentials ?? credentials)?.[stage] ?? [];
-  const unmatched = stage === "apply" && projects !== undefined && matching.length === 0;
   return {
-    refusal: unmatched
-      ? `No rule under "projects" in the server's repos.yaml matches the directory ${place.dir} with the workspace ${place.workspace}.`
-      : null,
     credentials: Object.assign({}, ...names.map((name) => sets[name])),
     reservedVariables: reservedVariables(sets),
   };
@@ -61,8 +56,8 @@ export function reservedVariables(sets: Record<string, CredentialSet>): string[]
   return [...new Set(sources.filter(({ from }) => from === "env").map(({ text }) => text))];
 }
 
-function matchesRule(rule: ProjectRule, { dir, workspace }: Place): boolean {
-  return matchesGlob(rule.dir, dir) && matchesGlob(rule.workspace ?? "*", workspace);
+export function rulesMatching(rules: ProjectRule[], { dir, workspace }: Place): ProjectRule[] {
+  return rules.filter((rule) => matchesGlob(rule.dir, dir) && matchesGlob(rule.workspace ?? "*", workspace));
 }
 
 /** Both get a parent, without which `**` would not match the repository's root. */

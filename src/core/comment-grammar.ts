@@ -1,5 +1,5 @@
 import { split } from "shlex";
-import { comment, type Message, say } from "./message.ts";
+import { comment, listOf, type Message, say } from "./message.ts";
 import {
   DEFAULT_WORKSPACE,
   isValidWorkspace,
@@ -8,13 +8,20 @@ import {
   type Stage,
   WORKSPACE_RULE,
 } from "./project.ts";
+import { MERGE_METHODS, type MergeOrder } from "./pull.ts";
 import { nearMiss } from "./spelling.ts";
 import { refuseArgs } from "./terraform-args.ts";
 
 export type Request =
-  | { kind: Stage; selection: Selection; args: string[] }
+  | { kind: Stage; selection: Selection; args: string[]; merge?: MergeWish }
   | { kind: "unlock" | "cancel" | "help" }
   | { kind: "refused"; reason: Message };
+
+/** What an `apply` says of automerge. */
+export interface MergeWish {
+  disabled: boolean;
+  method: MergeOrder["method"];
+}
 
 export interface Grammar {
   executableName: string;
@@ -102,11 +109,14 @@ function parseCommand(line: string, grammar: Grammar): Request {
   if (command !== "plan" && command !== "apply") {
     return refused(say`There is no command ${typed}. ${suggest(command, COMMANDS)}`);
   }
-  const selection = parseSelection(flags);
+  const wish = command === "apply" ? takeMergeWish(flags) : { others: flags };
+  if (Array.isArray(wish)) return refused(wish);
+  const { others, ...merge } = wish;
+  const selection = parseSelection(others);
   if (Array.isArray(selection)) return refused(selection);
   const args = rest.slice(separator + 1);
   const reason = refuseArgs(command, args, grammar.blockedArgs);
-  return reason ? refused(reason) : { kind: command, selection, args };
+  return reason ? refused(reason) : { kind: command, selection, args, ...merge };
 }
 
 function splitWords(line: string): string[] | null {
@@ -115,6 +125,25 @@ function splitWords(line: string): string[] | null {
   } catch {
     return null;
   }
+}
+
+function takeMergeWish(flags: string[]): { others: string[]; merge?: MergeWish } | Message {
+  const others: string[] = [];
+  const merge: MergeWish = { disabled: false, method: null };
+  for (let index = 0; index < flags.length; index++) {
+    const word = flags[index] ?? "";
+    const [flag, inline] = word.split("=");
+    if (word === "--auto-merge-disabled") merge.disabled = true;
+    else if (flag !== "--auto-merge-method") others.push(word);
+    else {
+      const value = inline ?? flags[++index];
+      merge.method = MERGE_METHODS.find((method) => method === value) ?? null;
+      if (!merge.method) return say`${flag} takes ${listOf([...MERGE_METHODS])}.`;
+    }
+  }
+  if (merge.disabled && merge.method)
+    return say`${"--auto-merge-disabled"} cannot be combined with a merge method.`;
+  return others.length === flags.length ? { others } : { others, merge };
 }
 
 function parseSelection(words: string[]): Selection | Message {

@@ -30,6 +30,7 @@ export interface RepoRules {
   /** Empty means all. */
   allowedWorkflows: string[];
   allowCustomWorkflows: boolean;
+  deleteSourceBranch: boolean;
 }
 
 /** A run with everything that a worker needs from the server's settings. */
@@ -41,5 +42,6 @@ export interface Job {
   /** Empty unless the operator has chosen to let runs fetch private modules. */
   gitLogins: GitLogin[];
   checkoutStrategy: "merge" | "branch";
+  automerge: boolean;
   autoplanFileList: string[];
 }

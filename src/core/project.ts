@@ -12,6 +12,12 @@ export const DISTRIBUTIONS = ["terraform", "opentofu"] as const;
 
 export type Distribution = (typeof DISTRIBUTIONS)[number];
 
+export const REQUIREMENTS = ["approved", "mergeable", "undiverged"] as const;
+
+export type Requirement = (typeof REQUIREMENTS)[number];
+
+export type RequirementLists = Partial<Record<Stage, Requirement[]>>;
+
 /** The directory and workspace that a run works on. Locks are taken on these, never on a name. */
 export interface Place {
   dir: string;
@@ -29,6 +35,10 @@ export interface Project extends ProjectName {
   /** An exact version, which beats `required_version`. */
   terraformVersion?: string;
   terraformDistribution?: Distribution;
+  /** What atlantis.yaml asks for in place of the server's lists. */
+  requirements?: RequirementLists;
+  /** Whether the tree that is planned lacks changes that the target branch has made to this project. */
+  isBehind?: true;
 }
 
 export type Selection =

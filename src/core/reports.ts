@@ -1,10 +1,12 @@
 import type { Message } from "./message.ts";
 import type { ProjectName, Stage } from "./project.ts";
-import type { PullLink } from "./pull.ts";
+import type { MergeOrder, PullLink } from "./pull.ts";
 import type { Changes, RunResult } from "./runs.ts";
 
 export type TaskOutcome =
-  Exclude<RunResult, { outcome: "discovered" }> | { outcome: "waiting"; holder: PullLink; place: number };
+  | Exclude<RunResult, { outcome: "discovered" }>
+  | { outcome: "waiting"; holder: PullLink; place: number }
+  | { outcome: "blocked"; reasons: Message[] };
 
 export interface Row {
   project: ProjectName;
@@ -45,10 +47,13 @@ export interface CommitStatus {
 
 /** A later report with the same `reportKey` replaces an earlier one. */
 export type Report =
-  { kind: "comment"; id: string; answer: Answer } | { kind: "status"; status: CommitStatus };
+  | { kind: "comment"; id: string; answer: Answer }
+  | { kind: "status"; status: CommitStatus }
+  | { kind: "reaction"; id: string; emoji: string }
+  | { kind: "merge"; id: string; baseBranch: string; order: MergeOrder };
 
 export function reportKey(report: Report): string {
-  return report.kind === "comment"
-    ? `comment ${report.id}`
-    : `status ${report.status.commit} ${report.status.name}`;
+  return report.kind === "status"
+    ? `status ${report.status.commit} ${report.status.name}`
+    : `${report.kind} ${report.id}`;
 }

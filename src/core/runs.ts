@@ -40,7 +40,12 @@ export interface Changes {
 }
 
 export type RunResult =
-  | { outcome: "discovered"; baseCommit: string; choice: ProjectChoice }
+  | {
+      outcome: "discovered";
+      baseCommit: string;
+      choice: ProjectChoice;
+      automerge?: { deleteBranch: boolean };
+    }
   /** `changes` is null when a custom workflow left no plan that Terraform can read. */
   | { outcome: "planned"; changes: Changes | null }
   | { outcome: "applied" }

@@ -1,3 +1,4 @@
+import type { Settings } from "../config/settings.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { Forge } from "../forges/forge.ts";
 import type { HttpClient } from "../system/http-client.ts";
@@ -30,4 +31,20 @@ function judgeIdentity({ botUser }: Forge, user: string | null): string | Findin
   if (user.toLowerCase() === botUser.toLowerCase()) return `Signed in as ${user}`;
   const fix = `Set the user to ${user}, or Landfall will not know its own comments.`;
   return { status: "warning", detail: `The token belongs to ${user}, not to ${botUser}`, fix };
+}
+
+/** Whether the token can tell who may write, which commands and approvals depend on. */
+export async function checkPermissions(
+  { people }: Forge,
+  { anyoneMayComment, trustedUsers }: Settings,
+): Promise<string | Finding> {
+  // A forge that cannot be reached has failed its own check, with the cause.
+  const suffices = await people.tokenSuffices().catch(() => null);
+  if (suffices) return "The token can read who may write";
+  if (suffices === null) return `Not known until a repository is asked. ${people.tokenNeeds}`;
+  return {
+    status: anyoneMayComment || trustedUsers.length > 0 ? "warning" : "failed",
+    detail: "The token cannot read who may write, so the forge can vouch for no command and no approval.",
+    fix: `${people.tokenNeeds} Or name those who may write in --trusted-users, or set --anyone-may-comment.`,
+  };
 }

@@ -15,7 +15,7 @@ export type Delivery = { ref: PullRef; user: string } & (
 export interface Webhooks {
   /** Whether these headers are this forge's. */
   recognises(headers: IncomingHttpHeaders): boolean;
-  isAuthentic(headers: IncomingHttpHeaders, body: Buffer): boolean;
+  isAuthentic(headers: IncomingHttpHeaders, body: Buffer): boolean | Promise<boolean>;
   /** For a forge whose body may be something other than plain JSON. Returns the JSON text. */
   unwrap?(headers: IncomingHttpHeaders, body: string): string;
   /** Null for an event that we do not use. Throws a ZodError if the payload has the wrong shape. */

@@ -32,7 +32,7 @@ export async function receive(intake: Intake, headers: IncomingHttpHeaders, body
   const forge = intake.forges.find(({ webhooks }) => webhooks.recognises(headers));
   if (!forge)
     return { status: 400, message: "This is not a webhook from a forge that this server is configured for." };
-  if (!forge.webhooks.isAuthentic(headers, body)) {
+  if (!(await forge.webhooks.isAuthentic(headers, body))) {
     return { status: 401, message: "The signature does not match the webhook secret." };
   }
   const delivery = parse(forge, headers, body);
@@ -75,7 +75,12 @@ function toEvent(intake: Intake, forge: Forge, delivery: Delivery): PullEvent | 
   }
   const request = parseComment(delivery.text, intake.grammar, forge.botUser);
   if (!request) return ignored("the comment is not a command");
-  const command = { type: "command", user, writtenAt: delivery.writtenAt } as const;
+  const command = {
+    type: "command",
+    user,
+    commentId: delivery.commentId,
+    writtenAt: delivery.writtenAt,
+  } as const;
   if (allowed) return { ...command, request };
   if (intake.silenceAllowlistErrors) return unlisted;
   const reason = say`${ref.repo.id} is not in this server's ${"--repo-allowlist"}.`;

@@ -6,6 +6,7 @@ import type { Consumer } from "../store/queues.ts";
 import type { Store } from "../store/store.ts";
 import type { Logger } from "../system/logger.ts";
 import { retryDelay } from "../system/waiting.ts";
+import { automerge, type MergeSettings } from "./automerge.ts";
 import { CommentThread } from "./comments.ts";
 import { runUrl } from "./markdown.ts";
 
@@ -14,12 +15,16 @@ const OUTAGE_PATIENCE_MS = 7 * 24 * 60 * 60 * 1000;
 /** A proxy before a forge that is restarting may answer 403 or 404, so even a refusal is not final at once. */
 const REFUSAL_PATIENCE_MS = 30 * 60 * 1000;
 
+/** Whoever sees a status change finds its comment there, and a merge may need the apply status to have passed. */
+const ORDER = ["reaction", "comment", "status", "merge"] as const;
+
 export interface Reporter {
   store: Store;
   forges: readonly Forge[];
   serverUrl: string;
   wakeWord: string;
   statusPrefix: string;
+  mergeSettings: MergeSettings;
   log: Logger;
 }
 
@@ -35,8 +40,7 @@ export function startReporter(reporter: Reporter): Consumer {
 /** Returns how long each report that is left has to wait. */
 async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<number[]> {
   const delays: number[] = [];
-  // Comments go first, so that whoever sees a status change finds its comment there.
-  const rank = ({ report }: Outgoing): number => (report.kind === "comment" ? 0 : 1);
+  const rank = ({ report }: Outgoing): number => ORDER.indexOf(report.kind);
   for (const outgoing of outbox.toSorted((a, b) => rank(a) - rank(b))) {
     try {
       const delay = await deliver(reporter, outgoing);
@@ -46,7 +50,10 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
       if (!(error instanceof ForgeError)) throw error;
       const age = Date.now() - outgoing.queuedAt;
       const context = { repo: outgoing.ref.repo.id, pull: outgoing.ref.number, ...withHint(error.message) };
-      if (age >= (error.isTransient ? OUTAGE_PATIENCE_MS : REFUSAL_PATIENCE_MS)) {
+      if (
+        outgoing.report.kind === "reaction" ||
+        age >= (error.isTransient ? OUTAGE_PATIENCE_MS : REFUSAL_PATIENCE_MS)
+      ) {
         reporter.log.error(context, "Gave up on a report");
         await outgoing.remove();
         continue;
@@ -60,14 +67,15 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
   return delays;
 }
 
-async function deliver(reporter: Reporter, { ref, report }: Outgoing): Promise<number | null> {
+async function deliver(reporter: Reporter, { ref, report, queuedAt }: Outgoing): Promise<number | null> {
   const { store, serverUrl, wakeWord } = reporter;
   const forge = forgeOf(reporter.forges, ref.repo);
-  if (report.kind === "comment") {
-    return new CommentThread(store, forge, ref, { ...forge.markup, serverUrl, wakeWord }).write(
-      report.id,
-      report.answer,
-    );
+  const thread = new CommentThread(store, forge, ref, { ...forge.markup, serverUrl, wakeWord });
+  if (report.kind === "comment") return thread.write(report.id, report.answer);
+  if (report.kind === "reaction") return forge.react(ref, report.id, report.emoji).then(() => null);
+  if (report.kind === "merge") {
+    const message = await automerge(forge, ref, report, Date.now() - queuedAt, reporter.mergeSettings);
+    return message && thread.write(report.id, { type: "notice", message });
   }
   const { runId, ...status } = report.status;
   await forge.setStatus(ref, {

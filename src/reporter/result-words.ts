@@ -18,6 +18,7 @@ export function resultWord(stage: Stage, { result, runId, changes, partial }: Ro
       return "Waiting for a lock";
     case "cancelled":
       return stage === "plan" ? "Stopped" : "Not applied";
+    case "blocked":
     case "refused":
       return "Refused";
     case "failed":
@@ -33,6 +34,8 @@ export function explanation(stage: Stage, { result, stopped, project }: Row): Me
   switch (result?.outcome) {
     case "waiting":
       return say`${{ pull: result.holder }} holds the lock. This pull request is number ${result.place} in line, and is planned by itself when its turn comes.`;
+    case "blocked":
+      return say`**Nothing was run.** These are not met:\n${result.reasons.flatMap((reason) => say`\n- ${reason}`)}`;
     case "cancelled":
       return stopped ? say`Stopped because ${stopped}.` : say`Stopped.`;
     case "refused":

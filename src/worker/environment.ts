@@ -22,9 +22,12 @@ export function withoutSecrets(
   secrets: readonly string[],
 ): Record<string, string> {
   const reveals = (value: string): boolean =>
-    secrets.some(
-      (secret) => value.trim() === secret || (secret.length >= MIN_EMBEDDED_LENGTH && value.includes(secret)),
-    );
+    secrets
+      .filter(Boolean)
+      .some(
+        (secret) =>
+          value.trim() === secret || (secret.length >= MIN_EMBEDDED_LENGTH && value.includes(secret)),
+      );
   return Object.fromEntries(Object.entries(env).filter(([, value]) => !reveals(value)));
 }
 

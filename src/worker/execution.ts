@@ -95,7 +95,6 @@ export class Execution {
     return site.checkoutTurns.take(root, async () => {
       const commands = new Commands(join(site.dataDir, "runs", run.id), this.#transcript, signal);
       try {
-        if (job.access.refusal !== null) throw new UserError(job.access.refusal);
         const { environment, injectedSecrets } = await buildEnvironment({
           ...job,
           inherited: withoutSecrets(site.environment, this.#secrets),

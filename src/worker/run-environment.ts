@@ -11,7 +11,7 @@ type GitSetting = [key: string, value: string];
 
 export interface EnvironmentRequest {
   inherited: Variables;
-  access: Omit<Access, "refusal">;
+  access: Access;
   gitLogins: GitLogin[];
   network: Pick<HttpClient, "trust" | "proxies">;
   /** The run's own folder, outside its checkout. */

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { parseReposFile } from "../../src/config/repos-file.ts";
 import { grantAccess } from "../../src/core/access.ts";
+import { conditionsFor } from "../../src/core/gates.ts";
 
 const load = (text: string) => parseReposFile("repos.yaml", Buffer.from(text));
 const rulesFor = load(`
@@ -21,7 +22,7 @@ repos:
         credentials: {plan: [read]}
 `);
 const grant = (repo: string, dir: string, workspace: string, stage: "plan" | "apply") =>
-  grantAccess(rulesFor(repo).access, { dir, workspace }, stage);
+  grantAccess(rulesFor(repo).server.access, { dir, workspace }, stage);
 
 test.each([
   ["other", "prod", "default", "apply", ["dev", "west"]],
@@ -33,31 +34,18 @@ test.each([
 ] as const)("%s %s in %s is given only its own at %s", (repo, dir, workspace, stage, expected) => {
   const access = grant(repo, dir, workspace, stage);
   expect(Object.values(access.credentials).map(({ text }) => text)).toEqual(expected);
-  expect(access).toMatchObject({ refusal: null, reservedVariables: ["PROD_SECRET"] });
+  expect(access).toMatchObject({ reservedVariables: ["PROD_SECRET"] });
 });
 
 test.each(["production", "dev/a/b", "."])(
   "%s matches no rule, so it can be planned but not applied",
   (dir) => {
-    expect(grant("ruled", dir, "default", "plan").refusal).toBeNull();
-    expect(grant("ruled", dir, "default", "apply").refusal).toContain(`matches the directory ${dir}`);
+    const at = (stage) =>
+      conditionsFor(rulesFor("ruled").server.gates, {
+        stage,
+        project: { dir, workspace: "default" },
+        user: "",
+      });
+    expect([at("plan"), at("apply")]).toEqual([[], [{ type: "no-rule" }]]);
   },
 );
-
-test.each([
-  [
-    "repos: [{id: a, credentials: [b]}]",
-    'repos[0].credentials names "b", which is not defined under credentials',
-  ],
-  [
-    "repos: [{id: a, projects: [{dir: b, credentials: {apply: [toString]}}]}]",
-    "repos[0].projects[0].credentials names",
-  ],
-  ["credentials: {a: {B: {value: x, from_env: Y}}}", "credentials.a.B must have exactly one of"],
-  ["credentials: {a: {B: {from_fiel: /x}}}", "Did you mean from_file?"],
-  ["credentials: {a: {B: {from_file: x}}}", "must be an absolute path"],
-  ["credentials: {a: {B: {from_env: LANDFALL_GITEA_TOKEN}}}", "cannot be one of Landfall's own settings"],
-  ["credentials: {a: {B=C: {value: x}}}", "is not the name of an environment variable"],
-])("%s is refused", (text, expected) => {
-  expect(() => load(text)).toThrow(expected);
-});

@@ -128,7 +128,9 @@ test("a project that matches no rule is planned, but not applied", async () => {
   const project = createProject(scratch);
   const pull = await landfall.openPull({ "elsewhere/main.tf": project.source("x") });
   await planned(pull);
-  expect(await ask(pull, "apply")).toContain('No rule under "projects"');
+  expect(await ask(pull, "apply")).toContain(
+    "no rule of the server's repos.yaml matches the directory `elsewhere`",
+  );
   expect(project.applied()).toEqual([]);
 });
 

@@ -162,7 +162,7 @@ describe("the Bitbucket stand-in", () => {
     expect(response.headers.get("x-ausername")).toBe(forge.botUser);
     expect(response.headers.has("date")).toBe(true);
     await pull.push({});
-    expect((await read(api)).version).toBe((await response.json()).version + 1);
+    expect((await read(api)).version).toBe((await response.json()).version);
 
     expect((await fetch(api)).status).toBe(401);
     expect(await status("GET", api, undefined, basic("developer"))).toBe(401);

@@ -3,7 +3,7 @@ import { nameOf, projectLabel } from "../project.ts";
 import type { CommandAnswer, Row } from "../reports.ts";
 import { isPartialPlan } from "../terraform-args.ts";
 import type { Draft } from "./draft.ts";
-import { type Command, isDiscovering, type PullState, type Task } from "./state.ts";
+import { type Command, isDone, type PullState, type Task } from "./state.ts";
 import { isSettled } from "./statuses.ts";
 
 /** Reports every command that has moved on since `before`, and forgets those that have ended. */
@@ -19,10 +19,6 @@ export function answerCommands(draft: Draft, before: PullState): void {
 
 function progressOf({ discovery, tasks }: Command): string {
   return JSON.stringify([discovery?.status, tasks.map(({ status, runId }) => [status, runId])]);
-}
-
-function isDone(command: Command): boolean {
-  return !isDiscovering(command) && command.tasks.every(({ status }) => status === "done");
 }
 
 /** A push that touches no project, or is overtaken before its projects are known, gets no comment. */

@@ -3,7 +3,7 @@ import { isSelected, projectLabel } from "../project.ts";
 import type { Draft } from "./draft.ts";
 import { type Command, isDiscovering, newWork, type ProjectState, type Task } from "./state.ts";
 
-type ApplyOrder = Pick<Command, "pull" | "user" | "selection" | "args">;
+type ApplyOrder = Pick<Command, "pull" | "user" | "selection" | "args" | "merge">;
 
 const MAX_REASONS = 10;
 

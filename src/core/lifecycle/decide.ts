@@ -2,9 +2,10 @@ import { say } from "../message.ts";
 import { lockKey } from "../project.ts";
 import { answerCommands } from "./answers.ts";
 import { startApply } from "./apply-command.ts";
+import { mergeIfComplete } from "./automerge.ts";
 import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
 import { Draft } from "./draft.ts";
-import type { Effect, Facts, PullEvent } from "./events.ts";
+import type { Effect, Facts, Policy, PullEvent } from "./events.ts";
 import { settleLocks } from "./locks.ts";
 import { planGrantedProjects, startPlan } from "./plan-command.ts";
 import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
@@ -32,6 +33,7 @@ export function decide(state: PullState, locks: Locks, event: PullEvent, facts: 
   planGrantedProjects(draft);
   startReadyWork(draft);
   settleLocks(draft, event);
+  mergeIfComplete(draft);
   answerCommands(draft, state);
   reportCombinedStatuses(draft);
   const kept = plansInUse(draft.state);
@@ -52,8 +54,16 @@ function handle(draft: Draft, event: PullEvent): void {
   else if (event.type === "deadlock") reportDeadlock(draft, event.cycle);
 }
 
-function obey(draft: Draft, { request, user, writtenAt }: PullEvent & { type: "command" }): void {
-  if (request.kind === "help") draft.answer({ type: "help" });
+function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent & { type: "command" }): void {
+  const { forbidden, policy } = draft.facts;
+  if (policy.emojiReaction && !forbidden && request.kind !== "refused") {
+    draft.effects.push({
+      type: "report",
+      report: { kind: "reaction", id: commentId, emoji: policy.emojiReaction },
+    });
+  }
+  if (forbidden) draft.notice(say`**Nothing was run.** ${forbidden}`);
+  else if (request.kind === "help") draft.answer({ type: "help" });
   else if (request.kind === "refused") draft.notice(request.reason);
   else if (request.kind === "cancel") cancel(draft, user);
   else if (request.kind === "unlock") unlock(draft, user);
@@ -62,17 +72,18 @@ function obey(draft: Draft, { request, user, writtenAt }: PullEvent & { type: "c
     const order = { user, selection: request.selection, args: request.args };
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
     else if (pull && request.kind === "plan") startPlan(draft, { ...order, pull, trigger: "comment" });
-    else if (pull) startApply(draft, { ...order, pull }, writtenAt);
+    else if (pull) startApply(draft, { ...order, pull, merge: request.merge }, writtenAt);
   }
 }
 
 /** Whether the decision needs the forge's present answer. It always does before an apply starts. */
-export function needsForge(state: PullState, event: PullEvent): boolean {
+export function needsForge(state: PullState, event: PullEvent, policy: Policy): boolean {
   switch (event.type) {
     case "changed":
     case "turn":
       return true;
     case "command":
+      if (event.request.kind === "unlock") return policy.disableUnlockLabel !== undefined;
       return event.request.kind === "plan" || event.request.kind === "apply";
     case "probe":
       // Someone has begun to wait for this pull request, which may have closed without its webhook arriving.

@@ -18,7 +18,7 @@ function phaseAfter(draft: Draft, entry: ProjectState, task: Task, result: TaskO
     if (result.outcome === "applied") return { phase: "applied", partial: task.plan.partial };
     if (result.outcome === "refused" && result.stale)
       return { phase: "stale", reason: say`it is out of date` };
-    const unclaimed = result.outcome === "refused" || result.outcome === "cancelled";
+    const unclaimed = ["refused", "cancelled", "blocked"].includes(result.outcome);
     return unclaimed ? { phase: "planned", plan: task.plan } : { phase: "apply-failed" };
   }
   if (result.outcome === "waiting") return { phase: "waiting" };

@@ -1,4 +1,5 @@
 import type { Request } from "../comment-grammar.ts";
+import type { Message } from "../message.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
 import type { Report } from "../reports.ts";
 import type { Run, RunResult, StopMode } from "../runs.ts";
@@ -7,7 +8,7 @@ export type PullEvent =
   /** A webhook's hint that the pull request opened, moved or closed. The forge is asked which. */
   | { type: "changed"; user: string; closed: boolean }
   /** `writtenAt` is on the forge's clock. */
-  | { type: "command"; user: string; request: Request; writtenAt: number }
+  | { type: "command"; user: string; commentId: string; request: Request; writtenAt: number }
   | { type: "run-ended"; runId: string; result: RunResult }
   /** A lock has passed to this pull request. */
   | { type: "turn" }
@@ -30,6 +31,10 @@ export interface Facts {
   receivedAt: number;
   /** Null when `needsForge` said that there was no need to ask. */
   forge: ForgeAnswer | null;
+  /** Why the event's user may not have what it asks for, or null if they may. */
+  forbidden: Message | null;
+  /** What is unmet at each gate that `gatesInvolved` names, by `gateKey`. */
+  gates: Record<string, Message[]>;
   policy: Policy;
 }
 
@@ -38,6 +43,9 @@ export interface Policy {
   allowForks: boolean;
   allowDrafts: boolean;
   silenceForkErrors: boolean;
+  disableAutoplanLabel?: string;
+  disableUnlockLabel?: string;
+  emojiReaction?: string;
 }
 
 export type Effect =

@@ -1,8 +1,9 @@
 import { comment, listOf, type Message, say } from "../message.ts";
 import { isSelected, nameOf, type Project, projectId, projectLabel, sameProject } from "../project.ts";
-import type { ProjectChoice } from "../project-choice.ts";
+import type { RunResult } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
+import { unmet } from "./gating.ts";
 import { holdsLock, requestLock } from "./locks.ts";
 import { allTasks, type Command, isDiscovering, newWork, type Task } from "./state.ts";
 import { stopCommand, stopTask } from "./stopping.ts";
@@ -55,8 +56,16 @@ export function planGrantedProjects(draft: Draft): void {
   }
 }
 
-export function adoptChoice(draft: Draft, command: Command, baseCommit: string, choice: ProjectChoice): void {
+export function adoptChoice(
+  draft: Draft,
+  command: Command,
+  found: RunResult & { outcome: "discovered" },
+): void {
   const { state } = draft;
+  const { baseCommit, choice, automerge } = found;
+  state.automerge = automerge
+    ? { ...automerge, affected: choice.changed, deletesProjects: choice.removed.length > 0 }
+    : null;
   state.required = choice.required;
   state.setback = null;
   const wholePull = command.selection.by === "changes";
@@ -101,6 +110,11 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
     args: command.args,
     touched: previous?.touched ?? false,
   });
+  const reasons = unmet(draft, { stage: "plan", project, user: command.user });
+  if (reasons.length > 0) {
+    endTask(draft, task, { outcome: "blocked", reasons });
+    return;
+  }
   const wait = requestLock(draft, project, command);
   if (wait) endTask(draft, task, { outcome: "waiting", ...wait });
 }

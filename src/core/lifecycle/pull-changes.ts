@@ -21,6 +21,7 @@ export function observePull(draft: Draft, event: PullEvent): void {
   if (reason === null) return;
   state.autoplanned = false;
   state.required = null;
+  state.automerge = null;
   state.setback = null;
   if (!state.pull.open) state.projects = [];
   for (const entry of state.projects) {
@@ -58,8 +59,10 @@ export function autoplan(draft: Draft, user: string): void {
   if (facts.forge?.status !== "found" || !facts.forge.pull.open) return;
   if (state.autoplanned || !facts.policy.autoplan) return;
   if (facts.forge.pull.draft && !facts.policy.allowDrafts) return;
+  const label = facts.policy.disableAutoplanLabel;
+  if (label !== undefined && facts.forge.pull.labels.includes(label)) return;
   state.autoplanned = true;
-  const pull = pullOrRefusal(draft);
+  const pull = facts.forbidden ?? pullOrRefusal(draft);
   if (Array.isArray(pull)) draft.notice(say`**Nothing was planned.** ${pull}`);
   else if (pull) startPlan(draft, { pull, user, trigger: "push", selection: { by: "changes" }, args: [] });
 }

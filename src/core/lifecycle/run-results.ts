@@ -33,7 +33,7 @@ function shouldRetry(command: Command, work: Work, result: RunResult): boolean {
 function endDiscovery(draft: Draft, command: Command, discovery: Work, result: RunResult): void {
   discovery.status = "done";
   if (result.outcome === "discovered") {
-    adoptChoice(draft, command, result.baseCommit, result.choice);
+    adoptChoice(draft, command, result);
     return;
   }
   command.error = "reason" in result ? result.reason : "The run was cancelled.";

@@ -1,6 +1,8 @@
 import { say } from "../message.ts";
 import { nameOf, samePlace, sameProject } from "../project.ts";
 import type { Draft } from "./draft.ts";
+import { endTask } from "./endings.ts";
+import { unmet } from "./gating.ts";
 import { allTasks, type Command, isDiscovering, type Task, type Work } from "./state.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { stopTask } from "./stopping.ts";
@@ -41,6 +43,11 @@ function startApplyTask(draft: Draft, command: Command, task: Task): void {
   if (forge?.status === "unavailable") {
     stopTask(draft, task, "withdraw", say`the forge could not be asked for the pull request's present state`);
   } else if (forge?.status === "found") {
+    const reasons = unmet(draft, { stage: "apply", project: task.project, user: command.user });
+    if (reasons.length > 0) {
+      endTask(draft, task, { outcome: "blocked", reasons });
+      return;
+    }
     const entry = draft.entryOf(task.project);
     if (entry) entry.touched = true;
     startTask(draft, command, task);

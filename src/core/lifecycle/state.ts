@@ -1,3 +1,4 @@
+import type { MergeWish } from "../comment-grammar.ts";
 import type { Message } from "../message.ts";
 import type { Place, Project, Selection, Stage } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
@@ -12,6 +13,8 @@ export interface PullState {
   autoplanned: boolean;
   /** Ids of the projects to apply at this head and target branch; null until they are known. */
   required: string[] | null;
+  /** Set while automerge is on for this head and target branch. `affected` holds project ids. */
+  automerge: { deleteBranch: boolean; affected: string[]; deletesProjects: boolean } | null;
   /** Why the last attempt to plan the whole pull request chose nothing, or why its plans are gone. */
   setback: string | null;
   projects: ProjectState[];
@@ -76,6 +79,7 @@ export interface Command {
   user: string;
   selection: Selection;
   args: string[];
+  merge?: MergeWish;
   /** The pull request as it was when the command began. */
   pull: Pull;
   startedAt: number;
@@ -105,6 +109,7 @@ export function newPullState(ref: PullRef): PullState {
     pull: null,
     autoplanned: false,
     required: null,
+    automerge: null,
     setback: null,
     projects: [],
     commands: [],
@@ -120,6 +125,10 @@ export function newWork(): Work {
 
 export function isDiscovering(command: Command): boolean {
   return command.discovery !== null && command.discovery.status !== "done";
+}
+
+export function isDone(command: Command): boolean {
+  return !isDiscovering(command) && command.tasks.every(({ status }) => status === "done");
 }
 
 export function allTasks(state: PullState): { command: Command; task: Task }[] {

@@ -50,7 +50,16 @@ export function cancel(draft: Draft, user: string): void {
 }
 
 export function unlock(draft: Draft, user: string): void {
-  const { state } = draft;
+  const { state, facts } = draft;
+  const label = facts.policy.disableUnlockLabel;
+  if (label !== undefined && (facts.forge?.status !== "found" || facts.forge.pull.labels.includes(label))) {
+    const why =
+      facts.forge?.status === "found"
+        ? say`It has the label`
+        : say`The forge could not be asked for the label`;
+    draft.notice(say`**Nothing was unlocked.** ${why} ${label}.`);
+    return;
+  }
   stopCommands(draft, say`${user} unlocked the pull request`);
   if (state.projects.length > 0 || state.commands.length > 0) state.setback = "Plans discarded by unlock.";
   state.projects = [];

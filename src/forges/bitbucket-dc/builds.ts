@@ -21,8 +21,9 @@ export async function judgeBuilds(
   ]).catch(rethrowDenial);
 
   const unmet = new Map<string, string>();
+  const parented = required.length > 0 ? await withParents(api, ref, pull.head, builds) : [];
   for (const key of required) {
-    const own = builds.filter((build) => (build.parent ?? build.key) === key);
+    const own = parented.filter(({ parent }) => parent === key);
     const bad = own.find(({ state }) => state !== "SUCCESSFUL");
     if (bad || own.length === 0) unmet.set(key, describe(key, bad));
   }
@@ -31,7 +32,8 @@ export async function judgeBuilds(
   }
 
   const found = [...unmet].filter(([key]) => !isIgnored(key)).map(([, phrase]) => phrase);
-  if (builds.length < minimum) found.push(`it needs ${minimum} successful builds`);
+  const counted = builds.filter(({ key, state }) => state === "SUCCESSFUL" || !isIgnored(key));
+  if (counted.length < minimum) found.push(`it needs ${minimum} successful builds`);
   // A veto that no ignored build explains stands.
   return found.length === 0 && unmet.size === 0 ? ["not all required builds are successful"] : found;
 }
@@ -46,6 +48,17 @@ async function latestBuilds(api: Api, commit: string): Promise<Build[]> {
   const all = await list(api, path`/build-status/1.0/commits/${commit}`, buildSchema);
   const oldestFirst = all.toReversed().sort((a, b) => a.dateAdded - b.dateAdded);
   return [...new Map(oldestFirst.map((build) => [build.key, build])).values()];
+}
+
+/** A requirement is met by `parent`, never by `key`, and the older API may leave it out. */
+async function withParents(api: Api, ref: PullRef, commit: string, builds: Build[]): Promise<Build[]> {
+  const complete: Build[] = [];
+  for (const build of builds) {
+    const detailsPath = repoPath(ref.repo) + path`/commits/${commit}/builds?key=${build.key}`;
+    const details = build.parent ? build : await api.find(detailsPath, buildSchema.pick({ parent: true }));
+    complete.push({ ...build, parent: details?.parent });
+  }
+  return complete;
 }
 
 async function requiredKeys(api: Api, ref: PullRef, pull: Pull): Promise<string[]> {

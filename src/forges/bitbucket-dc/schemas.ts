@@ -70,7 +70,11 @@ export const conditionSchema = z.object({
   exemptRefMatcher: refMatcher.nullish(),
 });
 
-export const pullSettingsSchema = z.object({ requiredSuccessfulBuilds: z.int() });
+const toggledCount = z.object({ enabled: z.boolean(), count: z.coerce.number() });
+
+export const pullSettingsSchema = z.object({
+  requiredSuccessfulBuilds: z.int().or(toggledCount.transform(({ enabled, count }) => (enabled ? count : 0))),
+});
 
 export const pullEventSchema = z.object({
   actor: user,

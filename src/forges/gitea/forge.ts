@@ -1,10 +1,13 @@
-import { baseUrl, type SettingsTable, secret, userName } from "../../config/setting.ts";
-import type { Pull, PullRef, Repo } from "../../core/pull.ts";
+import { baseUrl, type SettingsTable, secret, userName, wholeNumber } from "../../config/setting.ts";
+import type { Pull, PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
 import { Api, ForgeError } from "../api.ts";
 import { branchRef, path, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
+import { giteaMerging } from "./merging.ts";
+import { giteaPeople } from "./people.ts";
+import { pullPath, repoPath, sameName } from "./rest.ts";
 import { commentSchema, pullSchema, userSchema } from "./schemas.ts";
 import { giteaWebhooks, NAME } from "./webhooks.ts";
 
@@ -17,6 +20,11 @@ const settings = {
   giteaUser: { help: "The Gitea account that Landfall acts as", schema: userName },
   giteaToken: secret("That account's access token"),
   giteaWebhookSecret: secret("The secret of Gitea's webhook"),
+  giteaPageSize: {
+    help: "How many items to ask Gitea for at a time",
+    schema: wholeNumber(1, 1000),
+    default: "30",
+  },
 } satisfies SettingsTable;
 
 export const gitea: ForgeDefinition = {
@@ -29,14 +37,13 @@ export const gitea: ForgeDefinition = {
       webhookSecret: given.giteaWebhookSecret,
     };
     const account = checkAccount("gitea", credentials, allowUnsigned);
-    return account && createForge(given.giteaBaseUrl, account, http);
+    return account && createForge(given.giteaBaseUrl, account, http, given.giteaPageSize);
   },
 };
 
-function createForge(base: string, account: Account, http: HttpClient): Forge {
+function createForge(base: string, account: Account, http: HttpClient, pageSize: number): Forge {
   const authorization = `token ${account.token}`;
   const api = new Api(http, `${base}/api/v1`, { authorization });
-  const repoPath = (repo: Repo): string => path`/repos/${repo.owner}/${repo.name}`;
   const commentsPath = (ref: PullRef): string => repoPath(ref.repo) + path`/issues/${ref.number}/comments`;
 
   return {
@@ -46,14 +53,16 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
     // Gitea sets no limit of its own, but a larger comment makes its page slow.
     markup: { limit: 200_000, rendersHtml: true },
     webhooks: giteaWebhooks(account.webhookSecret),
+    people: giteaPeople({ api, pageSize }),
+    merging: giteaMerging({ api, pageSize }),
 
-    gitLogin: { url: base, authorization },
+    gitLogin: async () => ({ url: base, authorization }),
 
     async whoAmI() {
       try {
         return (await api.call("GET", "/user", userSchema)).data.login;
       } catch (error) {
-        // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which nothing else needs.
+        // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which little else needs.
         if (error instanceof ForgeError && error.status === 403 && error.message.includes("scope"))
           return null;
         throw error;
@@ -61,11 +70,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
     },
 
     async getPull(ref) {
-      const { data, time } = await api.call(
-        "GET",
-        repoPath(ref.repo) + path`/pulls/${ref.number}`,
-        pullSchema,
-      );
+      const { data, time } = await api.call("GET", pullPath(ref), pullSchema);
       const pull: Pull = {
         url: data.html_url,
         author: data.user.login,
@@ -73,6 +78,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
         draft: data.draft,
         // A pull request pushed to refs/for/ has no branch, and needs no write access, just like a fork.
         fork: data.head.repo_id !== data.base.repo_id || data.head.ref === pullRef(ref),
+        labels: (data.labels ?? []).map(({ name }) => name),
         head: data.head.sha,
         headBranch: data.head.ref,
         baseBranch: data.base.ref,
@@ -81,11 +87,11 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
       return { pull, forgeTime: time };
     },
 
-    gitSource(ref, pull) {
+    gitRefs(ref, pull) {
       const url = base + path`/${ref.repo.owner}/${ref.repo.name}.git`;
       // Gitea updates its pull ref a moment after a push, so the branch is the better witness where there is one.
       const head = { url, ref: pull.fork ? pullRef(ref) : branchRef(pull.headBranch) };
-      return { base: { url, ref: branchRef(pull.baseBranch) }, head, authorization };
+      return { base: { url, ref: branchRef(pull.baseBranch) }, head };
     },
 
     async createComment(ref, text) {
@@ -98,14 +104,17 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
     async findComment(ref, marker) {
       // This list is not paged.
       const { data } = await api.call("GET", commentsPath(ref), commentSchema.array());
-      const isOurs = (login: string): boolean => login.toLowerCase() === account.user.toLowerCase();
       return (
-        data.find(({ user, body }) => isOurs(user.login) && body.trimEnd().endsWith(marker))?.id.toString() ??
-        null
+        data
+          .find(({ user, body }) => sameName(user.login, account.user) && body.trimEnd().endsWith(marker))
+          ?.id.toString() ?? null
       );
     },
 
-    setStatus: (repo, { commit, name, state, description, url }) =>
+    react: (ref, id, emoji) =>
+      api.write("POST", repoPath(ref.repo) + path`/issues/comments/${id}/reactions`, { content: emoji }),
+
+    setStatus: ({ repo }, { commit, name, state, description, url }) =>
       api.write("POST", repoPath(repo) + path`/statuses/${commit}`, {
         context: shorten(name, 255),
         state,

@@ -5,7 +5,15 @@ import { actionSchema, commentEventSchema, pullEventSchema, type Repository } fr
 
 export const NAME = "gitea";
 
-const PULL_ACTIONS = ["opened", "reopened", "synchronized", "edited", "closed"];
+const PULL_ACTIONS = [
+  "opened",
+  "reopened",
+  "synchronized",
+  "edited",
+  "label_updated",
+  "label_cleared",
+  "closed",
+];
 
 export function giteaWebhooks(secret: string | undefined): Webhooks {
   return {

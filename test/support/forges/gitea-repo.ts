@@ -1,13 +1,18 @@
-import type { GiteaClient, GiteaStatus } from "../../../scripts/lib/gitea-client.ts";
+import {
+  type GiteaClient,
+  type GiteaComment,
+  GiteaError,
+  type GiteaStatus,
+} from "../../../scripts/lib/gitea-client.ts";
 import type { WorkingCopy } from "../../../scripts/lib/working-copy.ts";
 import type { GiteaRelay } from "./gitea-relay.ts";
 import { authorUser, botUser, newBranchName } from "./names.ts";
-import type { Files, PullOptions, TestPull, TestRepo, TestStatus } from "./types.ts";
+import type { Files, PullOptions, Role, TestPull, TestRepo, TestStatus } from "./types.ts";
 
 interface Parts {
   baseUrl: string;
   repo: string;
-  client: GiteaClient;
+  clients: Record<Role, GiteaClient>;
   relay: GiteaRelay;
   workingCopy: WorkingCopy;
 }
@@ -22,9 +27,12 @@ interface TrackedPull {
   open: boolean;
 }
 
-export function driveGiteaRepo({ baseUrl, repo, client, relay, workingCopy }: Parts): TestRepo {
+export function driveGiteaRepo({ baseUrl, repo, clients, relay, workingCopy }: Parts): TestRepo {
+  const client = clients.author;
+  const api = `/repos/${repo}`;
   const pulls: TrackedPull[] = [];
   let fork: Promise<string> | undefined;
+  let isProtected = false;
 
   const pullEvent = (number: number, action: string, head?: string) =>
     relay.passed(
@@ -69,8 +77,35 @@ export function driveGiteaRepo({ baseUrl, repo, client, relay, workingCopy }: Pa
       branch,
       head: () => pull.head,
       push: (files) => push(source, branch, files),
-      async comment(text) {
-        const { id } = await client.comment(repo, number, text);
+      async review(as, verdict) {
+        if (as === "author") return;
+        const event = verdict === "approve" ? "APPROVED" : "REQUEST_CHANGES";
+        await clients[as].request("POST", `${api}/pulls/${number}/reviews`, {
+          event,
+          body: "Reviewed",
+          commit_id: pull.head,
+        });
+        await pullEvent(number, "reviewed");
+      },
+      async setStatus(context, state) {
+        await client.request("POST", `${api}/statuses/${pull.head}`, { context, state });
+      },
+      async addLabel(name) {
+        const { id } = await client.request<{ id: number }>("POST", `${api}/labels`, {
+          name,
+          color: "#cccccc",
+        });
+        await client.request("POST", `${api}/issues/${number}/labels`, { labels: [id] });
+        await pullEvent(number, "label_updated");
+      },
+      async markReady() {
+        await client.editPull(repo, number, { title: `Merge ${branch}` });
+        await pullEvent(number, "edited");
+      },
+      reactions: () => botReactions(client, api, number),
+      mergedBy: () => mergeMethod(client, api, number),
+      async comment(text, as = "author") {
+        const { id } = await clients[as].comment(repo, number, text);
         await relay.passed(`comment ${id}`, (event) => event.comment?.id === id);
       },
       async botComments() {
@@ -107,11 +142,49 @@ export function driveGiteaRepo({ baseUrl, repo, client, relay, workingCopy }: Pa
     id: `127.0.0.1/${repo}`,
     cloneUrl: `${baseUrl}/${repo}.git`,
     push: (branch, files, options) => push(repo, branch, files, options?.from),
+    hasBranch: (branch) =>
+      client.request("GET", `${api}/branches/${branch}`).then(
+        () => true,
+        (error) => (error instanceof GiteaError && error.status === 404 ? false : Promise.reject(error)),
+      ),
+    async requireStatuses(names) {
+      const rule = { enable_push: true, enable_status_check: true, status_check_contexts: names };
+      if (isProtected) await client.request("PATCH", `${api}/branch_protections/main`, rule);
+      else await client.request("POST", `${api}/branch_protections`, { rule_name: "main", ...rule });
+      isProtected = true;
+    },
     openPull,
     dropWebhooks: (during) => relay.line.drop(during),
     holdWebhooks: (during) => relay.line.hold(during),
     redeliverLastComment: () => relay.line.redeliverLastComment(),
   };
+}
+
+async function botReactions(client: GiteaClient, api: string, number: number): Promise<string[]> {
+  const comments = await client.request<GiteaComment[]>("GET", `${api}/issues/${number}/comments`);
+  const latest = comments.findLast(({ user }) => user.login !== botUser);
+  if (!latest) return [];
+  const reactions = await client.request<{ content: string; user: { login: string } }[] | null>(
+    "GET",
+    `${api}/issues/comments/${latest.id}/reactions`,
+  );
+  return (reactions ?? []).filter(({ user }) => user.login === botUser).map(({ content }) => content);
+}
+
+/** Gitea does not say how it merged, so this is read from the commit. */
+async function mergeMethod(
+  client: GiteaClient,
+  api: string,
+  number: number,
+): ReturnType<TestPull["mergedBy"]> {
+  const pull = await client.request<{ merge_commit_sha: string | null }>("GET", `${api}/pulls/${number}`);
+  if (!pull.merge_commit_sha) return null;
+  const { parents, commit } = await client.request<{ parents: unknown[]; commit: { message: string } }>(
+    "GET",
+    `${api}/git/commits/${pull.merge_commit_sha}`,
+  );
+  if (parents.length > 1) return "merge";
+  return commit.message.includes(`(#${number})`) ? "squash" : "rebase";
 }
 
 function toTestStatus({ context, status, description, target_url: url }: GiteaStatus): TestStatus {

@@ -6,12 +6,18 @@ import { GiteaClient } from "../../../scripts/lib/gitea-client.ts";
 import { createWorkingCopy } from "../../../scripts/lib/working-copy.ts";
 import { GiteaRelay } from "./gitea-relay.ts";
 import { driveGiteaRepo } from "./gitea-repo.ts";
-import { authorUser, botUser, newRepoName, newSecret } from "./names.ts";
-import type { RepoOptions, TestForge, TestRepo } from "./types.ts";
+import { botUser, newRepoName, newSecret, teamName, users } from "./names.ts";
+import type { RepoOptions, Role, TestForge, TestRepo } from "./types.ts";
 
 const organization = "platform";
+const botScopes = "write:repository,write:issue,read:organization,read:user";
 
-export async function startGiteaForge(): Promise<TestForge> {
+export interface GiteaForge extends TestForge {
+  /** Each person's own access to the API. The author owns the organization. */
+  clients: Record<Role, GiteaClient>;
+}
+
+export async function startGiteaForge(): Promise<GiteaForge> {
   const dir = await mkdtemp(join(tmpdir(), "landfall-gitea-"));
   const running: { stop(): Promise<unknown> }[] = [];
 
@@ -23,22 +29,32 @@ export async function startGiteaForge(): Promise<TestForge> {
   try {
     const gitea = await startGitea(join(dir, "gitea"));
     running.push(gitea);
-    const client = new GiteaClient(await gitea.addUser(authorUser));
-    const { token } = await gitea.addUser(botUser);
+    const signUp = async (role: Role) => new GiteaClient(await gitea.addUser(users[role]));
+    const client = await signUp("author");
+    const clients = {
+      author: client,
+      maintainer: await signUp("maintainer"),
+      reader: await signUp("reader"),
+    };
+    const { token } = await gitea.addUser(botUser, botScopes);
     const webhookSecret = newSecret();
     await client.createOrganization(organization);
+    // Only a team's own members may see who is in it.
+    await client.createTeam(organization, teamName, "write", [users.maintainer, botUser]);
 
     const createRepo = async ({ files, webhookUrl }: RepoOptions): Promise<TestRepo> => {
       const relay = new GiteaRelay(webhookUrl);
       const url = await relay.listen();
       running.push(relay);
       const repo = await client.createRepo(organization, newRepoName(), botUser);
+      await client.addCollaborator(repo, users.maintainer, "write");
+      await client.addCollaborator(repo, users.reader, "read");
       const events = ["push", "pull_request", "issue_comment"];
       await client.addWebhook(repo, { url, secret: webhookSecret, events });
       const workingCopy = await createWorkingCopy(dir);
       const sha = await workingCopy.push({ remote: client.remote(repo), branch: "main" }, files);
       await relay.passed("the first push", (event) => event.after === sha);
-      return driveGiteaRepo({ baseUrl: gitea.url, repo, client, relay, workingCopy });
+      return driveGiteaRepo({ baseUrl: gitea.url, repo, clients, relay, workingCopy });
     };
 
     const env = {
@@ -46,8 +62,22 @@ export async function startGiteaForge(): Promise<TestForge> {
       LANDFALL_GITEA_USER: botUser,
       LANDFALL_GITEA_TOKEN: token,
       LANDFALL_GITEA_WEBHOOK_SECRET: webhookSecret,
+      LANDFALL_GITEA_PAGE_SIZE: "2",
     };
-    return { name: "Gitea", baseUrl: gitea.url, botUser, token, webhookSecret, env, createRepo, stop };
+    return {
+      name: "Gitea",
+      baseUrl: gitea.url,
+      botUser,
+      token,
+      webhookSecret,
+      users,
+      team: teamName,
+      has: { labels: true, reactions: true },
+      clients,
+      env,
+      createRepo,
+      stop,
+    };
   } catch (error) {
     await stop();
     throw error;

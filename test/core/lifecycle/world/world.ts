@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
+import { gateKey } from "../../../../src/core/gates.ts";
 import { decide, locksInvolved, needsForge } from "../../../../src/core/lifecycle/decide.ts";
+import { gatesInvolved } from "../../../../src/core/lifecycle/gating.ts";
 import { newPullState } from "../../../../src/core/lifecycle/state.ts";
 import { Forge } from "./forge.ts";
 import { LockReasons } from "./lock-reasons.ts";
@@ -48,6 +50,11 @@ export class World {
     this.progress.sawEnd(job.run, result);
   }
 
+  /** What stands in a gate's way. A test may replace it. */
+  unmet(_gate) {
+    return [];
+  }
+
   busyPulls() {
     return [...this.inboxes].filter(([, letters]) => letters.length > 0).map(([number]) => number);
   }
@@ -55,11 +62,21 @@ export class World {
   handleNext(number) {
     const { event, receivedAt } = this.inboxes.get(number).shift();
     const state = this.states.get(number) ?? newPullState({ repo: REPO, number });
-    const forge = needsForge(state, event) ? this.forge.answer(number) : null;
+    const forge = needsForge(state, event, this.policy) ? this.forge.answer(number) : null;
     const loaded = Object.fromEntries(
       locksInvolved(state, event).map((key) => [key, this.locks.get(key) ?? null]),
     );
-    const facts = { eventId: `event${receivedAt}`, receivedAt, forge, policy: this.policy };
+    const gates = Object.fromEntries(
+      gatesInvolved(state, event).map((gate) => [gateKey(gate), this.unmet(gate)]),
+    );
+    const facts = {
+      eventId: `event${receivedAt}`,
+      receivedAt,
+      forge,
+      forbidden: null,
+      gates,
+      policy: this.policy,
+    };
     const decision = decide(state, loaded, event, facts);
 
     keep(this.states, number, decision.state);

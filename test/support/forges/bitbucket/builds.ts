@@ -27,7 +27,7 @@ export function buildListRoutes(site: Site): Router {
   return Router({ caseSensitive: true }).get("/commits/:commit", (request, response) => {
     const newestFirst = site.repositories
       .flatMap(({ builds }) => builds.filter(({ commit }) => commit === request.params.commit))
-      .map(({ commit: _commit, ...build }) => build)
+      .map(({ commit: _commit, parent: _parent, ref: _ref, ...build }) => build)
       .reverse();
     response.json(page(newestFirst, request.query));
   });

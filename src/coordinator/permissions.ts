@@ -1,0 +1,128 @@
+import { tmpdir } from "node:os";
+import { quote } from "shlex";
+import type { TeamAuthz } from "../config/repos-file.ts";
+import { sameUser, teamsAllowedTo } from "../core/gates.ts";
+import type { PullEvent } from "../core/lifecycle/events.ts";
+import { listOf, type Message, say } from "../core/message.ts";
+import { ForgeError } from "../forges/api.ts";
+import { outputOfShell, ShellFailed } from "../system/programs.ts";
+import type { Inquiry } from "./inquiry.ts";
+
+const AUTHZ_MS = 30_000;
+
+export interface PermissionRules {
+  anyoneMayComment: boolean;
+  trustedUsers: string[];
+  teamAllowlist: string[];
+  /** What `team_authz` inherits. */
+  environment: Record<string, string>;
+}
+
+/** Who may do what, in one repository. */
+export class Permissions {
+  readonly #inquiry: Inquiry;
+  readonly #rules: PermissionRules;
+  readonly #authz: TeamAuthz | undefined;
+
+  constructor(inquiry: Inquiry, rules: PermissionRules, authz: TeamAuthz | undefined) {
+    this.#inquiry = inquiry;
+    this.#rules = rules;
+    this.#authz = authz;
+  }
+
+  async canWrite(user: string): Promise<boolean> {
+    const { forge, ref } = this.#inquiry;
+    if (this.#rules.trustedUsers.some((trusted) => sameUser(trusted, user))) return true;
+    return this.#inquiry.ask(`write ${user}`, () => forge.people.canWrite(ref.repo, user));
+  }
+
+  isInAny(user: string, teams: string[]): Promise<boolean> {
+    const { forge, ref } = this.#inquiry;
+    return anyOf(teams, (team) =>
+      this.#inquiry.ask(JSON.stringify([user, team]), () => forge.people.isMember(ref.repo, user, team)),
+    );
+  }
+
+  /** Why the event's user may not have what it asks for, or null if they may. */
+  async refusal(event: PullEvent): Promise<Message | null> {
+    const command = commandOf(event);
+    if (command === null || !("user" in event)) return null;
+    const { user } = event;
+    try {
+      // A push needs no check of its own: the forge took it, and forks are refused elsewhere.
+      const needsWrite = event.type === "command" && !this.#rules.anyoneMayComment;
+      if (needsWrite && !(await this.canWrite(user)))
+        return say`${user} does not have write access to this repository.`;
+      return await (this.#authz
+        ? this.#askAuthz(this.#authz, user, command)
+        : this.#checkTeams(user, command));
+    } catch (error) {
+      if (!(error instanceof ForgeError)) throw error;
+      return say`Landfall could not find out what ${user} may do: ${this.explain(error)} ${"--anyone-may-comment"} turns the check of write access off.`;
+    }
+  }
+
+  /** What to do about a forge that will not say who someone is. */
+  explain(error: ForgeError): Message {
+    if (error.isTransient) return say`${error.message}.`;
+    return say`${error.message}. ${[this.#inquiry.forge.people.tokenNeeds]} Or name those who may write in ${"--trusted-users"}.`;
+  }
+
+  async #checkTeams(user: string, command: string): Promise<Message | null> {
+    const own = this.#inquiry.forge.teamRules ?? [];
+    const rules = own.length > 0 ? own : this.#rules.teamAllowlist;
+    const teams = teamsAllowedTo(command, rules);
+    if (rules.length === 0 || teams.includes("*") || (await this.isInAny(user, teams))) return null;
+    if (teams.length === 0) return say`The server lets no team run ${command}.`;
+    return say`${user} may not run ${command}. That needs a member of ${listOf(teams)}.`;
+  }
+
+  async #askAuthz(
+    { command: program, args }: TeamAuthz,
+    user: string,
+    command: string,
+  ): Promise<Message | null> {
+    const { forge, ref } = this.#inquiry;
+    const { owner, name } = ref.repo;
+    const teams = await this.#inquiry.ask(`teams ${user}`, () => forge.people.teamsOf(ref.repo, user));
+    const words = [...args, command, `${owner}/${name}`, ...teams.map((team) => `${owner}/${team}`)];
+    const variables = {
+      BASE_REPO_OWNER: owner,
+      BASE_REPO_NAME: name,
+      PULL_NUM: `${ref.number}`,
+      USER_NAME: user,
+      COMMAND_NAME: command,
+    };
+    const options = { env: { ...this.#rules.environment, ...variables }, cwd: tmpdir(), timeoutMs: AUTHZ_MS };
+    try {
+      const output = await outputOfShell([program.trimEnd(), ...words.map(quote)].join(" "), options);
+      if (output.trim().split("\n").at(-1)?.trim().toLowerCase() === "pass") return null;
+      return say`The server's ${"team_authz"} does not let ${user} run ${command}.`;
+    } catch (error) {
+      if (!(error instanceof ShellFailed)) throw error;
+      return say`The server's ${"team_authz"} did not let ${user} run ${command}: ${[error.message]}`;
+    }
+  }
+}
+
+function commandOf(event: PullEvent): string | null {
+  if (event.type === "changed") return event.closed ? null : "plan";
+  return event.type === "command" && event.request.kind !== "help" && event.request.kind !== "refused"
+    ? event.request.kind
+    : null;
+}
+
+/** One yes is enough, even if the forge will not answer for another item. Without a yes, that refusal stands. */
+export async function anyOf<T>(items: T[], holds: (item: T) => Promise<boolean>): Promise<boolean> {
+  let refusal: ForgeError | undefined;
+  for (const item of items) {
+    try {
+      if (await holds(item)) return true;
+    } catch (error) {
+      if (!(error instanceof ForgeError)) throw error;
+      refusal = error;
+    }
+  }
+  if (refusal) throw refusal;
+  return false;
+}

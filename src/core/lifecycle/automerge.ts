@@ -1,0 +1,34 @@
+import { say } from "../message.ts";
+import { projectId } from "../project.ts";
+import type { Draft } from "./draft.ts";
+import { isDone } from "./state.ts";
+import { isSettled } from "./statuses.ts";
+
+/** Orders the merge when an apply ends and leaves every affected project applied at this head. */
+export function mergeIfComplete(draft: Draft): void {
+  const { state } = draft;
+  const { pull, automerge, commands } = state;
+  const command = commands.findLast(({ kind }) => kind === "apply");
+  if (!command || !automerge || !pull?.open || !commands.every(isDone) || state.setback !== null) return;
+  if (command.pull.head !== pull.head || command.pull.baseBranch !== pull.baseBranch) return;
+  if (command.merge?.disabled || !command.tasks.some(({ result }) => result?.outcome === "applied")) return;
+
+  const known = new Set(state.projects.map(({ project }) => projectId(project)));
+  if (!state.projects.every(isSettled) || !automerge.affected.every((id) => known.has(id))) {
+    command.notes.push(say`It is not merged, since not every project that it changes has been applied.`);
+  } else if (automerge.deletesProjects) {
+    command.notes.push(
+      say`It is not merged automatically, since it deletes a project whose resources still exist.`,
+    );
+  } else {
+    const order = {
+      head: pull.head,
+      method: command.merge?.method ?? null,
+      deleteBranch: automerge.deleteBranch,
+    };
+    draft.effects.push({
+      type: "report",
+      report: { kind: "merge", id: draft.newId(), baseBranch: pull.baseBranch, order },
+    });
+  }
+}

@@ -1,0 +1,118 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Pull, PullRef } from "../../core/pull.ts";
+import { ForgeError } from "../api.ts";
+import { path } from "../fields.ts";
+import type { Merging } from "../forge.ts";
+import { unmetStatuses } from "./required-statuses.ts";
+import { list, pullPath, type Rest, repoPath } from "./rest.ts";
+import {
+  branchSchema,
+  type GiteaReview,
+  type MergeState,
+  mergeStateSchema,
+  mergeStyleSchema,
+  type Protection,
+  protectionSchema,
+  reviewSchema,
+  statusesSchema,
+} from "./schemas.ts";
+
+const CONFLICT_LOOKS = 5;
+const CONFLICT_PAUSE_MS = 400;
+
+/** Only an administrator may read these rules. For other tokens, those that a review can satisfy are taken to be on. */
+const ASSUMED: Protection = {
+  block_on_rejected_reviews: true,
+  ignore_stale_approvals: true,
+  block_on_official_review_requests: false,
+  block_on_outdated_branch: false,
+};
+
+export function giteaMerging(rest: Rest): Merging {
+  const { api } = rest;
+
+  async function allReviews(ref: PullRef): Promise<GiteaReview[]> {
+    return (await list(rest, `${pullPath(ref)}/reviews`, reviewSchema.array())).sort((a, b) => a.id - b.id);
+  }
+
+  /** `mergeable` is also false while Gitea looks for conflicts, which it may begin only when asked. */
+  async function settledState(ref: PullRef): Promise<MergeState> {
+    for (let look = 1; ; look++) {
+      const state = await api.get(pullPath(ref), mergeStateSchema);
+      if (state.mergeable || state.draft || look === CONFLICT_LOOKS) return state;
+      await sleep(CONFLICT_PAUSE_MS);
+    }
+  }
+
+  /** Gitea's `mergeable` knows nothing of these. */
+  async function unmetRules(
+    ref: PullRef,
+    pull: Pull,
+    state: MergeState,
+    isIgnored: (name: string) => boolean,
+  ): Promise<string[]> {
+    const repo = repoPath(ref.repo);
+    const branch = await api.get(repo + path`/branches/${pull.baseBranch}`, branchSchema);
+    if (!branch.protected) return [];
+    const name = branch.effective_branch_protection_name;
+    const rules = name ? await api.get(repo + path`/branch_protections/${name}`, protectionSchema) : ASSUMED;
+    const found = unmetReviews(await allReviews(ref), branch.required_approvals, rules);
+    if (rules.block_on_outdated_branch && state.merge_base !== branch.commit.id) {
+      found.push(`it is behind ${pull.baseBranch}`);
+    }
+    if (!branch.enable_status_check) return found;
+    const statuses = await list(rest, repo + path`/commits/${pull.head}/status`, statusesSchema);
+    return [...found, ...unmetStatuses(branch.status_check_contexts ?? [], statuses, isIgnored)];
+  }
+
+  return {
+    async reviews(ref, pull) {
+      const verdicts = (await allReviews(ref)).flatMap(({ user, state, dismissed, commit_id }) =>
+        user && ["APPROVED", "REQUEST_CHANGES"].includes(state)
+          ? {
+              user: user.login,
+              approves: state === "APPROVED" && !dismissed,
+              atHead: commit_id ? commit_id === pull.head : null,
+            }
+          : [],
+      );
+      return [...new Map(verdicts.map((verdict) => [verdict.user, verdict])).values()];
+    },
+
+    async blockers(ref, pull, isIgnored) {
+      if (!pull.open) return ["it is not open"];
+      const state = await settledState(ref);
+      const found = await unmetRules(ref, pull, state, isIgnored);
+      if (state.draft) return ["it is a draft", ...found];
+      return state.mergeable ? found : ["it has conflicts, or Gitea is still looking for them", ...found];
+    },
+
+    async merge(ref, pull, { head, method, deleteBranch }) {
+      const style = method ?? (await api.get(repoPath(ref.repo), mergeStyleSchema)).default_merge_style;
+      const { base } = await settledState(ref);
+      if (base.ref !== pull.baseBranch) throw new ForgeError("The target branch has changed", 409);
+      await api.write("POST", `${pullPath(ref)}/merge`, {
+        Do: style,
+        head_commit_id: head,
+        delete_branch_after_merge: deleteBranch && !pull.fork,
+      });
+    },
+  };
+}
+
+function unmetReviews(reviews: GiteaReview[], required: number, rules: Protection): string[] {
+  // Gitea keeps `official` on just the latest review of each person whose word counts.
+  const official = (wanted: string): GiteaReview[] =>
+    reviews.filter(({ state, official, dismissed }) => state === wanted && official && !dismissed);
+  const approvals = official("APPROVED").filter(
+    ({ stale }) => !(stale && rules.ignore_stale_approvals),
+  ).length;
+  const found = approvals < required ? [`it has ${approvals} of ${required} required approvals`] : [];
+  if (rules.block_on_rejected_reviews && official("REQUEST_CHANGES").length > 0) {
+    found.push("a reviewer has requested changes");
+  }
+  if (rules.block_on_official_review_requests && official("REQUEST_REVIEW").length > 0) {
+    found.push("a requested review has not been given");
+  }
+  return found;
+}

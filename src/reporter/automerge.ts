@@ -1,0 +1,55 @@
+import { type Message, say } from "../core/message.ts";
+import type { Pull, PullRef } from "../core/pull.ts";
+import type { Report } from "../core/reports.ts";
+import { ForgeError } from "../forges/api.ts";
+import type { Forge } from "../forges/forge.ts";
+
+/** A forge takes a moment to see that the apply status has passed. */
+const REFUSAL_PATIENCE_MS = 10_000;
+/** After this, the pull request may no longer be as people left it. */
+const MAX_AGE_MS = 5 * 60_000;
+
+export interface MergeSettings {
+  automergeMethod: MergeReport["order"]["method"] | undefined;
+  disableAutomergeLabel: string | undefined;
+}
+
+type MergeReport = Report & { kind: "merge" };
+
+/** Merges, and returns null; or returns what to tell the pull request. It rejects if it should be tried again. */
+export async function automerge(
+  forge: Forge,
+  ref: PullRef,
+  report: MergeReport,
+  ageMs: number,
+  settings: MergeSettings,
+): Promise<Message | null> {
+  const notMerged = (why: Message): Message =>
+    say`**Everything is applied, but Landfall did not merge:** ${why}.`;
+  if (ageMs >= MAX_AGE_MS) return notMerged(say`the forge could not be reached in time`);
+  try {
+    const { pull } = await forge.getPull(ref);
+    // An earlier try may have merged it without our hearing so.
+    if (!pull.open) return null;
+    const objection = objectionTo(pull, report, settings);
+    if (objection) return notMerged(objection);
+    await forge.merging.merge(ref, pull, {
+      ...report.order,
+      method: report.order.method ?? settings.automergeMethod ?? null,
+    });
+    return null;
+  } catch (error) {
+    if (!(error instanceof ForgeError) || error.isOutage || ageMs < REFUSAL_PATIENCE_MS) throw error;
+    return notMerged(say`${error.message}`);
+  }
+}
+
+function objectionTo(
+  pull: Pull,
+  { order, baseBranch }: MergeReport,
+  { disableAutomergeLabel: label }: MergeSettings,
+): Message | null {
+  if (pull.head !== order.head) return say`the head has moved since`;
+  if (pull.baseBranch !== baseBranch) return say`the target branch has changed since`;
+  return label !== undefined && pull.labels.includes(label) ? say`it has the label ${label}` : null;
+}

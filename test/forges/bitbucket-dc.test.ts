@@ -1,0 +1,186 @@
+import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
+import { bitbucketDataCenter } from "../../src/forges/bitbucket-dc/forge.ts";
+import type { Forge } from "../../src/forges/forge.ts";
+import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
+import { connect, isOurs, replaying, repoWithoutLandfall } from "./drive.ts";
+import { recordedJson, recordedTest } from "./recordings.ts";
+
+describe("Bitbucket Data Center", () => {
+  let site: BitbucketForge;
+  let forge: Forge;
+  beforeAll(async () => {
+    site = await startBitbucketForge();
+    forge = connect(bitbucketDataCenter, site.env);
+  });
+  afterAll(() => site?.stop());
+
+  async function open(options = {}) {
+    const { repo, deliveries } = await repoWithoutLandfall(site, forge);
+    const pull = await repo.openPull({ files: { "main.tf": "second" }, ...options });
+    const { ref } = deliveries[0];
+    const now = async () => (await forge.getPull(ref)).pull;
+    return {
+      repo,
+      pull,
+      ref,
+      now,
+      deliveries,
+      blockers: async () => forge.merging.blockers(ref, await now(), isOurs),
+      merge: async (order) =>
+        forge.merging.merge(ref, await now(), {
+          head: pull.head(),
+          method: null,
+          deleteBranch: true,
+          ...order,
+        }),
+    };
+  }
+
+  it("compares names exactly, though the search matches any part of one", async () => {
+    const { repo } = (await open()).ref;
+    const answers = await Promise.all(
+      ["DEVELOPER", "maintainer", "reader", "dev"].map((user) => forge.people.canWrite(repo, user)),
+    );
+    expect(answers).toEqual([true, true, false, false]);
+    expect(await forge.people.isMember(repo, "maintainer", site.team)).toBe(true);
+    expect(await forge.people.isMember(repo, "reader", site.team)).toBe(false);
+    expect(await forge.people.isMember(repo, "reader", "")).toBe(false);
+    expect(await forge.people.teamsOf(repo, "maintainer")).toEqual([site.team]);
+    expect(await forge.people.tokenSuffices()).toBe(true);
+  });
+
+  it("does not take a token that may not list users for an outage", async () => {
+    const strict = await startBitbucketForge({ mayReadPermissions: false });
+    onTestFinished(() => strict.stop());
+    const { people } = connect(bitbucketDataCenter, strict.env);
+    expect(await people.tokenSuffices()).toBe(false);
+    await expect(people.canWrite({ owner: "PLAT", name: "a" }, "developer")).rejects.toMatchObject({
+      status: 403,
+    });
+  });
+
+  it("says at which commit each review was given", async () => {
+    const { ref, pull, now } = await open();
+    await pull.review("maintainer", "approve");
+    await pull.push({ "main.tf": "third" });
+    await pull.review("reader", "request-changes");
+    expect(await forge.merging.reviews(ref, await now())).toEqual([
+      { user: "maintainer", approves: true, atHead: false },
+      { user: "reader", approves: false, atHead: true },
+    ]);
+  });
+
+  it("finds out which required build the veto means", async () => {
+    const { repo, pull, blockers } = await open();
+    await repo.requireStatuses(["atlantis/apply", "ci"]);
+    expect(await blockers()).toEqual(["the required build ci has not reported"]);
+    await pull.setStatus("ci", "success");
+    await pull.setStatus("optional", "failure");
+    await pull.setStatus("atlantis/apply", "failure");
+    expect(await blockers()).toEqual([]);
+    await pull.setStatus("ci", "pending");
+    site.setMergeChecks(repo, { otherVetoes: ["Requires approvals"] });
+    expect(await blockers()).toEqual(["Requires approvals", "the build ci has not finished"]);
+  });
+
+  it("does not let our failed build hide a failed or missing one under a minimum number", async () => {
+    const { repo, pull, blockers } = await open();
+    site.setMergeChecks(repo, { minimumBuilds: 2 });
+    await pull.setStatus("atlantis/plan", "success");
+    await pull.setStatus("atlantis/apply", "failure");
+    expect(await blockers()).toEqual(["it needs 2 successful builds"]);
+    await pull.setStatus("ci", "failure");
+    expect(await blockers()).toEqual(["the build ci has not passed"]);
+    await pull.setStatus("ci", "success");
+    expect(await blockers()).toEqual([]);
+  });
+
+  it("does not let a build without a parent stand for a required one", async () => {
+    const { repo, ref, pull, blockers } = await open();
+    await repo.requireStatuses(["atlantis/apply", "ci"]);
+    await fetch(
+      `${site.baseUrl}/rest/api/1.0/projects/PLAT/repos/${ref.repo.name}/commits/${pull.head()}/builds`,
+      {
+        method: "POST",
+        headers: {
+          authorization: `Bearer ${site.token}`,
+          "content-type": "application/json",
+          "x-atlassian-token": "no-check",
+        },
+        body: JSON.stringify({ key: "ci", state: "SUCCESSFUL", url: "http://example.test/" }),
+      },
+    ).then(({ status }) => expect(status).toBe(204));
+    expect(await blockers()).toEqual(["the required build ci has not reported"]);
+  });
+
+  it("keeps a veto over builds that it cannot explain", async () => {
+    const { repo, pull, blockers } = await open();
+    await pull.setStatus("atlantis/apply", "pending");
+    site.setMergeChecks(repo, { otherVetoes: ["Not all required builds are successful yet"] });
+    expect(await blockers()).toEqual(["not all required builds are successful"]);
+  });
+
+  it("is blocked by a draft and by a conflict", async () => {
+    const { repo, pull, blockers } = await open({ draft: true });
+    expect(await blockers()).toEqual(["it is a draft"]);
+    await pull.markReady();
+    await repo.push("main", { "main.tf": "other" });
+    expect(await blockers()).toEqual(["it has conflicts"]);
+  });
+
+  it.each([false, true])("merges only the ordered head, at the present version (fork: %s)", async (fork) => {
+    const { repo, pull, merge } = await open({ fork, draft: true });
+    await pull.markReady();
+    const head = pull.head();
+    await pull.push({ "main.tf": "third" });
+    await expect(merge({ head })).rejects.toThrow("no longer");
+    expect(await pull.mergedBy()).toBeNull();
+    // A fork's branch may share its name with one of the target.
+    if (fork) await repo.push(pull.branch, { "other.tf": "" });
+    await merge({ method: "squash" });
+    expect(await pull.mergedBy()).toBe("squash");
+    expect(await repo.hasBranch(pull.branch)).toBe(fork);
+  });
+
+  it("reacts to a comment", async () => {
+    const { ref, pull, deliveries } = await open();
+    await pull.comment("plan");
+    await forge.react(ref, deliveries.at(-1).commentId, "eyes");
+    expect(await pull.reactions()).toEqual(["eyes"]);
+  });
+});
+
+recordedTest("Bitbucket's approval, veto, builds and stale version", async () => {
+  const api = (name) => recordedJson(`bitbucket-dc/api/${name}.json`);
+  const approved = api("pull-approved");
+  const check = api("merge-check-vetoed");
+  let tip = "1".repeat(40);
+  const env = {
+    LANDFALL_BITBUCKET_BASE_URL: "http://127.0.0.1",
+    LANDFALL_BITBUCKET_USER: "bot",
+    LANDFALL_BITBUCKET_TOKEN: "t",
+  };
+  const forge = replaying(bitbucketDataCenter, env, (url) => {
+    if (url.includes("/merge?")) return [409, api("error-stale-version")];
+    if (url.endsWith("/merge")) return [200, check];
+    if (url.includes("/build-status/")) return [200, api("build-statuses")];
+    if (url.includes("/conditions")) return [200, { values: [], isLastPage: true }];
+    if (url.includes("/settings/")) return [200, { requiredSuccessfulBuilds: 1 }];
+    return [200, url.includes("/commits?") ? { values: [{ id: tip }] } : approved];
+  });
+  const ref = { repo: { owner: "AT", name: "net" }, number: 3 };
+  const { pull } = await forge.getPull(ref);
+  const blockers = () => forge.merging.blockers(ref, pull, isOurs);
+  expect(await forge.merging.reviews(ref, pull)).toMatchObject([{ approves: true }]);
+  expect(await blockers()).toEqual(["You may not merge after 6pm on a Friday."]);
+  check.vetoes = [{ summaryMessage: "Not all required builds are successful yet" }];
+  expect(await blockers()).toEqual(["the build first-key has not passed"]);
+
+  const merge = () => forge.merging.merge(ref, pull, { head: pull.head, method: null });
+  await expect(merge()).rejects.toThrow("no longer");
+  tip = pull.head;
+  await expect(merge()).rejects.toMatchObject({
+    status: 409,
+    message: expect.stringContaining("/merge?version=0"),
+  });
+});

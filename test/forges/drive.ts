@@ -1,0 +1,46 @@
+// For tests that drive a Forge directly, with no server in between.
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { onTestFinished } from "vitest";
+import { listenOnLoopback } from "../../scripts/lib/ports.ts";
+import { SettingSources } from "../../src/config/setting-sources.ts";
+
+export const isOurs = (name) => name.startsWith("atlantis/");
+
+const overLoopback = {
+  async request(url, options) {
+    const response = await fetch(url, { ...options, redirect: "manual" });
+    return { statusCode: response.status, headers: Object.fromEntries(response.headers), body: response };
+  },
+};
+
+export function connect(definition, env, http = overLoopback) {
+  return definition.create({
+    sources: new SettingSources(definition.settings, {}, env),
+    http,
+    allowUnsigned: true,
+  });
+}
+
+/** Opens no connection: `answer` gives the status and body for each URL. */
+export function replaying(definition, env, answer) {
+  return connect(definition, env, {
+    async request(url) {
+      const [statusCode, body] = answer(url);
+      return { statusCode, headers: {}, body: Response.json(body) };
+    },
+  });
+}
+
+/** A new repository, and what `forge` makes of its webhooks. */
+export async function repoWithoutLandfall(site, forge) {
+  const deliveries = [];
+  const receiver = createServer(async (request, response) => {
+    const delivery = forge.webhooks.parse(request.headers, await json(request));
+    if (delivery) deliveries.push(delivery);
+    response.end();
+  });
+  const webhookUrl = `http://127.0.0.1:${await listenOnLoopback(receiver)}/events`;
+  onTestFinished(() => void receiver.close());
+  return { repo: await site.createRepo({ files: { "main.tf": "first" }, webhookUrl }), deliveries };
+}
