@@ -48,6 +48,7 @@ test("a healthy site passes, shows its route and certificates, and is left as it
       "Redis",
       "Data directory",
       "Forge bitbucket-dc",
+      "Permissions on bitbucket-dc",
       "git",
       "Terraform",
       "Download mirror",

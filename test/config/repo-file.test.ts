@@ -10,7 +10,7 @@ const runs = (command) => `{plan: {steps: [run: ${command}]}}`;
 
 function load(content, keys = OPEN) {
   const server = `repos: [{id: r, ${keys}}]\nworkflows: {first: ${runs("first")}, second: ${runs("second")}}`;
-  return parseRepoFile(Buffer.from(content), parseReposFile("repos.yaml", Buffer.from(server))("r"));
+  return parseRepoFile(Buffer.from(content), parseReposFile("repos.yaml", Buffer.from(server))("r")).projects;
 }
 
 const withProjects = (...projects) => `version: 3\nprojects:\n${projects.map((p) => `  - ${p}\n`).join("")}`;
@@ -90,7 +90,7 @@ test.each([
   [Buffer.from(withProjects("dir: é"), "latin1"), "3: this value is not UTF-8"],
   ["version: 3\nprojects: a", "2: projects must be a list."],
   ["version: 3\nprojects:\n  - *missing", "3: "],
-  ["version: 3\n\nautomerge: true", "3: automerge is not a key that Landfall supports here."],
+  ["version: 3\n\nrebase: true", "3: rebase is not a key that Landfall supports here."],
   [
     withProjects("dir: a", "name: b\n    dri: b"),
     "5: projects[1].dri is not a key that Landfall supports here. Did you mean dir?",

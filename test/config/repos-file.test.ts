@@ -52,10 +52,10 @@ test.each([
   ["id: /(/", "repos[0].id is not valid"],
   ["{id: a, workflow: b}", 'repos[0].workflow names "b", which is not defined'],
   ["{id: a, allowed_workflows: [default, b]}", 'repos[0].allowed_workflows names "b"'],
-  ["{id: a, allowed_overrides: [pool]}", "repos[0].allowed_overrides[0] must be one of: workflow."],
+  ["{id: a, allowed_overrides: [pool]}", "repos[0].allowed_overrides[0] must be one of: workflow,"],
   ["{id: a, repo_config_file: ../x}", "repos[0].repo_config_file must be a path inside"],
   ["{id: a, pool: a b}", "repos[0].pool must be made of"],
-  ["{id: a, apply_requirements: [approved]}", "repos[0].apply_requirements is not a key"],
+  ["{id: a, apply_requirements: [signed]}", "repos[0].apply_requirements[0] must be one of: approved,"],
 ])("%s is refused", (entry, message) => {
   expect(() => load(`repos:\n  - ${entry}`)).toThrow(`repos.yaml:2: ${message}`);
 });

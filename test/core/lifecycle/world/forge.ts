@@ -25,6 +25,7 @@ export class Forge {
       open: true,
       draft: false,
       fork: false,
+      labels: [],
       headBranch: `change-${number}`,
       baseBranch: "main",
       headRepo: { owner: "tf", name: "infra" },
@@ -51,7 +52,8 @@ export class Forge {
   }
 
   comment(number, request, now) {
-    this.webhooks.push({ number, event: { type: "command", request, writtenAt: now - CLOCK_OFFSET } });
+    const event = { type: "command", commentId: `comment${now}`, request, writtenAt: now - CLOCK_OFFSET };
+    this.webhooks.push({ number, event });
   }
 
   forget(webhook) {
@@ -73,6 +75,10 @@ export class Forge {
 
   comments(number) {
     return [...this.#reports.get(number).values()].flatMap((report) => report.answer ?? []);
+  }
+
+  reports(number, kind) {
+    return [...this.#reports.get(number).values()].filter((report) => report.kind === kind);
   }
 
   statuses(number) {

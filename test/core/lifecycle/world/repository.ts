@@ -43,7 +43,7 @@ export function requiredNames(baseBranch, commit) {
 }
 
 /** What a worker finds when it runs a discovery on this commit. */
-export function discover(run, commit) {
+export function discover(run, commit, automerge) {
   const present = CONFIGURED.filter(({ project }) => !commit.deletes.includes(project.name));
   try {
     const choice = chooseProjects({
@@ -56,7 +56,7 @@ export function discover(run, commit) {
         ({ project }) => project.whenModified,
       ),
     });
-    return { outcome: "discovered", baseCommit: `tip-of-${run.pull.baseBranch}`, choice };
+    return { outcome: "discovered", baseCommit: `tip-of-${run.pull.baseBranch}`, choice, automerge };
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     return { outcome: "failed", reason: error.message };

@@ -11,6 +11,14 @@ export function worldWith(...changesOfEachPull) {
   return world;
 }
 
+/** A world with these settings, in which pull request 1 has opened. */
+export function worldUnder(settings, changes, traits = {}) {
+  const world = new World(settings);
+  world.forge.open(1, changes, traits);
+  world.settle();
+  return world;
+}
+
 export function ask(world, number, request, fateOf) {
   world.comment(number, request);
   world.settle(fateOf);

@@ -11,9 +11,11 @@ export class Workers {
   jobs = [];
   storedPlans = new Set();
   #commits;
+  #automerge;
 
-  constructor(commits) {
+  constructor(commits, automerge) {
     this.#commits = commits;
+    this.#automerge = automerge;
   }
 
   create(run) {
@@ -53,7 +55,7 @@ export class Workers {
     }
     if (fate === "fails") return { outcome: "failed", reason: "Error: Invalid expression" };
     if (run.kind === "apply") return { outcome: "applied" };
-    if (run.kind === "discover") return discover(run, this.#commits.get(run.pull.head));
+    if (run.kind === "discover") return discover(run, this.#commits.get(run.pull.head), this.#automerge);
     if (fate === "is unreadable") return { outcome: "planned", changes: null };
     return { outcome: "planned", changes: fate === "finds nothing" ? NO_CHANGES : SOME_CHANGES };
   }

@@ -23,10 +23,10 @@ export class World {
   delivered = [];
   #now = 0;
 
-  constructor({ tellsTime = true, ...policy } = {}) {
+  constructor({ tellsTime = true, automerge = undefined, ...policy } = {}) {
     this.policy = { ...POLICY, ...policy };
     this.forge = new Forge(tellsTime);
-    this.workers = new Workers(this.forge.commits);
+    this.workers = new Workers(this.forge.commits, automerge);
     this.safety = new Safety(this);
     this.progress = new Progress(this);
     this.lockReasons = new LockReasons(this);
@@ -55,6 +55,11 @@ export class World {
     return [];
   }
 
+  /** Why an event's user may not have what it asks for. A test may replace it. */
+  forbidden(_event) {
+    return null;
+  }
+
   busyPulls() {
     return [...this.inboxes].filter(([, letters]) => letters.length > 0).map(([number]) => number);
   }
@@ -73,7 +78,7 @@ export class World {
       eventId: `event${receivedAt}`,
       receivedAt,
       forge,
-      forbidden: null,
+      forbidden: this.forbidden(event),
       gates,
       policy: this.policy,
     };

@@ -1,0 +1,56 @@
+import { expect, test } from "vitest";
+import { parseRepoFile } from "../../src/config/repo-file.ts";
+import { parseReposFile } from "../../src/config/repos-file.ts";
+import { approvers, conditionsFor, teamsAllowedTo } from "../../src/core/gates.ts";
+
+const rulesOf = (...entries) => parseReposFile("repos.yaml", Buffer.from(`repos: [${entries}]`))("r");
+
+function conditions(stage, rules, keys = "", now = rules) {
+  const file = Buffer.from(`{version: 3, projects: [{dir: prod/net, ${keys}}]}`);
+  const [{ project }] = parseRepoFile(file, rules).projects;
+  return conditionsFor(now.server.gates, { stage, project, user: "ana" });
+}
+
+test("each stage has its own requirements, and an empty list lifts none", () => {
+  const rules = rulesOf(
+    "{id: /.*/, plan_requirements: [undiverged], apply_requirements: [approved, mergeable]}",
+    "{id: r, apply_requirements: []}",
+  );
+  expect(conditions("plan", rules)).toEqual([{ type: "undiverged" }]);
+  expect(conditions("apply", rules)).toEqual([{ type: "approved" }, { type: "mergeable" }]);
+});
+
+test("a project replaces the server's list only while the server allows it", () => {
+  const strict = rulesOf("{id: r, apply_requirements: [approved]}");
+  const open = rulesOf("{id: r, apply_requirements: [approved], allowed_overrides: [apply_requirements]}");
+  expect(conditions("apply", open, "apply_requirements: []")).toEqual([]);
+  expect(conditions("apply", open, "apply_requirements: []", strict)).toEqual([{ type: "approved" }]);
+  expect(() => conditions("apply", strict, "apply_requirements: []")).toThrow("allowed_overrides");
+});
+
+test("the last matching rule with apply_allowed decides who may apply", () => {
+  const rules = rulesOf(
+    "{id: r, projects: [{dir: '**', apply_allowed: {users: [bo]}}, {dir: prod/**, apply_allowed: {teams: [ops]}}, {dir: prod/net}]}",
+  );
+  expect(conditions("apply", rules)).toEqual([{ type: "apply_allowed", users: [], teams: ["ops"] }]);
+  expect(conditions("plan", rules)).toEqual([]);
+  expect(conditions("apply", rulesOf("{id: r, projects: [{dir: dev/**}]}"))).toEqual([{ type: "no-rule" }]);
+});
+
+test("an approval counts if it is not the author's, and at the head where that is asked", () => {
+  const reviews = [
+    { user: "Author", approves: true, atHead: true },
+    { user: "objects", approves: false, atHead: true },
+    { user: "earlier", approves: true, atHead: false },
+    { user: "unknown", approves: true, atHead: null },
+    { user: "fresh", approves: true, atHead: true },
+  ];
+  expect(approvers(reviews, { author: "author" }, false)).toEqual(["earlier", "unknown", "fresh"]);
+  expect(approvers(reviews, { author: "author" }, true)).toEqual(["fresh"]);
+});
+
+test("team rules name the teams for a command", () => {
+  const rules = ["*:plan", "ops : Apply", "group/sub:*"];
+  expect(teamsAllowedTo("plan", rules)).toEqual(["*", "group/sub"]);
+  expect(teamsAllowedTo("apply", rules)).toEqual(["ops", "group/sub"]);
+});
