@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
 import { z } from "zod";
+import type { Repo } from "../core/pull.ts";
 
 export const commitHash = z.string().regex(/^([0-9a-f]{40}|[0-9a-f]{64})$/);
 
@@ -24,4 +25,14 @@ export function shorten(name: string, limit: number): string {
 
 export function branchRef(branch: string): string {
   return `refs/heads/${branch}`;
+}
+
+export type RepoName = Pick<Repo, "owner" | "name">;
+
+/** Null for text that can name no repository, such as `..`, which a URL would resolve. */
+export function parseFullName(fullName: string, { nested = false } = {}): RepoName | null {
+  const segments = fullName.split("/");
+  const fits = nested ? segments.length >= 2 : segments.length === 2;
+  if (!fits || segments.some((segment) => /^\.{0,2}$|\p{Cs}/u.test(segment))) return null;
+  return { owner: segments.slice(0, -1).join("/"), name: segments.at(-1) ?? "" };
 }

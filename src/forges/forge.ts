@@ -46,6 +46,9 @@ export interface People {
   tokenSuffices(): Promise<boolean | null>;
 }
 
+/** Why an approval was discarded, for a forge that asks. */
+export const DISMISSAL = "A new plan was asked for, which needs a new approval.";
+
 export interface Merging {
   /** The latest review of each reviewer, the author included. One that was dismissed does not approve. */
   reviews(ref: PullRef, pull: Pull): Promise<Review[]>;
@@ -56,6 +59,17 @@ export interface Merging {
   blockers(ref: PullRef, pull: Pull, isIgnored: (statusName: string) => boolean): Promise<string[]>;
   /** Rejects, having merged nothing, if the head is not the order's. It never deletes a fork's branch. */
   merge(ref: PullRef, pull: Pull, order: MergeOrder): Promise<void>;
+  /** Withdraws every approval, and leaves objections standing. Absent where the forge cannot. */
+  discardApprovals?(ref: PullRef): Promise<void>;
+}
+
+export interface FoundRepo {
+  /** The same as the repository's webhooks give. */
+  repo: Repo;
+  /** Empty if the repository has none yet. */
+  defaultBranch: string;
+  /** The clone URL, as `gitRefs` gives it. */
+  url: string;
 }
 
 /** Calls reject with a ForgeError. */
@@ -71,6 +85,8 @@ export interface Forge {
   readonly teamRules?: string[];
   /** Whose token it is; null if the forge accepts the token but will not say. */
   whoAmI(): Promise<string | null>;
+  /** By `owner/name`, `group/subgroup/name` or `PROJECTKEY/slug`. Null if the forge says that there is none. */
+  findRepo(fullName: string): Promise<FoundRepo | null>;
   /** `forgeTime` is when the forge answered by its own clock, rounded down to a second. `head` is a full hash. */
   getPull(ref: PullRef): Promise<{ pull: Pull; forgeTime: number | null }>;
   gitRefs(ref: PullRef, pull: Pull): { base: GitRef; head: GitRef };

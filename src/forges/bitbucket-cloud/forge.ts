@@ -4,14 +4,15 @@ import type { HttpClient } from "../../system/http-client.ts";
 import type { Account } from "../account.ts";
 import { Api } from "../api.ts";
 import { BITBUCKET_SETTINGS, bitbucketAccount } from "../bitbucket-settings.ts";
-import { branchRef, path, shorten } from "../fields.ts";
+import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { Comments, readOwnUser } from "./comments.ts";
 import { cloudMerging } from "./merging.ts";
 import { cloudPeople } from "./people.ts";
 import { Pulls } from "./pulls.ts";
-import { API_VERSION, type RepoName, repoPath } from "./rest.ts";
-import { cloudWebhooks, NAME } from "./webhooks.ts";
+import { API_VERSION, repoPath } from "./rest.ts";
+import { repositorySchema } from "./schemas.ts";
+import { cloudWebhooks, NAME, toRepo } from "./webhooks.ts";
 
 /** The names that git takes in place of a user's, for each kind of token. */
 const ACCESS_TOKEN_USER = "x-token-auth";
@@ -78,6 +79,14 @@ function createForge(given: SettingsOf<typeof settings>, account: Account, http:
       const user = await readOwnUser(api);
       // Where the configured user is no username, there is nothing to compare one with.
       return isAccessToken || gitUser === API_TOKEN_USER ? null : (user?.username ?? null);
+    },
+
+    async findRepo(fullName) {
+      const name = parseFullName(fullName);
+      const found = name && (await api.find(repoPath(name), repositorySchema));
+      if (!found) return null;
+      const repo = toRepo(found);
+      return { repo, defaultBranch: found.mainbranch?.name ?? "", url: cloneUrl(repo) };
     },
 
     getPull: (ref) => pulls.get(ref),

@@ -1,7 +1,7 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
 import { type Api, ForgeError } from "../api.ts";
-import { path } from "../fields.ts";
-import { pullPath, type RepoName, repoPath, splitFullName } from "./rest.ts";
+import { path, type RepoName } from "../fields.ts";
+import { pullPath, repoPath, splitFullName } from "./rest.ts";
 import { type CloudPull, commitSchema, pullSchema } from "./schemas.ts";
 
 const REMEMBERED_HEADS = 500;

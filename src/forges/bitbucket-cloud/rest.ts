@@ -1,14 +1,9 @@
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
 import type { Api } from "../api.ts";
-import { path } from "../fields.ts";
+import { path, type RepoName } from "../fields.ts";
 
 export const API_VERSION = "/2.0";
-
-export interface RepoName {
-  owner: string;
-  name: string;
-}
 
 /** A repository's `name` is for display. Its slug is only in the full name. */
 export function splitFullName(fullName: string): RepoName {

@@ -10,6 +10,11 @@ const accountId = z.union([
 const links = z.object({ html: z.object({ href: webLink }) });
 const repository = z.object({ uuid: z.string(), full_name: z.string().regex(/^[^/]+\/[^/]+$/) });
 
+export const repositorySchema = repository.extend({
+  links,
+  mainbranch: z.object({ name: z.string() }).nullish(),
+});
+
 export const ownUserSchema = z.object({ account_id: z.string(), username: z.string().optional() });
 
 export const pullSchema = z.object({

@@ -38,7 +38,7 @@ function asTyped(markdown: string): string {
     .replace(/\\([\\`*_{}[\]()<>#+\-.!|~])|`[^`]+`/g, (code, escaped?: string) => escaped ?? code);
 }
 
-function toRepo({ uuid, full_name, links }: EventRepository): Repo {
+export function toRepo({ uuid, full_name, links }: EventRepository): Repo {
   const id = `${new URL(links.html.href).hostname}/${full_name}`;
   return { forge: NAME, uid: uuid.replace(/[{}]/g, ""), id, ...splitFullName(full_name) };
 }

@@ -4,14 +4,20 @@ import type { HttpClient } from "../../system/http-client.ts";
 import type { Account } from "../account.ts";
 import { Api, ForgeError } from "../api.ts";
 import { BITBUCKET_SETTINGS, bitbucketAccount } from "../bitbucket-settings.ts";
-import { branchRef, path, shorten } from "../fields.ts";
+import { branchRef, parseFullName, path, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { header } from "../signature.ts";
 import { bitbucketMerging } from "./merging.ts";
 import { bitbucketPeople } from "./people.ts";
 import { CORE, list, pullPath, repoPath, rethrowDenial, sourceRef } from "./rest.ts";
-import { activitySchema, commentSchema, pullSchema } from "./schemas.ts";
-import { bitbucketWebhooks, NAME } from "./webhooks.ts";
+import {
+  activitySchema,
+  commentSchema,
+  defaultBranchSchema,
+  pullSchema,
+  repositorySchema,
+} from "./schemas.ts";
+import { bitbucketWebhooks, NAME, toRepo } from "./webhooks.ts";
 
 const BUILD_STATES = { pending: "INPROGRESS", success: "SUCCESSFUL", failure: "FAILED" } as const;
 
@@ -27,6 +33,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
   // Personal tokens also work with Basic, but project and repository tokens only with Bearer.
   const authorization = `Bearer ${account.token}`;
   const api = new Api(http, `${base}/rest`, { authorization, "x-atlassian-token": "no-check" });
+  const host = new URL(base).hostname;
   const cloneUrl = ({ owner, name }: Pull["headRepo"]): string =>
     base + path`/scm/${owner.toLowerCase()}/${name}.git`;
 
@@ -35,7 +42,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
     botUser: account.user,
     baseUrl: base,
     markup: { limit: 32_768, rendersHtml: false },
-    webhooks: bitbucketWebhooks(new URL(base).hostname, account.webhookSecret),
+    webhooks: bitbucketWebhooks(host, account.webhookSecret),
     people: bitbucketPeople(api, account.user),
     merging: bitbucketMerging(api),
 
@@ -51,6 +58,15 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
       const name = header(headers, "x-ausername");
       if (name === undefined) throw new ForgeError(`${base} treated the request as anonymous`, 401);
       return decodeURIComponent(name);
+    },
+
+    async findRepo(fullName) {
+      const name = parseFullName(fullName);
+      const found = name && (await api.find(repoPath(name), repositorySchema).catch(rethrowDenial));
+      if (!found) return null;
+      const repo = toRepo(host, found);
+      const { id } = await api.get(`${repoPath(repo)}/default-branch`, defaultBranchSchema);
+      return { repo, defaultBranch: id.replace(/^refs\/heads\//, ""), url: cloneUrl(repo) };
     },
 
     async getPull(ref) {

@@ -1,12 +1,12 @@
 import { z } from "zod";
-import type { PullRef, Repo } from "../../core/pull.ts";
+import type { PullRef } from "../../core/pull.ts";
 import { type Api, ForgeError } from "../api.ts";
-import { branchRef, path } from "../fields.ts";
+import { branchRef, path, type RepoName } from "../fields.ts";
 
 /** Paths start below /rest, where each of Bitbucket's plugins has an API of its own. */
 export const CORE = "/api/1.0";
 
-export function repoPath({ owner, name }: Pick<Repo, "owner" | "name">, plugin = CORE): string {
+export function repoPath({ owner, name }: RepoName, plugin = CORE): string {
   return plugin + path`/projects/${owner}/repos/${name}`;
 }
 

@@ -2,14 +2,16 @@ import { z } from "zod";
 import { commitHash, timestamp, webLink } from "../fields.ts";
 
 const user = z.object({ name: z.string() });
-const repository = z.object({
+export const repositorySchema = z.object({
   id: z.int(),
   slug: z.string(),
   project: z.object({ key: z.string(), name: z.string() }),
 });
-const ref = z.object({ id: z.string(), latestCommit: commitHash, repository });
+const ref = z.object({ id: z.string(), latestCommit: commitHash, repository: repositorySchema });
 
-export type Repository = z.output<typeof repository>;
+export type Repository = z.output<typeof repositorySchema>;
+
+export const defaultBranchSchema = z.object({ id: z.string() });
 
 export const pullSchema = z.object({
   state: z.string(),
@@ -78,7 +80,7 @@ export const pullSettingsSchema = z.object({
 
 export const pullEventSchema = z.object({
   actor: user,
-  pullRequest: z.object({ id: z.int(), toRef: z.object({ repository }) }),
+  pullRequest: z.object({ id: z.int(), toRef: z.object({ repository: repositorySchema }) }),
 });
 
 export const commentEventSchema = z.object({ comment: commentSchema });

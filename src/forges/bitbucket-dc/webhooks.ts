@@ -42,7 +42,7 @@ export function bitbucketWebhooks(host: string, secret: string | undefined): Web
 }
 
 /** The id has the project's display name, as in Atlantis, while URLs take its key. */
-function toRepo(host: string, { id, slug, project }: Repository): Repo {
+export function toRepo(host: string, { id, slug, project }: Repository): Repo {
   return {
     forge: NAME,
     uid: String(id),

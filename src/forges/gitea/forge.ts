@@ -3,13 +3,13 @@ import type { Pull, PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
 import { Api, ForgeError } from "../api.ts";
-import { branchRef, path, shorten } from "../fields.ts";
+import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { giteaMerging } from "./merging.ts";
 import { giteaPeople } from "./people.ts";
 import { pullPath, repoPath, sameName } from "./rest.ts";
-import { commentSchema, pullSchema, userSchema } from "./schemas.ts";
-import { giteaWebhooks, NAME } from "./webhooks.ts";
+import { commentSchema, pullSchema, repositorySchema, userSchema } from "./schemas.ts";
+import { giteaWebhooks, NAME, toRepo } from "./webhooks.ts";
 
 const settings = {
   giteaBaseUrl: {
@@ -44,6 +44,7 @@ export const gitea: ForgeDefinition = {
 function createForge(base: string, account: Account, http: HttpClient, pageSize: number): Forge {
   const authorization = `token ${account.token}`;
   const api = new Api(http, `${base}/api/v1`, { authorization });
+  const cloneUrl = ({ owner, name }: RepoName): string => base + path`/${owner}/${name}.git`;
   const commentsPath = (ref: PullRef): string => repoPath(ref.repo) + path`/issues/${ref.number}/comments`;
 
   return {
@@ -69,6 +70,14 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
       }
     },
 
+    async findRepo(fullName) {
+      const name = parseFullName(fullName);
+      const found = name && (await api.find(repoPath(name), repositorySchema));
+      if (!found) return null;
+      const repo = toRepo(found);
+      return { repo, defaultBranch: found.default_branch, url: cloneUrl(repo) };
+    },
+
     async getPull(ref) {
       const { data, time } = await api.call("GET", pullPath(ref), pullSchema);
       const pull: Pull = {
@@ -88,7 +97,7 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
     },
 
     gitRefs(ref, pull) {
-      const url = base + path`/${ref.repo.owner}/${ref.repo.name}.git`;
+      const url = cloneUrl(ref.repo);
       // Gitea updates its pull ref a moment after a push, so the branch is the better witness where there is one.
       const head = { url, ref: pull.fork ? pullRef(ref) : branchRef(pull.headBranch) };
       return { base: { url, ref: branchRef(pull.baseBranch) }, head };

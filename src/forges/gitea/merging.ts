@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Pull, PullRef } from "../../core/pull.ts";
 import { ForgeError } from "../api.ts";
 import { path } from "../fields.ts";
-import type { Merging } from "../forge.ts";
+import { DISMISSAL, type Merging } from "../forge.ts";
 import { unmetStatuses } from "./required-statuses.ts";
 import { list, pullPath, type Rest, repoPath } from "./rest.ts";
 import {
@@ -96,6 +96,14 @@ export function giteaMerging(rest: Rest): Merging {
         head_commit_id: head,
         delete_branch_after_merge: deleteBranch && !pull.fork,
       });
+    },
+
+    // Gitea lets only the repository's administrators do this.
+    async discardApprovals(ref) {
+      for (const { id, state, dismissed } of await allReviews(ref)) {
+        if (state !== "APPROVED" || dismissed) continue;
+        await api.write("POST", pullPath(ref) + path`/reviews/${id}/dismissals`, { message: DISMISSAL });
+      }
     },
   };
 }

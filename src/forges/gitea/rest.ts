@@ -1,7 +1,7 @@
 import type { z } from "zod";
-import type { PullRef, Repo } from "../../core/pull.ts";
+import type { PullRef } from "../../core/pull.ts";
 import type { Api } from "../api.ts";
-import { path } from "../fields.ts";
+import { path, type RepoName } from "../fields.ts";
 import { header } from "../signature.ts";
 
 export interface Rest {
@@ -9,7 +9,7 @@ export interface Rest {
   pageSize: number;
 }
 
-export function repoPath(repo: Repo): string {
+export function repoPath(repo: RepoName): string {
   return path`/repos/${repo.owner}/${repo.name}`;
 }
 

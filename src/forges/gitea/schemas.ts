@@ -6,6 +6,8 @@ const repository = z.object({ id: z.int(), name: z.string(), owner: userSchema, 
 
 export type Repository = z.output<typeof repository>;
 
+export const repositorySchema = repository.extend({ default_branch: z.string() });
+
 export const pullSchema = z.object({
   html_url: webLink,
   user: userSchema,

@@ -49,7 +49,7 @@ function parseComment(payload: unknown): Delivery | null {
   };
 }
 
-function toRepo({ id, name, owner, clone_url }: Repository): Repo {
+export function toRepo({ id, name, owner, clone_url }: Repository): Repo {
   // The id has the host that people see, which may not be the one that Landfall calls.
   const host = new URL(clone_url).hostname;
   return { forge: NAME, uid: String(id), id: `${host}/${owner.login}/${name}`, owner: owner.login, name };

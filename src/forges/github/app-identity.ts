@@ -1,8 +1,7 @@
 import { createAppAuth } from "@octokit/auth-app";
 import { z } from "zod";
-import type { Repo } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
-import { path, timestamp } from "../fields.ts";
+import { path, type RepoName, timestamp } from "../fields.ts";
 import { Client, type Identity, isRefusal, repoPath } from "./client.ts";
 import type { Site } from "./site.ts";
 
@@ -47,14 +46,14 @@ export class AppIdentity implements Identity {
     this.#asApp = new Client(http, site, async () => (await sign({ type: "app" })).token);
   }
 
-  async clientFor(repo: Repo): Promise<Client> {
+  async clientFor(repo: RepoName): Promise<Client> {
     const { id } = await this.#signIn(repo, "api");
     const client = this.#clients.get(id) ?? new Client(this.#http, this.#site, () => this.#token(id, "api"));
     this.#clients.set(id, client);
     return client;
   }
 
-  async gitToken(repo: Repo): Promise<string> {
+  async gitToken(repo: RepoName): Promise<string> {
     return (await this.#signIn(repo, "git")).token;
   }
 
@@ -77,7 +76,7 @@ export class AppIdentity implements Identity {
     return `${(await this.#asApp.get("/app", appSchema)).slug}[bot]`;
   }
 
-  async #signIn(repo: Repo, use: Use): Promise<{ id: number; token: string }> {
+  async #signIn(repo: RepoName, use: Use): Promise<{ id: number; token: string }> {
     const key = repoPath(repo);
     const known = this.#app.installationId ?? this.#installations.get(key);
     const id = known ?? (await this.#asApp.get(`${key}/installation`, installationSchema)).id;

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import type { PullRef, Repo } from "../../core/pull.ts";
+import type { PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { Api, ForgeError, nextLink } from "../api.ts";
-import { path } from "../fields.ts";
+import { path, type RepoName } from "../fields.ts";
 import type { Site } from "./site.ts";
 
 const MAX_PAGES = 100;
@@ -29,8 +29,8 @@ export function connectionOf<T>(node: z.ZodType<T>): z.ZodType<Connection<T>> {
 /** Whom Landfall acts as: an account, or an App. */
 export interface Identity {
   readonly botUser: string;
-  clientFor(repo: Repo): Promise<Client>;
-  gitToken(repo: Repo): Promise<string>;
+  clientFor(repo: RepoName): Promise<Client>;
+  gitToken(repo: RepoName): Promise<string>;
   /** The login that our comments bear. */
   commenter(): Promise<string>;
   whoAmI(): Promise<string | null>;
@@ -84,7 +84,7 @@ export class Client extends Api {
   }
 }
 
-export function repoPath(repo: Repo): string {
+export function repoPath(repo: RepoName): string {
   return path`/repos/${repo.owner}/${repo.name}`;
 }
 

@@ -1,15 +1,15 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
 import { pause } from "../../system/waiting.ts";
 import { ForgeError, type Reply } from "../api.ts";
-import { branchRef, path, shorten } from "../fields.ts";
+import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition, StatusUpdate } from "../forge.ts";
 import { type Client, type Identity, isRefusal, pullPath, repoPath } from "./client.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
-import { commentSchema, type PullReply, pullSchema } from "./schemas.ts";
+import { commentSchema, type PullReply, pullSchema, repositorySchema } from "./schemas.ts";
 import { chooseIdentity, settings } from "./settings.ts";
 import { siteAt } from "./site.ts";
-import { githubWebhooks, NAME } from "./webhooks.ts";
+import { githubWebhooks, NAME, toRepo } from "./webhooks.ts";
 
 const NOT_FOUND_RETRIES_MS = [250, 750, 2_000];
 const MAX_CONTEXT = 255;
@@ -30,6 +30,7 @@ export const github: ForgeDefinition = {
 
 function createForge(base: string, identity: Identity, webhookSecret: string | undefined): Forge {
   const clientOf = ({ repo }: PullRef): Promise<Client> => identity.clientFor(repo);
+  const cloneUrl = ({ owner, name }: RepoName): string => base + path`/${owner}/${name}.git`;
   const commentsPath = (ref: PullRef): string => repoPath(ref.repo) + path`/issues/${ref.number}/comments`;
   const commentPath = (ref: PullRef, id: string): string => repoPath(ref.repo) + path`/issues/comments/${id}`;
 
@@ -44,13 +45,27 @@ function createForge(base: string, identity: Identity, webhookSecret: string | u
 
     whoAmI: () => identity.whoAmI(),
 
+    async findRepo(fullName) {
+      const name = parseFullName(fullName);
+      if (!name) return null;
+      try {
+        const found = await (await identity.clientFor(name)).get(repoPath(name), repositorySchema);
+        const repo = toRepo(found);
+        return { repo, defaultBranch: found.default_branch, url: cloneUrl(repo) };
+      } catch (error) {
+        // An App gets this already when it looks for its installation.
+        if (isRefusal(error, 404)) return null;
+        throw error;
+      }
+    },
+
     async getPull(ref) {
       const { data, time } = await readPull(await clientOf(ref), ref);
       return { pull: toPull(data), forgeTime: time };
     },
 
     gitRefs(ref, pull) {
-      const url = base + path`/${ref.repo.owner}/${ref.repo.name}.git`;
+      const url = cloneUrl(ref.repo);
       // The pull ref follows a push only after a moment, so the branch is the better witness where there is one.
       const head = pull.fork ? `refs/pull/${ref.number}/head` : branchRef(pull.headBranch);
       return { base: { url, ref: branchRef(pull.baseBranch) }, head: { url, ref: head } };

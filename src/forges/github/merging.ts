@@ -7,7 +7,7 @@ import type { Merging } from "../forge.ts";
 import { BEHIND, whyBlocked } from "./blocked.ts";
 import { type Client, type Identity, isRefusal, pullPath, repoPath } from "./client.ts";
 import { readRules } from "./protection.ts";
-import { latestVerdicts } from "./reviews.ts";
+import { dismissApprovals, latestVerdicts } from "./reviews.ts";
 import { type PullReply, pullSchema } from "./schemas.ts";
 
 const POLLS_MS = [250, 750, 2_000];
@@ -47,6 +47,8 @@ export function githubMerging(identity: Identity): Merging {
       await mergeHead(client, ref, pull, order);
       if (order.deleteBranch && !pull.fork) await deleteBranch(client, ref.repo, pull.headBranch, order.head);
     },
+
+    discardApprovals: async (ref) => dismissApprovals(await identity.clientFor(ref.repo), ref),
   };
 }
 

@@ -1,4 +1,6 @@
 import type { PullRef, Review } from "../../core/pull.ts";
+import { path } from "../fields.ts";
+import { DISMISSAL } from "../forge.ts";
 import { type Client, pullPath } from "./client.ts";
 import { reviewSchema } from "./schemas.ts";
 
@@ -22,4 +24,12 @@ export async function latestVerdicts(client: Client, ref: PullRef, head: string)
     });
   }
   return [...latest.values()];
+}
+
+export async function dismissApprovals(client: Client, ref: PullRef): Promise<void> {
+  const reviews = `${pullPath(ref)}/reviews`;
+  for (const { id, state } of await client.list(reviews, reviewSchema.array())) {
+    if (state === "APPROVED")
+      await client.write("PUT", reviews + path`/${id}/dismissals`, { message: DISMISSAL });
+  }
 }

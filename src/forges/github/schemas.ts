@@ -6,6 +6,8 @@ const repository = z.object({ id: z.int(), name: z.string(), owner: userSchema, 
 
 export type Repository = z.output<typeof repository>;
 
+export const repositorySchema = repository.extend({ default_branch: z.string() });
+
 export const pullSchema = z.object({
   html_url: webLink,
   user: userSchema,
@@ -30,6 +32,7 @@ export const commentSchema = z.object({
 });
 
 export const reviewSchema = z.object({
+  id: z.int(),
   user: userSchema.nullable(),
   state: z.string(),
   commit_id: z.string().nullable(),

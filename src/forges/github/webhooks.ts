@@ -67,7 +67,7 @@ function parseComment(payload: unknown): Delivery | null {
   };
 }
 
-function toRepo({ id, name, owner, clone_url }: Repository): Repo {
+export function toRepo({ id, name, owner, clone_url }: Repository): Repo {
   const host = new URL(clone_url).hostname;
   return { forge: NAME, uid: String(id), id: `${host}/${owner.login}/${name}`, owner: owner.login, name };
 }

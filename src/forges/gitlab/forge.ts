@@ -5,7 +5,7 @@ import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
 import { Api } from "../api.ts";
-import { branchRef, path } from "../fields.ts";
+import { branchRef, parseFullName, path, type RepoName } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { gitlabMerging } from "./merging.ts";
 import { gitlabPeople } from "./people.ts";
@@ -21,9 +21,16 @@ import {
   sameUser,
   splitFullPath,
 } from "./rest.ts";
-import { type MergeRequest, mergeRequestSchema, noteSchema, projectSchema, userSchema } from "./schemas.ts";
+import {
+  type MergeRequest,
+  mergeRequestSchema,
+  noteSchema,
+  projectSchema,
+  repositorySchema,
+  userSchema,
+} from "./schemas.ts";
 import { setStatus } from "./statuses.ts";
-import { gitlabWebhooks, NAME, SIGNING_PREFIX } from "./webhooks.ts";
+import { gitlabWebhooks, NAME, SIGNING_PREFIX, toRepo } from "./webhooks.ts";
 
 const MIN_SIGNING_KEY_BYTES = 16;
 
@@ -67,6 +74,8 @@ function checkSigningToken(token: string | undefined): void {
 
 function createForge(base: string, account: Account, http: HttpClient): Forge {
   const api = new Api(http, `${base}/api/v4`, { authorization: `Bearer ${account.token}` });
+  const cloneUrl = ({ owner, name }: RepoName): string =>
+    `${base}${[...owner.split("/"), name].map((segment) => path`/${segment}`).join("")}.git`;
   const notesPath = (ref: PullRef): string => `${mergeRequestPath(ref)}/notes`;
 
   return {
@@ -80,6 +89,15 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
     merging: gitlabMerging(api),
 
     whoAmI: async () => (await api.get("/user", userSchema)).username,
+
+    async findRepo(fullName) {
+      const found =
+        parseFullName(fullName, { nested: true }) &&
+        (await api.find(projectPath(fullName), repositorySchema));
+      if (!found) return null;
+      const repo = toRepo({ ...found, git_http_url: found.http_url_to_repo });
+      return { repo, defaultBranch: found.default_branch ?? "", url: cloneUrl(repo) };
+    },
 
     async getPull(ref) {
       const { data, time } = await api.call("GET", mergeRequestPath(ref), mergeRequestSchema);
@@ -100,8 +118,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
     },
 
     gitRefs(ref, pull) {
-      const segments = [...ref.repo.owner.split("/"), ref.repo.name];
-      const url = `${base}${segments.map((segment) => path`/${segment}`).join("")}.git`;
+      const url = cloneUrl(ref.repo);
       // GitLab updates its own ref in the background, so the branch is the better witness where there is one.
       const head = { url, ref: pull.fork ? mergeRequestRef(ref) : branchRef(pull.headBranch) };
       return { base: { url, ref: branchRef(pull.baseBranch) }, head };

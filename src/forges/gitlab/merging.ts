@@ -5,14 +5,26 @@ import type { Merging } from "../forge.ts";
 import { blockers } from "./blockers.ts";
 import { isRefusal, mergeRequestPath, projectPath } from "./rest.ts";
 import { reviews } from "./reviews.ts";
-import { projectSchema } from "./schemas.ts";
+import { approvalsSchema, projectSchema } from "./schemas.ts";
 
 export function gitlabMerging(api: Api): Merging {
   return {
     reviews: (ref, pull) => reviews(api, ref, pull),
     blockers: (ref, pull, isIgnored) => blockers(api, ref, pull, isIgnored),
     merge: (ref, pull, order) => merge(api, ref, pull, order),
+    discardApprovals: (ref) => resetApprovals(api, ref),
   };
+}
+
+async function resetApprovals(api: Api, ref: PullRef): Promise<void> {
+  const { approved_by } = await api.get(`${mergeRequestPath(ref)}/approvals`, approvalsSchema);
+  if (approved_by.length === 0) return;
+  await api.write("PUT", `${mergeRequestPath(ref)}/reset_approvals`).catch((error: unknown) => {
+    // The token has just been taken, so this 401 is no outage.
+    throw isRefusal(error, [401])
+      ? new ForgeError(`Only a project or group access token may reset approvals: ${error.message}`, 403)
+      : error;
+  });
 }
 
 async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeOrder): Promise<void> {

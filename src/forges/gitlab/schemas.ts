@@ -86,6 +86,11 @@ const project = z.object({ id: z.int(), path_with_namespace: z.string(), git_htt
 
 export type EventProject = z.output<typeof project>;
 
+/** The API has another name than webhooks for the URL. */
+export const repositorySchema = project
+  .omit({ git_http_url: true })
+  .extend({ http_url_to_repo: webLink, default_branch: z.string().nullish() });
+
 export const actionSchema = z.object({
   object_attributes: z.object({
     action: z.string().optional(),

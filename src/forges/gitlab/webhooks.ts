@@ -71,7 +71,7 @@ function parseComment(payload: unknown): Delivery | null {
   };
 }
 
-function toRepo({ id, path_with_namespace: fullPath, git_http_url }: EventProject): Repo {
+export function toRepo({ id, path_with_namespace: fullPath, git_http_url }: EventProject): Repo {
   // The id has the host that people see, which may not be the one that Landfall calls.
   const host = new URL(git_http_url).hostname;
   return { forge: NAME, uid: String(id), id: `${host}/${fullPath}`, ...splitFullPath(fullPath) };

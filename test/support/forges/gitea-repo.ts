@@ -140,6 +140,7 @@ export function driveGiteaRepo({ baseUrl, repo, clients, relay, workingCopy }: P
 
   return {
     id: `127.0.0.1/${repo}`,
+    fullName: repo,
     cloneUrl: `${baseUrl}/${repo}.git`,
     push: (branch, files, options) => push(repo, branch, files, options?.from),
     hasBranch: (branch) =>
@@ -153,6 +154,7 @@ export function driveGiteaRepo({ baseUrl, repo, clients, relay, workingCopy }: P
       else await client.request("POST", `${api}/branch_protections`, { rule_name: "main", ...rule });
       isProtected = true;
     },
+    letBotDiscardApprovals: () => client.addCollaborator(repo, botUser, "admin"),
     openPull,
     dropWebhooks: (during) => relay.line.drop(during),
     holdWebhooks: (during) => relay.line.hold(during),

@@ -37,6 +37,8 @@ export interface RepoOptions {
 export interface TestRepo {
   /** As the allowlist and repos.yaml name it. */
   id: string;
+  /** As a call to Landfall's API names it, such as `owner/name`. */
+  fullName: string;
   /** Without credentials. */
   cloneUrl: string;
   /** Pushes one commit and returns its sha. A new branch begins at `from`, by default main. */
@@ -44,6 +46,8 @@ export interface TestRepo {
   hasBranch(branch: string): Promise<boolean>;
   /** From now on the forge merges into main only when the statuses of these names have passed. */
   requireStatuses(names: string[]): Promise<void>;
+  /** Present where write access is not enough for that. */
+  letBotDiscardApprovals?(): Promise<void>;
   openPull(options: PullOptions): Promise<TestPull>;
   /** Webhooks of the actions awaited inside never reach Landfall. */
   dropWebhooks<T>(during: () => Promise<T>): Promise<T>;

@@ -73,6 +73,7 @@ export async function createTestRepo(site: Site, people: People, options: RepoOp
 
   return {
     id: `127.0.0.1/${origin.fullName}`,
+    fullName: origin.fullName,
     cloneUrl: `${site.baseUrl}/${origin.fullName}.git`,
     push: (branch, files, options) => push(origin, branch, files, options?.from),
     hasBranch: async (branch) => (await findCommit(origin, `refs/heads/${branch}`)) !== null,

@@ -2,7 +2,7 @@ import express, { type Request, Router } from "express";
 import { z } from "zod";
 import { botUser } from "../names.ts";
 import { authenticate, findRepository, page, Refusal, validated } from "./http.ts";
-import { buildJson, commentJson, pullJson } from "./json.ts";
+import { buildJson, commentJson, pullJson, repositoryJson } from "./json.ts";
 import { mergeChecks, mergePull } from "./merging.ts";
 import type { Pull, Site } from "./model.ts";
 import { addComment, announce } from "./pulls.ts";
@@ -72,6 +72,10 @@ function commitRoutes(site: Site): Router {
   }
 
   return Router()
+    .get(repo, (request, response) => {
+      const mainbranch = { type: "branch", name: "main" };
+      response.json({ ...repositoryJson(site, findRepository(site, request)), mainbranch });
+    })
     .get(`${repo}/commit/:hash`, async (request, response) => {
       response.json({ hash: await resolve(request, request.params.hash) });
     })

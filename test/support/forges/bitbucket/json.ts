@@ -42,7 +42,7 @@ function projectJson(site: Site, project: Project): object {
   return { key, id, name, ...kind, links: selfLink(projectUrl(site, project)) };
 }
 
-function repositoryJson(site: Site, repository: Repository): object {
+export function repositoryJson(site: Site, repository: Repository): object {
   const { slug, id, origin, project } = repository;
   return {
     slug,

@@ -122,6 +122,7 @@ export async function createTestRepo(setting: Setting, options: RepoOptions): Pr
 
   return {
     id: `127.0.0.1/${project.name}/${slug}`,
+    fullName: `${project.key}/${slug}`,
     cloneUrl: cloneUrl(site, origin),
     push: (branch, files, options) => push(origin, branch, files, options?.from),
     hasBranch: (branch) => hasBranch(origin, branch),

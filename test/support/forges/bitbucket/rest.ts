@@ -1,9 +1,9 @@
 import express, { type RequestHandler, Router } from "express";
-import { findPull, pullPath, requireCredentials } from "./access.ts";
+import { findPull, findRepository, pullPath, repositoryPath, requireCredentials } from "./access.ts";
 import { buildListRoutes, buildRoutes } from "./builds.ts";
 import { commentRoutes, reactionRoutes } from "./comments.ts";
 import { Refusal } from "./errors.ts";
-import { activityJson, pullJson } from "./json.ts";
+import { activityJson, pullJson, repositoryJson } from "./json.ts";
 import { branchRoutes, mergeRoutes, requiredBuildRoutes } from "./merging.ts";
 import type { Site } from "./model.ts";
 import { page } from "./paging.ts";
@@ -16,6 +16,7 @@ export function restRoutes(site: Site): Router {
     .use(
       ["/api/1.0", "/api/latest"],
       serverRoutes(),
+      repositoryRoutes(site),
       pullRoutes(site),
       commentRoutes(site),
       buildRoutes(site),
@@ -43,6 +44,17 @@ function serverRoutes(): Router {
   return Router({ caseSensitive: true }).get("/application-properties", (_request, response) => {
     response.json({ version: "9.4.0", buildNumber: "9004000", buildDate: "0", displayName: "Bitbucket" });
   });
+}
+
+function repositoryRoutes(site: Site): Router {
+  return Router({ caseSensitive: true })
+    .get(repositoryPath, (request, response) => {
+      response.json(repositoryJson(site, findRepository(site, request).repository));
+    })
+    .get(`${repositoryPath}/default-branch`, (request, response) => {
+      findRepository(site, request);
+      response.json({ id: "refs/heads/main", displayId: "main", type: "BRANCH" });
+    });
 }
 
 function pullRoutes(site: Site): Router {

@@ -13,6 +13,7 @@ export function repositoryJson(site: Site, repository: Repository) {
     full_name: `${owner}/${slug}`,
     owner: { login: owner },
     clone_url: cloneUrl(site, repository),
+    default_branch: "main",
     allow_merge_commit: methods.includes("merge"),
     allow_rebase_merge: methods.includes("rebase"),
     allow_squash_merge: methods.includes("squash"),
@@ -41,4 +42,8 @@ export function pullJson(site: Site, pull: Pull, state = "unknown") {
 
 export function commentJson({ id, user, body, createdAt }: Comment) {
   return { id, user: { login: user }, body, created_at: createdAt };
+}
+
+export function reviewJson({ user, state, commit }: Pull["reviews"][number], index: number) {
+  return { id: index + 1, user: { login: user }, state, commit_id: commit };
 }

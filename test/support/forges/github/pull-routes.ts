@@ -2,7 +2,7 @@ import { type Request, Router } from "express";
 import { git } from "../../../../scripts/lib/git.ts";
 import { caller, findPull, findRepository, repoPath } from "./access.ts";
 import { found, invalid, page, Refusal } from "./http.ts";
-import { commentJson, pullJson } from "./json.ts";
+import { commentJson, pullJson, reviewJson } from "./json.ts";
 import { mergeState, rulesOf } from "./merge-state.ts";
 import type { Site } from "./model.ts";
 import { addComment, change, merge } from "./pulls.ts";
@@ -17,10 +17,15 @@ export function pullRoutes(site: Site): Router {
       response.json(pullJson(site, pull, state));
     })
     .get(`${pullPath}/reviews`, (request, response) => {
-      const reviews = page(findPull(site, request).reviews, request, response);
-      response.json(
-        reviews.map(({ user, state, commit }) => ({ user: { login: user }, state, commit_id: commit })),
-      );
+      response.json(page(findPull(site, request).reviews.map(reviewJson), request, response));
+    })
+    .put(`${pullPath}/reviews/:id/dismissals`, (request, response) => {
+      const index = Number(request.params.id) - 1;
+      const review = found(findPull(site, request).reviews[index]);
+      if (!["APPROVED", "CHANGES_REQUESTED"].includes(review.state)) {
+        throw new Refusal(422, `Can not dismiss a ${review.state.toLowerCase()} pull request review`);
+      }
+      response.json(reviewJson(Object.assign(review, { state: "DISMISSED" }), index));
     })
     .get(`${pullPath}/commits`, async (request, response) => {
       const { repository, base, head } = findPull(site, request);

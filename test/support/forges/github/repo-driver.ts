@@ -63,6 +63,7 @@ export async function createTestRepo(
 
   return {
     id: `127.0.0.1/${owner}/${slug}`,
+    fullName: `${owner}/${slug}`,
     model: origin,
     cloneUrl: cloneUrl(site, origin),
     push: (branch, files, options) => push(origin, branch, files, options?.from),

@@ -110,7 +110,13 @@ export function mergeRequestRoutes(site: Site): Router {
   return Router()
     .get(projectRoute, ({ params }, response) => {
       const project = findProject(site, params.id);
-      response.json({ ...projectJson(site, project), ...project.settings });
+      const { git_http_url, ...names } = projectJson(site, project);
+      response.json({
+        ...names,
+        http_url_to_repo: git_http_url,
+        default_branch: "main",
+        ...project.settings,
+      });
     })
     .get(requestRoute, async (request, response) => {
       const withDivergence = request.query.include_diverged_commits_count === "true";
@@ -127,6 +133,12 @@ export function mergeRequestRoutes(site: Site): Router {
       const target = findRequest(site, request);
       const left = approvalsLeft(target);
       response.json({ approved: left === 0, approvals_left: left, approved_by: target.approvals });
+    })
+    .put(`${requestRoute}/reset_approvals`, (request, response) => {
+      const target = findRequest(site, request);
+      if (target.project.takesBotForPerson) throw new Refusal(401, "401 Unauthorized");
+      target.approvals = [];
+      response.status(202).end();
     })
     .put(`${requestRoute}/merge`, async (request, response) => {
       const target = findRequest(site, request);

@@ -45,6 +45,8 @@ export interface Project {
     merge_method: "merge" | "rebase_merge" | "ff";
     squash_option: "never" | "always" | "default_off";
   };
+  /** False if the token is this project's own access token. */
+  takesBotForPerson: boolean;
   /** The jobs with which a push starts a pipeline. */
   ciJobs: string[];
   requests: MergeRequest[];

@@ -27,6 +27,7 @@ async function createProject(site: Site, fullPath: string, line?: WebhookLine): 
       merge_method: "merge",
       squash_option: "default_off",
     },
+    takesBotForPerson: true,
     ciJobs: [],
     requests: [],
     pipelines: [],
@@ -117,6 +118,7 @@ export async function createTestRepo(site: Site, group: string, options: RepoOpt
 
   return {
     id: `127.0.0.1/${project.fullPath}`,
+    fullName: project.fullPath,
     cloneUrl: `${site.baseUrl}/${project.fullPath}.git`,
     push: (branch, files, options) => push(project, branch, files, options?.from),
     hasBranch: async (branch) => (await git(project.gitDir, "branch", "--list", branch)) !== "",
@@ -125,6 +127,9 @@ export async function createTestRepo(site: Site, group: string, options: RepoOpt
       project.settings.only_allow_merge_if_pipeline_succeeds = true;
       project.ciJobs = names.filter((name) => !/^(atlantis|landfall)\//.test(name));
       for (const request of project.requests) startCi(site, request);
+    },
+    async letBotDiscardApprovals() {
+      project.takesBotForPerson = false;
     },
     openPull,
     dropWebhooks: (during) => line.drop(during),

@@ -4,7 +4,7 @@ import type { MergeRequest, Note, Project, Site, User } from "./model.ts";
 // Not Idempotency-Key, which a resend keeps and the signature covers.
 export const deliveryIdHeaders = ["X-Gitlab-Webhook-UUID", "X-Gitlab-Event-UUID"];
 
-export function projectJson(site: Site, { id, fullPath }: Project): object {
+export function projectJson(site: Site, { id, fullPath }: Project) {
   return { id, path_with_namespace: fullPath, git_http_url: `${site.baseUrl}/${fullPath}.git` };
 }
 
