@@ -12,14 +12,14 @@ export class LockReasons {
     this.#world = world;
   }
 
-  sawDecision({ number, event, effects }) {
+  sawDecision({ number, event, unlocks, effects }) {
     const ended = event.type === "run-ended" && !this.#stoppedRuns.has(event.runId);
     if (ended) this.#sawResult(number, event);
     for (const { type, runId, run } of effects) {
       if (type === "stop-run") this.#stoppedRuns.add(runId);
       if (run?.kind === "apply") this.#reasons.push({ number, project: run.project, applied: true });
     }
-    if (event.request?.kind === "unlock" || !this.#world.safety.known.get(number)?.open) {
+    if (unlocks || !this.#world.safety.known.get(number)?.open) {
       this.#reasons = this.#reasons.filter((reason) => reason.number !== number);
     }
   }

@@ -37,9 +37,9 @@ export class Safety {
     this.#proofs.set(key, result.outcome === "applied" && !plan.partial ? run : null);
   }
 
-  sawDecision({ number, event, receivedAt, forge, effects }) {
+  sawDecision({ number, event, unlocks, receivedAt, forge, effects }) {
     if (event.type === "command") this.#comments.set(event.user, { ...event, receivedAt });
-    this.#learn(number, event, forge, effects);
+    this.#learn(number, event, unlocks, forge, effects);
     for (const { run, report } of effects) {
       if (run) assert(!run.pull.fork || this.#world.policy.allowForks, "a fork's code was run");
       if (run?.kind === "apply") this.#checkApply(run, forge);
@@ -65,13 +65,13 @@ export class Safety {
     });
   }
 
-  #learn(number, event, forge, effects) {
+  #learn(number, event, unlocks, forge, effects) {
     const before = this.known.get(number);
     const after = forge?.pull ?? (before && event.closed ? { ...before, open: false } : before);
     if (!before?.open) this.#statuses.set(number, new Map());
     this.known.set(number, after);
     const moved = before && (!after.open || versionOf(after) !== versionOf(before));
-    if (!moved && event.request?.kind !== "unlock") return;
+    if (!moved && !unlocks) return;
     const isEarlier = (run) => run.ref.number === number && !effects.some((effect) => effect.run === run);
     for (const run of this.#world.runs.filter(isEarlier)) this.#outdatedRuns.add(run);
   }

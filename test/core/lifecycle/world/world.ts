@@ -87,7 +87,9 @@ export class World {
     keep(this.states, number, decision.state);
     for (const key of Object.keys(loaded)) keep(this.locks, key, decision.locks[key]);
     for (const effect of decision.effects) this.#perform(number, effect);
-    const handled = { number, event, receivedAt, forge, loaded, effects: decision.effects };
+    const keepsLocks = facts.forbidden || forge?.pull?.labels.includes(this.policy.disableUnlockLabel);
+    const unlocks = event.request?.kind === "unlock" && !keepsLocks;
+    const handled = { number, event, unlocks, receivedAt, forge, loaded, effects: decision.effects };
     this.safety.sawDecision(handled);
     this.progress.sawDecision(handled);
     this.lockReasons.sawDecision(handled);
