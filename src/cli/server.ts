@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { JOB_SETTINGS } from "../config/job-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
@@ -24,12 +25,13 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
     ...settings,
+    notifies: false,
     autoplan: !settings.disableAutoplan,
     allowForks: settings.allowForkPrs,
     allowDrafts: settings.allowDraftPrs,
     silenceForkErrors: settings.silenceForkPrErrors,
   };
-  const { checkoutStrategy, autoplanFileList, automerge, writeGitCreds, silenceAllowlistErrors } = settings;
+  const { writeGitCreds, silenceAllowlistErrors } = settings;
   const permissionRules = {
     ...settings,
     environment: withoutSecrets(inheritedEnvironment(env), sources.secrets()),
@@ -51,7 +53,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         forges,
         policy,
         rulesFor,
-        jobSettings: { checkoutStrategy, autoplanFileList, automerge },
+        jobSettings: sources.read(JOB_SETTINGS),
         writeGitCreds,
         permissionRules,
         requirementSettings,

@@ -23,7 +23,6 @@ export const GATE_SETTINGS = {
     help: "Other servers' status prefixes that `mergeable` leaves out, comma-separated",
     schema: commaList.default([]),
   },
-  automerge: toggle(false, "Merge once every changed project is applied"),
   automergeMethod: {
     help: "merge, rebase or squash; the repository's own choice if unset",
     schema: z.enum(MERGE_METHODS, "must be merge, rebase or squash.").optional(),

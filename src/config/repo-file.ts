@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { RepoRules } from "../core/jobs.ts";
-import { DEFAULT_WORKSPACE, isValidWorkspace, WORKSPACE_RULE, type Workflow } from "../core/project.ts";
+import { DEFAULT_WORKSPACE, isValidWorkspace, WORKSPACE_RULE } from "../core/project.ts";
 import { type ConfiguredProject, whenModifiedIn } from "../core/project-choice.ts";
+import type { Workflow } from "../core/workflow.ts";
 import { pathInRepo, requirementList } from "./repos-file.ts";
 import { distributionName, exactVersion } from "./tool-settings.ts";
 import { DEFAULT_WORKFLOW, findWorkflow, workflowsSchema } from "./workflows.ts";
@@ -75,7 +76,7 @@ export function parseRepoFile(content: Buffer, rules: RepoRules): RepoConfig {
     };
     const projects = file.projects.map((listed, index) => {
       checkOverrides(listed, ["projects", index]);
-      const { plan_requirements: plan, apply_requirements: apply } = listed;
+      const { plan_requirements: plan, apply_requirements: apply, import_requirements: importing } = listed;
       const { name = null, dir, workspace, autoplan, workflow: wanted } = listed;
       const workflow = wanted === undefined ? serverWorkflow(rules) : chooseWorkflow(wanted, file, rules);
       if (typeof workflow === "string") {
@@ -92,7 +93,7 @@ export function parseRepoFile(content: Buffer, rules: RepoRules): RepoConfig {
           workflow,
           terraformVersion: listed.terraform_version,
           terraformDistribution: listed.terraform_distribution,
-          requirements: plan || apply ? { plan, apply } : undefined,
+          requirements: plan || apply || importing ? { plan, apply, import: importing } : undefined,
         },
         autoplan: autoplan?.enabled ?? true,
         deleteSourceBranch: listed.delete_source_branch_on_merge,

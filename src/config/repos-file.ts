@@ -1,9 +1,11 @@
 import { z } from "zod";
 import type { AccessRules } from "../core/access.ts";
+import type { Stage } from "../core/action.ts";
 import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
-import { normaliseDir, REQUIREMENTS, type Requirement, type Stage } from "../core/project.ts";
+import { normaliseDir, REQUIREMENTS, type Requirement } from "../core/project.ts";
 import { errorMessage } from "../core/user-error.ts";
+import { NO_HOOKS } from "../core/workflow.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
 import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
 import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
@@ -112,6 +114,8 @@ export interface TeamAuthz {
 
 /** What stays on the server: a job carries only the part that is its own. */
 interface ServerRules {
+  /** Pull requests to any other branch are ignored. */
+  servesBranch(branch: string): boolean;
   access: AccessRules;
   gates: GateRules;
   teamAuthz: TeamAuthz | undefined;
@@ -132,7 +136,7 @@ export function parseReposFile(name: string, content: Buffer): RulesLookup {
     const merged: Partial<Entry> = Object.assign({}, ...matching);
     const allowedOverrides = merged.allowed_overrides ?? [];
     // As in Atlantis an empty list counts as unset, so it cannot lift what an earlier entry requires.
-    const required = (key: `${Stage}_requirements`): Requirement[] | undefined =>
+    const required = (key: `${Stage | "import"}_requirements`): Requirement[] | undefined =>
       matching.findLast((entry) => entry[key]?.length)?.[key];
     return {
       configFile: merged.repo_config_file ?? "atlantis.yaml",
@@ -143,10 +147,16 @@ export function parseReposFile(name: string, content: Buffer): RulesLookup {
       allowedWorkflows: merged.allowed_workflows ?? [],
       allowCustomWorkflows: merged.allow_custom_workflows ?? false,
       deleteSourceBranch: merged.delete_source_branch_on_merge ?? false,
+      hooks: NO_HOOKS,
       server: {
+        servesBranch: () => true,
         access: { sets, credentials: merged.credentials, projects: merged.projects },
         gates: {
-          requirements: { plan: required("plan_requirements"), apply: required("apply_requirements") },
+          requirements: {
+            plan: required("plan_requirements"),
+            apply: required("apply_requirements"),
+            import: required("import_requirements"),
+          },
           allowedOverrides,
           projects: merged.projects,
         },

@@ -1,6 +1,8 @@
 import { z } from "zod";
 import { DEFAULT_EXECUTABLE_NAME } from "../core/comment-grammar.ts";
 import { GATE_SETTINGS } from "./gate-settings.ts";
+import { JOB_SETTINGS } from "./job-settings.ts";
+import { LIFECYCLE_SETTINGS } from "./lifecycle-settings.ts";
 import { DEFAULT_POOL, poolName } from "./repos-file.ts";
 import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
 import { TOOL_SETTINGS } from "./tool-settings.ts";
@@ -115,18 +117,9 @@ export const SETTINGS = {
 
   ...GATE_SETTINGS,
 
-  disableAutoplan: toggle(false, "Plan only when a comment asks"),
-  autoplanFileList: {
-    help: "Patterns of the files whose change plans their directory, where atlantis.yaml lists no projects",
-    schema: commaList,
-    default:
-      "**/*.tf,**/*.tf.json,**/*.tfvars,**/*.tfvars.json,**/*.tofu,**/*.tofu.json,**/terragrunt.hcl,**/.terraform.lock.hcl",
-  },
-  checkoutStrategy: {
-    help: "merge plans the head merged into the target branch; branch plans the head alone",
-    schema: z.enum(["merge", "branch"], "must be merge or branch."),
-    default: "merge",
-  },
+  ...JOB_SETTINGS,
+  ...LIFECYCLE_SETTINGS,
+
   executableName: {
     help: "The word that starts a command",
     schema: text.regex(/^\S+$/, "must be one word."),

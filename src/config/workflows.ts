@@ -1,5 +1,6 @@
 import { z } from "zod";
-import type { Stage, Step, Workflow } from "../core/project.ts";
+import type { Stage } from "../core/action.ts";
+import type { Step, Workflow } from "../core/workflow.ts";
 import { isPlainMap, section } from "./yaml-file.ts";
 
 export const DEFAULT_WORKFLOW: Workflow = {

@@ -1,13 +1,8 @@
-import type { RulesLookup } from "../config/repos-file.ts";
-import { grantAccess, NO_ACCESS } from "../core/access.ts";
 import { withHint } from "../core/hints.ts";
-import type { GitLogin, Job } from "../core/jobs.ts";
 import { decide, locksInvolved, needsForge } from "../core/lifecycle/decide.ts";
 import type { Facts, Policy } from "../core/lifecycle/events.ts";
 import { gatesInvolved } from "../core/lifecycle/gating.ts";
 import { newPullState, type PullState } from "../core/lifecycle/state.ts";
-import type { Run } from "../core/runs.ts";
-import { ForgeError } from "../forges/api.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
 import { inboxOf, type Received } from "../store/inboxes.ts";
 import type { Consumer } from "../store/queues.ts";
@@ -15,18 +10,21 @@ import type { Store } from "../store/store.ts";
 import type { Logger } from "../system/logger.ts";
 import { Gatekeeper, type RequirementSettings } from "./gatekeeper.ts";
 import { Inquiry, NotYet } from "./inquiry.ts";
+import { type JobRules, prepareJobs } from "./jobs.ts";
 import { type PermissionRules, Permissions } from "./permissions.ts";
 
 const PULLS_AT_ONCE = 16;
-const NO_LOGIN: GitLogin = { url: "", authorization: "" };
 
-export interface Coordinator {
+interface Informants {
+  inquiry: Inquiry;
+  permissions: Permissions;
+  gatekeeper: Gatekeeper;
+}
+
+export interface Coordinator extends JobRules {
   store: Store;
   forges: readonly Forge[];
-  policy: Policy;
-  rulesFor: RulesLookup;
-  jobSettings: Pick<Job, "checkoutStrategy" | "autoplanFileList" | "automerge">;
-  writeGitCreds: boolean;
+  policy: Omit<Policy, "servesBranch" | "hooks">;
   permissionRules: PermissionRules;
   requirementSettings: RequirementSettings;
   log: Logger;
@@ -43,7 +41,7 @@ async function emptyInbox(coordinator: Coordinator, pull: string): Promise<void>
     const retryInMs = putOff.get(received.id) ?? (await handle(coordinator, received));
     if (retryInMs === null) continue;
     // Commands and results keep their order. The rest only ask for a look at the forge, and must not hold up a cancel.
-    const keepsPlace = received.event.type === "command" || received.event.type === "run-ended";
+    const keepsPlace = ["command", "call", "run-ended"].includes(received.event.type);
     if (keepsPlace || putOff.has(received.id)) return queues.retryIn(inboxOf(received.ref), retryInMs);
     putOff.set(received.id, retryInMs);
     await inboxes.moveToBack(received);
@@ -59,18 +57,19 @@ async function handle(coordinator: Coordinator, letter: Received): Promise<numbe
   // Only a webhook knows the repository's present name; other events repeat an earlier one.
   const state = event.type === "changed" || event.type === "command" ? { ...stored, ref } : stored;
   const received = { ...letter, ref: state.ref };
-  const inquiry = new Inquiry(forgeOf(coordinator.forges, ref.repo), store, received);
+  const inquiry = new Inquiry(forgeOf(coordinator.forges, ref.repo), store, received, state.pull);
+  const { teamAuthz } = coordinator.rulesFor(state.ref.repo.id).server;
+  const permissions = new Permissions(inquiry, coordinator.permissionRules, teamAuthz);
+  const gatekeeper = new Gatekeeper(inquiry, permissions, coordinator.requirementSettings, store.applyLock);
   try {
-    const facts = await gatherFacts(coordinator, inquiry, state, received);
+    const facts = await gatherFacts(coordinator, { inquiry, permissions, gatekeeper }, state, received);
     if (facts.forge?.status === "unavailable")
       log.warn(withHint(facts.forge.reason), "Going on without the forge's answer");
     const loaded = await store.pulls.loadLocks(locksInvolved(state, event));
     const decision = decide(state, loaded.locks, event, facts);
-    const startsRuns = decision.effects.some(({ type }) => type === "start-run");
-    const login = startsRuns ? await logIn(inquiry) : NO_LOGIN;
-    const committed = await store.pulls.commit(received, loaded, decision, (run) =>
-      toJob(coordinator, inquiry.forge, login, run),
-    );
+    const runs = decision.effects.flatMap((effect) => (effect.type === "start-run" ? [effect.run] : []));
+    const jobFor = await prepareJobs(coordinator, inquiry, gatekeeper, runs);
+    const committed = await store.pulls.commit(received, loaded, decision, jobFor);
     log.debug({ committed, effects: decision.effects.length }, "Handled an event");
     return null;
   } catch (error) {
@@ -82,44 +81,16 @@ async function handle(coordinator: Coordinator, letter: Received): Promise<numbe
 
 async function gatherFacts(
   coordinator: Coordinator,
-  inquiry: Inquiry,
+  { inquiry, permissions, gatekeeper }: Informants,
   state: PullState,
   { id, event, receivedAt }: Received,
 ): Promise<Facts> {
-  const { policy } = coordinator;
-  const { gates: gateRules, teamAuthz } = coordinator.rulesFor(state.ref.repo.id).server;
-  const permissions = new Permissions(inquiry, coordinator.permissionRules, teamAuthz);
+  const { server, hooks } = coordinator.rulesFor(state.ref.repo.id);
+  const policy = { ...coordinator.policy, servesBranch: server.servesBranch, hooks };
   const forbidden = await permissions.refusal(event);
-  const gatekeeper = new Gatekeeper(inquiry, permissions, coordinator.requirementSettings);
   // The pull request is read first, so that its evidence is never older than the head that is applied.
   const forge = needsForge(state, event, policy) ? await inquiry.pull() : null;
-  const gates = await gatekeeper.judge(forbidden ? [] : gatesInvolved(state, event), gateRules);
+  const mayStart = !forbidden && (forge !== null || event.type === "run-ended");
+  const gates = await gatekeeper.judge(mayStart ? gatesInvolved(state, event) : [], server.gates);
   return { eventId: id, receivedAt, forge, forbidden, gates, policy };
-}
-
-/** If the forge will give no token, the run goes without one, and its fetch then fails in the open. */
-function logIn(inquiry: Inquiry): Promise<GitLogin> {
-  return inquiry
-    .ask("git login", () => inquiry.forge.gitLogin(inquiry.ref.repo))
-    .catch((error: unknown) => {
-      if (!(error instanceof ForgeError)) throw error;
-      return NO_LOGIN;
-    });
-}
-
-function toJob(
-  { jobSettings, writeGitCreds, rulesFor }: Coordinator,
-  forge: Forge,
-  login: GitLogin,
-  run: Run,
-): Job {
-  const { server, ...rules } = rulesFor(run.ref.repo.id);
-  return {
-    ...jobSettings,
-    run,
-    rules,
-    access: run.kind === "discover" ? NO_ACCESS : grantAccess(server.access, run.project, run.kind),
-    git: { ...forge.gitRefs(run.ref, run.pull), authorization: login.authorization },
-    gitLogins: writeGitCreds && login !== NO_LOGIN ? [login] : [],
-  };
 }

@@ -1,3 +1,4 @@
+import { changesState } from "../core/action.ts";
 import {
   approvers,
   type Condition,
@@ -8,14 +9,17 @@ import {
   notAllowedToApply,
   sameUser,
 } from "../core/gates.ts";
+import type { Job } from "../core/jobs.ts";
 import { listOf, type Message, say } from "../core/message.ts";
-import type { Pull } from "../core/pull.ts";
+import { API_USER, type Pull } from "../core/pull.ts";
 import { ForgeError } from "../forges/api.ts";
+import type { ApplyLock } from "../store/apply-lock.ts";
 import type { Inquiry } from "./inquiry.ts";
 import { anyOf, type Permissions } from "./permissions.ts";
 
 export interface RequirementSettings {
   requireApprovalAtHead: boolean;
+  disableGlobalApplyLock: boolean;
   /** The prefixes of statuses that `mergeable` leaves out, Landfall's own among them. */
   ignoredStatusPrefixes: string[];
 }
@@ -25,8 +29,15 @@ export class Gatekeeper {
   readonly #inquiry: Inquiry;
   readonly #permissions: Permissions;
   readonly #settings: RequirementSettings;
+  readonly #applyLock: ApplyLock;
 
-  constructor(inquiry: Inquiry, permissions: Permissions, settings: RequirementSettings) {
+  constructor(
+    inquiry: Inquiry,
+    permissions: Permissions,
+    settings: RequirementSettings,
+    applyLock: ApplyLock,
+  ) {
+    this.#applyLock = applyLock;
     this.#inquiry = inquiry;
     this.#permissions = permissions;
     this.#settings = settings;
@@ -35,8 +46,17 @@ export class Gatekeeper {
   /** For each gate by its key, a line on each condition that is unmet. */
   async judge(gates: Gate[], rules: GateRules): Promise<Record<string, Message[]>> {
     const verdicts: Record<string, Message[]> = {};
+    const stop =
+      gates.some(({ stage }) => changesState(stage)) && !this.#settings.disableGlobalApplyLock
+        ? await this.#applyLock.read()
+        : null;
     for (const gate of gates) {
       const reasons: Message[] = [];
+      if (stop && changesState(gate.stage)) {
+        reasons.push(
+          say`${"apply lock"}: ${stop.user} has stopped all applies${stop.reason ? say`, saying ${stop.reason}` : []}`,
+        );
+      }
       for (const condition of conditionsFor(rules, gate)) {
         const reason = await this.#check(condition, gate).catch((error: unknown) => {
           if (!(error instanceof ForgeError)) throw error;
@@ -52,13 +72,29 @@ export class Gatekeeper {
     return verdicts;
   }
 
+  /** What scripts are told. Whatever cannot be found out is false. */
+  async standing(): Promise<NonNullable<Job["standing"]>> {
+    const holds = async (check: (pull: Pull) => Promise<Message | null>): Promise<boolean> => {
+      try {
+        return !this.#inquiry.ref.call && (await check(await this.#pull())) === null;
+      } catch (error) {
+        if (error instanceof ForgeError) return false;
+        throw error;
+      }
+    };
+    return {
+      approved: await holds((pull) => this.#checkApproved(pull)),
+      mergeable: await holds((pull) => this.#checkMergeable(pull)),
+    };
+  }
+
   async #check(condition: Condition, { project, user }: Gate): Promise<Message | null> {
     switch (condition.type) {
       case "no-rule":
         return say`no rule of the server's repos.yaml matches the directory ${project.dir} with the workspace ${project.workspace}`;
       case "apply_allowed": {
         const isNamed = condition.users.some((name) => sameUser(name, user));
-        return isNamed || (await this.#permissions.isInAny(user, condition.teams))
+        return isNamed || (user !== API_USER && (await this.#permissions.isInAny(user, condition.teams)))
           ? null
           : notAllowedToApply(user, condition);
       }
@@ -66,10 +102,11 @@ export class Gatekeeper {
         return project.isBehind
           ? say`the target branch has changes to this project that the head lacks. Merge or rebase`
           : null;
+      // A branch has no reviews. Whoever holds the API's secret answers for it.
       case "approved":
-        return this.#checkApproved(await this.#pull());
+        return this.#inquiry.ref.call ? null : this.#checkApproved(await this.#pull());
       case "mergeable":
-        return this.#checkMergeable(await this.#pull());
+        return this.#inquiry.ref.call ? null : this.#checkMergeable(await this.#pull());
     }
   }
 

@@ -1,5 +1,7 @@
+import { changesState } from "../core/action.ts";
+import { pullOfCall } from "../core/lifecycle/calls.ts";
 import type { ForgeAnswer, PullEvent } from "../core/lifecycle/events.ts";
-import type { PullRef } from "../core/pull.ts";
+import type { Pull, PullRef } from "../core/pull.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { Forge } from "../forges/forge.ts";
 import type { Received } from "../store/inboxes.ts";
@@ -29,9 +31,11 @@ export class Inquiry {
   readonly #store: Store;
   readonly #event: PullEvent;
   readonly #receivedAt: number;
+  readonly #known: Pull | null;
   readonly #answers = new Map<string, Promise<unknown>>();
 
-  constructor(forge: Forge, store: Store, { ref, event, receivedAt }: Received) {
+  constructor(forge: Forge, store: Store, { ref, event, receivedAt }: Received, known: Pull | null) {
+    this.#known = known;
     this.forge = forge;
     this.ref = ref;
     this.#store = store;
@@ -49,9 +53,18 @@ export class Inquiry {
   async pull(): Promise<ForgeAnswer> {
     const event = this.#event;
     const startsApply =
-      event.type === "run-ended" || (event.type === "command" && event.request.kind === "apply");
+      event.type === "run-ended" ||
+      event.type === "call" ||
+      (event.type === "command" && changesState(event.request.kind));
     if (startsApply && (await this.#age()) >= COMMAND_PATIENCE_MS) {
       return { status: "unavailable", reason: "no answer came within 5 minutes of the command" };
+    }
+    if (this.ref.call) {
+      const { owner, name } = this.ref.repo;
+      const pull = this.#known ?? (event.type === "call" ? pullOfCall(event, { owner, name }) : null);
+      return pull
+        ? { status: "found", pull, clockOffset: null }
+        : { status: "unavailable", reason: "the call has ended" };
     }
     const read = async (): Promise<ForgeAnswer> => {
       const { pull, forgeTime } = await this.forge.getPull(this.ref);

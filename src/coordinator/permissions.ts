@@ -1,6 +1,7 @@
 import { tmpdir } from "node:os";
 import { quote } from "shlex";
 import type { TeamAuthz } from "../config/repos-file.ts";
+import { commandName } from "../core/action.ts";
 import { sameUser, teamsAllowedTo } from "../core/gates.ts";
 import type { PullEvent } from "../core/lifecycle/events.ts";
 import { listOf, type Message, say } from "../core/message.ts";
@@ -108,7 +109,7 @@ export class Permissions {
 function commandOf(event: PullEvent): string | null {
   if (event.type === "changed") return event.closed ? null : "plan";
   return event.type === "command" && event.request.kind !== "help" && event.request.kind !== "refused"
-    ? event.request.kind
+    ? commandName(event.request.kind)
     : null;
 }
 

@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import picomatch from "picomatch";
-import type { Place, Stage } from "./project.ts";
+import type { Stage } from "./action.ts";
+import type { Place } from "./project.ts";
 
 export interface CredentialSource {
   from: "value" | "env" | "file" | "command";

@@ -1,21 +1,26 @@
 import { split } from "shlex";
+import type { Action } from "./action.ts";
 import { comment, listOf, type Message, say } from "./message.ts";
-import {
-  DEFAULT_WORKSPACE,
-  isValidWorkspace,
-  normaliseDir,
-  type Selection,
-  type Stage,
-  WORKSPACE_RULE,
-} from "./project.ts";
+import { DEFAULT_WORKSPACE, isValidWorkspace, normaliseDir, WORKSPACE_RULE } from "./project.ts";
 import { MERGE_METHODS, type MergeOrder } from "./pull.ts";
+import type { Selection } from "./selection.ts";
 import { nearMiss } from "./spelling.ts";
 import { refuseArgs } from "./terraform-args.ts";
 
-export type Request =
-  | { kind: Stage; selection: Selection; args: string[]; merge?: MergeWish }
-  | { kind: "unlock" | "cancel" | "help" }
-  | { kind: "refused"; reason: Message };
+/** A command that acts on projects. */
+export interface Order {
+  kind: Action;
+  selection: Selection;
+  /** What follows `--`. */
+  args: string[];
+  /** The address and id of an `import`, or the addresses of a `state rm`. */
+  operands?: string[];
+  /** Whether the comment is to show the whole log. */
+  verbose?: true;
+  merge?: MergeWish;
+}
+
+export type Request = Order | { kind: "unlock" | "cancel" | "help" } | { kind: "refused"; reason: Message };
 
 /** What an `apply` says of automerge. */
 export interface MergeWish {

@@ -1,11 +1,12 @@
 import { type ProjectRule, rulesMatching } from "./access.ts";
+import { type Action, changesState } from "./action.ts";
 import { listOf, type Message, say } from "./message.ts";
-import { type Project, projectId, type Requirement, type RequirementLists, type Stage } from "./project.ts";
+import { type Project, projectId, type Requirement, type RequirementLists } from "./project.ts";
 import type { Pull, Review } from "./pull.ts";
 
-/** Someone wants to run a stage of a project. */
+/** Someone wants to run something on a project. */
 export interface Gate {
-  stage: Stage;
+  stage: Action;
   project: Project;
   user: string;
 }
@@ -29,11 +30,17 @@ export function gateKey({ stage, project, user }: Gate): string {
 
 /** What must hold, by the server's rules as they are now rather than as they were at the plan. */
 export function conditionsFor(rules: GateRules, { stage, project }: Gate): Condition[] {
-  const own = rules.allowedOverrides.includes(`${stage}_requirements`)
-    ? project.requirements?.[stage]
-    : undefined;
-  const requirements = [...new Set(own ?? rules.requirements[stage] ?? [])].map((type) => ({ type }));
-  if (stage === "plan" || rules.projects === undefined) return requirements;
+  const listed = (key: keyof RequirementLists): Requirement[] | undefined =>
+    (rules.allowedOverrides.includes(`${key}_requirements`) ? project.requirements?.[key] : undefined) ??
+    rules.requirements[key];
+  // Unless they have a list of their own, import and state rm must not be a way around the apply's.
+  const list = !changesState(stage)
+    ? listed("plan")
+    : stage === "apply"
+      ? listed("apply")
+      : (listed("import") ?? listed("apply"));
+  const requirements = [...new Set(list)].map((type) => ({ type }));
+  if (!changesState(stage) || rules.projects === undefined) return requirements;
   const matching = rulesMatching(rules.projects, project);
   if (matching.length === 0) return [{ type: "no-rule" }, ...requirements];
   const allowed = matching.findLast((rule) => rule.apply_allowed)?.apply_allowed;

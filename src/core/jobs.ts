@@ -1,10 +1,12 @@
 import type { Access } from "./access.ts";
-import type { Workflow } from "./project.ts";
 import type { Run } from "./runs.ts";
+import type { Hooks, Workflow } from "./workflow.ts";
 
 export interface GitRef {
   url: string;
   ref: string;
+  /** What to fetch if the forge has no `ref`. */
+  otherwise?: string;
 }
 
 export interface GitSource {
@@ -31,17 +33,35 @@ export interface RepoRules {
   allowedWorkflows: string[];
   allowCustomWorkflows: boolean;
   deleteSourceBranch: boolean;
+  hooks: Hooks;
+}
+
+/** The server's settings that workers follow. */
+export interface JobSettings {
+  checkoutStrategy: "merge" | "branch";
+  automerge: boolean;
+  autodiscoverMode: "auto" | "enabled" | "disabled";
+  autoplanFileList: string[];
+  autoplanModules: boolean;
+  autoplanModulesFromProjects: string[];
+  includeGitUntrackedFiles: boolean;
+  restrictFileList: boolean;
+  silenceNoProjects: boolean;
+  disableRepoLocking: boolean;
+  parallelPlan: boolean;
+  parallelApply: boolean;
+  failOnPreWorkflowHookError: boolean;
+  varFileAllowlist: string[];
 }
 
 /** A run with everything that a worker needs from the server's settings. */
-export interface Job {
+export interface Job extends JobSettings {
   run: Run;
   git: GitSource;
   rules: RepoRules;
   access: Access;
   /** Empty unless the operator has chosen to let runs fetch private modules. */
   gitLogins: GitLogin[];
-  checkoutStrategy: "merge" | "branch";
-  automerge: boolean;
-  autoplanFileList: string[];
+  /** For scripts to read. Absent unless the run has some. */
+  standing?: { approved: boolean; mergeable: boolean };
 }

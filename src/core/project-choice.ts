@@ -1,16 +1,9 @@
 import { posix } from "node:path";
 import { fileMatcher, literalPattern } from "./file-patterns.ts";
-import {
-  DEFAULT_WORKSPACE,
-  isSelected,
-  type Place,
-  type Project,
-  type ProjectName,
-  projectId,
-  type Selection,
-  type Workflow,
-} from "./project.ts";
+import { DEFAULT_WORKSPACE, type Place, type Project, type ProjectName, projectId } from "./project.ts";
+import { isSelected, type Selection } from "./selection.ts";
 import { UserError } from "./user-error.ts";
+import type { Workflow } from "./workflow.ts";
 
 export interface ConfiguredProject {
   project: Project;

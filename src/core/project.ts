@@ -1,12 +1,7 @@
 import { posix } from "node:path";
+import type { Stage } from "./action.ts";
 import { type Repo, repoKey } from "./pull.ts";
-
-export type Stage = "plan" | "apply";
-
-export type Step =
-  { type: "init" | "plan" | "apply"; extraArgs: string[] } | { type: "run"; command: string };
-
-export type Workflow = Record<Stage, Step[]>;
+import type { Workflow } from "./workflow.ts";
 
 export const DISTRIBUTIONS = ["terraform", "opentofu"] as const;
 
@@ -16,7 +11,11 @@ export const REQUIREMENTS = ["approved", "mergeable", "undiverged"] as const;
 
 export type Requirement = (typeof REQUIREMENTS)[number];
 
-export type RequirementLists = Partial<Record<Stage, Requirement[]>>;
+export type RequirementLists = Partial<Record<Stage | "import", Requirement[]>>;
+
+export const LOCK_MODES = ["on_plan", "on_apply", "disabled"] as const;
+
+export type LockMode = (typeof LOCK_MODES)[number];
 
 /** The directory and workspace that a run works on. Locks are taken on these, never on a name. */
 export interface Place {
@@ -39,13 +38,15 @@ export interface Project extends ProjectName {
   requirements?: RequirementLists;
   /** Whether the tree that is planned lacks changes that the target branch has made to this project. */
   isBehind?: true;
+  /** `on_plan` if unset. */
+  lockMode?: LockMode;
+  /** Lower groups go first. 0 if unset. */
+  orderGroup?: number;
+  /** Names of the projects that must be applied before this one. */
+  dependsOn?: string[];
+  /** The commands whose comments leave this project out unless it fails. */
+  silenced?: Stage[];
 }
-
-export type Selection =
-  | { by: "changes" }
-  | { by: "name"; name: string }
-  | ({ by: "place" } & Place)
-  | { by: "list"; projects: ProjectName[] };
 
 export const DEFAULT_WORKSPACE = "default";
 
@@ -67,19 +68,6 @@ export function sameProject(a: ProjectName, b: ProjectName): boolean {
 
 export function nameOf({ dir, workspace, name }: ProjectName): ProjectName {
   return { dir, workspace, name };
-}
-
-export function isSelected(selection: Selection, project: ProjectName): boolean {
-  switch (selection.by) {
-    case "changes":
-      return true;
-    case "name":
-      return project.name === selection.name;
-    case "place":
-      return samePlace(selection, project);
-    case "list":
-      return selection.projects.some((listed) => sameProject(listed, project));
-  }
 }
 
 export function projectLabel({ dir, workspace, name }: ProjectName): string {

@@ -12,7 +12,10 @@ export interface Repo {
 
 export interface PullRef {
   repo: Repo;
+  /** 0 for a call. */
   number: number;
+  /** Set for an API call on a branch, tag or commit. It lives as a pull request of its own until it ends. */
+  call?: { id: string; cloneUrl: string };
 }
 
 /** A pull request as the forge described it when last asked. */
@@ -24,6 +27,7 @@ export interface Pull {
   fork: boolean;
   /** Empty on a forge that has none. */
   labels: string[];
+  /** Empty for a call, until a worker has looked its branch up. */
   head: string;
   headBranch: string;
   baseBranch: string;
@@ -54,12 +58,15 @@ export interface MergeOrder {
   deleteBranch: boolean;
 }
 
+/** Who an API call acts as. No forge's webhook gives a name that starts so. */
+export const API_USER = "@api";
+
 export function repoKey(repo: Repo): string {
   return `${repo.forge}.${repo.uid}`;
 }
 
 export function pullKey(ref: PullRef): string {
-  return `${repoKey(ref.repo)}.${ref.number}`;
+  return `${repoKey(ref.repo)}.${ref.call?.id ?? ref.number}`;
 }
 
 export function samePull(a: PullRef, b: PullRef): boolean {

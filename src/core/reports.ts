@@ -1,12 +1,19 @@
+import type { Action } from "./action.ts";
 import type { Message } from "./message.ts";
-import type { ProjectName, Stage } from "./project.ts";
-import type { MergeOrder, PullLink } from "./pull.ts";
-import type { Changes, RunResult } from "./runs.ts";
+import type { ProjectName } from "./project.ts";
+import type { MergeOrder, Pull, PullLink } from "./pull.ts";
+import type { Changes, Outcome } from "./runs.ts";
 
 export type TaskOutcome =
-  | Exclude<RunResult, { outcome: "discovered" }>
+  | Exclude<Outcome, { outcome: "discovered" }>
   | { outcome: "waiting"; holder: PullLink; place: number }
-  | { outcome: "blocked"; reasons: Message[] };
+  | { outcome: "blocked"; reasons: Message[] }
+  /** Not run, because of how a project before it ended. */
+  | { outcome: "skipped"; because: Message };
+
+export function succeeded(result: TaskOutcome | null): boolean {
+  return result?.outcome === "planned" || result?.outcome === "applied" || result?.outcome === "done";
+}
 
 export interface Row {
   project: ProjectName;
@@ -21,7 +28,7 @@ export interface Row {
 }
 
 export interface CommandAnswer {
-  type: Stage;
+  type: Action;
   head: string;
   startedAt: number;
   done: boolean;
@@ -50,7 +57,19 @@ export type Report =
   | { kind: "comment"; id: string; answer: Answer }
   | { kind: "status"; status: CommitStatus }
   | { kind: "reaction"; id: string; emoji: string }
-  | { kind: "merge"; id: string; baseBranch: string; order: MergeOrder };
+  | { kind: "merge"; id: string; baseBranch: string; order: MergeOrder }
+  | { kind: "discard-approvals"; id: string }
+  | {
+      kind: "notification";
+      id: string;
+      apply: { pull: Pull; user: string; project: ProjectName; succeeded: boolean };
+    };
+
+/** What an API call gets back: the answer to its plan and then to its apply, or why nothing was run. */
+export interface Reply {
+  answers: CommandAnswer[];
+  refusal: Message | null;
+}
 
 export function reportKey(report: Report): string {
   return report.kind === "status"

@@ -1,7 +1,9 @@
+import type { Action } from "./action.ts";
 import type { Message } from "./message.ts";
-import type { Project, ProjectName, Selection } from "./project.ts";
+import type { Project, ProjectName } from "./project.ts";
 import type { ProjectChoice } from "./project-choice.ts";
 import type { Pull, PullRef } from "./pull.ts";
+import type { Selection } from "./selection.ts";
 
 interface RunBase {
   id: string;
@@ -10,24 +12,48 @@ interface RunBase {
   user: string;
 }
 
-export interface DiscoverRun extends RunBase {
-  kind: "discover";
+/** The command that a run is for, as its hooks are told. */
+interface Occasion {
+  action: Action;
   selection: Selection;
+  args: string[];
+}
+
+/** Runs the pre-workflow hooks and chooses the projects. */
+export interface DiscoverRun extends RunBase, Occasion {
+  kind: "discover";
   automatic: boolean;
   applied: ProjectName[];
 }
 
-export interface StageRunBase extends RunBase {
+/** The hooks before an apply, which chooses no projects, or those after any command. */
+export interface HooksRun extends RunBase, Occasion {
+  kind: "hooks";
+  phase: "pre" | "post";
+  /** Null if the command never got as far as a tree. */
+  baseCommit: string | null;
+  overlayId?: string;
+  /** The plans whose files the hooks find in their checkout. */
+  planIds: string[];
+  hasErrors: boolean;
+}
+
+interface StageRunBase extends RunBase {
   project: Project;
   baseCommit: string;
   args: string[];
+  /** The stored files that the pre-workflow hooks wrote. It is read as a plan is. */
+  overlayId?: string;
+  verbose?: true;
 }
 
 export type PlanRun = StageRunBase & { kind: "plan" };
 export type ApplyRun = StageRunBase & { kind: "apply"; planId: string };
+export type ToolRun = StageRunBase & { kind: "import" | "state_rm" | "version"; operands: string[] };
+export type ProjectRun = PlanRun | ApplyRun | ToolRun;
 
 /** One piece of work for a worker. Each is started at most once; a retry is a new run. */
-export type Run = DiscoverRun | PlanRun | ApplyRun;
+export type Run = DiscoverRun | HooksRun | ProjectRun;
 
 export interface Changes {
   add: number;
@@ -39,17 +65,43 @@ export interface Changes {
   any: boolean;
 }
 
-export type RunResult =
-  | {
-      outcome: "discovered";
-      baseCommit: string;
-      choice: ProjectChoice;
-      automerge?: { deleteBranch: boolean };
-    }
+/** How a command's projects follow each other. */
+export interface Pace {
+  parallelPlan: boolean;
+  parallelApply: boolean;
+  /** Whether a failure skips the later groups. If unset, it does for applies and not for plans. */
+  abortOnFailure?: boolean;
+}
+
+export interface Discovery {
+  outcome: "discovered";
+  head: string;
+  baseCommit: string;
+  choice: ProjectChoice;
+  pace: Pace;
+  automerge?: { deleteBranch: boolean };
+  /** Whether the run stored files that its hooks wrote, under its own id. */
+  hasOverlay?: boolean;
+}
+
+export interface HookResult {
+  /** Its status's name without the prefix, such as `pre_workflow_hook: Generate`. */
+  name: string;
+  succeeded: boolean;
+  description: string;
+}
+
+/** Any run may have run hooks, however it ended. */
+export type RunResult = Outcome & { hooks?: HookResult[] };
+
+export type Outcome =
+  | Discovery
   /** `changes` is null when a custom workflow left no plan that Terraform can read. */
   | { outcome: "planned"; changes: Changes | null }
   | { outcome: "applied" }
-  /** An apply that ended before it claimed its plan. `stale` says that the plan can never be applied. */
+  /** Of any other run that did its work. */
+  | { outcome: "done" }
+  /** A change of state that ended before its claim. `stale` says that the plan can never be applied. */
   | { outcome: "refused"; reason: string; stale: boolean }
   | { outcome: "failed"; reason: string }
   /** Stopped on request. For an apply, this means before it claimed its plan. */

@@ -1,5 +1,6 @@
+import type { Stage } from "./action.ts";
 import { type Message, say } from "./message.ts";
-import type { Project, Stage } from "./project.ts";
+import type { Project } from "./project.ts";
 
 /** These make Terraform read or write somewhere other than where Landfall looks. */
 const REDIRECTING = ["out", "state", "state-out", "backup", "chdir", "generate-config-out"];

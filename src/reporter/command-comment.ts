@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
+import type { Action } from "../core/action.ts";
 import { comment, listOf, say } from "../core/message.ts";
-import { projectLabel, type Stage } from "../core/project.ts";
+import { projectLabel } from "../core/project.ts";
 import { shortCommit } from "../core/pull.ts";
 import type { CommandAnswer, Row } from "../core/reports.ts";
 import { endOfOutput, fitParagraphs, lengthOf, OMISSION_ROOM, takeWhileFits } from "./fit.ts";
@@ -43,7 +44,7 @@ function title({ type, head, done }: CommandAnswer): string {
   return `### ${type === "plan" ? "Plan" : "Apply"} at ${code(shortCommit(head))}${done ? "" : " (in progress)"}`;
 }
 
-function table(stage: Stage, rows: Row[], style: Style, room: number): string[] {
+function table(stage: Action, rows: Row[], style: Style, room: number): string[] {
   if (rows.length === 0) return [];
   const lines = rows.map((row) => {
     const { project, changes, runId } = row;

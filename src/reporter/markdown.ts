@@ -22,6 +22,7 @@ function renderPart(part: MessagePart, style: Style): string {
   if (typeof part === "string") return part;
   if ("code" in part) return code(part.code);
   if ("command" in part) return code(`${style.wakeWord} ${part.command}`.trim());
+  if (part.pull.ref.call) return "a call to the API";
   return link(`#${part.pull.ref.number}`, part.pull.url);
 }
 

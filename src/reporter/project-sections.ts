@@ -1,6 +1,7 @@
 import { stripVTControlCharacters } from "node:util";
+import type { Action } from "../core/action.ts";
 import { comment, type Message, say } from "../core/message.ts";
-import { projectLabel, type Stage } from "../core/project.ts";
+import { projectLabel } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
 import type { RunOutput } from "../core/runs.ts";
 import { endOfOutput, lengthOf, OMISSION_ROOM, shareOut, startOfPlan, takeWhileFits } from "./fit.ts";
@@ -34,7 +35,7 @@ interface Section {
 }
 
 /** Each project's heading, output and remarks, as paragraphs that fit `room`. The last are left out first. */
-export function projectSections(stage: Stage, rows: RowWithOutput[], style: Style, room: number): string[] {
+export function projectSections(stage: Action, rows: RowWithOutput[], style: Style, room: number): string[] {
   const isOneOfMany = rows.length > 1;
   const all = rows
     .filter((row) => row.result && !(isOneOfMany && tableSaysAll(row)))
@@ -63,7 +64,7 @@ function tableSaysAll({ result, changes, output }: RowWithOutput): boolean {
   return result?.outcome === "planned" && changes?.any === false && !output?.notes.length;
 }
 
-function toSection(stage: Stage, row: RowWithOutput, isOneOfMany: boolean, style: Style): Section {
+function toSection(stage: Action, row: RowWithOutput, isOneOfMany: boolean, style: Style): Section {
   const heading = `#### ${code(projectLabel(row.project))}`;
   const output = {
     text: outputText(row),
@@ -87,7 +88,7 @@ function outputText({ result, output }: RowWithOutput): string {
   return [printed.trim(), "reason" in result ? result.reason.trim() : ""].filter(Boolean).join("\n\n");
 }
 
-function remarksOn(stage: Stage, row: RowWithOutput, isOneOfMany: boolean): Message[] {
+function remarksOn(stage: Action, row: RowWithOutput, isOneOfMany: boolean): Message[] {
   const { result, changes, output, project, partial, appliable } = row;
   const isPlan = result?.outcome === "planned";
   return [

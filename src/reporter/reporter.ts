@@ -16,7 +16,7 @@ const OUTAGE_PATIENCE_MS = 7 * 24 * 60 * 60 * 1000;
 const REFUSAL_PATIENCE_MS = 30 * 60 * 1000;
 
 /** Whoever sees a status change finds its comment there, and a merge may need the apply status to have passed. */
-const ORDER = ["reaction", "comment", "status", "merge"] as const;
+const ORDER = ["reaction", "discard-approvals", "comment", "status", "merge", "notification"] as const;
 
 export interface Reporter {
   store: Store;
@@ -73,6 +73,8 @@ async function deliver(reporter: Reporter, { ref, report, queuedAt }: Outgoing):
   const thread = new CommentThread(store, forge, ref, { ...forge.markup, serverUrl, wakeWord });
   if (report.kind === "comment") return thread.write(report.id, report.answer);
   if (report.kind === "reaction") return forge.react(ref, report.id, report.emoji).then(() => null);
+  if (report.kind === "discard-approvals") return (await forge.merging.discardApprovals?.(ref)) ?? null;
+  if (report.kind === "notification") return null;
   if (report.kind === "merge") {
     const message = await automerge(forge, ref, report, Date.now() - queuedAt, reporter.mergeSettings);
     return message && thread.write(report.id, { type: "notice", message });

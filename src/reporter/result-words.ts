@@ -1,11 +1,12 @@
 import { quote } from "shlex";
+import type { Action } from "../core/action.ts";
 import { diagnose } from "../core/hints.ts";
 import { comment, type Message, say } from "../core/message.ts";
-import { DEFAULT_WORKSPACE, type ProjectName, type Stage } from "../core/project.ts";
+import { DEFAULT_WORKSPACE, type ProjectName } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
 
 /** A row's result in a word or two, for the table. */
-export function resultWord(stage: Stage, { result, runId, changes, partial }: Row): string {
+export function resultWord(stage: Action, { result, runId, changes, partial }: Row): string {
   const suffix = partial ? " (partial)" : "";
   switch (result?.outcome) {
     case undefined:
@@ -14,6 +15,10 @@ export function resultWord(stage: Stage, { result, runId, changes, partial }: Ro
       return (changes?.any === false ? "No changes" : "Planned") + suffix;
     case "applied":
       return `Applied${suffix}`;
+    case "done":
+      return "Done";
+    case "skipped":
+      return "Skipped";
     case "waiting":
       return "Waiting for a lock";
     case "cancelled":
@@ -29,13 +34,15 @@ export function resultWord(stage: Stage, { result, runId, changes, partial }: Ro
 }
 
 /** What happened and what to do, where the result is not simply a plan or an apply. */
-export function explanation(stage: Stage, { result, stopped, project }: Row): Message | null {
+export function explanation(stage: Action, { result, stopped, project }: Row): Message | null {
   const planAgain = comment(commandFor("plan", project));
   switch (result?.outcome) {
     case "waiting":
       return say`${{ pull: result.holder }} holds the lock. This pull request is number ${result.place} in line, and is planned by itself when its turn comes.`;
     case "blocked":
       return say`**Nothing was run.** These are not met:\n${result.reasons.flatMap((reason) => say`\n- ${reason}`)}`;
+    case "skipped":
+      return say`**Nothing was run**, because ${result.because}.`;
     case "cancelled":
       return stopped ? say`Stopped because ${stopped}.` : say`Stopped.`;
     case "refused":
@@ -58,7 +65,7 @@ export function hintFor(failureOutput: string): Message | null {
   return diagnosis && say`**Hint:** ${diagnosis.advice}`;
 }
 
-export function commandFor(stage: Stage, { name, dir, workspace }: ProjectName): string {
+export function commandFor(stage: Action, { name, dir, workspace }: ProjectName): string {
   if (name !== null) return `${stage} -p ${quote(name)}`;
   return `${stage} -d ${quote(dir)}${workspace === DEFAULT_WORKSPACE ? "" : ` -w ${quote(workspace)}`}`;
 }

@@ -27,6 +27,10 @@ export const keys = {
   stop: (id: string): string => `${PREFIX}:stop:${id}`,
   /** The lease on a directory and workspace while an apply may be changing its state. */
   applying: (lock: string): string => `${PREFIX}:applying:${lock}`,
+  /** The answer to an API call, until its caller takes it. */
+  reply: (id: string): string => `${PREFIX}:reply:${id}`,
+  /** Set while all applies are stopped. */
+  applyLock: `${PREFIX}:apply-lock`,
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,

@@ -10,6 +10,7 @@ import { type Inboxes, inboxOf, type Received } from "./inboxes.ts";
 import { keys, RETENTION_SECONDS } from "./keys.ts";
 import { type Outboxes, outboxOf } from "./outboxes.ts";
 import type { Item } from "./queues.ts";
+import type { Replies } from "./replies.ts";
 import { queueOf, type Runs } from "./runs.ts";
 
 export interface LoadedLocks {
@@ -22,6 +23,7 @@ interface Destinations {
   inboxes: Inboxes;
   outboxes: Outboxes;
   runs: Runs;
+  replies: Replies;
 }
 
 /** Pull requests' states and their locks. */
@@ -91,12 +93,12 @@ export class Pulls {
   #stateWrite(ref: PullRef, state: PullState | null): Write {
     const key = keys.state(pullKey(ref));
     if (!state) return ["DEL", key];
-    const idle = state.locks.length === 0 && state.commands.length === 0;
+    const idle = state.locks.length === 0 && state.commands.length + state.afterwards.length === 0;
     return ["SET", key, this.#backend.vault.seal(key, state), ...(idle ? ["EX", RETENTION_SECONDS] : [])];
   }
 
   #stage(ref: PullRef, effect: Effect, jobFor: (run: Run) => Job): { writes: Write[]; ring?: Item } {
-    const { inboxes, outboxes, runs } = this.#to;
+    const { inboxes, outboxes, runs, replies } = this.#to;
     switch (effect.type) {
       case "start-run": {
         const job = jobFor(effect.run);
@@ -108,6 +110,8 @@ export class Pulls {
         return { writes: [["UNLINK", keys.plan(effect.planId)]] };
       case "report":
         return { writes: outboxes.put(ref, effect.report), ring: outboxOf(ref) };
+      case "reply":
+        return { writes: replies.put(effect.callId, effect.reply) };
       case "tell":
         return { writes: inboxes.append(effect.ref, effect.event), ring: inboxOf(effect.ref) };
     }

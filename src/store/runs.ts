@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { changesState } from "../core/action.ts";
 import type { Job } from "../core/jobs.ts";
 import { lockKey } from "../core/project.ts";
 import type { RunResult, StopMode } from "../core/runs.ts";
@@ -22,15 +23,15 @@ export interface RunLease {
   renew(): Promise<"held" | "lost" | StopMode>;
   /**
    * Takes the plan out of the store for good, and the lease on its directory and workspace with it.
-   * Only the caller that gets "claimed" may apply it.
+   * Only the caller that gets "claimed" may change state. `import` and `state rm` have no plan.
    */
-  claimPlan(planId: string): Promise<"claimed" | "stopped" | "gone" | "busy">;
+  claimPlan(planId: string | null): Promise<"claimed" | "stopped" | "gone" | "busy">;
   /** Hands in the result, with the plan that it made. False if the run had been ended already. */
   finish(result: RunResult, plan?: Buffer): Promise<boolean>;
 }
 
 export function queueOf({ run, rules }: Job): Item {
-  return { queue: run.kind === "discover" ? `discover-${rules.pool}` : `runs-${rules.pool}`, id: run.id };
+  return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
 }
 
 /** Runs from their creation to their one result, and the plans that they leave. */
@@ -80,7 +81,8 @@ export class Runs {
 
     const owned = ownedBy(runId, owner);
     const { run } = job;
-    const lease = run.kind === "apply" ? keys.applying(lockKey(run.ref.repo, run.project)) : null;
+    const lease =
+      "project" in run && changesState(run.kind) ? keys.applying(lockKey(run.ref.repo, run.project)) : null;
     /** The lease outlives the run if that is given up, and only its own worker or time ends it. */
     const changeLease = async (command: string, ...args: number[]): Promise<void> => {
       if (lease)
@@ -94,17 +96,18 @@ export class Runs {
         return ((await database.redis.get(keys.stop(runId))) as StopMode | null) ?? "held";
       },
       claimPlan: async (planId) => {
-        if (!lease) throw new Error("Only an apply claims a plan");
-        const stored: Guard = { read: ["EXISTS", keys.plan(planId)], equals: 1 };
+        if (!lease) throw new Error("Only a change of state makes a claim");
+        const plans = planId === null ? [] : [keys.plan(planId)];
+        const stored = plans.map((key): Guard => ({ read: ["EXISTS", key], equals: 1 }));
         const free: Guard = { read: ["EXISTS", lease], equals: 0 };
         const claim: Write[] = [
-          ["UNLINK", keys.plan(planId)],
+          ...plans.map((key) => ["UNLINK", key]),
           ["SET", lease, owner, "PX", APPLY_LEASE_MS],
           ...renewal(),
         ];
-        if (await database.transact([owned, notStopped, stored, free], claim)) return "claimed";
+        if (await database.transact([owned, notStopped, ...stored, free], claim)) return "claimed";
         if (!(await database.transact([owned, notStopped], []))) return "stopped";
-        return (await database.transact([stored], [])) ? "busy" : "gone";
+        return (await database.transact(stored, [])) ? "busy" : "gone";
       },
       finish: async (result, plan) => {
         await changeLease("DEL");

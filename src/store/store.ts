@@ -1,6 +1,7 @@
 import { errorMessage, UserError } from "../core/user-error.ts";
 import type { Logger } from "../system/logger.ts";
 import { pollUntil, withDeadline } from "../system/waiting.ts";
+import { ApplyLock } from "./apply-lock.ts";
 import { Database, type RedisAddress } from "./database.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
@@ -8,6 +9,7 @@ import { Logs } from "./logs.ts";
 import { Outboxes } from "./outboxes.ts";
 import { Pulls } from "./pulls.ts";
 import { Queues } from "./queues.ts";
+import { Replies } from "./replies.ts";
 import { Runs } from "./runs.ts";
 import { Vault } from "./vault.ts";
 
@@ -21,6 +23,8 @@ export interface Store {
   runs: Runs;
   outboxes: Outboxes;
   logs: Logs;
+  replies: Replies;
+  applyLock: ApplyLock;
   now(): Promise<number>;
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
@@ -48,12 +52,15 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const inboxes = new Inboxes(backend);
   const outboxes = new Outboxes(backend);
   const runs = new Runs(backend, inboxes);
+  const replies = new Replies(backend);
   return {
     queues,
+    replies,
+    applyLock: new ApplyLock(backend),
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs }),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies }),
     logs: new Logs(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.

@@ -89,6 +89,8 @@ export class Execution {
     const { run } = job;
     const { signal } = this.#stopper;
     if (run.kind === "discover") return { result: await discover(site, job, run, signal) };
+    if (run.kind !== "plan" && run.kind !== "apply")
+      throw new UserError(`This worker cannot run ${run.kind}.`);
 
     const root = join(site.dataDir, "checkouts", digest(pullKey(run.ref), projectId(run.project)));
     // A run that was given up may still be stopping in this very checkout.

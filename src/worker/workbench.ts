@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
 import { mkdir, realpath, symlink } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
-import { DEFAULT_WORKSPACE, isInside, type Step } from "../core/project.ts";
+import { DEFAULT_WORKSPACE, isInside } from "../core/project.ts";
 import type { ApplyRun, PlanRun } from "../core/runs.ts";
 import { flagValues } from "../core/terraform-args.ts";
 import { UserError } from "../core/user-error.ts";
+import type { Step } from "../core/workflow.ts";
 import { ifExists, readTextIfExists } from "../system/files.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Command } from "./commands.ts";

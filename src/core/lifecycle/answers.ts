@@ -1,6 +1,6 @@
 import { listOf, type Message, say } from "../message.ts";
 import { nameOf, projectLabel } from "../project.ts";
-import type { CommandAnswer, Row } from "../reports.ts";
+import { type CommandAnswer, type Row, succeeded } from "../reports.ts";
 import { isPartialPlan } from "../terraform-args.ts";
 import type { Draft } from "./draft.ts";
 import { type Command, isDone, type PullState, type Task } from "./state.ts";
@@ -10,9 +10,11 @@ import { isSettled } from "./statuses.ts";
 export function answerCommands(draft: Draft, before: PullState): void {
   const earlier = new Map(before.commands.map((command) => [command.id, progressOf(command)]));
   for (const command of draft.state.commands) {
-    const answer = toAnswer(draft, command);
-    if (hasSomethingToSay(command) && earlier.get(command.id) !== progressOf(command))
-      draft.answer(answer, command.id);
+    if (earlier.get(command.id) === progressOf(command)) continue;
+    const heard = command.tasks.filter((task) => !isSilenced(task));
+    const allSilenced = heard.length === 0 && command.tasks.length > 0 && command.error === null;
+    if (!allSilenced && hasSomethingToSay(draft, command))
+      draft.answer(toAnswer(draft, command, heard), command.id);
   }
   draft.state.commands = draft.state.commands.filter((command) => !isDone(command));
 }
@@ -21,23 +23,29 @@ function progressOf({ discovery, tasks }: Command): string {
   return JSON.stringify([discovery?.status, tasks.map(({ status, runId }) => [status, runId])]);
 }
 
+/** Trouble is never silenced. */
+function isSilenced({ project, kind, result }: Task): boolean {
+  return (project.silenced ?? []).some((stage) => stage === kind) && (result === null || succeeded(result));
+}
+
 /** A push that touches no project, or is overtaken before its projects are known, gets no comment. */
-function hasSomethingToSay(command: Command): boolean {
-  if (command.trigger === "comment" || command.tasks.length > 0 || command.error !== null) return true;
+function hasSomethingToSay({ facts }: Draft, command: Command): boolean {
+  if (command.tasks.length > 0 || command.error !== null) return true;
+  if (command.trigger === "comment" && !facts.policy.silenceNoProjects) return true;
   return isDone(command) && !command.discovery?.stop && command.notes.length > 0;
 }
 
-function toAnswer(draft: Draft, command: Command): CommandAnswer {
+export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command.tasks): CommandAnswer {
   const done = isDone(command);
   return {
     type: command.kind,
     head: command.pull.head,
     startedAt: command.startedAt,
     done,
-    whole: command.selection.by === "changes" && !command.discovery?.stop,
+    whole: command.kind === "plan" && command.selection.by === "changes" && !command.discovery?.stop,
     notes: [...command.notes, ...(done && command.kind === "apply" ? stillToApply(draft.state) : [])],
     error: command.error,
-    rows: command.tasks.map((task) => toRow(draft, command, task)),
+    rows: tasks.map((task) => toRow(draft, command, task)),
   };
 }
 
@@ -49,7 +57,7 @@ function toRow(draft: Draft, command: Command, task: Task): Row {
     result: task.result,
     stopped: task.stop?.reason ?? null,
     changes: task.result?.outcome === "planned" ? task.result.changes : (task.plan?.changes ?? null),
-    partial: task.plan?.partial ?? isPartialPlan(task.project, command.args),
+    partial: task.plan?.partial ?? (task.kind === "plan" && isPartialPlan(task.project, command.args)),
     appliable: now?.phase === "planned" && now.plan.id === (task.plan?.id ?? task.runId),
   };
 }

@@ -1,34 +1,54 @@
 import { comment, type Message, say } from "../message.ts";
-import { isSelected, projectLabel } from "../project.ts";
+import { projectLabel } from "../project.ts";
+import { isSelected } from "../selection.ts";
 import type { Draft } from "./draft.ts";
-import { type Command, isDiscovering, newWork, type ProjectState, type Task } from "./state.ts";
+import { hasHooks } from "./hooks.ts";
+import { inOrder } from "./ordering.ts";
+import { type Command, isChoosingPlans, newWork, type ProjectState, type Task } from "./state.ts";
 
-type ApplyOrder = Pick<Command, "pull" | "user" | "selection" | "args" | "merge">;
+type ApplyOrder = Pick<
+  Command,
+  "pull" | "user" | "selection" | "args" | "merge" | "verbose" | "trigger" | "caller"
+>;
 
 const MAX_REASONS = 10;
 
-export function startApply(draft: Draft, order: ApplyOrder, writtenAt: number): void {
-  const entries = draft.state.projects.filter(({ project }) => isSelected(order.selection, project));
+export function obeyApply(draft: Draft, order: ApplyOrder, writtenAt: number): void {
+  const entries = selected(draft, order);
   const refusal = unseenPlan(draft, entries, writtenAt) ?? nothingToApply(entries);
-  if (refusal) {
+  if (!refusal) startApply(draft, order);
+  else if (entries.length > 0 || !draft.facts.policy.silenceNoProjects)
     draft.notice(say`**Nothing was applied.** ${refusal}`);
-    return;
-  }
+}
 
-  const tasks = entries.flatMap((entry): Task[] => {
+function selected({ state }: Draft, { selection }: ApplyOrder): ProjectState[] {
+  return state.projects.filter(({ project }) => isSelected(selection, project));
+}
+
+export function startApply(draft: Draft, order: ApplyOrder): void {
+  const tasks = inOrder(selected(draft, order)).flatMap((entry): Task[] => {
     if (entry.now.phase !== "planned") return [];
     const { plan } = entry.now;
     const id = draft.newId();
     entry.now = { phase: "applying", taskId: id };
-    return [{ ...newWork(), id, project: entry.project, baseCommit: plan.baseCommit, plan, result: null }];
+    return [
+      {
+        ...newWork(),
+        id,
+        kind: "apply",
+        project: entry.project,
+        baseCommit: plan.baseCommit,
+        plan,
+        result: null,
+      },
+    ];
   });
   draft.state.commands.push({
     ...order,
     id: draft.newId(),
     kind: "apply",
-    trigger: "comment",
     startedAt: draft.facts.receivedAt,
-    discovery: null,
+    discovery: hasHooks(draft, "pre", "apply") ? newWork() : null,
     error: null,
     notes: [],
     tasks,
@@ -44,7 +64,7 @@ function unseenPlan({ state, facts }: Draft, entries: ProjectState[], writtenAt:
   const unseen = ({ now }: ProjectState): boolean =>
     now.phase === "planning" ||
     (now.phase === "planned" && offset !== null && now.plan.finishedAt > writtenAt + offset);
-  if (!state.commands.some(isDiscovering) && !entries.some(unseen)) return null;
+  if (!state.commands.some(isChoosingPlans) && !entries.some(unseen)) return null;
   return say`A plan had not finished when this comment was written, so nobody can have reviewed it. Read the plan, then comment ${comment("apply")} again.`;
 }
 

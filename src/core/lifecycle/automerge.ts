@@ -11,7 +11,12 @@ export function mergeIfComplete(draft: Draft): void {
   const command = commands.findLast(({ kind }) => kind === "apply");
   if (!command || !automerge || !pull?.open || !commands.every(isDone) || state.setback !== null) return;
   if (command.pull.head !== pull.head || command.pull.baseBranch !== pull.baseBranch) return;
-  if (command.merge?.disabled || !command.tasks.some(({ result }) => result?.outcome === "applied")) return;
+  if (
+    command.caller ||
+    command.merge?.disabled ||
+    !command.tasks.some(({ result }) => result?.outcome === "applied")
+  )
+    return;
 
   const known = new Set(state.projects.map(({ project }) => projectId(project)));
   if (!state.projects.every(isSettled) || !automerge.affected.every((id) => known.has(id))) {
@@ -26,9 +31,6 @@ export function mergeIfComplete(draft: Draft): void {
       method: command.merge?.method ?? null,
       deleteBranch: automerge.deleteBranch,
     };
-    draft.effects.push({
-      type: "report",
-      report: { kind: "merge", id: draft.newId(), baseBranch: pull.baseBranch, order },
-    });
+    draft.report({ kind: "merge", id: draft.newId(), baseBranch: pull.baseBranch, order });
   }
 }

@@ -1,17 +1,20 @@
+import { changesState } from "../action.ts";
 import { say } from "../message.ts";
 import { lockKey } from "../project.ts";
 import { answerCommands } from "./answers.ts";
-import { startApply } from "./apply-command.ts";
+import { obeyApply } from "./apply-command.ts";
 import { mergeIfComplete } from "./automerge.ts";
+import { continueCalls, obeyCall } from "./calls.ts";
 import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
 import { Draft } from "./draft.ts";
 import type { Effect, Facts, Policy, PullEvent } from "./events.ts";
+import { startPostHooks } from "./hooks.ts";
 import { settleLocks } from "./locks.ts";
-import { planGrantedProjects, startPlan } from "./plan-command.ts";
+import { planGrantedProjects, startCommand } from "./plan-command.ts";
 import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
 import { recordResult } from "./run-results.ts";
 import { startReadyWork } from "./schedule.ts";
-import { allTasks, type Locks, type PullState } from "./state.ts";
+import { allTasks, isDiscovering, type Locks, type PullState } from "./state.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, unlock } from "./stopping.ts";
 
@@ -32,8 +35,10 @@ export function decide(state: PullState, locks: Locks, event: PullEvent, facts: 
   // Handlers only record what happened. What follows from it is worked out here, the same way each time.
   planGrantedProjects(draft);
   startReadyWork(draft);
+  continueCalls(draft);
   settleLocks(draft, event);
   mergeIfComplete(draft);
+  startPostHooks(draft);
   answerCommands(draft, state);
   reportCombinedStatuses(draft);
   const kept = plansInUse(draft.state);
@@ -41,7 +46,8 @@ export function decide(state: PullState, locks: Locks, event: PullEvent, facts: 
     if (!kept.has(planId)) draft.effects.push({ type: "drop-plan", planId });
   }
 
-  const finished = !draft.state.pull?.open && draft.state.commands.length === 0;
+  const finished =
+    !draft.state.pull?.open && draft.state.commands.length + draft.state.afterwards.length === 0;
   return { state: finished ? null : draft.state, locks: draft.locks, effects: draft.effects };
 }
 
@@ -49,6 +55,7 @@ export function decide(state: PullState, locks: Locks, event: PullEvent, facts: 
 function handle(draft: Draft, event: PullEvent): void {
   if (event.type === "changed" && !event.closed) autoplan(draft, event.user);
   else if (event.type === "command") obey(draft, event);
+  else if (event.type === "call") obeyCall(draft, event);
   else if (event.type === "run-ended") recordResult(draft, event.runId, event.result);
   else if (event.type === "probe") followProbe(draft, event);
   else if (event.type === "deadlock") reportDeadlock(draft, event.cycle);
@@ -57,10 +64,7 @@ function handle(draft: Draft, event: PullEvent): void {
 function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent & { type: "command" }): void {
   const { forbidden, policy } = draft.facts;
   if (policy.emojiReaction && !forbidden && request.kind !== "refused") {
-    draft.effects.push({
-      type: "report",
-      report: { kind: "reaction", id: commentId, emoji: policy.emojiReaction },
-    });
+    draft.report({ kind: "reaction", id: commentId, emoji: policy.emojiReaction });
   }
   if (forbidden) draft.notice(say`**Nothing was run.** ${forbidden}`);
   else if (request.kind === "help") draft.answer({ type: "help" });
@@ -69,10 +73,10 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if (request.kind === "unlock") unlock(draft, user);
   else if ("selection" in request) {
     const pull = pullOrRefusal(draft);
-    const order = { user, selection: request.selection, args: request.args };
+    const order = { ...request, user, trigger: "comment" as const };
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
-    else if (pull && request.kind === "plan") startPlan(draft, { ...order, pull, trigger: "comment" });
-    else if (pull) startApply(draft, { ...order, pull, merge: request.merge }, writtenAt);
+    else if (pull && request.kind === "apply") obeyApply(draft, { ...order, pull }, writtenAt);
+    else if (pull) startCommand(draft, { ...order, pull });
   }
 }
 
@@ -81,16 +85,19 @@ export function needsForge(state: PullState, event: PullEvent, policy: Policy): 
   switch (event.type) {
     case "changed":
     case "turn":
+    case "call":
       return true;
     case "command":
       if (event.request.kind === "unlock") return policy.disableUnlockLabel !== undefined;
-      return event.request.kind === "plan" || event.request.kind === "apply";
+      return "selection" in event.request;
     case "probe":
       // Someone has begun to wait for this pull request, which may have closed without its webhook arriving.
       return event.spreads && event.path.length === 1;
     case "run-ended":
-      return allTasks(state).some(
-        ({ command, task }) => command.kind === "apply" && task.status === "queued",
+      return state.commands.some(
+        (command) =>
+          changesState(command.kind) &&
+          (isDiscovering(command) || command.tasks.some(({ status }) => status === "queued")),
       );
     default:
       return false;
@@ -100,13 +107,24 @@ export function needsForge(state: PullState, event: PullEvent, policy: Policy): 
 export function locksInvolved(state: PullState, event: PullEvent): string[] {
   const chosen =
     event.type === "run-ended" && event.result.outcome === "discovered" ? event.result.choice.selected : [];
-  return [...new Set([...state.locks, ...chosen.map((project) => lockKey(state.ref.repo, project))])];
+  // These take their lock only as they start to change state.
+  const late = [
+    ...state.projects.filter(({ project }) => project.lockMode === "on_apply"),
+    ...allTasks(state).flatMap(({ task }) =>
+      changesState(task.kind) && task.status === "queued" ? [task] : [],
+    ),
+  ].map(({ project }) => project);
+  return [
+    ...new Set([...state.locks, ...[...chosen, ...late].map((project) => lockKey(state.ref.repo, project))]),
+  ];
 }
 
 function plansInUse(state: PullState): Set<string> {
   const ids = [
     ...state.projects.map(({ now }) => (now.phase === "planned" ? now.plan.id : null)),
     ...allTasks(state).map(({ task }) => (task.status === "done" ? null : (task.plan?.id ?? task.runId))),
+    ...state.commands.map(({ overlayId }) => overlayId ?? null),
+    ...state.afterwards.flatMap(({ reads }) => reads),
   ];
   return new Set(ids.filter((id) => id !== null));
 }

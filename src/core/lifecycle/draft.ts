@@ -1,6 +1,6 @@
 import type { Message } from "../message.ts";
 import { type ProjectName, sameProject } from "../project.ts";
-import type { Answer } from "../reports.ts";
+import type { Answer, Report } from "../reports.ts";
 import type { Effect, Facts } from "./events.ts";
 import type { Locks, ProjectState, PullState } from "./state.ts";
 
@@ -27,7 +27,12 @@ export class Draft {
   }
 
   answer(answer: Answer, id: string = this.newId()): void {
-    this.effects.push({ type: "report", report: { kind: "comment", id, answer } });
+    this.report({ kind: "comment", id, answer });
+  }
+
+  report(report: Report): void {
+    // A call on a branch has no pull request to write to.
+    if (!this.state.ref.call || report.kind === "notification") this.effects.push({ type: "report", report });
   }
 
   notice(message: Message): void {

@@ -1,6 +1,6 @@
 import { say } from "../message.ts";
-import { isSelected } from "../project.ts";
 import type { TaskOutcome } from "../reports.ts";
+import { isSelected } from "../selection.ts";
 import { isPartialPlan } from "../terraform-args.ts";
 import type { Draft } from "./draft.ts";
 import { type Command, isOwnedBy, type ProjectPhase, type ProjectState, type Task } from "./state.ts";
@@ -18,7 +18,7 @@ function phaseAfter(draft: Draft, entry: ProjectState, task: Task, result: TaskO
     if (result.outcome === "applied") return { phase: "applied", partial: task.plan.partial };
     if (result.outcome === "refused" && result.stale)
       return { phase: "stale", reason: say`it is out of date` };
-    const unclaimed = ["refused", "cancelled", "blocked"].includes(result.outcome);
+    const unclaimed = ["refused", "cancelled", "blocked", "skipped"].includes(result.outcome);
     return unclaimed ? { phase: "planned", plan: task.plan } : { phase: "apply-failed" };
   }
   if (result.outcome === "waiting") return { phase: "waiting" };
@@ -35,6 +35,7 @@ function phaseAfter(draft: Draft, entry: ProjectState, task: Task, result: TaskO
 
 /** A plan command will choose no projects, so those that were waiting for its new plans give up their locks. */
 export function abandonDiscovery(draft: Draft, command: Command, setback: string): void {
+  if (command.kind !== "plan") return;
   if (command.selection.by === "changes") draft.state.setback = setback;
   for (const entry of draft.state.projects) {
     if (entry.now.phase === "stale" && isSelected(command.selection, entry.project)) {

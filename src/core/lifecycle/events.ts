@@ -1,14 +1,26 @@
 import type { Request } from "../comment-grammar.ts";
 import type { Message } from "../message.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
-import type { Report } from "../reports.ts";
+import type { Reply, Report } from "../reports.ts";
 import type { Run, RunResult, StopMode } from "../runs.ts";
+import type { Selection } from "../selection.ts";
+import type { Hooks } from "../workflow.ts";
+import type { Caller } from "./state.ts";
 
 export type PullEvent =
   /** A webhook's hint that the pull request opened, moved or closed. The forge is asked which. */
   | { type: "changed"; user: string; closed: boolean }
   /** `writtenAt` is on the forge's clock. */
   | { type: "command"; user: string; commentId: string; request: Request; writtenAt: number }
+  /** An API call asks for a plan of `ref`, and later sends itself the apply. */
+  | {
+      type: "call";
+      kind: "plan" | "apply";
+      caller: Caller;
+      selection: Selection;
+      ref: string;
+      baseBranch: string;
+    }
   | { type: "run-ended"; runId: string; result: RunResult }
   /** A lock has passed to this pull request. */
   | { type: "turn" }
@@ -46,6 +58,15 @@ export interface Policy {
   disableAutoplanLabel?: string;
   disableUnlockLabel?: string;
   emojiReaction?: string;
+  discardApprovalOnPlan: boolean;
+  parallelPoolSize: number;
+  silenceNoProjects: boolean;
+  silenceVcsStatusNoPlans: boolean;
+  silenceVcsStatusNoProjects: boolean;
+  /** Whether anyone is told of applies. */
+  notifies: boolean;
+  servesBranch(branch: string): boolean;
+  hooks: Hooks;
 }
 
 export type Effect =
@@ -53,4 +74,5 @@ export type Effect =
   | { type: "stop-run"; runId: string; mode: StopMode }
   | { type: "drop-plan"; planId: string }
   | { type: "report"; report: Report }
+  | { type: "reply"; callId: string; reply: Reply }
   | { type: "tell"; ref: PullRef; event: PullEvent };

@@ -1,34 +1,38 @@
+import { changesState } from "../action.ts";
 import { type Gate, gateKey } from "../gates.ts";
 import { type Message, say } from "../message.ts";
-import { isSelected } from "../project.ts";
+import { API_USER } from "../pull.ts";
+import { isSelected, type Selection } from "../selection.ts";
 import type { Draft } from "./draft.ts";
 import type { PullEvent } from "./events.ts";
 import { allTasks, type PullState } from "./state.ts";
 
-/** Every stage that this event might start. `Facts.gates` must hold a verdict on each. */
+/** Everything gated that this event might start. `Facts.gates` must hold a verdict on each. */
 export function gatesInvolved(state: PullState, event: PullEvent): Gate[] {
-  const queuedApplies = allTasks(state)
-    .filter(({ task }) => task.plan && task.status === "queued")
-    .map(({ command, task }): Gate => ({ stage: "apply", project: task.project, user: command.user }));
-  if (event.type === "command" && event.request.kind === "apply") {
-    const { selection } = event.request;
-    const chosen = state.projects.filter(
-      ({ now, project }) => now.phase === "planned" && isSelected(selection, project),
-    );
-    return [
-      ...queuedApplies,
-      ...chosen.map(({ project }): Gate => ({ stage: "apply", project, user: event.user })),
-    ];
-  }
-  if (event.type !== "run-ended") return [];
+  const queued = allTasks(state)
+    .filter(({ task }) => changesState(task.kind) && task.status === "queued")
+    .map(({ command, task }): Gate => ({ stage: task.kind, project: task.project, user: command.user }));
+  return [...queued, ...newGates(state, event)];
+}
+
+function newGates(state: PullState, event: PullEvent): Gate[] {
+  const applies = (selection: Selection, user: string): Gate[] =>
+    state.projects
+      .filter(({ now, project }) => now.phase === "planned" && isSelected(selection, project))
+      .map(({ project }) => ({ stage: "apply", project, user }));
+  if (event.type === "command" && event.request.kind === "apply")
+    return applies(event.request.selection, event.user);
+  if (event.type === "call" && event.kind === "apply") return applies(event.selection, API_USER);
+  if (event.type !== "run-ended" || event.result.outcome !== "discovered") return [];
   const choosing = state.commands.find(
     ({ discovery }) => discovery?.status === "running" && discovery.runId === event.runId,
   );
-  if (!choosing || event.result.outcome !== "discovered") return queuedApplies;
-  const plans = event.result.choice.selected.map(
-    (project): Gate => ({ stage: "plan", project, user: choosing.user }),
-  );
-  return [...queuedApplies, ...plans];
+  if (!choosing) return [];
+  return event.result.choice.selected.map((project) => ({
+    stage: choosing.kind,
+    project,
+    user: choosing.user,
+  }));
 }
 
 /** What stands in the way. A gate that was not evaluated is shut. */

@@ -1,4 +1,6 @@
-import { lockKey, type Place } from "../project.ts";
+import { changesState } from "../action.ts";
+import { type Message, say } from "../message.ts";
+import { lockKey, type Place, type Project } from "../project.ts";
 import { type PullLink, samePull } from "../pull.ts";
 import { startProbe } from "./deadlock.ts";
 import type { Draft } from "./draft.ts";
@@ -36,6 +38,20 @@ export function requestLock(
   };
 }
 
+export function locksOnPlan({ lockMode = "on_plan" }: Project): boolean {
+  return lockMode === "on_plan";
+}
+
+/** For a change of state, which never waits in line: nobody expects it to happen later. Returns what is in the way. */
+export function takeLockNow(draft: Draft, project: Project, command: Command): Message[] {
+  if (project.lockMode === "disabled") return [];
+  const holder = read(draft, lockKey(draft.state.ref.repo, project))?.holder;
+  if (holder && !samePull(holder.ref, draft.state.ref))
+    return [say`${"lock"}: ${{ pull: { ref: holder.ref, url: holder.url } }} holds it`];
+  requestLock(draft, project, command);
+  return [];
+}
+
 /**
  * Gives up every lock that has lost its reason. A run that has not ended is a reason whatever
  * else happens, which makes the lock an apply's lease: close, unlock and a push all leave it.
@@ -43,8 +59,12 @@ export function requestLock(
 export function settleLocks(draft: Draft, event: PullEvent): void {
   const { state } = draft;
   const reasons = [
-    ...state.projects.filter(({ now, touched }) => touched || now.phase !== "plan-failed"),
-    ...allTasks(state).flatMap(({ task }) => (task.status === "done" ? [] : [task])),
+    ...state.projects.filter(
+      ({ now, touched, project }) => touched || (locksOnPlan(project) && now.phase !== "plan-failed"),
+    ),
+    ...allTasks(state).flatMap(({ task }) =>
+      task.status !== "done" && (task.kind === "plan" || changesState(task.kind)) ? [task] : [],
+    ),
   ];
   const wanted = new Set(reasons.map(({ project }) => lockKey(state.ref.repo, project)));
   for (const key of state.locks) if (!wanted.has(key)) release(draft, key);

@@ -1,20 +1,28 @@
+import type { Order } from "../comment-grammar.ts";
 import { comment, listOf, type Message, say } from "../message.ts";
-import { isSelected, nameOf, type Project, projectId, projectLabel, sameProject } from "../project.ts";
-import type { RunResult } from "../runs.ts";
+import { nameOf, type Project, projectId, projectLabel, sameProject } from "../project.ts";
+import type { Discovery } from "../runs.ts";
+import { isSelected } from "../selection.ts";
 import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
-import { holdsLock, requestLock } from "./locks.ts";
-import { allTasks, type Command, isDiscovering, newWork, type Task } from "./state.ts";
+import { holdsLock, locksOnPlan, requestLock } from "./locks.ts";
+import { inOrder } from "./ordering.ts";
+import { allTasks, type Command, isChoosingPlans, newWork, type Task } from "./state.ts";
 import { stopCommand, stopTask } from "./stopping.ts";
-
-type PlanOrder = Pick<Command, "pull" | "user" | "trigger" | "selection" | "args">;
 
 const REPLANNED = say`a newer plan was asked for`;
 
-export function startPlan(draft: Draft, order: PlanOrder): void {
-  const { state } = draft;
-  if (order.selection.by === "changes") {
+/** Starts a command that must first choose its projects, which is any but an apply. */
+export function startCommand(
+  draft: Draft,
+  order: Order & Pick<Command, "pull" | "user" | "trigger" | "caller">,
+): void {
+  const { state, facts } = draft;
+  if (order.kind === "plan" && order.trigger === "comment" && facts.policy.discardApprovalOnPlan) {
+    draft.report({ kind: "discard-approvals", id: draft.newId() });
+  }
+  if (order.kind === "plan" && order.selection.by === "changes") {
     state.autoplanned = true;
     state.setback = null;
     for (const entry of state.projects) {
@@ -28,7 +36,6 @@ export function startPlan(draft: Draft, order: PlanOrder): void {
   state.commands.push({
     ...order,
     id: draft.newId(),
-    kind: "plan",
     startedAt: draft.facts.receivedAt,
     discovery: newWork(),
     error: null,
@@ -41,7 +48,7 @@ export function startPlan(draft: Draft, order: PlanOrder): void {
 export function planGrantedProjects(draft: Draft): void {
   const { state } = draft;
   // A plan that is choosing its projects may cover them; if it does not, they are seen here afterwards.
-  if (!state.pull?.open || state.commands.some(isDiscovering)) return;
+  if (!state.pull?.open || state.commands.some(isChoosingPlans)) return;
   const granted = state.projects.filter(
     ({ now, project }) => now.phase === "waiting" && holdsLock(draft, project),
   );
@@ -52,15 +59,18 @@ export function planGrantedProjects(draft: Draft): void {
     for (const entry of group) entry.now = { phase: "stale", reason: REPLANNED };
     const projects = group.map(({ project }) => nameOf(project));
     const { user, args } = first;
-    startPlan(draft, { pull: state.pull, user, args, trigger: "turn", selection: { by: "list", projects } });
+    startCommand(draft, {
+      kind: "plan",
+      pull: state.pull,
+      user,
+      args,
+      trigger: "turn",
+      selection: { by: "list", projects },
+    });
   }
 }
 
-export function adoptChoice(
-  draft: Draft,
-  command: Command,
-  found: RunResult & { outcome: "discovered" },
-): void {
+export function adoptChoice(draft: Draft, command: Command, found: Discovery): void {
   const { state } = draft;
   const { baseCommit, choice, automerge } = found;
   state.automerge = automerge
@@ -74,7 +84,8 @@ export function adoptChoice(
     ({ project, touched }) =>
       touched || !isSelected(command.selection, project) || kept.has(projectId(project)),
   );
-  for (const project of choice.selected) addPlanTask(draft, command, project, baseCommit);
+  for (const { project } of inOrder(choice.selected.map((project) => ({ project }))))
+    addPlanTask(draft, command, project, baseCommit);
   if (!wholePull) return;
   const vanished = state.projects.filter(({ project }) => !kept.has(projectId(project)));
   command.notes.push(
@@ -99,7 +110,15 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
       stopTask(draft, earlier.task, "interrupt", REPLANNED);
     }
   }
-  const task: Task = { ...newWork(), id: draft.newId(), project, baseCommit, plan: null, result: null };
+  const task: Task = {
+    ...newWork(),
+    id: draft.newId(),
+    kind: "plan",
+    project,
+    baseCommit,
+    plan: null,
+    result: null,
+  };
   command.tasks.push(task);
   const previous = draft.entryOf(project);
   state.projects = state.projects.filter((entry) => entry !== previous);
@@ -115,6 +134,6 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
     endTask(draft, task, { outcome: "blocked", reasons });
     return;
   }
-  const wait = requestLock(draft, project, command);
+  const wait = locksOnPlan(project) && requestLock(draft, project, command);
   if (wait) endTask(draft, task, { outcome: "waiting", ...wait });
 }

@@ -2,7 +2,7 @@ import { type Message, say } from "../message.ts";
 import { type Pull, shortCommit } from "../pull.ts";
 import type { Draft } from "./draft.ts";
 import type { PullEvent } from "./events.ts";
-import { startPlan } from "./plan-command.ts";
+import { startCommand } from "./plan-command.ts";
 import { stopCommands } from "./stopping.ts";
 
 /** Brings the state in line with the forge's answer, whichever event caused the question. */
@@ -48,6 +48,7 @@ export function pullOrRefusal({ facts: { forge, policy } }: Draft): Pull | Messa
   if (forge?.status !== "found") {
     return say`The forge could not be asked for the pull request's present state: ${forge?.reason ?? []}`;
   }
+  if (!policy.servesBranch(forge.pull.baseBranch)) return null;
   if (!forge.pull.open) return say`This pull request is closed.`;
   if (!forge.pull.fork || policy.allowForks) return forge.pull;
   if (policy.silenceForkErrors) return null;
@@ -57,6 +58,7 @@ export function pullOrRefusal({ facts: { forge, policy } }: Draft): Pull | Messa
 export function autoplan(draft: Draft, user: string): void {
   const { state, facts } = draft;
   if (facts.forge?.status !== "found" || !facts.forge.pull.open) return;
+  if (!facts.policy.servesBranch(facts.forge.pull.baseBranch)) return;
   if (state.autoplanned || !facts.policy.autoplan) return;
   if (facts.forge.pull.draft && !facts.policy.allowDrafts) return;
   const label = facts.policy.disableAutoplanLabel;
@@ -64,5 +66,13 @@ export function autoplan(draft: Draft, user: string): void {
   state.autoplanned = true;
   const pull = facts.forbidden ?? pullOrRefusal(draft);
   if (Array.isArray(pull)) draft.notice(say`**Nothing was planned.** ${pull}`);
-  else if (pull) startPlan(draft, { pull, user, trigger: "push", selection: { by: "changes" }, args: [] });
+  else if (pull)
+    startCommand(draft, {
+      kind: "plan",
+      pull,
+      user,
+      trigger: "push",
+      selection: { by: "changes" },
+      args: [],
+    });
 }

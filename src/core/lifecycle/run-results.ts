@@ -1,41 +1,77 @@
+import { changesState } from "../action.ts";
+import { say } from "../message.ts";
+import { nameOf } from "../project.ts";
 import type { RunResult } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { abandonDiscovery, endTask } from "./endings.ts";
+import { reportHooks } from "./hooks.ts";
 import { adoptChoice } from "./plan-command.ts";
-import type { Command, Work } from "./state.ts";
+import type { Command, Task, Work } from "./state.ts";
+import { adoptProjects } from "./state-commands.ts";
 import { reportTaskStatus } from "./statuses.ts";
+import { stopTask } from "./stopping.ts";
 
 /** Bounds the retries of a plan that takes down every worker that runs it. */
 const MAX_ATTEMPTS = 3;
 
 export function recordResult(draft: Draft, runId: string, result: RunResult): void {
+  const { state } = draft;
+  const after = state.afterwards.find((hooks) => hooks.runId === runId);
+  if (after) reportHooks(draft, after.pull, runId, result);
+  state.afterwards = state.afterwards.filter((hooks) => hooks !== after);
+
   const isThisRun = (work: Work): boolean => work.status === "running" && work.runId === runId;
-  for (const command of draft.state.commands) {
+  for (const command of state.commands) {
     if (command.discovery && isThisRun(command.discovery)) {
-      if (shouldRetry(command, command.discovery, result)) command.discovery.status = "queued";
-      else endDiscovery(draft, command, command.discovery, result);
+      reportHooks(draft, command.pull, runId, result);
+      if (shouldRetry(command.discovery, result)) command.discovery.status = "queued";
+      else endDiscovery(draft, command, runId, result);
     }
     const task = command.tasks.find(isThisRun);
     if (!task || result.outcome === "discovered") continue;
     reportTaskStatus(draft, command, task, result);
-    if (shouldRetry(command, task, result)) Object.assign(task, { status: "queued", runId: null });
+    notifyOfApply(draft, command, task, result);
+    // A change of state is never retried: nobody knows how far it got.
+    if (!changesState(task.kind) && shouldRetry(task, result))
+      Object.assign(task, { status: "queued", runId: null });
     else endTask(draft, task, result);
   }
 }
 
-/** An apply is never retried: nobody knows how far it got. */
-function shouldRetry(command: Command, work: Work, result: RunResult): boolean {
-  return (
-    command.kind === "plan" && result.outcome === "interrupted" && !work.stop && work.attempts < MAX_ATTEMPTS
-  );
+function shouldRetry(work: Work, result: RunResult): boolean {
+  return result.outcome === "interrupted" && !work.stop && work.attempts < MAX_ATTEMPTS;
 }
 
-function endDiscovery(draft: Draft, command: Command, discovery: Work, result: RunResult): void {
-  discovery.status = "done";
-  if (result.outcome === "discovered") {
-    adoptChoice(draft, command, result);
+function endDiscovery(draft: Draft, command: Command, runId: string, result: RunResult): void {
+  const { state } = draft;
+  if (command.discovery) command.discovery.status = "done";
+  if (result.outcome === "done") return;
+  if (result.outcome !== "discovered") {
+    command.error = "reason" in result ? result.reason : "The run was cancelled.";
+    abandonDiscovery(draft, command, "Plan failed.");
+    for (const task of command.tasks)
+      stopTask(draft, task, "withdraw", say`its pre-workflow hooks did not succeed`);
     return;
   }
-  command.error = "reason" in result ? result.reason : "The run was cancelled.";
-  abandonDiscovery(draft, command, "Plan failed.");
+  if (state.ref.call) {
+    command.pull = { ...command.pull, head: result.head };
+    state.pull = command.pull;
+  }
+  command.baseCommit = result.baseCommit;
+  if (result.hasOverlay) command.overlayId = runId;
+  state.pace = result.pace;
+  if (command.kind === "plan") adoptChoice(draft, command, result);
+  else adoptProjects(draft, command, result);
+}
+
+function notifyOfApply(draft: Draft, { pull, user }: Command, task: Task, { outcome }: RunResult): void {
+  if (
+    !draft.facts.policy.notifies ||
+    task.kind !== "apply" ||
+    outcome === "refused" ||
+    outcome === "cancelled"
+  )
+    return;
+  const apply = { pull, user, project: nameOf(task.project), succeeded: outcome === "applied" };
+  draft.report({ kind: "notification", id: task.id, apply });
 }

@@ -1,53 +1,80 @@
+import { changesState } from "../action.ts";
 import { say } from "../message.ts";
-import { nameOf, samePlace, sameProject } from "../project.ts";
+import { nameOf } from "../project.ts";
+import type { Run } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
+import { hooksRun } from "./hooks.ts";
+import { takeLockNow } from "./locks.ts";
+import { reasonToSkip, waitsFor } from "./ordering.ts";
 import { allTasks, type Command, isDiscovering, type Task, type Work } from "./state.ts";
+import { outdatePlace } from "./state-commands.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { stopTask } from "./stopping.ts";
 
 /** Starts whatever is queued and no longer has anything ahead of it. */
 export function startReadyWork(draft: Draft): void {
-  const { state } = draft;
+  const { state, facts } = draft;
   // One discovery at a time, so that a later command always takes over from an earlier one.
   const choosing = state.commands.find(isDiscovering);
   if (choosing?.discovery?.status === "queued") {
-    const { pull, user, selection, trigger } = choosing;
-    const id = begin(draft, choosing.discovery);
-    const automatic = trigger === "push";
-    const applied = state.projects.filter(({ touched }) => touched).map(({ project }) => nameOf(project));
     draft.effects.push({
       type: "start-run",
-      run: { kind: "discover", id, ref: state.ref, pull, user, selection, automatic, applied },
+      run: firstRun(draft, choosing, begin(draft, choosing.discovery)),
     });
   }
 
-  const ahead: Task[] = [];
+  const ahead: { command: Command; task: Task }[] = [];
   for (const { command, task } of allTasks(state)) {
-    if (task.status === "queued" && !ahead.some((earlier) => conflicts(earlier, task))) {
-      if (task.plan) startApplyTask(draft, command, task);
-      else startTask(draft, command, task);
-    }
-    if (task.status !== "done") ahead.push(task);
+    const isReady = (): boolean =>
+      !isDiscovering(command) &&
+      !ahead.some((earlier) => waitsFor(draft, task, earlier.task, earlier.command === command)) &&
+      command.tasks.filter(({ status }) => status === "running").length < facts.policy.parallelPoolSize;
+    if (task.status === "queued" && isReady()) takeTurn(draft, command, task);
+    if (task.status !== "done") ahead.push({ command, task });
   }
 }
 
-function conflicts(a: Task, b: Task): boolean {
-  if (a.plan && b.plan) return true;
-  return a.plan || b.plan ? samePlace(a.project, b.project) : sameProject(a.project, b.project);
+function firstRun({ state }: Draft, command: Command, id: string): Run {
+  if (command.kind === "apply") return hooksRun(state.ref, command, id, "pre");
+  const { pull, user, selection, args, trigger, kind: action } = command;
+  const applied = state.projects
+    .filter(({ touched }) => touched && action === "plan")
+    .map(({ project }) => nameOf(project));
+  return {
+    kind: "discover",
+    id,
+    ref: state.ref,
+    pull,
+    user,
+    action,
+    selection,
+    args,
+    automatic: trigger === "push",
+    applied,
+  };
 }
 
-function startApplyTask(draft: Draft, command: Command, task: Task): void {
+function takeTurn(draft: Draft, command: Command, task: Task): void {
+  const because = reasonToSkip(draft, command, task);
+  if (because) endTask(draft, task, { outcome: "skipped", because });
+  else if (changesState(task.kind)) startChange(draft, command, task);
+  else startTask(draft, command, task);
+}
+
+function startChange(draft: Draft, command: Command, task: Task): void {
   const { forge } = draft.facts;
   if (forge?.status === "unavailable") {
     stopTask(draft, task, "withdraw", say`the forge could not be asked for the pull request's present state`);
   } else if (forge?.status === "found") {
-    const reasons = unmet(draft, { stage: "apply", project: task.project, user: command.user });
+    const shut = unmet(draft, { stage: task.kind, project: task.project, user: command.user });
+    const reasons = shut.length > 0 ? shut : takeLockNow(draft, task.project, command);
     if (reasons.length > 0) {
       endTask(draft, task, { outcome: "blocked", reasons });
       return;
     }
+    if (task.kind !== "apply") outdatePlace(draft, command, task);
     const entry = draft.entryOf(task.project);
     if (entry) entry.touched = true;
     startTask(draft, command, task);
@@ -55,13 +82,25 @@ function startApplyTask(draft: Draft, command: Command, task: Task): void {
 }
 
 function startTask(draft: Draft, command: Command, task: Task): void {
-  const { pull, user, args } = command;
-  const { project, baseCommit, plan } = task;
-  const run = { id: begin(draft, task), ref: draft.state.ref, pull, user, project, baseCommit, args };
-  draft.effects.push({
-    type: "start-run",
-    run: plan ? { ...run, kind: "apply", planId: plan.id } : { ...run, kind: "plan" },
-  });
+  const { pull, user, args, overlayId, verbose, operands = [] } = command;
+  const { kind, project, baseCommit, plan } = task;
+  const base = {
+    id: begin(draft, task),
+    ref: draft.state.ref,
+    pull,
+    user,
+    project,
+    baseCommit,
+    args,
+    overlayId,
+    verbose,
+  };
+  const run: Run = plan
+    ? { ...base, kind: "apply", planId: plan.id }
+    : kind === "plan" || kind === "apply"
+      ? { ...base, kind: "plan" }
+      : { ...base, kind, operands };
+  draft.effects.push({ type: "start-run", run });
   reportTaskStatus(draft, command, task, null);
 }
 

@@ -1,9 +1,10 @@
-import type { MergeWish } from "../comment-grammar.ts";
+import type { Action } from "../action.ts";
+import type { Order } from "../comment-grammar.ts";
 import type { Message } from "../message.ts";
-import type { Place, Project, Selection, Stage } from "../project.ts";
+import type { Place, Project } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
-import type { CommitStatus, TaskOutcome } from "../reports.ts";
-import type { Changes, StopMode } from "../runs.ts";
+import type { CommandAnswer, CommitStatus, TaskOutcome } from "../reports.ts";
+import type { Changes, Pace, StopMode } from "../runs.ts";
 
 /** All that Landfall remembers of one pull request. */
 export interface PullState {
@@ -17,9 +18,13 @@ export interface PullState {
   automerge: { deleteBranch: boolean; affected: string[]; deletesProjects: boolean } | null;
   /** Why the last attempt to plan the whole pull request chose nothing, or why its plans are gone. */
   setback: string | null;
+  /** As atlantis.yaml had it when projects were last chosen. */
+  pace: Pace;
   projects: ProjectState[];
   /** Commands that have not been answered in full, oldest first. */
   commands: Command[];
+  /** Post-workflow hooks that are running, with the stored files that they read. */
+  afterwards: { runId: string; pull: Pull; reads: string[] }[];
   /** The combined statuses as last reported, and those that passed on earlier heads. */
   statuses: CommitStatus[];
   /** Keys of the locks that it holds or is in line for. */
@@ -65,6 +70,7 @@ export interface Work {
 
 export interface Task extends Work {
   id: string;
+  kind: Action;
   project: Project;
   baseCommit: string;
   /** The plan that an apply task uses. */
@@ -72,19 +78,26 @@ export interface Task extends Work {
   result: TaskOutcome | null;
 }
 
-export interface Command {
+/** An API call that waits for a command's end. */
+export interface Caller {
   id: string;
-  kind: Stage;
-  trigger: "comment" | "push" | "turn";
+  thenApply: boolean;
+  /** The answers of its earlier commands. */
+  answers: CommandAnswer[];
+}
+
+export interface Command extends Order {
+  id: string;
+  trigger: "comment" | "push" | "turn" | "call";
   user: string;
-  selection: Selection;
-  args: string[];
-  merge?: MergeWish;
+  caller?: Caller;
   /** The pull request as it was when the command began. */
   pull: Pull;
   startedAt: number;
-  /** Choosing the projects; null for an apply, which uses the plans on record. */
+  /** The pre-workflow hooks, and choosing the projects. An apply uses the plans on record, so it may have none. */
   discovery: Work | null;
+  overlayId?: string;
+  baseCommit?: string;
   error: string | null;
   notes: Message[];
   tasks: Task[];
@@ -111,8 +124,10 @@ export function newPullState(ref: PullRef): PullState {
     required: null,
     automerge: null,
     setback: null,
+    pace: { parallelPlan: true, parallelApply: false },
     projects: [],
     commands: [],
+    afterwards: [],
     statuses: [],
     locks: [],
     seen: [],
@@ -125,6 +140,10 @@ export function newWork(): Work {
 
 export function isDiscovering(command: Command): boolean {
   return command.discovery !== null && command.discovery.status !== "done";
+}
+
+export function isChoosingPlans(command: Command): boolean {
+  return command.kind === "plan" && isDiscovering(command);
 }
 
 export function isDone(command: Command): boolean {

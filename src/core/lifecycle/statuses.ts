@@ -1,10 +1,11 @@
-import { projectId, type Stage } from "../project.ts";
+import type { Stage } from "../action.ts";
+import { projectId } from "../project.ts";
 import type { CommitStatus, TaskOutcome } from "../reports.ts";
 import type { Changes } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import {
   type Command,
-  isDiscovering,
+  isChoosingPlans,
   type ProjectPhase,
   type ProjectState,
   type PullState,
@@ -26,6 +27,7 @@ export function reportTaskStatus(
   task: Task,
   result: TaskOutcome | null,
 ): void {
+  if (command.kind !== "plan" && command.kind !== "apply") return;
   const { name, dir, workspace } = task.project;
   report(draft, {
     commit: command.pull.head,
@@ -52,7 +54,7 @@ function describeChanges(changes: Changes | null): string {
 /** Reports the two statuses that branch protection names, where they differ from what was last reported. */
 export function reportCombinedStatuses(draft: Draft): void {
   const { state } = draft;
-  const wanted = combinedStatuses(state);
+  const wanted = isSilenced(draft) ? [] : combinedStatuses(state);
   const counterpart = (among: CommitStatus[], { commit, name }: CommitStatus): CommitStatus | undefined =>
     among.find((status) => status.commit === commit && status.name === name);
 
@@ -72,6 +74,14 @@ export function reportCombinedStatuses(draft: Draft): void {
   state.statuses = [...earlierPasses.slice(-REMEMBERED_PASSES), ...wanted];
 }
 
+/** A server that shares a repository with another may be told to post nothing where it has no project. */
+function isSilenced({ state, facts: { policy } }: Draft): boolean {
+  const hasPosted = state.statuses.some(({ commit }) => commit === state.pull?.head);
+  if (hasPosted || state.setback || state.projects.length > 0 || state.required?.length) return false;
+  const wasAsked = state.commands.some(({ trigger }) => trigger === "comment");
+  return policy.silenceVcsStatusNoProjects || (policy.silenceVcsStatusNoPlans && !wasAsked);
+}
+
 function combinedStatuses(state: PullState): CommitStatus[] {
   if (!state.pull?.open) return [];
   const { head: commit, headBranch: branch } = state.pull;
@@ -85,7 +95,7 @@ function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
   const entries = state.projects;
   const count = (...phases: ProjectPhase["phase"][]): number =>
     entries.filter(({ now }) => phases.includes(now.phase)).length;
-  if (state.commands.some(isDiscovering) || count("planning") > 0) {
+  if (state.commands.some(isChoosingPlans) || count("planning") > 0) {
     return { plan: pending("Plan in progress..."), apply: pending("Waiting for the plan.") };
   }
   if (state.setback) return { plan: failure(state.setback), apply: failure(state.setback) };
@@ -118,5 +128,5 @@ export function isSettled({ now }: ProjectState): boolean {
 }
 
 function report(draft: Draft, status: CommitStatus): void {
-  draft.effects.push({ type: "report", report: { kind: "status", status } });
+  draft.report({ kind: "status", status });
 }

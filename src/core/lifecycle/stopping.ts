@@ -1,3 +1,4 @@
+import { changesState } from "../action.ts";
 import { comment, listOf, type Message, say } from "../message.ts";
 import { projectLabel } from "../project.ts";
 import type { StopMode } from "../runs.ts";
@@ -5,10 +6,10 @@ import type { Draft } from "./draft.ts";
 import { abandonDiscovery, endTask } from "./endings.ts";
 import { allTasks, type Command, type Task, type Work } from "./state.ts";
 
-/** Stops every plan, and every apply that has not begun. An apply under way is left to finish. */
+/** Stops every plan, and every change of state that has not begun. One under way is left to finish. */
 export function stopCommands(draft: Draft, reason: Message): void {
   for (const command of draft.state.commands) {
-    stopCommand(draft, command, command.kind === "plan" ? "interrupt" : "withdraw", reason);
+    stopCommand(draft, command, changesState(command.kind) ? "withdraw" : "interrupt", reason);
   }
 }
 
@@ -64,7 +65,7 @@ export function unlock(draft: Draft, user: string): void {
   if (state.projects.length > 0 || state.commands.length > 0) state.setback = "Plans discarded by unlock.";
   state.projects = [];
   const applying = allTasks(state)
-    .filter(({ command, task }) => command.kind === "apply" && task.status === "running")
+    .filter(({ command, task }) => changesState(command.kind) && task.status === "running")
     .map(({ task }) => projectLabel(task.project));
   const kept = applying.length > 0 ? say` The lock on ${listOf(applying)} is kept until its apply ends.` : [];
   draft.notice(

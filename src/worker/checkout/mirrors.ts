@@ -31,7 +31,7 @@ export class Mirrors {
   /** Asks the forge where the pull request's two branches are now. */
   async fetch(job: Job, context: GitContext): Promise<{ mirror: Mirror; tips: Tips }> {
     const dir = this.#dirOf(job);
-    const tips = await this.#writers.take(dir, () => this.#fetch(dir, job, context));
+    const tips = await this.#writers.take(dir, () => this.#fetchEither(dir, job, context));
     return { mirror: new Mirror(dir, context), tips };
   }
 
@@ -41,7 +41,7 @@ export class Mirrors {
     const mirror = new Mirror(dir, context);
     await this.#writers.take(dir, async () => {
       if (existsSync(join(dir, "HEAD")) && (await mirror.has(commits))) return;
-      await this.#fetch(dir, job, context);
+      await this.#fetchEither(dir, job, context);
       await mirror.require(commits);
     });
     return mirror;
@@ -65,6 +65,20 @@ export class Mirrors {
 
   #dirOf({ run }: Job): string {
     return join(this.#root, `${digest(repoKey(run.ref.repo))}.git`);
+  }
+
+  async #fetchEither(dir: string, job: Job, context: GitContext): Promise<Tips> {
+    try {
+      return await this.#fetch(dir, job, context);
+    } catch (error) {
+      const { url, otherwise: ref } = job.git.head;
+      if (ref === undefined || !errorMessage(error).includes("couldn't find remote ref")) throw error;
+      return this.#fetch(
+        dir,
+        { ...job, git: { ...job.git, base: { url, ref }, head: { url, ref } } },
+        context,
+      );
+    }
   }
 
   async #fetch(dir: string, { git: source, run }: Job, context: GitContext): Promise<Tips> {

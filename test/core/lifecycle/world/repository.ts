@@ -56,7 +56,14 @@ export function discover(run, commit, automerge) {
         ({ project }) => project.whenModified,
       ),
     });
-    return { outcome: "discovered", baseCommit: `tip-of-${run.pull.baseBranch}`, choice, automerge };
+    return {
+      outcome: "discovered",
+      head: run.pull.head,
+      pace: { parallelPlan: true, parallelApply: false },
+      baseCommit: `tip-of-${run.pull.baseBranch}`,
+      choice,
+      automerge,
+    };
   } catch (error) {
     if (!(error instanceof UserError)) throw error;
     return { outcome: "failed", reason: error.message };

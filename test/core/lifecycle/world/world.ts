@@ -10,7 +10,15 @@ import { REPO } from "./repository.ts";
 import { Safety } from "./safety.ts";
 import { Workers } from "./workers.ts";
 
-const POLICY = { autoplan: true, allowForks: false, allowDrafts: false, silenceForkErrors: false };
+const POLICY = {
+  autoplan: true,
+  allowForks: false,
+  allowDrafts: false,
+  silenceForkErrors: false,
+  parallelPoolSize: 15,
+  servesBranch: () => true,
+  hooks: { pre: [], post: [] },
+};
 const MAX_ROUNDS = 200;
 
 /** Stands in for the store and the coordinator. `Safety`, `Progress` and `LockReasons` watch every decision. */

@@ -1,0 +1,66 @@
+import type { RulesLookup } from "../config/repos-file.ts";
+import { grantAccess, NO_ACCESS, reservedVariables } from "../core/access.ts";
+import { stageOf } from "../core/action.ts";
+import type { GitLogin, GitRef, GitSource, Job, JobSettings } from "../core/jobs.ts";
+import type { Run } from "../core/runs.ts";
+import { hasScripts } from "../core/workflow.ts";
+import { ForgeError } from "../forges/api.ts";
+import type { Gatekeeper } from "./gatekeeper.ts";
+import type { Inquiry } from "./inquiry.ts";
+
+export interface JobRules {
+  rulesFor: RulesLookup;
+  jobSettings: JobSettings;
+  writeGitCreds: boolean;
+}
+
+/** Asks the forge for what these runs need, and returns the function that makes each one's job. */
+export async function prepareJobs(
+  { rulesFor, jobSettings, writeGitCreds }: JobRules,
+  inquiry: Inquiry,
+  gatekeeper: Gatekeeper,
+  runs: Run[],
+): Promise<(run: Run) => Job> {
+  const { server, ...rules } = rulesFor(inquiry.ref.repo.id);
+  const login = runs.length > 0 ? await logIn(inquiry) : null;
+  const standing = runs.some(runsScripts) ? await gatekeeper.standing() : undefined;
+  return (run) => ({
+    ...jobSettings,
+    ...(run.ref.call ? { checkoutStrategy: "branch" } : {}),
+    run,
+    rules,
+    standing,
+    access:
+      "project" in run
+        ? grantAccess(server.access, run.project, stageOf(run.kind))
+        : { ...NO_ACCESS, reservedVariables: reservedVariables(server.access.sets) },
+    git: { ...gitRefs(inquiry, run), authorization: login?.authorization ?? "" },
+    gitLogins: writeGitCreds && login ? [login] : [],
+  });
+}
+
+function runsScripts(run: Run): boolean {
+  return (run.kind === "plan" || run.kind === "apply") && hasScripts(run.project.workflow[run.kind]);
+}
+
+/** If the forge will give no token, the run goes without one, and its fetch then fails in the open. */
+function logIn(inquiry: Inquiry): Promise<GitLogin | null> {
+  return inquiry
+    .ask("git login", () => inquiry.forge.gitLogin(inquiry.ref.repo))
+    .catch((error: unknown) => {
+      if (!(error instanceof ForgeError)) throw error;
+      return null;
+    });
+}
+
+function gitRefs({ forge }: Inquiry, { ref, pull }: Run): Pick<GitSource, "base" | "head"> {
+  if (!ref.call) return forge.gitRefs(ref, pull);
+  const named = calledRef(ref.call.cloneUrl, pull.headBranch);
+  return { base: named, head: named };
+}
+
+/** A branch beats a tag of its name, unlike in git, because branches can be protected. */
+function calledRef(url: string, name: string): GitRef {
+  if (/^refs\/|^[0-9a-f]{40}$/.test(name)) return { url, ref: name };
+  return { url, ref: `refs/heads/${name}`, otherwise: `refs/tags/${name}` };
+}

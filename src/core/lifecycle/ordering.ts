@@ -1,0 +1,59 @@
+import { changesState } from "../action.ts";
+import { listOf, type Message, say } from "../message.ts";
+import { type Project, projectLabel, samePlace, sameProject } from "../project.ts";
+import { succeeded } from "../reports.ts";
+import type { Draft } from "./draft.ts";
+import type { Command, Task } from "./state.ts";
+import { isSettled } from "./statuses.ts";
+
+function groupOf({ orderGroup }: Project): number {
+  return orderGroup ?? 0;
+}
+
+function dependsOn(project: Project, { name }: Project): boolean {
+  return name !== null && project.dependsOn?.includes(name) === true;
+}
+
+/** By group, and each project after those that it depends on. Otherwise the order is kept. */
+export function inOrder<Item extends { project: Project }>(items: Item[]): Item[] {
+  const byName = new Map(items.map((item) => [item.project.name, item]));
+  const visited = new Set<Item>();
+  const sorted: Item[] = [];
+  const visit = (item: Item | undefined): void => {
+    if (!item || visited.has(item)) return;
+    visited.add(item);
+    for (const name of item.project.dependsOn ?? []) visit(byName.get(name));
+    sorted.push(item);
+  };
+  items.toSorted((a, b) => groupOf(a.project) - groupOf(b.project)).forEach(visit);
+  return sorted;
+}
+
+/** Whether a task must wait for the end of one that is ahead of it. */
+export function waitsFor({ state }: Draft, task: Task, earlier: Task, inOneCommand: boolean): boolean {
+  const changing = [task, earlier].filter(({ kind }) => changesState(kind)).length;
+  if (changing > 0 ? samePlace(task.project, earlier.project) : sameProject(task.project, earlier.project))
+    return true;
+  if (!inOneCommand) return changing === 2;
+  const isParallel = changing > 0 ? state.pace.parallelApply : state.pace.parallelPlan;
+  return (
+    !isParallel ||
+    groupOf(task.project) > groupOf(earlier.project) ||
+    (task.kind === "apply" && dependsOn(task.project, earlier.project))
+  );
+}
+
+/** Why a task whose turn has come must not run, given how those before it ended. */
+export function reasonToSkip({ state }: Draft, command: Command, { kind, project }: Task): Message | null {
+  const labels = (items: { project: Project }[]): Message =>
+    listOf(items.map((item) => projectLabel(item.project)));
+  const awaited = state.projects.filter(
+    (entry) => kind === "apply" && dependsOn(project, entry.project) && !isSettled(entry),
+  );
+  if (awaited.length > 0) return say`it depends on ${labels(awaited)}, which must be applied first`;
+  if (!(state.pace.abortOnFailure ?? kind === "apply")) return null;
+  const failed = command.tasks.filter(
+    (task) => groupOf(task.project) < groupOf(project) && !succeeded(task.result),
+  );
+  return failed.length > 0 ? say`${labels(failed)}, in an earlier group, did not succeed` : null;
+}

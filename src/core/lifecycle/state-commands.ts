@@ -1,0 +1,55 @@
+import { changesState } from "../action.ts";
+import { listOf, say } from "../message.ts";
+import { projectLabel, samePlace } from "../project.ts";
+import type { Discovery } from "../runs.ts";
+import type { Draft } from "./draft.ts";
+import { endTask } from "./endings.ts";
+import { unmet } from "./gating.ts";
+import { inOrder } from "./ordering.ts";
+import { allTasks, type Command, newWork, type Task } from "./state.ts";
+import { stopTask } from "./stopping.ts";
+
+/** Gives `import`, `state rm` or `version` its tasks. These need no plan, and leave none. */
+export function adoptProjects(draft: Draft, command: Command, { choice, baseCommit }: Discovery): void {
+  const { kind, user } = command;
+  if (kind === "import" && choice.selected.length > 1) {
+    const labels = listOf(choice.selected.map(projectLabel));
+    command.notes.push(
+      say`**Nothing was imported.** An import goes into one project. Choose among ${labels} with ${"-d"} or ${"-p"}.`,
+    );
+    return;
+  }
+  const tasks = choice.selected.map(
+    (project): Task => ({
+      ...newWork(),
+      id: draft.newId(),
+      kind,
+      project,
+      baseCommit,
+      plan: null,
+      result: null,
+    }),
+  );
+  command.tasks = inOrder(tasks);
+  // `version` runs in the pull request's tree, so it needs what a plan needs. The others are judged as they start.
+  for (const task of changesState(kind) ? [] : tasks) {
+    const reasons = unmet(draft, { stage: kind, project: task.project, user });
+    if (reasons.length > 0) endTask(draft, task, { outcome: "blocked", reasons });
+  }
+}
+
+/** The task is about to change the state that every plan of its directory and workspace was made from. */
+export function outdatePlace(draft: Draft, { user }: Command, { kind, project }: Task): void {
+  const { state } = draft;
+  const reason = say`${kind.replace("_", " ")} has changed its state`;
+  for (const { task } of allTasks(state)) {
+    if (task.plan && samePlace(task.project, project)) stopTask(draft, task, "withdraw", reason);
+  }
+  if (!draft.entryOf(project))
+    state.projects.push({ project, now: { phase: "stale", reason }, user, args: [], touched: false });
+  for (const entry of state.projects) {
+    // A plan that is still to be made will see the change.
+    if (samePlace(entry.project, project) && entry.now.phase !== "planning")
+      entry.now = { phase: "stale", reason };
+  }
+}
