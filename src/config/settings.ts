@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { DEFAULT_EXECUTABLE_NAME } from "../core/comment-grammar.ts";
+import { COMMENT_SETTINGS } from "./comment-settings.ts";
 import { GATE_SETTINGS } from "./gate-settings.ts";
 import { JOB_SETTINGS } from "./job-settings.ts";
 import { LIFECYCLE_SETTINGS } from "./lifecycle-settings.ts";
@@ -119,19 +119,7 @@ export const SETTINGS = {
 
   ...JOB_SETTINGS,
   ...LIFECYCLE_SETTINGS,
-
-  executableName: {
-    help: "The word that starts a command",
-    schema: text.regex(/^\S+$/, "must be one word."),
-    default: DEFAULT_EXECUTABLE_NAME,
-  },
-  bareCommands: toggle(true, "Accept a command with no word before it"),
-  blockedExtraArgs: {
-    help: "Terraform arguments that a comment may not pass, besides those that redirect files",
-    schema: commaList,
-    default: "-chdir,--chdir,-plugin-dir,--plugin-dir",
-  },
-  vcsStatusName: { help: "Prefix of commit statuses", schema: text, default: "atlantis" },
+  ...COMMENT_SETTINGS,
 } as const satisfies SettingsTable;
 
 export type Settings = SettingsOf<typeof SETTINGS>;

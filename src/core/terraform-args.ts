@@ -1,4 +1,4 @@
-import type { Stage } from "./action.ts";
+import type { Action } from "./action.ts";
 import { type Message, say } from "./message.ts";
 import type { Project } from "./project.ts";
 
@@ -6,33 +6,54 @@ import type { Project } from "./project.ts";
 const REDIRECTING = ["out", "state", "state-out", "backup", "chdir", "generate-config-out"];
 const PARTIAL = ["target", "target-file", "exclude", "exclude-file", "destroy", "refresh-only"];
 
+interface ClosedList {
+  switches: string[];
+  options: string[];
+  /** Continues a sentence that names an argument outside the list. */
+  otherwise: Message;
+}
+
 /**
- * Apply takes a closed list. A flag that wants a value, left without one, would swallow
- * the path of the saved plan, and Terraform would then make and apply a plan nobody saw.
+ * All but plan take a closed list. A flag that wants a value, left without one, would swallow what follows it:
+ * an operand, or the path of the saved plan, and Terraform would then make and apply a plan nobody saw.
  */
-const APPLY_SWITCHES = ["lock", "compact-warnings", "no-color", "auto-approve", "input"];
-const APPLY_OPTIONS = ["parallelism", "lock-timeout"];
+const CLOSED_LISTS: Record<Exclude<Action, "plan">, ClosedList> = {
+  apply: {
+    switches: ["lock", "compact-warnings", "no-color", "auto-approve", "input"],
+    options: ["parallelism", "lock-timeout"],
+    otherwise: say`cannot be used when applying a saved plan. Pass it to ${"plan"} instead.`,
+  },
+  import: {
+    switches: ["lock", "compact-warnings", "no-color", "input", "ignore-remote-version"],
+    options: ["var", "var-file", "parallelism", "lock-timeout"],
+    otherwise: say`cannot be passed to ${"import"}. The address and id go before ${"--"}.`,
+  },
+  state_rm: {
+    switches: ["lock", "no-color", "dry-run", "ignore-remote-version"],
+    options: ["var", "var-file", "lock-timeout"],
+    otherwise: say`cannot be passed to ${"state rm"}. The addresses go before ${"--"}.`,
+  },
+  version: { switches: ["json", "no-color"], options: [], otherwise: say`cannot be passed to ${"version"}.` },
+};
 
 function flagName(arg: string): string | undefined {
   return /^--?([^=]+)/.exec(arg)?.[1];
 }
 
 /** Why a comment may not pass these arguments to Terraform, or null if it may. */
-export function refuseArgs(stage: Stage, args: string[], blocked: readonly string[]): Message | null {
+export function refuseArgs(action: Action, args: string[], blocked: readonly string[]): Message | null {
   const banned = [...REDIRECTING, ...blocked.map((arg) => flagName(arg) ?? arg)];
   const bannedArg = args.find((arg) => banned.includes(flagName(arg) ?? ""));
   if (bannedArg !== undefined) return say`A comment may not pass ${bannedArg} to Terraform.`;
-  return stage === "apply" ? refuseApplyArgs(args) : null;
+  return action === "plan" ? null : refuseUnlisted(args, CLOSED_LISTS[action]);
 }
 
-function refuseApplyArgs(args: string[]): Message | null {
+function refuseUnlisted(args: string[], { switches, options, otherwise }: ClosedList): Message | null {
   for (let index = 0; index < args.length; index++) {
     const arg = args[index] ?? "";
     const name = flagName(arg) ?? "";
-    if (APPLY_SWITCHES.includes(name)) continue;
-    if (!APPLY_OPTIONS.includes(name)) {
-      return say`${arg} cannot be used when applying a saved plan. Pass it to ${"plan"} instead.`;
-    }
+    if (switches.includes(name)) continue;
+    if (!options.includes(name)) return say`${arg} ${otherwise}`;
     // Terraform takes out -no-color and its like before it pairs flags with values.
     const hasValue = arg.includes("=") || /^[^-]/.test(args[++index] ?? "");
     if (!hasValue) return say`${arg} needs a value.`;

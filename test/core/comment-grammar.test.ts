@@ -1,11 +1,17 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseComment, requiredWakeWord } from "../../src/core/comment-grammar.ts";
+import { COMMAND_NAMES } from "../../src/core/grammar/request.ts";
 import { renderMessage } from "../../src/reporter/markdown.ts";
 import { marker, renderAnswer } from "../../src/reporter/render.ts";
 import { commandFor } from "../../src/reporter/result-words.ts";
 
-const grammar = { executableName: "atlantis", bareCommands: true, blockedArgs: ["-plugin-dir", "lock"] };
+const grammar = {
+  executableName: "atlantis",
+  bareCommands: true,
+  blockedArgs: ["-plugin-dir", "lock"],
+  allowCommands: COMMAND_NAMES,
+};
 const style = { limit: 32_768, rendersHtml: false, wakeWord: "", serverUrl: "https://landfall.test" };
 const parse = (text, settings = {}) => parseComment(text, { ...grammar, ...settings }, "tf.bot");
 const replyTo = (text) => renderMessage(parse(text).reason, style);

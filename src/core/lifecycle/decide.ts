@@ -71,6 +71,8 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if (request.kind === "refused") draft.notice(request.reason);
   else if (request.kind === "cancel") cancel(draft, user);
   else if (request.kind === "unlock") unlock(draft, user);
+  else if (request.kind === "approve_policies")
+    draft.notice(say`Policy checks are off on this server, so there is nothing to approve.`);
   else if ("selection" in request) {
     const pull = pullOrRefusal(draft);
     const order = { ...request, user, trigger: "comment" as const };
