@@ -1,7 +1,7 @@
 import { posix } from "node:path";
 import { fileMatcher, literalPattern } from "./file-patterns.ts";
 import { DEFAULT_WORKSPACE, type Place, type Project, type ProjectName, projectId } from "./project.ts";
-import { isSelected, type Selection } from "./selection.ts";
+import { type Selection, selectionProblem, selector } from "./selection.ts";
 import { UserError } from "./user-error.ts";
 import type { Workflow } from "./workflow.ts";
 
@@ -131,8 +131,14 @@ function existingProjects(
 
 function namedProjects(input: ChoiceInput, dirs: Set<string>): Project[] {
   const { selection } = input;
+  if (selection.by === "any") {
+    const all = selection.of.flatMap((one) => namedProjects({ ...input, selection: one }, dirs));
+    return [...new Map(all.map((project) => [projectId(project), project])).values()];
+  }
+  const problem = selectionProblem(selection);
+  if (problem) throw new UserError(problem);
   const listed = input.configured.map(({ project }) => project);
-  const matches = listed.filter((project) => isSelected(selection, project));
+  const matches = listed.filter(selector(selection));
   if (selection.by === "name" && matches.length === 0) {
     throw new UserError(`No project is named "${selection.name}" in the repository's config file.`);
   }

@@ -1,24 +1,58 @@
-import { type Place, type ProjectName, samePlace, sameProject } from "./project.ts";
+import { globMatcher } from "./glob.ts";
+import { type Place, type ProjectName, projectId, samePlace } from "./project.ts";
+import { compileRegex, MAX_PATTERN_LENGTH } from "./regex.ts";
 
 export type Selection =
   | { by: "changes" }
   | { by: "name"; name: string }
   | ({ by: "place" } & Place)
+  /** A regular expression that must match a project's whole name. */
+  | { by: "pattern"; pattern: string }
+  | { by: "glob"; glob: string; workspace: string }
   | { by: "list"; projects: ProjectName[] }
   /** Each of several, as an API call may ask. */
   | { by: "any"; of: Selection[] };
 
 export function isSelected(selection: Selection, project: ProjectName): boolean {
+  return selector(selection)(project);
+}
+
+/** `isSelected` for many projects, with patterns compiled once. One that is not valid selects nothing. */
+export function selector(selection: Selection): (project: ProjectName) => boolean {
   switch (selection.by) {
     case "changes":
-      return true;
+      return () => true;
     case "name":
-      return project.name === selection.name;
+      return ({ name }) => name === selection.name;
     case "place":
-      return samePlace(selection, project);
-    case "list":
-      return selection.projects.some((listed) => sameProject(listed, project));
-    case "any":
-      return selection.of.some((one) => isSelected(one, project));
+      return (project) => samePlace(selection, project);
+    case "pattern": {
+      const regex = compileRegex(selection.pattern);
+      return ({ name }) => name !== null && typeof regex !== "string" && regex.testExact(name);
+    }
+    case "glob": {
+      if (selectionProblem(selection)) return () => false;
+      const matches = globMatcher(selection.glob);
+      // A directory's own name may look like a glob.
+      return ({ dir, workspace }) =>
+        workspace === selection.workspace && (dir === selection.glob || matches(dir));
+    }
+    case "list": {
+      const ids = new Set(selection.projects.map(projectId));
+      return (project) => ids.has(projectId(project));
+    }
+    case "any": {
+      const selectors = selection.of.map(selector);
+      return (project) => selectors.some((selects) => selects(project));
+    }
   }
+}
+
+/** Why a pattern or glob cannot be used, as a sentence. */
+export function selectionProblem(selection: Selection): string | undefined {
+  if (selection.by === "glob" && selection.glob.length > MAX_PATTERN_LENGTH) {
+    return `The pattern for -d is longer than ${MAX_PATTERN_LENGTH} characters.`;
+  }
+  const regex = selection.by === "pattern" ? compileRegex(selection.pattern) : undefined;
+  return typeof regex === "string" ? `The pattern for -p is not valid: ${regex}.` : undefined;
 }
