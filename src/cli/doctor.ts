@@ -16,7 +16,13 @@ import { Trust } from "../system/trust.ts";
 import { checkGit } from "../worker/checkout/git.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { Toolbox } from "../worker/terraform/toolbox.ts";
-import { loadRules, requireAllowlist } from "./server-settings.ts";
+import {
+  loadCertificate,
+  loadReceivers,
+  loadRules,
+  requireAllowlist,
+  settingWarnings,
+} from "./server-settings.ts";
 
 export async function doctor(
   readSources: () => SettingSources,
@@ -57,16 +63,22 @@ async function examine(
     tolerate(() => createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks })) ?? [];
   const sets = tolerate(() => loadRules(settings)("").server.access.sets) ?? {};
   tolerate(() => requireAllowlist(settings));
+  tolerate(() => loadReceivers(sources, settings));
+  tolerate(() => loadCertificate(settings, createLogger("silent", masker)));
 
   const inherited = withoutSecrets(inheritedEnvironment(env), sources.secrets());
   const toolbox = new Toolbox({ dataDir: expandHome(settings.dataDir), path: env.PATH, http, settings });
   const runsTerraform = settings.workers > 0;
   const checks = await Promise.all([
-    mistakes.length > 0 ? mistakes : check("Settings", () => "All are valid"),
+    mistakes.length > 0
+      ? mistakes
+      : check("Settings", () => withWarnings("All are valid", settingWarnings(sources, settings))),
     check("Certificates", () => withWarnings(describeTrust(trust), trust.warnings)),
     check("Proxy", () => withWarnings(proxies.describe(), proxies.warnings)),
     check("Redis", () => checkRedis(settings, http, env.PATH, createLogger("silent", masker))),
-    runsTerraform || !settings.redisUrl ? check("Data directory", () => checkDataDir(settings.dataDir)) : [],
+    runsTerraform || !(settings.redisUrl || settings.lockingDbType === "redis")
+      ? check("Data directory", () => checkDataDir(settings.dataDir))
+      : [],
     ...forges.map((forge) => check(`Forge ${forge.name}`, () => checkForge(http, forge))),
     ...forges.map((forge) => check(`Permissions on ${forge.name}`, () => checkPermissions(forge, settings))),
     ...(runsTerraform

@@ -1,7 +1,11 @@
+import type { Receiver } from "../config/notification-settings.ts";
+import { unusedRedisParts } from "../config/redis-settings.ts";
 import { parseReposFile, type RulesLookup } from "../config/repos-file.ts";
-import { readSettingFile } from "../config/setting-sources.ts";
+import { readSettingFile, type SettingSources } from "../config/setting-sources.ts";
 import type { Settings } from "../config/settings.ts";
 import { UserError } from "../core/user-error.ts";
+import type { Logger } from "../system/logger.ts";
+import { ServerCertificate } from "../system/server-certificate.ts";
 
 export function requireAllowlist({ repoAllowlist }: Settings): string[] {
   if (repoAllowlist?.length) return repoAllowlist;
@@ -15,4 +19,26 @@ export function loadRules({ repoConfig, repoConfigJson }: Settings): RulesLookup
     throw new UserError("--repo-config and --repo-config-json are both set. Keep one.");
   if (repoConfig) return parseReposFile(repoConfig, readSettingFile("--repo-config", repoConfig));
   return parseReposFile("--repo-config-json", Buffer.from(repoConfigJson ?? ""));
+}
+
+export function loadCertificate(
+  { sslCertFile: cert, sslKeyFile: key }: Settings,
+  log: Logger,
+): ServerCertificate | undefined {
+  if (cert && key) return new ServerCertificate({ cert, key }, log);
+  if (cert || key)
+    throw new UserError("--ssl-cert-file and --ssl-key-file go together. Set both, or neither.");
+  return undefined;
+}
+
+export function loadReceivers({ receivers }: SettingSources, { slackToken }: Settings): Receiver[] {
+  if (slackToken || receivers.every(({ destination }) => destination.kind !== "slack")) return receivers;
+  throw new UserError(
+    "--slack-token is not set, and `webhooks` has an entry of kind slack. Give a bot token.",
+  );
+}
+
+/** Whatever was set and has no effect. */
+export function settingWarnings(sources: SettingSources, settings: Settings): string[] {
+  return [...sources.warnings(), ...unusedRedisParts(settings, (key) => sources.isChanged(key))];
 }

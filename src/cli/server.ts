@@ -6,11 +6,12 @@ import { startSweeper } from "../coordinator/sweeper.ts";
 import { requiredWakeWord } from "../core/comment-grammar.ts";
 import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
+import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
-import { loadRules, requireAllowlist } from "./server-settings.ts";
+import { loadCertificate, loadReceivers, loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
 
 /** How long a stopping server goes on answering for the runs that have just ended. */
@@ -22,10 +23,12 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const forges = createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks });
   const allowlist = requireAllowlist(settings);
   const rulesFor = loadRules(settings);
+  const receivers = loadReceivers(sources, settings);
+  const certificate = loadCertificate(settings, log);
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
     ...settings,
-    notifies: false,
+    notifies: receivers.some(({ event }) => event === "apply"),
     autoplan: !settings.disableAutoplan,
     allowForks: settings.allowForkPrs,
     allowDrafts: settings.allowDraftPrs,
@@ -45,8 +48,8 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const store = await service.openStore();
     const startWorker = settings.workers > 0 ? await service.prepareWorker(store) : null;
     const intake = intakeRoutes({ forges, store, allowlist, silenceAllowlistErrors, grammar, log });
-    const port = await service.serve(store, [intake, dashboardRoutes(store)]);
-    const serverUrl = settings.atlantisUrl ?? `http://${hostname()}:${port}`;
+    const port = await service.serve(store, [intake, dashboardRoutes(store)], certificate);
+    const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
     const parts = [
       startCoordinator({
         store,
@@ -66,8 +69,11 @@ export async function server(sources: SettingSources, env: Environment): Promise
         wakeWord: requiredWakeWord(grammar),
         statusPrefix: settings.vcsStatusName,
         mergeSettings: settings,
+        commentSettings: settings,
+        receivers,
         log,
       }),
+      startNotifier({ store, http, receivers, settings, log }),
       startSweeper(store, settings.logBudget * 1024 * 1024, log),
     ];
     service.onStop(async () => {

@@ -1,19 +1,22 @@
 import type { Router } from "express";
+import { externalRedis } from "../config/redis-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { SETTINGS, type Settings } from "../config/settings.ts";
 import { Masker } from "../core/masker.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { embeddedKey, startEmbeddedRedis } from "../store/embedded.ts";
-import { openStore, requireKey, type Store } from "../store/store.ts";
+import { openStore, type Store } from "../store/store.ts";
 import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { listen } from "../system/listen.ts";
 import { createLogger, type Logger } from "../system/logger.ts";
 import { Proxies } from "../system/proxies.ts";
+import type { ServerCertificate } from "../system/server-certificate.ts";
 import { Trust } from "../system/trust.ts";
 import { createApp } from "../web/app.ts";
 import { prepareWorker, type Worker } from "../worker/worker.ts";
+import { settingWarnings } from "./server-settings.ts";
 import { version } from "./version.ts";
 
 /** What `server` and `worker` share: parts that start in order, run until a signal, and stop in reverse. */
@@ -23,6 +26,7 @@ export class Service {
   readonly http: HttpClient;
   readonly #env: Environment;
   readonly #secrets: string[];
+  readonly #warnings: string[];
   readonly #stops: (() => unknown)[] = [() => this.http.close()];
   readonly #ending = new AbortController();
   #dataDir: DataDir | undefined;
@@ -31,6 +35,7 @@ export class Service {
   constructor(sources: SettingSources, env: Environment) {
     this.settings = sources.read(SETTINGS);
     this.#env = env;
+    this.#warnings = settingWarnings(sources, this.settings);
     this.#secrets = sources.secrets();
     this.log = createLogger(this.settings.logLevel, new Masker([...this.#secrets, ...inheritedSecrets(env)]));
     this.http = new HttpClient(new Trust(this.settings.caBundle, env), new Proxies(env));
@@ -40,7 +45,7 @@ export class Service {
   async run(start: () => Promise<void>): Promise<void> {
     const ended = new Promise((resolve) => this.#ending.signal.addEventListener("abort", resolve));
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => this.#ending.abort(signal));
-    for (const warning of [...this.http.trust.warnings, ...this.http.proxies.warnings])
+    for (const warning of [...this.#warnings, ...this.http.trust.warnings, ...this.http.proxies.warnings])
       this.log.warn(warning);
     try {
       await start();
@@ -57,13 +62,11 @@ export class Service {
   }
 
   async openStore(): Promise<Store> {
-    const { redisUrl, encryptionKey } = this.settings;
-    const key = redisUrl
-      ? requireKey(encryptionKey)
-      : (encryptionKey ?? (await embeddedKey(await this.#claimDataDir())));
+    const external = externalRedis(this.settings);
+    const key = (external ?? this.settings).encryptionKey ?? (await embeddedKey(await this.#claimDataDir()));
     this.#secrets.push(key);
     const store = await openStore(
-      redisUrl ? { url: redisUrl, trust: this.http.trust } : { socket: await this.#startRedis() },
+      external ? { ...external, trust: this.http.trust } : { socket: await this.#startRedis() },
       key,
       this.log,
     );
@@ -72,7 +75,7 @@ export class Service {
   }
 
   /** Returns the port. */
-  async serve(store: Store, routes: Router[]): Promise<number> {
+  async serve(store: Store, routes: Router[], certificate?: ServerCertificate): Promise<number> {
     const { port, bindAddress } = this.settings;
     const health = {
       version: version(),
@@ -80,7 +83,7 @@ export class Service {
       isShuttingDown: (): boolean => this.#ending.signal.aborted,
       runsInProgress: (): number => this.#worker?.runsInProgress() ?? 0,
     };
-    const listener = await listen(createApp(health, routes, this.log), port, bindAddress).catch(
+    const listener = await listen(createApp(health, routes, this.log), port, bindAddress, certificate).catch(
       (error: unknown) => {
         throw new UserError(
           `--port ${port} cannot be used (${errorMessage(error)}). Choose another, or check --bind-address.`,

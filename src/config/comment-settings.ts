@@ -33,5 +33,7 @@ export const COMMENT_SETTINGS = {
     schema: commaList,
     default: "-chdir,--chdir,-plugin-dir,--plugin-dir",
   },
+  hideUnchangedPlanComments: toggle(false, "Leave projects without changes out of a plan's comment"),
+  disableMarkdownFolding: toggle(false, "Never fold a long or outdated plan away"),
   vcsStatusName: { help: "Prefix of commit statuses", schema: z.string(), default: "atlantis" },
 } as const satisfies SettingsTable;

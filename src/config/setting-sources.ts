@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
-import { z } from "zod";
 import { urlPasswords } from "../core/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
+import { type ConfigFile, parseConfigFile } from "./config-file.ts";
+import type { Receiver } from "./notification-settings.ts";
 import { ENV_PREFIXES, flagName, type SettingsOf, type SettingsTable } from "./setting.ts";
-import { parseYamlFile, section } from "./yaml-file.ts";
 
 export type Environment = Record<string, string | undefined>;
 
@@ -15,7 +15,7 @@ export class SettingSources {
   readonly #table: SettingsTable;
   readonly #flags: Environment;
   readonly #env: Environment;
-  readonly #file: Environment = {};
+  readonly #file: ConfigFile = { values: {}, receivers: [], warnings: [] };
 
   /** `flags` is keyed like `table`, which holds every setting that there is. */
   constructor(table: SettingsTable, flags: Environment, env: Environment) {
@@ -24,8 +24,26 @@ export class SettingSources {
     this.#env = env;
     const path = this.#given("config")?.text;
     if (path === undefined) return;
-    const shape = Object.fromEntries(Object.keys(table).map((key) => [flagName(key), z.string().optional()]));
-    this.#file = parseYamlFile(path, readSettingFile("--config", path), section(shape));
+    this.#file = parseConfigFile(path, readSettingFile("--config", path), Object.keys(table).map(flagName));
+  }
+
+  /** The `webhooks` of the --config file. */
+  get receivers(): Receiver[] {
+    return this.#file.receivers;
+  }
+
+  /** Whether a setting was given as something other than its default. */
+  isChanged(key: string): boolean {
+    const text = this.#given(key)?.text;
+    return text !== undefined && text !== this.#table[key]?.default;
+  }
+
+  /** What was given and has no effect. */
+  warnings(): string[] {
+    const moot = Object.entries(this.#table)
+      .filter(([key, setting]) => setting.class === "moot" && this.isChanged(key))
+      .map(([key, { help }]) => `--${flagName(key)} has no effect. ${help}.`);
+    return [...this.#file.warnings, ...moot];
   }
 
   read<Table extends SettingsTable>(table: Table): SettingsOf<Table> {
@@ -38,13 +56,18 @@ export class SettingSources {
     return Object.fromEntries(entries) as SettingsOf<Table>;
   }
 
-  /** The values of all secret settings, and the password of any that is a URL. */
+  /** The values of all secret settings, the password of any that is a URL, and the URLs of `webhooks`. */
   secrets(): string[] {
-    return Object.entries(this.#table).flatMap(([key, setting]) => {
+    const urls = this.receivers.flatMap(({ destination }) =>
+      destination.kind === "http" ? [destination.url, ...urlPasswords(destination.url)] : [],
+    );
+    const values = Object.entries(this.#table).flatMap(([key, setting]) => {
       const text = setting.secret ? this.#given(key)?.text : undefined;
       if (text === undefined) return [];
+      if (setting.secretParts) return setting.secretParts(text);
       return text.includes("://") && URL.canParse(text) ? urlPasswords(text) : [text];
     });
+    return [...values, ...urls];
   }
 
   #given(key: string): { text: string; origin: string } | undefined {
@@ -55,7 +78,7 @@ export class SettingSources {
       ...variables
         .map((name) => ({ text: this.#env[name], origin: ` (from ${name})` }))
         .filter(({ text }) => !SERVICE_LINK.test(text ?? "")),
-      { text: this.#file[flag], origin: " (from the --config file)" },
+      { text: this.#file.values[flag], origin: " (from the --config file)" },
     ];
     // A value from a file or a Kubernetes Secret often ends in a newline that nobody meant.
     return candidates

@@ -13,6 +13,10 @@ export interface Setting<T = unknown> {
   isSwitch?: true;
   /** Masked in logs and kept from child processes. */
   secret?: true;
+  /** The secrets within a value that holds several. */
+  secretParts?: (text: string) => string[];
+  /** Unset for one that works. `moot` has nothing to decide here; `stops` refuses what Landfall cannot do. */
+  class?: "moot" | "stops";
   /** Whether `landfall worker` has a use for it. */
   worker?: true;
 }

@@ -3,20 +3,19 @@ import { COMMENT_SETTINGS } from "./comment-settings.ts";
 import { GATE_SETTINGS } from "./gate-settings.ts";
 import { JOB_SETTINGS } from "./job-settings.ts";
 import { LIFECYCLE_SETTINGS } from "./lifecycle-settings.ts";
+import { MOOT_SETTINGS } from "./moot-settings.ts";
+import { NOTIFICATION_SETTINGS } from "./notification-settings.ts";
+import { REDIS_SETTINGS } from "./redis-settings.ts";
 import { DEFAULT_POOL, poolName } from "./repos-file.ts";
 import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
 import { TOOL_SETTINGS } from "./tool-settings.ts";
+import { UNSUPPORTED_SETTINGS } from "./unsupported-settings.ts";
 
 const text = z.string();
 
 const allowlist = commaList.refine(
   (rules) => rules.every((rule) => !rule.includes("://")),
   "takes ids without a scheme, such as git.example.com/team/*.",
-);
-
-const redisUrl = text.refine(
-  (url) => /^rediss?:\/\//.test(url) && URL.canParse(url),
-  "must look like redis://user:password@host:6379/0, or rediss:// for TLS.",
 );
 
 /** Every setting but the forges', which each forge declares for itself. */
@@ -30,6 +29,11 @@ export const SETTINGS = {
   },
   bindAddress: { help: "Address to listen on; all of them if unset", schema: text.optional(), worker: true },
   atlantisUrl: { help: "Where people reach this server; links start with it", schema: baseUrl.optional() },
+  sslCertFile: {
+    help: "Serve HTTPS with this PEM certificate, read again when it changes",
+    schema: text.optional(),
+  },
+  sslKeyFile: { help: "Its private key", schema: text.optional() },
   dataDir: {
     help: "Holds git mirrors, checkouts and the embedded Redis",
     schema: text,
@@ -45,20 +49,7 @@ export const SETTINGS = {
     worker: true,
   },
 
-  redisUrl: {
-    help: "External Redis; without it the server starts its own",
-    schema: redisUrl.optional(),
-    secret: true,
-    worker: true,
-  },
-  encryptionKey: {
-    help: "64 hex digits that encrypt what is stored; required with --redis-url",
-    schema: text
-      .regex(/^[0-9a-f]{64}$/i, "must be 64 hex digits. Make one with: openssl rand -hex 32")
-      .optional(),
-    secret: true,
-    worker: true,
-  },
+  ...REDIS_SETTINGS,
   logBudget: {
     help: "Megabytes of run logs to keep in Redis",
     schema: wholeNumber(1, 1_000_000),
@@ -120,6 +111,10 @@ export const SETTINGS = {
   ...JOB_SETTINGS,
   ...LIFECYCLE_SETTINGS,
   ...COMMENT_SETTINGS,
+  ...NOTIFICATION_SETTINGS,
+
+  ...MOOT_SETTINGS,
+  ...UNSUPPORTED_SETTINGS,
 } as const satisfies SettingsTable;
 
 export type Settings = SettingsOf<typeof SETTINGS>;

@@ -12,7 +12,7 @@ export function startSweeper(store: Store, logBudgetBytes: number, log: Logger):
     const due = await store.queues.takeDue();
     await Promise.all(
       due.map((item) =>
-        item.queue === "events" || item.queue === "reports"
+        ["events", "reports", "notifications"].includes(item.queue)
           ? store.queues.ring(item)
           : store.runs.attend(item.id),
       ),

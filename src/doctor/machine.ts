@@ -1,10 +1,11 @@
 import { existsSync } from "node:fs";
 import { mkdtemp, rm, statfs } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
+import { externalRedis } from "../config/redis-settings.ts";
 import type { Settings } from "../config/settings.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { findRedisProgram } from "../store/embedded.ts";
-import { inspectStore, requireKey } from "../store/store.ts";
+import { inspectStore } from "../store/store.ts";
 import { expandHome } from "../system/data-dir.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { Logger } from "../system/logger.ts";
@@ -15,14 +16,15 @@ import { reach } from "./reach.ts";
 const GIGABYTE = 1024 ** 3;
 
 export async function checkRedis(
-  { redisUrl, encryptionKey }: Settings,
+  settings: Settings,
   http: HttpClient,
   path: string | undefined,
   log: Logger,
 ): Promise<string | Finding> {
-  if (!redisUrl) return `Embedded, using ${await findRedisProgram(path)}`;
+  const external = externalRedis(settings);
+  if (!external) return `Embedded, using ${await findRedisProgram(path)}`;
   try {
-    return `Connected to ${await inspectStore({ url: redisUrl, trust: http.trust }, requireKey(encryptionKey), log)}`;
+    return `Connected to ${await inspectStore({ ...external, trust: http.trust }, external.encryptionKey, log)}`;
   } catch (error) {
     const found = failure(errorMessage(error));
     // Redis is never reached through a proxy, so the usual advice would mislead.

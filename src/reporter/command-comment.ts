@@ -3,13 +3,15 @@ import type { Action } from "../core/action.ts";
 import { comment, listOf, say } from "../core/message.ts";
 import { projectLabel } from "../core/project.ts";
 import { shortCommit } from "../core/pull.ts";
-import type { CommandAnswer, Row } from "../core/reports.ts";
+import { type CommandAnswer, type Row, succeeded } from "../core/reports.ts";
+import { ACTION_WORDS } from "./action-words.ts";
 import { endOfOutput, fitParagraphs, lengthOf, OMISSION_ROOM, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, link, renderMessage, runUrl, type Style, tableRow } from "./markdown.ts";
-import { projectSections, type RowWithOutput } from "./project-sections.ts";
+import { isUnchanged, projectSections, type RowWithOutput } from "./project-sections.ts";
 import { hintFor, resultWord } from "./result-words.ts";
 
-const TABLE_HEAD = ["| Project | Add | Change | Destroy | Result |", "|---|--:|--:|--:|---|"];
+const HEAD_WITH_COUNTS = ["| Project | Add | Change | Destroy | Result |", "|---|--:|--:|--:|---|"];
+const PLAIN_HEAD = ["| Project | Result |", "|---|---|"];
 
 /** One command's comment, no longer than `room`. */
 export function renderCommand(
@@ -18,48 +20,56 @@ export function renderCommand(
   style: Style,
   room: number,
 ): string {
-  const rows = unsorted.toSorted((a, b) => rank(a) - rank(b));
+  const words = ACTION_WORDS[answer.type];
+  const rows = unsorted
+    .filter((row) => !(style.hideUnchangedPlanComments && isUnchanged(row)))
+    .toSorted((a, b) => rank(a) - rank(b));
   const footer = nextStep(answer, style);
   const paragraphs = [title(answer)];
   // Each part takes at most a share of what is left, so that none crowds out those after it.
   const left = (): number => room - lengthOf([...paragraphs, ...footer]);
   paragraphs.push(...table(answer.type, rows, style, left() / 2));
+  if (rows.length < unsorted.length)
+    paragraphs.push(`Projects without changes: ${unsorted.length - rows.length}.`);
   paragraphs.push(...notes(answer, style, left() / 3));
   if (answer.type === "plan") paragraphs.push(...losses(rows, style, left() / 2));
-  if (answer.error !== null) paragraphs.push(...choiceFailure(answer.error, style, left() / 2));
+  if (answer.error !== null)
+    paragraphs.push(...choiceFailure(words.neverStarted, answer.error, style, left() / 2));
   if (answer.done && paragraphs.length === 1) {
-    paragraphs.push("This pull request changes no project, so there is nothing to plan.");
+    paragraphs.push(`This pull request changes no project, so there is ${words.nothingToDo}.`);
   }
   return [...paragraphs, ...projectSections(answer.type, rows, style, left()), ...footer].join("\n\n");
 }
 
 /** Trouble first, then whatever destroys, so that these are the last to be cut. */
 function rank({ result, changes }: Row): number {
-  if (result && result.outcome !== "planned" && result.outcome !== "applied") return 0;
+  if (result && !succeeded(result)) return 0;
   if (changes?.destroy) return 1;
   return changes?.any === false ? 3 : 2;
 }
 
 function title({ type, head, done }: CommandAnswer): string {
-  return `### ${type === "plan" ? "Plan" : "Apply"} at ${code(shortCommit(head))}${done ? "" : " (in progress)"}`;
+  return `### ${ACTION_WORDS[type].title} at ${code(shortCommit(head))}${done ? "" : " (in progress)"}`;
 }
 
 function table(stage: Action, rows: Row[], style: Style, room: number): string[] {
   if (rows.length === 0) return [];
+  const hasCounts = stage === "plan" || stage === "apply";
+  const head = hasCounts ? HEAD_WITH_COUNTS : PLAIN_HEAD;
   const lines = rows.map((row) => {
     const { project, changes, runId } = row;
     const counts = [changes?.add, changes?.change, changes?.destroy].map((count) => String(count ?? ""));
     const word = resultWord(stage, row);
     return tableRow([
       code(projectLabel(project)),
-      ...counts,
+      ...(hasCounts ? counts : []),
       runId ? link(word, runUrl(style, runId)) : word,
     ]);
   });
-  const shown = takeWhileFits(lines, room - lengthOf(TABLE_HEAD) - OMISSION_ROOM, (line) => line.length + 1);
+  const shown = takeWhileFits(lines, room - lengthOf(head) - OMISSION_ROOM, (line) => line.length + 1);
   const leftOut = lines.length - shown.length;
   return [
-    [...TABLE_HEAD, ...shown].join("\n"),
+    [...head, ...shown].join("\n"),
     ...(leftOut > 0 ? [`The table leaves out ${leftOut} of ${lines.length} projects.`] : []),
   ];
 }
@@ -84,8 +94,8 @@ function losses(rows: RowWithOutput[], style: Style, room: number): string[] {
   );
 }
 
-function choiceFailure(error: string, style: Style, room: number): string[] {
-  const heading = "**No project could be planned.**";
+function choiceFailure(lead: string, error: string, style: Style, room: number): string[] {
+  const heading = `**${lead}**`;
   const text = stripVTControlCharacters(error).trim();
   const hint = hintFor(text);
   const after = hint ? [renderMessage(hint, style)] : [];
@@ -100,6 +110,14 @@ function nextStep({ type, done, whole, rows }: CommandAnswer, style: Style): str
   const hasWork = rows.some(({ appliable, changes }) => appliable && changes?.any !== false);
   if (type !== "plan" || !done || !hasWork) return [];
   const scope = whole ? say`everything above` : say`every plan of this pull request`;
-  const words = say`Comment ${comment("apply")} to apply ${scope}, ${comment("plan")} to plan again, or ${comment("unlock")} to discard the plans and free the locks.`;
-  return [renderMessage(words, style)];
+  const offers = Object.entries({
+    apply: say`to apply ${scope}`,
+    plan: say`to plan again`,
+    unlock: say`to discard the plans and free the locks`,
+  }).filter(([name]) => style.allowCommands.includes(name) && !(name === "apply" && style.disableApplyAll));
+  const choices = offers.flatMap(([name, effect], index) => {
+    const joint = index === 0 ? "" : index === offers.length - 1 ? ", or " : ", ";
+    return say`${[joint]}${comment(name)} ${effect}`;
+  });
+  return offers.length > 0 ? [renderMessage(say`Comment ${choices}.`, style)] : [];
 }

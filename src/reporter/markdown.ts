@@ -4,8 +4,15 @@ import { sliceWhole, takeWhileFits } from "./fit.ts";
 
 const MAX_CODE_LENGTH = 400;
 
+export interface CommentSettings {
+  allowCommands: readonly string[];
+  disableApplyAll?: boolean;
+  hideUnchangedPlanComments?: boolean;
+  disableMarkdownFolding?: boolean;
+}
+
 /** What rendering needs to know of the forge and the server. */
-export interface Style extends Markup {
+export interface Style extends Markup, CommentSettings {
   /** Precedes a command, or is empty where a bare one works. */
   wakeWord: string;
   serverUrl: string;
@@ -58,8 +65,10 @@ export function tableRow(cells: string[]): string {
 }
 
 /** `summary` must be our own words. Where HTML is not rendered, nothing folds. */
-export function folded(summary: string, body: string, markup: Markup): string {
-  return markup.rendersHtml ? `<details><summary>${summary}</summary>\n\n${body}\n\n</details>` : body;
+export function folded(summary: string, body: string, style: Style): string {
+  return style.rendersHtml && !style.disableMarkdownFolding
+    ? `<details><summary>${summary}</summary>\n\n${body}\n\n</details>`
+    : body;
 }
 
 export function runUrl(style: Pick<Style, "serverUrl">, runId: string | null): string {

@@ -38,7 +38,7 @@ interface Section {
 export function projectSections(stage: Action, rows: RowWithOutput[], style: Style, room: number): string[] {
   const isOneOfMany = rows.length > 1;
   const all = rows
-    .filter((row) => row.result && !(isOneOfMany && tableSaysAll(row)))
+    .filter((row) => row.result && !(isOneOfMany && isUnchanged(row)))
     .map((row) => toSection(stage, row, isOneOfMany, style));
   const usable = room - OMISSION_ROOM;
   const shown = takeWhileFits(
@@ -60,7 +60,7 @@ export function projectSections(stage: Action, rows: RowWithOutput[], style: Sty
   return [...paragraphs, `${leftOut} Each one's commit status links to its log.`];
 }
 
-function tableSaysAll({ result, changes, output }: RowWithOutput): boolean {
+export function isUnchanged({ result, changes, output }: RowWithOutput): boolean {
   return result?.outcome === "planned" && changes?.any === false && !output?.notes.length;
 }
 
@@ -71,7 +71,9 @@ function toSection(stage: Action, row: RowWithOutput, isOneOfMany: boolean, styl
     isPlan: row.result?.outcome === "planned",
     logUrl: runUrl(style, row.runId),
   };
-  const remarks = remarksOn(stage, row, isOneOfMany).map((remark) => renderMessage(remark, style));
+  const offersApply =
+    style.allowCommands.includes("apply") && (isOneOfMany || style.disableApplyAll === true);
+  const remarks = remarksOn(stage, row, offersApply).map((remark) => renderMessage(remark, style));
   return {
     heading,
     output,
@@ -88,7 +90,7 @@ function outputText({ result, output }: RowWithOutput): string {
   return [printed.trim(), "reason" in result ? result.reason.trim() : ""].filter(Boolean).join("\n\n");
 }
 
-function remarksOn(stage: Action, row: RowWithOutput, isOneOfMany: boolean): Message[] {
+function remarksOn(stage: Action, row: RowWithOutput, offersApply: boolean): Message[] {
   const { result, changes, output, project, partial, appliable } = row;
   const isPlan = result?.outcome === "planned";
   return [
@@ -98,7 +100,7 @@ function remarksOn(stage: Action, row: RowWithOutput, isOneOfMany: boolean): Mes
     changes?.forget ? say`It forgets ${changes.forget}, without destroying.` : null,
     isPlan && partial ? say`This plan is partial. Applying it does not count the project as applied.` : null,
     ...(output?.notes ?? []),
-    isPlan && appliable && isOneOfMany
+    isPlan && appliable && offersApply
       ? say`To apply only this, comment ${comment(commandFor("apply", project))}.`
       : null,
   ].filter((remark) => remark !== null);

@@ -1,27 +1,15 @@
-import { comment, type Message, say } from "../core/message.ts";
 import type { Answer } from "../core/reports.ts";
 import type { RunOutput } from "../core/runs.ts";
 import { renderCommand } from "./command-comment.ts";
+import { helpMessage } from "./help.ts";
 import { folded, renderMessage, type Style } from "./markdown.ts";
 
 /** Left free in every comment for its marker, and for the words that later call it outdated. */
 const RESERVED = 400;
 
-const HELP: Message = say`Landfall runs Terraform for this pull request.
-
-| Comment | Effect |
-|---|---|
-| ${comment("plan")} | Plans every project that this pull request changes |
-| ${comment("apply")} | Applies every plan that is ready |
-| ${comment("cancel")} | Interrupts whatever is running |
-| ${comment("unlock")} | Discards the plans and frees the locks |
-| ${comment("help")} | Shows this |
-
-${"plan"} and ${"apply"} take ${"-d DIR"} and ${"-w WORKSPACE"}, or ${"-p PROJECT"}, to act on one project. Terraform's own arguments go after ${"--"}, as in ${comment("plan -d network -- -target=module.dns")}.`;
-
 export function renderAnswer(answer: Answer, outputs: (RunOutput | null)[], style: Style): string {
   const room = style.limit - RESERVED;
-  if (answer.type === "help") return renderMessage(HELP, style);
+  if (answer.type === "help") return renderMessage(helpMessage(style), style);
   if (answer.type === "notice") return renderMessage(answer.message, style, room);
   const rows = answer.rows.map((row, index) => ({ ...row, output: outputs[index] ?? null }));
   return renderCommand(answer, rows, style, room);

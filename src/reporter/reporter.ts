@@ -1,3 +1,4 @@
+import type { Receiver } from "../config/notification-settings.ts";
 import { withHint } from "../core/hints.ts";
 import { ForgeError } from "../forges/api.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
@@ -8,15 +9,20 @@ import type { Logger } from "../system/logger.ts";
 import { retryDelay } from "../system/waiting.ts";
 import { automerge, type MergeSettings } from "./automerge.ts";
 import { CommentThread } from "./comments.ts";
-import { runUrl } from "./markdown.ts";
+import { type CommentSettings, runUrl } from "./markdown.ts";
+import { lettersFor } from "./notifications/announcement.ts";
+import { announceApply } from "./notifications/apply.ts";
 
 const PULLS_AT_ONCE = 8;
 const OUTAGE_PATIENCE_MS = 7 * 24 * 60 * 60 * 1000;
 /** A proxy before a forge that is restarting may answer 403 or 404, so even a refusal is not final at once. */
 const REFUSAL_PATIENCE_MS = 30 * 60 * 1000;
 
-/** Whoever sees a status change finds its comment there, and a merge may need the apply status to have passed. */
-const ORDER = ["reaction", "discard-approvals", "comment", "status", "merge", "notification"] as const;
+/**
+ * A notification needs no forge, so it must not wait behind one that is down. Whoever sees a status change finds
+ * its comment there, and a merge may need the apply status to have passed.
+ */
+const ORDER = ["notification", "reaction", "discard-approvals", "comment", "status", "merge"] as const;
 
 export interface Reporter {
   store: Store;
@@ -25,6 +31,8 @@ export interface Reporter {
   wakeWord: string;
   statusPrefix: string;
   mergeSettings: MergeSettings;
+  commentSettings: CommentSettings;
+  receivers: readonly Receiver[];
   log: Logger;
 }
 
@@ -67,19 +75,34 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
   return delays;
 }
 
-async function deliver(reporter: Reporter, { ref, report, queuedAt }: Outgoing): Promise<number | null> {
-  const { store, serverUrl, wakeWord } = reporter;
+async function deliver(
+  reporter: Reporter,
+  { ref, report, queuedAt, remove }: Outgoing,
+): Promise<number | null> {
+  const { store, serverUrl, wakeWord, commentSettings } = reporter;
   const forge = forgeOf(reporter.forges, ref.repo);
-  const thread = new CommentThread(store, forge, ref, { ...forge.markup, serverUrl, wakeWord });
+  const thread = new CommentThread(store, forge, ref, {
+    ...commentSettings,
+    ...forge.markup,
+    serverUrl,
+    wakeWord,
+  });
   if (report.kind === "comment") return thread.write(report.id, report.answer);
   if (report.kind === "reaction") return forge.react(ref, report.id, report.emoji).then(() => null);
   if (report.kind === "discard-approvals") return (await forge.merging.discardApprovals?.(ref)) ?? null;
-  if (report.kind === "notification") return null;
+  if (report.kind === "notification") {
+    const letters = lettersFor(reporter.receivers, announceApply(forge, ref, report));
+    // One transaction, so that a crash neither loses the letters nor writes them twice.
+    await remove(letters.flatMap((letter) => store.letters.put(letter)));
+    return null;
+  }
   if (report.kind === "merge") {
     const message = await automerge(forge, ref, report, Date.now() - queuedAt, reporter.mergeSettings);
     return message && thread.write(report.id, { type: "notice", message });
   }
   const { runId, ...status } = report.status;
+  // It would stay pending for ever, and hold up a forge that waits for every status.
+  if (status.name === "apply" && !commentSettings.allowCommands.includes("apply")) return null;
   await forge.setStatus(ref, {
     ...status,
     name: `${reporter.statusPrefix}/${status.name}`,

@@ -1,9 +1,10 @@
 import { quote } from "shlex";
-import type { Action } from "../core/action.ts";
+import { type Action, changesState } from "../core/action.ts";
 import { diagnose } from "../core/hints.ts";
 import { comment, type Message, say } from "../core/message.ts";
 import { DEFAULT_WORKSPACE, type ProjectName } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
+import { ACTION_WORDS } from "./action-words.ts";
 
 /** A row's result in a word or two, for the table. */
 export function resultWord(stage: Action, { result, runId, changes, partial }: Row): string {
@@ -16,13 +17,13 @@ export function resultWord(stage: Action, { result, runId, changes, partial }: R
     case "applied":
       return `Applied${suffix}`;
     case "done":
-      return "Done";
+      return ACTION_WORDS[stage].done;
     case "skipped":
       return "Skipped";
     case "waiting":
       return "Waiting for a lock";
     case "cancelled":
-      return stage === "plan" ? "Stopped" : "Not applied";
+      return ACTION_WORDS[stage].notDone;
     case "blocked":
     case "refused":
       return "Refused";
@@ -37,7 +38,12 @@ export function resultWord(stage: Action, { result, runId, changes, partial }: R
 export function explanation(stage: Action, { result, stopped, project }: Row): Message | null {
   const planAgain = comment(commandFor("plan", project));
   switch (result?.outcome) {
+    case "done":
+      return changesState(stage)
+        ? say`Earlier plans of this project are discarded. Comment ${planAgain} for a new one.`
+        : null;
     case "waiting":
+      if (stage !== "plan") return say`**Nothing was run.** ${{ pull: result.holder }} holds the lock.`;
       return say`${{ pull: result.holder }} holds the lock. This pull request is number ${result.place} in line, and is planned by itself when its turn comes.`;
     case "blocked":
       return say`**Nothing was run.** These are not met:\n${result.reasons.flatMap((reason) => say`\n- ${reason}`)}`;
@@ -50,9 +56,9 @@ export function explanation(stage: Action, { result, stopped, project }: Row): M
         ? say`**Nothing was changed.** Comment ${planAgain} for a new plan.`
         : say`**Nothing was changed.**`;
     case "interrupted": {
-      if (stage === "plan") return say`Comment ${planAgain} to try again.`;
+      if (!changesState(stage)) return say`Comment ${comment(commandFor(stage, project))} to try again.`;
       const why = stopped ? say` Stopped because ${stopped}.` : [];
-      return say`**The apply was interrupted, and is not retried.**${why} Some changes may have been made. Check that the state is not left locked, then comment ${planAgain} to see what remains.`;
+      return say`**The ${[ACTION_WORDS[stage].noun]} was interrupted, and is not retried.**${why} Some changes may have been made. Check that the state is not left locked, then comment ${planAgain} to see what remains.`;
     }
     default:
       return null;

@@ -1,5 +1,5 @@
 import { Redis, type RedisOptions } from "ioredis";
-import { errorMessage } from "../core/user-error.ts";
+import { errorMessage, UserError } from "../core/user-error.ts";
 import type { Logger } from "../system/logger.ts";
 import type { Trust } from "../system/trust.ts";
 import { keys } from "./keys.ts";
@@ -38,7 +38,7 @@ while at <= #ARGV do
 end
 return 1`;
 
-export type RedisAddress = { url: string; trust: Trust } | { socket: string };
+export type RedisAddress = { url: string; trust: Trust; skipVerify?: boolean } | { socket: string };
 
 export class Database {
   readonly redis: Redis;
@@ -68,14 +68,22 @@ export class Database {
   connect(options: RedisOptions): Redis {
     const all = { ...options, retryStrategy: (attempt: number): number => Math.min(attempt * 50, 1000) };
     if ("socket" in this.#address) return new Redis(this.#address.socket, all);
-    const { url, trust } = this.#address;
+    const { url, trust, skipVerify } = this.#address;
     const { protocol, hostname } = new URL(url);
     // Hosted services pick their certificate by the name that is asked for; an address cannot be one.
     const servername = /^[\d.]+$|:/.test(hostname) ? undefined : hostname;
-    return new Redis(
-      url,
-      protocol === "rediss:" ? { ...all, tls: { secureContext: trust.secureContext, servername } } : all,
-    );
+    if (protocol !== "rediss:") return new Redis(url, all);
+    const tls = { secureContext: trust.secureContext, servername, rejectUnauthorized: !skipVerify };
+    return new Redis(url, { ...all, tls });
+  }
+
+  /** ioredis goes on in database 0 if the one that it asks for is refused. */
+  async checkSelected(): Promise<void> {
+    const { db } = this.redis.options;
+    if (!db) return;
+    await this.redis.select(db).catch((error: unknown) => {
+      throw new UserError(`Redis refuses database ${db} (${errorMessage(error)}). Name another.`);
+    });
   }
 
   /** Makes all the writes if every guard holds, and otherwise none. Says which. */

@@ -17,6 +17,8 @@ export const keys = {
   state: (pull: string): string => `${PREFIX}:state:${pull}`,
   /** Hash of reports that are yet to be delivered. */
   outbox: (pull: string): string => `${PREFIX}:outbox:${pull}`,
+  /** Hash of the notifications that are yet to be sent to one destination. */
+  letters: (to: string): string => `${PREFIX}:letters:${to}`,
   /** Hash of the comments that have been posted. */
   comments: (pull: string): string => `${PREFIX}:comments:${pull}`,
   /** Hash: `job`, and `owner` once it has started. */

@@ -13,8 +13,8 @@ interface Stored {
 }
 
 export interface Outgoing extends Stored {
-  /** Takes it out of the outbox, unless a newer report has replaced it. */
-  remove(): Promise<void>;
+  /** Takes it out of the outbox, unless a newer report has replaced it. `writes` are made only if it is taken. */
+  remove(writes?: Write[]): Promise<void>;
 }
 
 /** What the reporter must remember of a comment in order to edit it rather than post it again. */
@@ -54,8 +54,11 @@ export class Outboxes {
     const fields = Object.entries(await database.redis.hgetallBuffer(key));
     const outgoing = fields.map(([field, sealed]) => ({
       ...vault.open<Stored>(key, sealed),
-      remove: async (): Promise<void> => {
-        await database.transact([{ read: ["HGET", key, field], equals: sealed }], [["HDEL", key, field]]);
+      remove: async (writes: Write[] = []): Promise<void> => {
+        await database.transact(
+          [{ read: ["HGET", key, field], equals: sealed }],
+          [["HDEL", key, field], ...writes],
+        );
       },
     }));
     return outgoing.sort((a, b) => a.queuedAt - b.queuedAt);

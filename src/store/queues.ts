@@ -4,7 +4,7 @@ import { withDeadline } from "../system/waiting.ts";
 import type { Database, Guard, Write } from "./database.ts";
 import { keys, PREFIX } from "./keys.ts";
 
-export type QueueName = "events" | "reports" | `discover-${string}` | `runs-${string}`;
+export type QueueName = "events" | "reports" | "notifications" | `discover-${string}` | `runs-${string}`;
 
 /** Something to attend to: a pull request's inbox or outbox, or a run. */
 export interface Item {

@@ -5,6 +5,7 @@ import { ApplyLock } from "./apply-lock.ts";
 import { Database, type RedisAddress } from "./database.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
+import { Letters } from "./letters.ts";
 import { Logs } from "./logs.ts";
 import { Outboxes } from "./outboxes.ts";
 import { Pulls } from "./pulls.ts";
@@ -22,6 +23,7 @@ export interface Store {
   pulls: Pulls;
   runs: Runs;
   outboxes: Outboxes;
+  letters: Letters;
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
@@ -29,11 +31,6 @@ export interface Store {
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
   close(): void;
-}
-
-export function requireKey(encryptionKey: string | undefined): string {
-  if (encryptionKey) return encryptionKey;
-  throw new UserError("--encryption-key is required with --redis-url. Make one with: openssl rand -hex 32");
 }
 
 export async function openStore(address: RedisAddress, encryptionKey: string, log: Logger): Promise<Store> {
@@ -61,6 +58,7 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     outboxes,
     runs,
     pulls: new Pulls(backend, { inboxes, outboxes, runs, replies }),
+    letters: new Letters(backend),
     logs: new Logs(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.
@@ -98,9 +96,9 @@ async function waitForRedis(database: Database): Promise<void> {
   );
   // A Redis that is loading its data accepts the connection, and may need much longer.
   await pollUntil(10 * CONNECT_MS, async () => database.redis.status !== "connect");
-  if (connected()) return;
+  if (connected()) return database.checkSelected();
   throw new UserError(
-    `Cannot reach Redis (${database.lastError}). Check --redis-url, and that Redis is running.`,
+    `Cannot reach Redis (${database.lastError}). Check --redis-url or the other --redis settings, and that Redis is running.`,
   );
 }
 

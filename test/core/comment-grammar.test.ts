@@ -12,7 +12,13 @@ const grammar = {
   blockedArgs: ["-plugin-dir", "lock"],
   allowCommands: COMMAND_NAMES,
 };
-const style = { limit: 32_768, rendersHtml: false, wakeWord: "", serverUrl: "https://landfall.test" };
+const style = {
+  limit: 32_768,
+  rendersHtml: false,
+  wakeWord: "",
+  allowCommands: COMMAND_NAMES,
+  serverUrl: "https://landfall.test",
+};
 const parse = (text, settings = {}) => parseComment(text, { ...grammar, ...settings }, "tf.bot");
 const replyTo = (text) => renderMessage(parse(text).reason, style);
 const planAll = { kind: "plan", selection: { by: "changes" }, args: [] };

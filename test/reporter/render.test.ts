@@ -3,7 +3,13 @@ import { describe, expect, test } from "vitest";
 import { listOf, say } from "../../src/core/message.ts";
 import { marker, renderAnswer, renderOutdated } from "../../src/reporter/render.ts";
 
-const plain = { limit: 32_768, rendersHtml: false, wakeWord: "", serverUrl: "https://landfall.test" };
+const plain = {
+  limit: 32_768,
+  rendersHtml: false,
+  wakeWord: "",
+  allowCommands: ["plan", "apply", "unlock"],
+  serverUrl: "https://landfall.test",
+};
 const html = { ...plain, rendersHtml: true };
 const changes = { add: 1, change: 0, destroy: 0, import: 0, forget: 0, any: true };
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));

@@ -1,12 +1,26 @@
+import { isGlob } from "../glob.ts";
 import { type Message, say } from "../message.ts";
 import { DEFAULT_WORKSPACE, isValidWorkspace, normaliseDir, WORKSPACE_RULE } from "../project.ts";
-import type { Selection } from "../selection.ts";
+import { type Selection, selectionProblem } from "../selection.ts";
 import type { Flags } from "./flags.ts";
 
+/** A dot alone makes no pattern, so that `apply -p a.b` never applies `a-b` too. */
+const REGEX_SYNTAX = /[\\^$*+?()[\]{}|]/;
+
 /** The projects that `-d`, `-w` and `-p` name. */
-export function toSelection({ dir, workspace, project }: Flags, _patterns: boolean): Selection | Message {
+export function toSelection(flags: Flags, allowsRegex: boolean): Selection | Message {
+  const selection = readSelection(flags, allowsRegex);
+  const problem = Array.isArray(selection) ? undefined : selectionProblem(selection);
+  // It quotes the user's pattern.
+  return problem === undefined ? selection : say`Nothing was run: ${problem}`;
+}
+
+function readSelection({ dir, workspace, project }: Flags, allowsRegex: boolean): Selection | Message {
   if (dir === undefined && workspace === undefined) {
-    return project === undefined ? { by: "changes" } : { by: "name", name: project };
+    if (project === undefined) return { by: "changes" };
+    return allowsRegex && REGEX_SYNTAX.test(project)
+      ? { by: "pattern", pattern: project }
+      : { by: "name", name: project };
   }
   if (project !== undefined) return say`${"-p"} cannot be combined with ${"-d"} or ${"-w"}.`;
   const normal = normaliseDir(dir ?? ".");
@@ -14,5 +28,6 @@ export function toSelection({ dir, workspace, project }: Flags, _patterns: boole
   if (workspace !== undefined && !isValidWorkspace(workspace)) {
     return say`${workspace} is not a valid workspace: ${[WORKSPACE_RULE]}.`;
   }
-  return { by: "place", dir: normal, workspace: workspace ?? DEFAULT_WORKSPACE };
+  const where = { workspace: workspace ?? DEFAULT_WORKSPACE };
+  return isGlob(normal) ? { by: "glob", glob: normal, ...where } : { by: "place", dir: normal, ...where };
 }

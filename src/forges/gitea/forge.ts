@@ -22,7 +22,7 @@ const settings = {
   giteaWebhookSecret: secret("The secret of Gitea's webhook"),
   giteaPageSize: {
     help: "How many items to ask Gitea for at a time",
-    schema: wholeNumber(1, 1000),
+    schema: wholeNumber(0, 1000).transform((size) => size || 30),
     default: "30",
   },
 } satisfies SettingsTable;

@@ -1,0 +1,32 @@
+import { z } from "zod";
+import { nearMiss } from "../core/spelling.ts";
+import { type Receiver, receiver } from "./notification-settings.ts";
+import { isPlainMap, parseYamlFile, section } from "./yaml-file.ts";
+
+export interface ConfigFile {
+  /** By flag name. */
+  values: Record<string, string | undefined>;
+  receivers: Receiver[];
+  warnings: string[];
+}
+
+/** Reads the --config file. As in Atlantis, a key's case does not matter, and an unknown key stops nothing. */
+export function parseConfigFile(path: string, content: Buffer, flags: string[]): ConfigFile {
+  const known = [...flags, "webhooks"];
+  const warnings: string[] = [];
+  const withoutUnknown = (input: unknown): unknown => {
+    if (!isPlainMap(input)) return input;
+    const entries = Object.entries(input).map(([key, value]) => [key.toLowerCase(), value] as const);
+    for (const [key] of entries.filter(([name]) => !known.includes(name))) {
+      const miss = nearMiss(key, known);
+      warnings.push(
+        `${path}: ${key} is not a setting, and is ignored.${miss ? ` Did you mean ${miss}?` : ""}`,
+      );
+    }
+    return Object.fromEntries(entries.filter(([key]) => known.includes(key)));
+  };
+  const shape = Object.fromEntries(flags.map((flag) => [flag, z.string().optional()]));
+  const schema = z.preprocess(withoutUnknown, section({ ...shape, webhooks: z.array(receiver).default([]) }));
+  const { webhooks, ...values } = parseYamlFile(path, content, schema);
+  return { values, receivers: webhooks, warnings };
+}
