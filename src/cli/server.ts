@@ -8,6 +8,8 @@ import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
+import { Router } from "express";
+import { apiRoutes } from "../web/api/routes.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadRules, requireAllowlist } from "./server-settings.ts";
@@ -45,8 +47,10 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const store = await service.openStore();
     const startWorker = settings.workers > 0 ? await service.prepareWorker(store) : null;
     const intake = intakeRoutes({ forges, store, allowlist, silenceAllowlistErrors, grammar, log });
-    const port = await service.serve(store, [intake, dashboardRoutes(store)]);
+    const routes = Router().use(intake);
+    const port = await service.serve(store, [routes]);
     const serverUrl = settings.atlantisUrl ?? `http://${hostname()}:${port}`;
+    routes.use(apiRoutes({ allowCommands: ["plan", "apply"], ...settings, store, forges, allowlist, serverUrl }), dashboardRoutes(store));
     const parts = [
       startCoordinator({
         store,

@@ -92,5 +92,5 @@ async function gatherFacts(
   const forge = needsForge(state, event, policy) ? await inquiry.pull() : null;
   const mayStart = !forbidden && (forge !== null || event.type === "run-ended");
   const gates = await gatekeeper.judge(mayStart ? gatesInvolved(state, event) : [], server.gates);
-  return { eventId: id, receivedAt, forge, forbidden, gates, policy };
+  return { eventId: id, receivedAt, forge, forbidden, gates, approver: gatekeeper.approver, policy };
 }

@@ -26,6 +26,8 @@ export interface RequirementSettings {
 
 /** Gathers the evidence for gates. Whatever cannot be found out is unmet. */
 export class Gatekeeper {
+  /** Whose approval counted, once one has. */
+  approver: string | null = null;
   readonly #inquiry: Inquiry;
   readonly #permissions: Permissions;
   readonly #settings: RequirementSettings;
@@ -114,10 +116,11 @@ export class Gatekeeper {
     const { forge, ref } = this.#inquiry;
     const { requireApprovalAtHead } = this.#settings;
     const reviews = await this.#inquiry.ask("reviews", () => forge.merging.reviews(ref, pull));
-    if (
-      await anyOf(approvers(reviews, pull, requireApprovalAtHead), (user) => this.#permissions.canWrite(user))
-    )
-      return null;
+    const counts = async (user: string): Promise<boolean> => {
+      if (await this.#permissions.canWrite(user)) this.approver = user;
+      return this.approver === user;
+    };
+    if (await anyOf(approvers(reviews, pull, requireApprovalAtHead), counts)) return null;
     const when = requireApprovalAtHead ? say`, given at the present head` : [];
     return say`it needs an approval from someone other than the author who may write to the repository${when}`;
   }

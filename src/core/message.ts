@@ -38,3 +38,13 @@ export function listOf(items: Insertion[]): Message {
 export function comment(command: string): { command: string } {
   return { command };
 }
+
+/** For a reader that takes no markup. */
+export function plainText(message: Message): string {
+  const textOf = (part: MessagePart): string => {
+    if (typeof part === "string") return part.replaceAll("**", "");
+    if ("pull" in part) return part.pull.ref.call ? "a call to the API" : `#${part.pull.ref.number}`;
+    return "code" in part ? part.code : part.command;
+  };
+  return message.map(textOf).join("");
+}

@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import { quote } from "shlex";
 import type { Stage } from "./action.ts";
 import { type Repo, repoKey } from "./pull.ts";
 import type { Workflow } from "./workflow.ts";
@@ -89,4 +90,10 @@ export const WORKSPACE_RULE =
 
 export function isValidWorkspace(workspace: string): boolean {
   return workspace !== "" && workspace !== "." && !/^[-~]|\.\.|[/\\$\s\p{Cc}]/u.test(workspace);
+}
+
+/** The words of a comment that acts on this project alone. */
+export function commandFor(stage: string, { name, dir, workspace }: ProjectName): string {
+  if (name !== null) return `${stage} -p ${quote(name)}`;
+  return `${stage} -d ${quote(dir)}${workspace === DEFAULT_WORKSPACE ? "" : ` -w ${quote(workspace)}`}`;
 }

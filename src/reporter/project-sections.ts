@@ -1,13 +1,13 @@
 import { stripVTControlCharacters } from "node:util";
 import type { Action } from "../core/action.ts";
 import { comment, type Message, say } from "../core/message.ts";
-import { projectLabel } from "../core/project.ts";
+import { commandFor, projectLabel } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
 import type { RunOutput } from "../core/runs.ts";
 import { endOfOutput, lengthOf, OMISSION_ROOM, shareOut, startOfPlan, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, folded, link, renderMessage, runUrl, type Style } from "./markdown.ts";
 import { formatPlan } from "./plan-diff.ts";
-import { commandFor, explanation, hintFor } from "./result-words.ts";
+import { explanation, hintFor } from "./result-words.ts";
 
 const FOLD_OVER_LINES = 50;
 const FOLD_SUMMARY = "Show the plan";

@@ -1,8 +1,7 @@
-import { quote } from "shlex";
 import type { Action } from "../core/action.ts";
 import { diagnose } from "../core/hints.ts";
 import { comment, type Message, say } from "../core/message.ts";
-import { DEFAULT_WORKSPACE, type ProjectName } from "../core/project.ts";
+import { commandFor } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
 
 /** A row's result in a word or two, for the table. */
@@ -65,7 +64,3 @@ export function hintFor(failureOutput: string): Message | null {
   return diagnosis && say`**Hint:** ${diagnosis.advice}`;
 }
 
-export function commandFor(stage: Action, { name, dir, workspace }: ProjectName): string {
-  if (name !== null) return `${stage} -p ${quote(name)}`;
-  return `${stage} -d ${quote(dir)}${workspace === DEFAULT_WORKSPACE ? "" : ` -w ${quote(workspace)}`}`;
-}

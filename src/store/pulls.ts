@@ -110,6 +110,8 @@ export class Pulls {
         return { writes: [["UNLINK", keys.plan(effect.planId)]] };
       case "report":
         return { writes: outboxes.put(ref, effect.report), ring: outboxOf(ref) };
+      case "audit":
+        return { writes: [] };
       case "reply":
         return { writes: replies.put(effect.callId, effect.reply) };
       case "tell":

@@ -16,7 +16,7 @@ import { recordResult } from "./run-results.ts";
 import { startReadyWork } from "./schedule.ts";
 import { allTasks, isDiscovering, type Locks, type PullState } from "./state.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
-import { cancel, unlock } from "./stopping.ts";
+import { cancel, halt, release, unlock } from "./stopping.ts";
 
 export interface Decision {
   /** Null when nothing is left to remember. */
@@ -57,6 +57,8 @@ function handle(draft: Draft, event: PullEvent): void {
   else if (event.type === "command") obey(draft, event);
   else if (event.type === "call") obeyCall(draft, event);
   else if (event.type === "run-ended") recordResult(draft, event.runId, event.result);
+  else if (event.type === "release") release(draft, event.user, event.place);
+  else if (event.type === "halt") halt(draft, event.user, event.runId);
   else if (event.type === "probe") followProbe(draft, event);
   else if (event.type === "deadlock") reportDeadlock(draft, event.cycle);
 }
@@ -93,6 +95,9 @@ export function needsForge(state: PullState, event: PullEvent, policy: Policy): 
     case "probe":
       // Someone has begun to wait for this pull request, which may have closed without its webhook arriving.
       return event.spreads && event.path.length === 1;
+    // Each of these may clear the way for a change of state that is queued.
+    case "release":
+    case "halt":
     case "run-ended":
       return state.commands.some(
         (command) =>

@@ -1,3 +1,4 @@
+import type { Deed } from "../audit.ts";
 import type { Message } from "../message.ts";
 import { type ProjectName, sameProject } from "../project.ts";
 import type { Answer, Report } from "../reports.ts";
@@ -33,6 +34,12 @@ export class Draft {
   report(report: Report): void {
     // A call on a branch has no pull request to write to.
     if (!this.state.ref.call || report.kind === "notification") this.effects.push({ type: "report", report });
+  }
+
+  audit(user: string, action: Deed["action"], more: Partial<Deed> = {}): void {
+    const commit = this.state.pull?.head || null;
+    const deed = { user, action, commit, project: null, result: "done", detail: "", runId: null, ...more };
+    this.effects.push({ type: "audit", deed });
   }
 
   notice(message: Message): void {

@@ -1,4 +1,5 @@
-import { say } from "../message.ts";
+import { nameOf } from "../project.ts";
+import { plainText, say } from "../message.ts";
 import type { TaskOutcome } from "../reports.ts";
 import { isSelected } from "../selection.ts";
 import { isPartialPlan } from "../terraform-args.ts";
@@ -9,8 +10,20 @@ import { type Command, isOwnedBy, type ProjectPhase, type ProjectState, type Tas
 export function endTask(draft: Draft, task: Task, result: TaskOutcome): void {
   task.status = "done";
   task.result = result;
+  const command = draft.state.commands.find(({ tasks }) => tasks.includes(task));
+  if (command) {
+    const { kind, project, runId } = task;
+    const detail = detailOf(command, result);
+    draft.audit(command.user, kind, { commit: command.pull.head, project: nameOf(project), result: result.outcome, detail, runId });
+  }
   const entry = draft.entryOf(task.project);
   if (entry && isOwnedBy(entry, task)) entry.now = phaseAfter(draft, entry, task, result);
+}
+
+/** Terraform's arguments are left out, since a variable among them may be a secret. */
+function detailOf({ kind, operands = [] }: Command, result: TaskOutcome): string {
+  if (result.outcome === "blocked") return result.reasons.map(plainText).join("; ");
+  return (kind === "import" ? operands.slice(0, 1) : operands).join(" ");
 }
 
 function phaseAfter(draft: Draft, entry: ProjectState, task: Task, result: TaskOutcome): ProjectPhase {

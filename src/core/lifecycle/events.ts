@@ -1,3 +1,5 @@
+import type { Deed } from "../audit.ts";
+import type { Place } from "../project.ts";
 import type { Request } from "../comment-grammar.ts";
 import type { Message } from "../message.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
@@ -21,6 +23,9 @@ export type PullEvent =
       ref: string;
       baseBranch: string;
     }
+  /** An operator frees one lock, or stops one run, from the dashboard. */
+  | { type: "release"; user: string; place: Place }
+  | { type: "halt"; user: string; runId: string }
   | { type: "run-ended"; runId: string; result: RunResult }
   /** A lock has passed to this pull request. */
   | { type: "turn" }
@@ -47,6 +52,8 @@ export interface Facts {
   forbidden: Message | null;
   /** What is unmet at each gate that `gatesInvolved` names, by `gateKey`. */
   gates: Record<string, Message[]>;
+  /** Whose approval met `approved`, if a gate asked for one. */
+  approver: string | null;
   policy: Policy;
 }
 
@@ -74,5 +81,6 @@ export type Effect =
   | { type: "stop-run"; runId: string; mode: StopMode }
   | { type: "drop-plan"; planId: string }
   | { type: "report"; report: Report }
+  | { type: "audit"; deed: Deed }
   | { type: "reply"; callId: string; reply: Reply }
   | { type: "tell"; ref: PullRef; event: PullEvent };

@@ -1,6 +1,6 @@
 import { changesState } from "../action.ts";
 import { type Message, say } from "../message.ts";
-import { lockKey, type Place, type Project } from "../project.ts";
+import { lockKey, type Place, type Project, type ProjectName } from "../project.ts";
 import { type PullLink, samePull } from "../pull.ts";
 import { startProbe } from "./deadlock.ts";
 import type { Draft } from "./draft.ts";
@@ -21,12 +21,12 @@ export function holdsLock(draft: Draft, place: Place): boolean {
 /** Takes the lock and returns null, or joins its line and says where it stands. */
 export function requestLock(
   draft: Draft,
-  place: Place,
+  place: ProjectName,
   { user, pull }: Command,
 ): { holder: PullLink; place: number } | null {
   const { state, facts } = draft;
   const key = lockKey(state.ref.repo, place);
-  const me = { ref: state.ref, url: pull.url, user, since: facts.receivedAt };
+  const me = { ref: state.ref, url: pull.url, user, project: place.name, since: facts.receivedAt };
   const lock = read(draft, key) ?? { dir: place.dir, workspace: place.workspace, holder: me, line: [] };
   draft.locks[key] = lock;
   if (!state.locks.includes(key)) state.locks.push(key);

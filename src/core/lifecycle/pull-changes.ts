@@ -44,11 +44,11 @@ function whatMoved(before: Pull, after: Pull): Message | null {
 }
 
 /** The pull request if Terraform may run for it; if not, the reason, or null where that is silenced. */
-export function pullOrRefusal({ facts: { forge, policy } }: Draft): Pull | Message | null {
+export function pullOrRefusal({ state, facts: { forge, policy } }: Draft): Pull | Message | null {
   if (forge?.status !== "found") {
     return say`The forge could not be asked for the pull request's present state: ${forge?.reason ?? []}`;
   }
-  if (!policy.servesBranch(forge.pull.baseBranch)) return null;
+  if (!state.ref.call && !policy.servesBranch(forge.pull.baseBranch)) return null;
   if (!forge.pull.open) return say`This pull request is closed.`;
   if (!forge.pull.fork || policy.allowForks) return forge.pull;
   if (policy.silenceForkErrors) return null;

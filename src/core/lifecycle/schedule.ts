@@ -74,6 +74,8 @@ function startChange(draft: Draft, command: Command, task: Task): void {
       endTask(draft, task, { outcome: "blocked", reasons });
       return;
     }
+    const { approver } = draft.facts;
+    if (approver) draft.audit(approver, "approve", { project: nameOf(task.project), detail: `for ${command.user}'s ${task.kind}` });
     if (task.kind !== "apply") outdatePlace(draft, command, task);
     const entry = draft.entryOf(task.project);
     if (entry) entry.touched = true;

@@ -105,6 +105,8 @@ export interface Command extends Order {
 
 export interface Claimant extends PullLink {
   user: string;
+  /** The name of the project that it first wanted the lock for. */
+  project: string | null;
   since: number;
 }
 

@@ -1,6 +1,6 @@
 import { changesState } from "../action.ts";
 import { comment, listOf, type Message, say } from "../message.ts";
-import { projectLabel } from "../project.ts";
+import { nameOf, type Place, projectLabel, samePlace } from "../project.ts";
 import type { StopMode } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { abandonDiscovery, endTask } from "./endings.ts";
@@ -47,7 +47,43 @@ export function cancel(draft: Draft, user: string): void {
       abandonDiscovery(draft, command, "Plan cancelled.");
     stopCommand(draft, command, "interrupt", say`${user} cancelled it`);
   }
+  draft.audit(user, "cancel");
   draft.notice(say`Cancelling. A running Terraform is interrupted and given time to save its state.`);
+}
+
+/** Stops one run. The rest of its command goes on. */
+export function halt(draft: Draft, user: string, runId: string): void {
+  const reason = say`${user} cancelled it`;
+  const isThisRun = (work: Work | null): boolean => work?.status === "running" && work.runId === runId;
+  for (const command of draft.state.commands) {
+    const task = command.tasks.find(isThisRun);
+    if (task) stopTask(draft, task, "interrupt", reason);
+    else if (isThisRun(command.discovery)) {
+      abandonDiscovery(draft, command, "Plan cancelled.");
+      stopCommand(draft, command, "interrupt", reason);
+    } else continue;
+    draft.audit(user, "cancel", { runId, project: task ? nameOf(task.project) : null });
+  }
+  if (draft.state.afterwards.some((hooks) => hooks.runId === runId)) {
+    draft.effects.push({ type: "stop-run", runId, mode: "interrupt" });
+    draft.audit(user, "cancel", { runId });
+  }
+}
+
+/** Frees one lock, and discards the plans that it guarded. */
+export function release(draft: Draft, user: string, place: Place): void {
+  const { state } = draft;
+  const entries = state.projects.filter(({ project }) => samePlace(project, place));
+  if (entries.length === 0) return;
+  const tasks = allTasks(state).filter(({ task }) => samePlace(task.project, place));
+  for (const { task } of tasks) stopTask(draft, task, changesState(task.kind) ? "withdraw" : "interrupt", say`${user} freed its lock`);
+  // The entries stay, so that the statuses cannot pass without them.
+  for (const entry of entries) Object.assign(entry, { now: { phase: "plan-failed" }, touched: false });
+  const project = { dir: place.dir, workspace: place.workspace, name: null };
+  draft.audit(user, "unlock", { project });
+  const isChanging = tasks.some(({ task }) => changesState(task.kind) && task.status === "running");
+  const when = isChanging ? say` It is kept until the running apply ends.` : [];
+  draft.notice(say`${user} freed the lock on ${projectLabel(project)} from the dashboard, which discards its plan.${when} Comment ${comment("plan")} to start again.`);
 }
 
 export function unlock(draft: Draft, user: string): void {
@@ -64,6 +100,7 @@ export function unlock(draft: Draft, user: string): void {
   stopCommands(draft, say`${user} unlocked the pull request`);
   if (state.projects.length > 0 || state.commands.length > 0) state.setback = "Plans discarded by unlock.";
   state.projects = [];
+  draft.audit(user, "unlock");
   const applying = allTasks(state)
     .filter(({ command, task }) => changesState(command.kind) && task.status === "running")
     .map(({ task }) => projectLabel(task.project));

@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { apply, PARTIAL, plan } from "./world/requests.ts";
 import { ask, askAndHold, lastComment, textOf, worldUnder, worldWith } from "./world/stories.ts";
 
-const merging = (changes) => worldUnder({ automerge: { deleteBranch: true } }, changes);
+const merging = (changes) => worldUnder({ config: { automerge: { deleteBranch: true } } }, changes);
 const merges = (world) => world.forge.reports(1, "merge").map(({ order }) => order);
 
 test("the head is merged once its last project is applied", () => {

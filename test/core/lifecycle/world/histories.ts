@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { PROJECT_NAMES, projectNamed } from "./repository.ts";
-import { apply, CANCEL, PARTIAL, plan, UNLOCK } from "./requests.ts";
+import { apply, CANCEL, onProjects, PARTIAL, plan, UNLOCK } from "./requests.ts";
 import { World } from "./world.ts";
 
 const weighted = (...choices) => fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
@@ -17,6 +17,7 @@ const request = weighted(
   [8, fc.constant(apply())],
   [3, name.map(apply)],
   [2, fc.record({ kind: fc.constantFrom("plan", "apply"), selection: place, args: fc.constant([]) })],
+  [3, fc.tuple(fc.constantFrom("import", "state_rm", "version"), fc.option(name)).map((words) => onProjects(...words))],
   [2, fc.constant(CANCEL)],
   [2, fc.constant(UNLOCK)],
 );
@@ -49,10 +50,28 @@ const anyStep = weighted(
   [6, step("review and apply")],
 );
 
+const HOOK = { command: "true", description: "" };
+const lockMode = fc.constantFrom(undefined, undefined, undefined, "on_apply", "disabled");
+
+/** Projects that share a lock share its mode. */
+const config = fc.record({
+  pace: fc.record({ parallelPlan: fc.boolean(), parallelApply: fc.boolean(), abortOnFailure: fc.option(fc.boolean(), { nil: undefined }) }),
+  hooked: fc.record({ hasOverlay: fc.boolean() }),
+  traits: fc.record({ app: lockMode, network: lockMode, group: fc.nat(1), needs: fc.subarray(["network"]) }).map(({ app, network, group, needs }) => ({
+    network: { lockMode: network },
+    blue: { lockMode: app, dependsOn: needs },
+    green: { lockMode: app },
+    staging: { orderGroup: group },
+  })),
+});
+
 export const histories = fc.record({
   settings: fc.record({
     autoplan: sometimes(6).map((off) => !off),
     tellsTime: sometimes(4).map((no) => !no),
+    parallelPoolSize: fc.constantFrom(15, 15, 2),
+    hooks: sometimes(4).map((some) => ({ pre: some ? [HOOK] : [], post: some ? [HOOK] : [] })),
+    config,
   }),
   pulls: fc.array(fc.record({ changes, fork: sometimes(20), draft: sometimes(10) }), {
     minLength: 1,

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { changesState } from "../../../../src/core/action.ts";
 import { projectId } from "../../../../src/core/project.ts";
 import { lockOf } from "./repository.ts";
 
@@ -17,7 +18,7 @@ export class LockReasons {
     if (ended) this.#sawResult(number, event);
     for (const { type, runId, run } of effects) {
       if (type === "stop-run") this.#stoppedRuns.add(runId);
-      if (run?.kind === "apply") this.#reasons.push({ number, project: run.project, applied: true });
+      if (changesState(run?.kind)) this.#reasons.push({ number, project: run.project, applied: true });
     }
     if (unlocks || !this.#world.safety.known.get(number)?.open) {
       this.#reasons = this.#reasons.filter((reason) => reason.number !== number);
@@ -38,11 +39,11 @@ export class LockReasons {
     if (run.kind === "plan" && result.outcome === "failed") {
       this.#dropUnapplied(number, ({ name }) => name === run.project.name);
     }
-    if (result.outcome !== "discovered") return;
+    if (result.outcome !== "discovered" || run.action !== "plan") return;
     if (run.selection.by === "changes") {
       this.#dropUnapplied(number, (project) => !result.choice.changed.includes(projectId(project)));
     }
-    this.#reasons.push(...result.choice.selected.map((project) => ({ number, project, applied: false })));
+    this.#reasons.push(...result.choice.selected.filter(({ lockMode }) => !lockMode).map((project) => ({ number, project, applied: false })));
   }
 
   #dropUnapplied(number, hasEnded) {

@@ -26,7 +26,7 @@ export class Progress {
     for (const warned of this.#warned) if (this.#awaitedBy(warned).length === 0) this.#warned.delete(warned);
 
     const comments = effects.flatMap(({ report }) => (report?.kind === "comment" ? [report] : []));
-    if (event.type === "command" && !this.#world.policy.silenceForkErrors) {
+    if (event.type === "command" && !this.#world.policy.isQuiet) {
       const answers = ({ id, answer }) =>
         !this.#commentIds.has(id) && ["notice", event.request.kind].includes(answer.type);
       assert(comments.some(answers), "a command got no answer");

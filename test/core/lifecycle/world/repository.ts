@@ -43,8 +43,10 @@ export function requiredNames(baseBranch, commit) {
 }
 
 /** What a worker finds when it runs a discovery on this commit. */
-export function discover(run, commit, automerge) {
-  const present = CONFIGURED.filter(({ project }) => !commit.deletes.includes(project.name));
+export function discover(run, commit, { automerge, pace, traits }) {
+  const present = CONFIGURED.filter(({ project }) => !commit.deletes.includes(project.name)).map(
+    ({ project, autoplan }) => ({ project: { ...project, ...traits?.[project.name] }, autoplan }),
+  );
   try {
     const choice = chooseProjects({
       ...run,
@@ -59,7 +61,7 @@ export function discover(run, commit, automerge) {
     return {
       outcome: "discovered",
       head: run.pull.head,
-      pace: { parallelPlan: true, parallelApply: false },
+      pace: { parallelPlan: true, parallelApply: false, ...pace },
       baseCommit: `tip-of-${run.pull.baseBranch}`,
       choice,
       automerge,

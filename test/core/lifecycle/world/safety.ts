@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { changesState } from "../../../../src/core/action.ts";
 import { CLOCK_OFFSET } from "./forge.ts";
 import { lockOf, requiredNames } from "./repository.ts";
 
@@ -22,13 +23,14 @@ export class Safety {
   }
 
   sawEnd({ run, claimed }, result, now) {
-    if (run.kind === "discover") return;
+    if (!run.project) return;
     const key = `${run.ref.number} ${run.project.name}`;
     if (result.outcome === "planned") {
       const partial = run.args.length > 0;
       this.#plans.set(run.id, { run, partial, finishedAt: now });
       if (!partial && result.changes?.any === false) this.#proofs.set(key, run);
     }
+    if (claimed && run.kind !== "apply") this.#forgetPlace(run);
     if (run.kind !== "apply") return;
     // Nobody can tell whether a lost worker had claimed its plan.
     if (!claimed && result.outcome !== "interrupted") this.#spentPlans.delete(run.planId);
@@ -43,6 +45,7 @@ export class Safety {
     for (const { run, report } of effects) {
       if (run) assert(!run.pull.fork || this.#world.policy.allowForks, "a fork's code was run");
       if (run?.kind === "apply") this.#checkApply(run, forge);
+      if (changesState(run?.kind)) assert.equal(versionOf(forge.pull), versionOf(run.pull), "state is changed from an old head");
       if (report?.status)
         this.#statuses.get(number).set(`${report.status.commit} ${report.status.name}`, report.status.state);
     }
@@ -63,6 +66,13 @@ export class Safety {
       const proof = this.#proofs.get(`${number} ${name}`);
       return !proof || this.#outdatedRuns.has(proof);
     });
+  }
+
+  /** After an import or a state rm, nothing that was made from the old state holds. */
+  #forgetPlace({ ref, project }) {
+    const isHere = (run) => run?.ref.number === ref.number && lockOf(run.project) === lockOf(project);
+    for (const [key, proof] of this.#proofs) if (isHere(proof)) this.#proofs.delete(key);
+    for (const [id, { run }] of this.#plans) if (isHere(run)) this.#spentPlans.add(id);
   }
 
   #learn(number, event, unlocks, forge, effects) {
@@ -99,13 +109,17 @@ export class Safety {
   }
 
   #checkRunning() {
-    const runs = this.#world.workers.jobs.map(({ run }) => run).filter(({ kind }) => kind !== "discover");
+    const runs = this.#world.workers.jobs.map(({ run }) => run).filter(({ project }) => project);
     for (const run of runs) {
       const key = lockOf(run.project);
-      assert.equal(this.#world.locks.get(key)?.holder.ref.number, run.ref.number, "a run lacks its lock");
-      if (run.kind !== "apply") continue;
+      const { lockMode = "on_plan" } = run.project;
+      const needsLock = changesState(run.kind) ? lockMode !== "disabled" : run.kind === "plan" && lockMode === "on_plan";
+      if (needsLock) assert.equal(this.#world.locks.get(key)?.holder.ref.number, run.ref.number, "a run lacks its lock");
+      if (!changesState(run.kind)) continue;
+      // Between pull requests that take no lock, the store's lease keeps changes apart.
+      const isRival = (other) => other.ref.number === run.ref.number || (needsLock && changesState(other.kind));
       assert(
-        !runs.some((other) => other !== run && lockOf(other.project) === key),
+        !runs.some((other) => other !== run && lockOf(other.project) === key && isRival(other)),
         "a run overlaps an apply",
       );
     }

@@ -1,3 +1,4 @@
+import { changesState } from "../../../../src/core/action.ts";
 import { discover } from "./repository.ts";
 
 const NO_CHANGES = { add: 0, change: 0, destroy: 0, import: 0, forget: 0, any: false };
@@ -11,11 +12,11 @@ export class Workers {
   jobs = [];
   storedPlans = new Set();
   #commits;
-  #automerge;
+  #config;
 
-  constructor(commits, automerge) {
+  constructor(commits, config) {
     this.#commits = commits;
-    this.#automerge = automerge;
+    this.#config = config;
   }
 
   create(run) {
@@ -31,7 +32,7 @@ export class Workers {
   advance(job) {
     if (job.stop) return;
     if (!job.begun) job.begun = true;
-    else if (job.run.kind === "apply" && !job.claimed) job.claimed = this.storedPlans.delete(job.run.planId);
+    else if (changesState(job.run.kind) && !job.claimed) job.claimed = !job.run.planId || this.storedPlans.delete(job.run.planId);
   }
 
   /** Ends a run with the result nearest to `fate` that a real one could have from where it stands. */
@@ -39,7 +40,7 @@ export class Workers {
     this.advance(job);
     if (fate === "succeeds" || fate === "fails") this.advance(job);
     const result = this.#resultOf(job, fate);
-    if (result.outcome === "planned") this.storedPlans.add(job.run.id);
+    if (result.outcome === "planned" || result.hasOverlay) this.storedPlans.add(job.run.id);
     this.jobs = this.jobs.filter((other) => other !== job);
     return result;
   }
@@ -48,14 +49,15 @@ export class Workers {
     if (!begun) return CANCELLED;
     if (fate === "is lost") return INTERRUPTED;
     if (fate === "obeys" && stop === "interrupt") return claimed ? INTERRUPTED : CANCELLED;
-    if (run.kind === "apply" && !claimed) {
+    if (changesState(run.kind) && !claimed) {
       if (stop && fate === "succeeds") return CANCELLED;
       const stale = fate === "is stale" || !this.storedPlans.has(run.planId);
       return { outcome: "refused", reason: "It could not be prepared.", stale };
     }
     if (fate === "fails") return { outcome: "failed", reason: "Error: Invalid expression" };
     if (run.kind === "apply") return { outcome: "applied" };
-    if (run.kind === "discover") return discover(run, this.#commits.get(run.pull.head), this.#automerge);
+    if (run.kind === "discover") return { ...discover(run, this.#commits.get(run.pull.head), this.#config), ...this.#config.hooked };
+    if (run.kind !== "plan") return { outcome: "done" };
     if (fate === "is unreadable") return { outcome: "planned", changes: null };
     return { outcome: "planned", changes: fate === "finds nothing" ? NO_CHANGES : SOME_CHANGES };
   }

@@ -29,12 +29,13 @@ export class World {
   /** Every run that was ever started. */
   runs = [];
   delivered = [];
+  audit = [];
   #now = 0;
 
-  constructor({ tellsTime = true, automerge = undefined, ...policy } = {}) {
+  constructor({ tellsTime = true, config = {}, ...policy } = {}) {
     this.policy = { ...POLICY, ...policy };
     this.forge = new Forge(tellsTime);
-    this.workers = new Workers(this.forge.commits, automerge);
+    this.workers = new Workers(this.forge.commits, config);
     this.safety = new Safety(this);
     this.progress = new Progress(this);
     this.lockReasons = new LockReasons(this);
@@ -49,6 +50,11 @@ export class World {
     this.forge.forget(webhook);
     this.delivered.push(webhook);
     this.#append(webhook.number, { user: `reviewer-${this.delivered.length}`, ...webhook.event });
+  }
+
+  /** An event that comes from no webhook. */
+  send(number, event) {
+    this.#append(number, event);
   }
 
   end(job, fate) {
@@ -131,6 +137,7 @@ export class World {
     } else if (effect.type === "stop-run") this.workers.requestStop(effect.runId, effect.mode);
     else if (effect.type === "drop-plan") this.workers.storedPlans.delete(effect.planId);
     else if (effect.type === "report") this.forge.show(number, effect.report);
+    else if (effect.type === "audit") this.audit.push(effect.deed);
     else this.#append(effect.ref.number, effect.event);
   }
 

@@ -1,0 +1,124 @@
+import { createHash, randomUUID, timingSafeEqual } from "node:crypto";
+import express, { type ErrorRequestHandler, type RequestHandler, type Response, type Router } from "express";
+import { z } from "zod";
+import type { Lock } from "../../core/lifecycle/state.ts";
+import type { PullEvent } from "../../core/lifecycle/events.ts";
+import { API_USER, type PullRef } from "../../core/pull.ts";
+import type { Reply } from "../../core/reports.ts";
+import type { Store } from "../../store/store.ts";
+import { pause } from "../../system/waiting.ts";
+import { Refusal } from "./refusal.ts";
+import { callSchema, lenient, parse, selectionOf } from "./request.ts";
+import { toResponse, type Wording } from "./results.ts";
+import { baseBranchOf, findTarget, requireOwnRef, type Served } from "./targets.ts";
+
+const POLL_MS = 100;
+const TOKEN_HEADER = "x-atlantis-token";
+
+export interface Api extends Served, Wording {
+  store: Store;
+  apiSecret: string | undefined;
+  allowCommands: readonly string[];
+  disableGlobalApplyLock: boolean;
+}
+
+/** Atlantis's API. A call is an event like any other, so it passes the same gates and outlives this server. */
+export function apiRoutes(api: Api): Router {
+  const { store } = api;
+  const router = express.Router();
+  const guarded = [requireToken(api.apiSecret), express.json({ type: () => true, limit: "1mb" })];
+  for (const kind of ["plan", "apply"] as const) {
+    router.post(`/api/${kind}`, ...guarded, (request, response) => runCall(api, kind, request.body, response));
+  }
+  router.get("/api/locks", async (_request, response) => {
+    const locks = await store.pulls.listLocks();
+    response.json({ Locks: locks.length > 0 ? locks.map(toLockDetail) : null });
+  });
+  if (!api.disableGlobalApplyLock) {
+    // Without a token, the request is the dashboard's to judge.
+    const withToken: RequestHandler = (request, _response, next) => next(request.get(TOKEN_HEADER) ? undefined : "route");
+    router.post("/apply/lock", withToken, ...guarded, async (request, response) => {
+      const { reason } = parse(lenient({ reason: z.string().max(500).default("") }), request.body ?? {});
+      await store.applyLock.take({ user: API_USER, reason, since: await store.now() });
+      response.json({ locked: true });
+    });
+    router.delete("/apply/unlock", withToken, ...guarded, async (_request, response) => {
+      await store.applyLock.release();
+      response.json({ locked: false });
+    });
+  }
+  return router.use(answerRefusals);
+}
+
+export function requireToken(secret: string | undefined): RequestHandler {
+  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+  return (request, _response, next) => {
+    if (!secret) throw new Refusal(503, "The API is off. Start the server with --api-secret.");
+    if (!timingSafeEqual(digest(request.get(TOKEN_HEADER) ?? ""), digest(secret))) {
+      throw new Refusal(401, "The header X-Atlantis-Token does not hold the API's secret.");
+    }
+    next();
+  };
+}
+
+const bodyFault = z.object({ status: z.int().min(400).max(499), type: z.string() });
+
+const answerRefusals: ErrorRequestHandler = (error: unknown, _request, response, next) => {
+  const { data: fault } = bodyFault.safeParse(error);
+  if (error instanceof Refusal) response.status(error.status).json({ error: error.message });
+  else if (fault) response.status(fault.status).json({ error: "The body must be JSON of at most 1 MB." });
+  else next(error);
+};
+
+async function runCall(api: Api, kind: "plan" | "apply", body: unknown, response: Response): Promise<void> {
+  const missing = ["plan", kind].find((name) => !api.allowCommands.includes(name));
+  if (missing) throw new Refusal(403, `--allow-commands does not have ${missing}.`);
+  const request = parse(callSchema, body);
+  const selection = selectionOf(request) ?? (request.pr > 0 ? { by: "changes" as const } : null);
+  if (!selection) throw new Refusal(400, "Without PR, Projects or Paths must name a project.");
+  if (request.pr === 0) requireOwnRef(request.ref);
+  const target = await findTarget(api, request.type, request.repository);
+
+  const id = randomUUID();
+  const ref: PullRef = { repo: target.repo, number: request.pr, call: request.pr > 0 ? undefined : { id, cloneUrl: target.url } };
+  const reply = await callAndWait(api.store, ref, response, {
+    type: "call",
+    kind: "plan",
+    caller: { id, thenApply: kind === "apply", answers: [] },
+    selection,
+    ref: request.ref,
+    baseBranch: request.base_branch ?? baseBranchOf(request.ref, target),
+  });
+  if (!reply) return;
+  const { status, body: result } = await toResponse(reply, api.store.logs, api);
+  response.status(status).json(result);
+}
+
+/** Null if the caller hangs up. The call then goes on without it. */
+async function callAndWait(store: Store, ref: PullRef, response: Response, event: PullEvent & { type: "call" }): Promise<Reply | null> {
+  await store.inboxes.deliver(ref, event, event.caller.id).catch(() => {
+    throw new Refusal(503, "The call could not be stored.");
+  });
+  while (!response.closed) {
+    // The work goes on through a short absence of Redis, and so does the wait.
+    const reply = await store.replies.read(event.caller.id).catch(() => null);
+    if (reply) return reply;
+    await pause(POLL_MS);
+  }
+  return null;
+}
+
+function toLockDetail({ dir, workspace, holder: { ref, url, user, project, since } }: Lock): object {
+  const repo = `${ref.repo.owner}/${ref.repo.name}`;
+  return {
+    Name: `${repo}/${dir}/${workspace}/${project ?? ""}`,
+    ProjectName: project ?? "",
+    ProjectRepo: repo,
+    ProjectRepoPath: dir,
+    PullID: String(ref.number),
+    PullURL: url,
+    User: user,
+    Workspace: workspace,
+    Time: new Date(since).toISOString(),
+  };
+}

@@ -1,0 +1,59 @@
+import { expect, test } from "vitest";
+import { apply, plan } from "./world/requests.ts";
+import { ask, lastComment, outcomes, runsOf, verdicts, worldUnder } from "./world/stories.ts";
+
+const NONE = [undefined, undefined];
+
+test("a pull request to a branch that is not served is left alone", () => {
+  const world = worldUnder({ servesBranch: (branch) => branch === "release", isQuiet: true }, ["network"]);
+  ask(world, 1, plan());
+  expect([world.runs, world.forge.comments(1), verdicts(world)]).toEqual([[], [], NONE]);
+});
+
+test("--silence-no-projects answers no command that matches nothing", () => {
+  const world = worldUnder({ silenceNoProjects: true, isQuiet: true }, []);
+  for (const request of [plan(), apply()]) ask(world, 1, request);
+  expect([world.forge.comments(1), verdicts(world)]).toEqual([[], ["success", "success"]]);
+});
+
+test.each([
+  ["silenceVcsStatusNoProjects", NONE],
+  ["silenceVcsStatusNoPlans", ["success", "success"]],
+])("%s posts no status for a push that changes no project", (setting, afterComment) => {
+  const world = worldUnder({ [setting]: true }, []);
+  expect(verdicts(world)).toEqual(NONE);
+  ask(world, 1, plan());
+  expect(verdicts(world)).toEqual(afterComment);
+  world.forge.push(1, ["network"]);
+  world.settle();
+  expect(verdicts(world)).toEqual(["success", "pending"]);
+});
+
+test("a silenced project is left out of comments unless it fails", () => {
+  const world = worldUnder({ config: { traits: { network: { silenced: ["plan"] } } }, isQuiet: true }, ["network"]);
+  expect([world.forge.comments(1), verdicts(world)]).toEqual([[], ["success", "pending"]]);
+  ask(world, 1, apply());
+  expect(outcomes(lastComment(world))).toEqual({ network: "applied" });
+  ask(world, 1, plan(), ({ kind }) => (kind === "plan" ? "fails" : "succeeds"));
+  expect(outcomes(lastComment(world))).toEqual({ network: "failed" });
+});
+
+test("only a commented plan discards approvals", () => {
+  const world = worldUnder({ discardApprovalOnPlan: true }, ["network"]);
+  expect(world.forge.reports(1, "discard-approvals")).toEqual([]);
+  ask(world, 1, plan());
+  expect(world.forge.reports(1, "discard-approvals")).toHaveLength(1);
+});
+
+test("hooks run around the commands that they name, and a failure before an apply keeps its plan", () => {
+  const hooks = { pre: [{ command: "a" }], post: [{ command: "b", commands: "plan" }] };
+  const world = worldUnder({ hooks, config: { hooked: { hasOverlay: true } } }, ["network"]);
+  const [discovery, planRun, after] = world.runs;
+  expect(planRun.overlayId).toBe(discovery.id);
+  expect(after).toMatchObject({ phase: "post", overlayId: discovery.id, planIds: [planRun.id], hasErrors: false });
+  expect([...world.workers.storedPlans]).toEqual([planRun.id]);
+  ask(world, 1, apply(), () => "fails");
+  expect(runsOf(world, "apply")).toEqual([]);
+  ask(world, 1, apply());
+  expect(world.runs.slice(3).map(({ kind }) => kind)).toEqual(["hooks", "hooks", "apply"]);
+});
