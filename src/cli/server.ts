@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { Router } from "express";
 import { JOB_SETTINGS } from "../config/job-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
@@ -8,7 +9,6 @@ import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
-import { Router } from "express";
 import { apiRoutes } from "../web/api/routes.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
@@ -50,7 +50,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const routes = Router().use(intake);
     const port = await service.serve(store, [routes]);
     const serverUrl = settings.atlantisUrl ?? `http://${hostname()}:${port}`;
-    routes.use(apiRoutes({ allowCommands: ["plan", "apply"], ...settings, store, forges, allowlist, serverUrl }), dashboardRoutes(store));
+    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }), dashboardRoutes(store));
     const parts = [
       startCoordinator({
         store,

@@ -63,4 +63,3 @@ export function hintFor(failureOutput: string): Message | null {
   const diagnosis = diagnose(failureOutput);
   return diagnosis && say`**Hint:** ${diagnosis.advice}`;
 }
-

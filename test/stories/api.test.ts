@@ -28,15 +28,27 @@ afterAll(() => scratch.stop());
 
 async function send(method, path, body = undefined, token = SECRET) {
   const text = typeof body === "string" ? body : JSON.stringify(body);
-  const response = await fetch(landfall.url + path, { method, body: text, headers: { "X-Atlantis-Token": token } });
+  const response = await fetch(landfall.url + path, {
+    method,
+    body: text,
+    headers: { "X-Atlantis-Token": token },
+  });
   return { status: response.status, body: await response.json() };
 }
 
 const call = (kind, repo, more = {}) =>
-  send("POST", `/api/${kind}`, { Repository: repo.fullName, Type: "BitbucketDC", Ref: "main", Paths: [{ Directory: "net" }], ...more });
+  send("POST", `/api/${kind}`, {
+    Repository: repo.fullName,
+    Type: "BitbucketDC",
+    Ref: "main",
+    Paths: [{ Directory: "net" }],
+    ...more,
+  });
 
 const locksOf = async (repo) =>
-  ((await send("GET", "/api/locks", undefined, "")).body.Locks ?? []).filter(({ ProjectRepo }) => ProjectRepo === repo.fullName);
+  ((await send("GET", "/api/locks", undefined, "")).body.Locks ?? []).filter(
+    ({ ProjectRepo }) => ProjectRepo === repo.fullName,
+  );
 
 test("a branch is planned and applied, and no lock is left", async () => {
   const project = createProject(scratch);
@@ -47,22 +59,42 @@ test("a branch is planned and applied, and no lock is left", async () => {
     body: {
       Error: null,
       PlansDeleted: false,
-      ProjectResults: [{ ...result, Command: 1, PlanSuccess: { TerraformOutput: expect.stringContaining("1 to add"), ApplyCmd: "atlantis apply -d net" } }],
+      ProjectResults: [
+        {
+          ...result,
+          Command: 1,
+          PlanSuccess: {
+            TerraformOutput: expect.stringContaining("1 to add"),
+            ApplyCmd: "atlantis apply -d net",
+          },
+        },
+      ],
     },
   });
   expect(project.applied()).toEqual([]);
-  expect(await call("apply", repo, { Ref: await repo.push("main", { "README.md": "by commit" }) })).toMatchObject({
+  expect(
+    await call("apply", repo, { Ref: await repo.push("main", { "README.md": "by commit" }) }),
+  ).toMatchObject({
     status: 200,
-    body: { ProjectResults: [{ ...result, Command: 0, ApplySuccess: expect.stringContaining("Apply complete") }] },
+    body: {
+      ProjectResults: [{ ...result, Command: 0, ApplySuccess: expect.stringContaining("Apply complete") }],
+    },
   });
   expect([project.applied(), await locksOf(repo)]).toEqual([["from main"], []]);
 });
 
 test("nothing is applied if a plan fails, a rule forbids it, or the branch does not exist", async () => {
   const project = createProject(scratch);
-  const repo = await landfall.createRepo({ "net/main.tf": project.source("a"), "guarded/main.tf": project.source("b"), "bad/main.tf": "oops" });
+  const repo = await landfall.createRepo({
+    "net/main.tf": project.source("a"),
+    "guarded/main.tf": project.source("b"),
+    "bad/main.tf": "oops",
+  });
   const broken = await call("apply", repo, { Paths: [{ directory: "net" }, { directory: "bad" }] });
-  expect(broken).toMatchObject({ status: 500, body: { ProjectResults: [{ Command: 1, Error: null }, { Error: expect.stringContaining("oops") }] } });
+  expect(broken).toMatchObject({
+    status: 500,
+    body: { ProjectResults: [{ Command: 1, Error: null }, { Error: expect.stringContaining("oops") }] },
+  });
   const guarded = await call("apply", repo, { Paths: [{ directory: "guarded" }] });
   expect(guarded.body.ProjectResults[0].Failure).toContain("@api may not apply it");
   expect((await call("apply", repo, { Ref: "gone" })).body.Error).toContain("refs/tags/gone");
@@ -74,12 +106,20 @@ test("a pull request's lock is listed and obeyed, and a call on it passes its ga
   const repo = await landfall.createRepo({ "net/main.tf": project.source("old") });
   const pull = await repo.openPull({ files: { "net/main.tf": project.source("new") } });
   await planned(pull);
-  const lock = { Name: `${repo.fullName}/net/default/`, ProjectRepoPath: "net", PullID: `${pull.number}`, PullURL: pull.url, Workspace: "default" };
+  const lock = {
+    Name: `${repo.fullName}/net/default/`,
+    ProjectRepoPath: "net",
+    PullID: `${pull.number}`,
+    PullURL: pull.url,
+    Workspace: "default",
+  };
   expect((await call("apply", repo)).body.ProjectResults[0].Failure).toBe(`#${pull.number} holds the lock.`);
   expect(await locksOf(repo)).toMatchObject([lock]);
 
   const onPull = { PR: pull.number, Ref: pull.branch };
-  expect((await call("apply", repo, { PR: pull.number })).body.Failure).toContain("neither the pull request's branch");
+  expect((await call("apply", repo, { PR: pull.number })).body.Failure).toContain(
+    "neither the pull request's branch",
+  );
   expect((await call("apply", repo, onPull)).body.ProjectResults[0].Failure).toMatch(/^approved/);
   await pull.review("maintainer", "approve");
 
@@ -103,14 +143,28 @@ test("a bad request is refused with its cause", async () => {
     [{ Paths: null }, 400, "must name a project"],
     [{ Repository: "NO/such" }, 403, "--repo-allowlist"],
   ]) {
-    expect(await call("plan", repo, more)).toEqual({ status, body: { error: expect.stringContaining(cause) } });
+    expect(await call("plan", repo, more)).toEqual({
+      status,
+      body: { error: expect.stringContaining(cause) },
+    });
   }
-  expect(await send("POST", "/api/plan", "{")).toMatchObject({ status: 400, body: { error: expect.stringContaining("JSON") } });
-  for (const path of ["/api/apply", "/apply/lock"]) expect((await send("POST", path, {}, "wrong")).status).toBe(401);
+  expect(await send("POST", "/api/plan", "{")).toMatchObject({
+    status: 400,
+    body: { error: expect.stringContaining("JSON") },
+  });
+  for (const path of ["/api/apply", "/apply/lock"])
+    expect((await send("POST", path, {}, "wrong")).status).toBe(401);
 });
 
 test("the API is off without a secret, and obeys --allow-commands", async () => {
-  const post = async ({ url }) => (await fetch(`${url}/api/apply`, { method: "POST", headers: { "X-Atlantis-Token": SECRET } })).status;
+  const post = async ({ url }) =>
+    (await fetch(`${url}/api/apply`, { method: "POST", headers: { "X-Atlantis-Token": SECRET } })).status;
   expect(await post(await install(scratch, forge, { args: ["--workers=0"] }))).toBe(503);
-  expect(await post(await install(scratch, forge, { args: ["--workers=0", "--allow-commands=plan", `--api-secret=${SECRET}`] }))).toBe(403);
+  expect(
+    await post(
+      await install(scratch, forge, {
+        args: ["--workers=0", "--allow-commands=plan", `--api-secret=${SECRET}`],
+      }),
+    ),
+  ).toBe(403);
 });

@@ -42,7 +42,8 @@ export function decide(state: PullState, locks: Locks, event: PullEvent, facts: 
   answerCommands(draft, state);
   reportCombinedStatuses(draft);
   const kept = plansInUse(draft.state);
-  for (const planId of plansInUse(state)) {
+  const overlay = event.type === "run-ended" && "hasOverlay" in event.result && event.result.hasOverlay;
+  for (const planId of [...plansInUse(state), ...(overlay ? [event.runId] : [])]) {
     if (!kept.has(planId)) draft.effects.push({ type: "drop-plan", planId });
   }
 

@@ -1,5 +1,5 @@
-import { nameOf } from "../project.ts";
 import { plainText, say } from "../message.ts";
+import { nameOf } from "../project.ts";
 import type { TaskOutcome } from "../reports.ts";
 import { isSelected } from "../selection.ts";
 import { isPartialPlan } from "../terraform-args.ts";
@@ -14,7 +14,13 @@ export function endTask(draft: Draft, task: Task, result: TaskOutcome): void {
   if (command) {
     const { kind, project, runId } = task;
     const detail = detailOf(command, result);
-    draft.audit(command.user, kind, { commit: command.pull.head, project: nameOf(project), result: result.outcome, detail, runId });
+    draft.audit(command.user, kind, {
+      commit: command.pull.head,
+      project: nameOf(project),
+      result: result.outcome,
+      detail,
+      runId,
+    });
   }
   const entry = draft.entryOf(task.project);
   if (entry && isOwnedBy(entry, task)) entry.now = phaseAfter(draft, entry, task, result);

@@ -1,7 +1,7 @@
 import type { Deed } from "../audit.ts";
-import type { Place } from "../project.ts";
 import type { Request } from "../comment-grammar.ts";
 import type { Message } from "../message.ts";
+import type { Place } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
 import type { Reply, Report } from "../reports.ts";
 import type { Run, RunResult, StopMode } from "../runs.ts";

@@ -27,8 +27,9 @@ export function startReadyWork(draft: Draft): void {
 
   const ahead: { command: Command; task: Task }[] = [];
   for (const { command, task } of allTasks(state)) {
+    // Its tasks are not known yet, so nothing after it can tell whether it would overtake one.
+    if (choosing && state.commands.indexOf(command) >= state.commands.indexOf(choosing)) break;
     const isReady = (): boolean =>
-      !isDiscovering(command) &&
       !ahead.some((earlier) => waitsFor(draft, task, earlier.task, earlier.command === command)) &&
       command.tasks.filter(({ status }) => status === "running").length < facts.policy.parallelPoolSize;
     if (task.status === "queued" && isReady()) takeTurn(draft, command, task);
@@ -75,7 +76,11 @@ function startChange(draft: Draft, command: Command, task: Task): void {
       return;
     }
     const { approver } = draft.facts;
-    if (approver) draft.audit(approver, "approve", { project: nameOf(task.project), detail: `for ${command.user}'s ${task.kind}` });
+    if (approver)
+      draft.audit(approver, "approve", {
+        project: nameOf(task.project),
+        detail: `for ${command.user}'s ${task.kind}`,
+      });
     if (task.kind !== "apply") outdatePlace(draft, command, task);
     const entry = draft.entryOf(task.project);
     if (entry) entry.touched = true;

@@ -76,14 +76,17 @@ export function release(draft: Draft, user: string, place: Place): void {
   const entries = state.projects.filter(({ project }) => samePlace(project, place));
   if (entries.length === 0) return;
   const tasks = allTasks(state).filter(({ task }) => samePlace(task.project, place));
-  for (const { task } of tasks) stopTask(draft, task, changesState(task.kind) ? "withdraw" : "interrupt", say`${user} freed its lock`);
+  for (const { task } of tasks)
+    stopTask(draft, task, changesState(task.kind) ? "withdraw" : "interrupt", say`${user} freed its lock`);
   // The entries stay, so that the statuses cannot pass without them.
   for (const entry of entries) Object.assign(entry, { now: { phase: "plan-failed" }, touched: false });
   const project = { dir: place.dir, workspace: place.workspace, name: null };
   draft.audit(user, "unlock", { project });
   const isChanging = tasks.some(({ task }) => changesState(task.kind) && task.status === "running");
   const when = isChanging ? say` It is kept until the running apply ends.` : [];
-  draft.notice(say`${user} freed the lock on ${projectLabel(project)} from the dashboard, which discards its plan.${when} Comment ${comment("plan")} to start again.`);
+  draft.notice(
+    say`${user} freed the lock on ${projectLabel(project)} from the dashboard, which discards its plan.${when} Comment ${comment("plan")} to start again.`,
+  );
 }
 
 export function unlock(draft: Draft, user: string): void {

@@ -8,7 +8,11 @@ import { Refusal } from "./refusal.ts";
 export function lenient<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {
   const normalise = (input: unknown): unknown =>
     isPlainMap(input)
-      ? Object.fromEntries(Object.entries(input).flatMap(([key, value]) => (value === null || value === "" ? [] : [[key.toLowerCase(), value]])))
+      ? Object.fromEntries(
+          Object.entries(input).flatMap(([key, value]) =>
+            value === null || value === "" ? [] : [[key.toLowerCase(), value]],
+          ),
+        )
       : input;
   return z.preprocess(normalise, z.object(shape));
 }
@@ -16,11 +20,21 @@ export function lenient<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.
 /** What git forbids in a name, and what would make it an option or a second refspec. */
 const NOT_A_REF = /^[-+/.]|[/.]$|\.\.|\/[/.]|@\{|\.lock(\/|$)|[\s\p{Cc}~^:?*[\\]/u;
 
-export const refName = z.string().max(255).refine((ref) => !NOT_A_REF.test(ref), "is not a name that git allows");
+export const refName = z
+  .string()
+  .max(255)
+  .refine((ref) => !NOT_A_REF.test(ref), "is not a name that git allows");
 
 const pathSchema = lenient({
-  directory: z.string().default(".").transform(normaliseDir).pipe(z.string("is not a directory inside the repository")),
-  workspace: z.string().refine(isValidWorkspace, `is not valid: ${WORKSPACE_RULE}`).default(DEFAULT_WORKSPACE),
+  directory: z
+    .string()
+    .default(".")
+    .transform(normaliseDir)
+    .pipe(z.string("is not a directory inside the repository")),
+  workspace: z
+    .string()
+    .refine(isValidWorkspace, `is not valid: ${WORKSPACE_RULE}`)
+    .default(DEFAULT_WORKSPACE),
   project_name: z.string().optional(),
 });
 
@@ -37,9 +51,13 @@ export const callSchema = lenient({ ...TARGET, ref: refName, pr: z.int().nonnega
 export type CallRequest = z.output<typeof callSchema>;
 
 export function parse<T>(schema: z.ZodType<T>, input: unknown): T {
-  const result = schema.safeParse(input, { error: (issue) => (issue.input === undefined ? "is required" : undefined) });
+  const result = schema.safeParse(input, {
+    error: (issue) => (issue.input === undefined ? "is required" : undefined),
+  });
   if (result.success) return result.data;
-  const faults = result.error.issues.slice(0, 5).map(({ path, message }) => `${z.core.toDotPath(path) || "The body"}: ${message}`);
+  const faults = result.error.issues
+    .slice(0, 5)
+    .map(({ path, message }) => `${z.core.toDotPath(path) || "The body"}: ${message}`);
   throw new Refusal(400, faults.join("; "));
 }
 
@@ -47,7 +65,10 @@ export function parse<T>(schema: z.ZodType<T>, input: unknown): T {
 export function selectionOf({ projects, paths }: Pick<CallRequest, "projects" | "paths">): Selection | null {
   const of = [
     ...projects.map((name): Selection => ({ by: "name", name })),
-    ...paths.map(({ directory: dir, workspace, project_name: name }): Selection => (name ? { by: "name", name } : { by: "place", dir, workspace })),
+    ...paths.map(
+      ({ directory: dir, workspace, project_name: name }): Selection =>
+        name ? { by: "name", name } : { by: "place", dir, workspace },
+    ),
   ];
   return of.length > 0 ? { by: "any", of } : null;
 }

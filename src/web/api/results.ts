@@ -12,7 +12,11 @@ export interface Wording {
 }
 
 /** A call's reply in Atlantis's shape: the results of its last command, which is the plan if that failed. */
-export async function toResponse({ answers, refusal }: Reply, logs: Logs, wording: Wording): Promise<{ status: number; body: object }> {
+export async function toResponse(
+  { answers, refusal }: Reply,
+  logs: Logs,
+  wording: Wording,
+): Promise<{ status: number; body: object }> {
   const answer = answers.at(-1);
   const rows = answer?.rows ?? [];
   const results = await Promise.all(
@@ -21,12 +25,22 @@ export async function toResponse({ answers, refusal }: Reply, logs: Logs, wordin
       return answer && toResult(answer, row, stripVTControlCharacters(output?.text ?? ""), wording);
     }),
   );
-  const body = { Error: answer?.error ?? null, Failure: plainText(refusal ?? []), ProjectResults: results, PlansDeleted: false };
+  const body = {
+    Error: answer?.error ?? null,
+    Failure: plainText(refusal ?? []),
+    ProjectResults: results,
+    PlansDeleted: false,
+  };
   const isGood = !refusal && !answer?.error && rows.every(({ result }) => succeeded(result));
   return { status: isGood ? 200 : 500, body };
 }
 
-function toResult({ type }: CommandAnswer, row: Row, text: string, { serverUrl, executableName }: Wording): object {
+function toResult(
+  { type }: CommandAnswer,
+  row: Row,
+  text: string,
+  { serverUrl, executableName }: Wording,
+): object {
   const { project, result } = row;
   const plan = {
     TerraformOutput: text,

@@ -1,8 +1,8 @@
 import { createHash, randomUUID, timingSafeEqual } from "node:crypto";
 import express, { type ErrorRequestHandler, type RequestHandler, type Response, type Router } from "express";
 import { z } from "zod";
-import type { Lock } from "../../core/lifecycle/state.ts";
 import type { PullEvent } from "../../core/lifecycle/events.ts";
+import type { Lock } from "../../core/lifecycle/state.ts";
 import { API_USER, type PullRef } from "../../core/pull.ts";
 import type { Reply } from "../../core/reports.ts";
 import type { Store } from "../../store/store.ts";
@@ -28,7 +28,9 @@ export function apiRoutes(api: Api): Router {
   const router = express.Router();
   const guarded = [requireToken(api.apiSecret), express.json({ type: () => true, limit: "1mb" })];
   for (const kind of ["plan", "apply"] as const) {
-    router.post(`/api/${kind}`, ...guarded, (request, response) => runCall(api, kind, request.body, response));
+    router.post(`/api/${kind}`, ...guarded, (request, response) =>
+      runCall(api, kind, request.body, response),
+    );
   }
   router.get("/api/locks", async (_request, response) => {
     const locks = await store.pulls.listLocks();
@@ -36,7 +38,8 @@ export function apiRoutes(api: Api): Router {
   });
   if (!api.disableGlobalApplyLock) {
     // Without a token, the request is the dashboard's to judge.
-    const withToken: RequestHandler = (request, _response, next) => next(request.get(TOKEN_HEADER) ? undefined : "route");
+    const withToken: RequestHandler = (request, _response, next) =>
+      next(request.get(TOKEN_HEADER) ? undefined : "route");
     router.post("/apply/lock", withToken, ...guarded, async (request, response) => {
       const { reason } = parse(lenient({ reason: z.string().max(500).default("") }), request.body ?? {});
       await store.applyLock.take({ user: API_USER, reason, since: await store.now() });
@@ -80,7 +83,11 @@ async function runCall(api: Api, kind: "plan" | "apply", body: unknown, response
   const target = await findTarget(api, request.type, request.repository);
 
   const id = randomUUID();
-  const ref: PullRef = { repo: target.repo, number: request.pr, call: request.pr > 0 ? undefined : { id, cloneUrl: target.url } };
+  const ref: PullRef = {
+    repo: target.repo,
+    number: request.pr,
+    call: request.pr > 0 ? undefined : { id, cloneUrl: target.url },
+  };
   const reply = await callAndWait(api.store, ref, response, {
     type: "call",
     kind: "plan",
@@ -95,7 +102,12 @@ async function runCall(api: Api, kind: "plan" | "apply", body: unknown, response
 }
 
 /** Null if the caller hangs up. The call then goes on without it. */
-async function callAndWait(store: Store, ref: PullRef, response: Response, event: PullEvent & { type: "call" }): Promise<Reply | null> {
+async function callAndWait(
+  store: Store,
+  ref: PullRef,
+  response: Response,
+  event: PullEvent & { type: "call" },
+): Promise<Reply | null> {
   await store.inboxes.deliver(ref, event, event.caller.id).catch(() => {
     throw new Refusal(503, "The call could not be stored.");
   });

@@ -9,12 +9,22 @@ export interface Served {
 }
 
 /** The repository that a request names, if this server serves it. */
-export async function findTarget({ forges, allowlist }: Served, type: string, fullName: string): Promise<FoundRepo> {
+export async function findTarget(
+  { forges, allowlist }: Served,
+  type: string,
+  fullName: string,
+): Promise<FoundRepo> {
   const letters = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, "");
   const forge = forges.find(({ name }) => letters(name) === letters(type));
-  if (!forge) throw new Refusal(400, `Type must be a forge of this server: ${forges.map(({ name }) => name).join(", ")}.`);
+  if (!forge)
+    throw new Refusal(
+      400,
+      `Type must be a forge of this server: ${forges.map(({ name }) => name).join(", ")}.`,
+    );
   const found = await forge.findRepo(fullName).catch((error: unknown) => {
-    throw error instanceof ForgeError ? new Refusal(502, `The forge did not answer: ${error.message}`) : error;
+    throw error instanceof ForgeError
+      ? new Refusal(502, `The forge did not answer: ${error.message}`)
+      : error;
   });
   // One answer for both, so that the API does not tell which other repositories exist.
   if (found && isAllowlisted(allowlist, found.repo.id)) return found;
@@ -23,7 +33,8 @@ export async function findTarget({ forges, allowlist }: Served, type: string, fu
 
 /** A pull request's own refs hold code that no gate has seen, so they need the pull request's number. */
 export function requireOwnRef(ref: string): void {
-  if (!/^refs\/(?!heads\/|tags\/)|^(pull|merge-requests|pull-requests)\/\d+\/(head|merge|from)$/.test(ref)) return;
+  if (!/^refs\/(?!heads\/|tags\/)|^(pull|merge-requests|pull-requests)\/\d+\/(head|merge|from)$/.test(ref))
+    return;
   throw new Refusal(400, "Without PR, Ref must be a branch, a tag or a commit.");
 }
 

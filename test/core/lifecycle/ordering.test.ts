@@ -31,7 +31,8 @@ test("the config can reverse both, and the pool's size caps them", () => {
 
 test("groups order plans and applies", () => {
   const world = ordered({ network: { orderGroup: 2 }, staging: { orderGroup: -1 } }, { parallelApply: true });
-  for (const request of [plan(), apply()]) expect(waves(world, request)).toEqual(["staging", "blue", "network"]);
+  for (const request of [plan(), apply()])
+    expect(waves(world, request)).toEqual(["staging", "blue", "network"]);
 });
 
 test("a project is applied after those that it depends on, and never without them", () => {
@@ -49,11 +50,16 @@ test.each([
   [undefined, "planned", "skipped"],
   [true, "skipped", "skipped"],
   [false, "planned", "applied"],
-])("with abort_on_execution_order_fail %s, a later group is %s and %s after a failure", (abortOnFailure, planned, applied) => {
-  const world = ordered({ blue: { orderGroup: 1 } }, { abortOnFailure });
-  ask(world, 1, apply(), failing("network"));
-  expect(outcomes(lastComment(world))).toEqual({ network: "failed", staging: "applied", blue: applied });
-  ask(world, 1, plan(), failing("network"));
-  expect(outcomes(lastComment(world)).blue).toBe(planned);
-  expect(runsOf(world, "apply").filter(({ project }) => project.name === "blue")).toHaveLength(applied === "applied" ? 1 : 0);
-});
+])(
+  "with abort_on_execution_order_fail %s, a later group is %s and %s after a failure",
+  (abortOnFailure, planned, applied) => {
+    const world = ordered({ blue: { orderGroup: 1 } }, { abortOnFailure });
+    ask(world, 1, apply(), failing("network"));
+    expect(outcomes(lastComment(world))).toEqual({ network: "failed", staging: "applied", blue: applied });
+    ask(world, 1, plan(), failing("network"));
+    expect(outcomes(lastComment(world)).blue).toBe(planned);
+    expect(runsOf(world, "apply").filter(({ project }) => project.name === "blue")).toHaveLength(
+      applied === "applied" ? 1 : 0,
+    );
+  },
+);

@@ -30,7 +30,9 @@ test.each([
 });
 
 test("a silenced project is left out of comments unless it fails", () => {
-  const world = worldUnder({ config: { traits: { network: { silenced: ["plan"] } } }, isQuiet: true }, ["network"]);
+  const world = worldUnder({ config: { traits: { network: { silenced: ["plan"] } } }, isQuiet: true }, [
+    "network",
+  ]);
   expect([world.forge.comments(1), verdicts(world)]).toEqual([[], ["success", "pending"]]);
   ask(world, 1, apply());
   expect(outcomes(lastComment(world))).toEqual({ network: "applied" });
@@ -50,7 +52,12 @@ test("hooks run around the commands that they name, and a failure before an appl
   const world = worldUnder({ hooks, config: { hooked: { hasOverlay: true } } }, ["network"]);
   const [discovery, planRun, after] = world.runs;
   expect(planRun.overlayId).toBe(discovery.id);
-  expect(after).toMatchObject({ phase: "post", overlayId: discovery.id, planIds: [planRun.id], hasErrors: false });
+  expect(after).toMatchObject({
+    phase: "post",
+    overlayId: discovery.id,
+    planIds: [planRun.id],
+    hasErrors: false,
+  });
   expect([...world.workers.storedPlans]).toEqual([planRun.id]);
   ask(world, 1, apply(), () => "fails");
   expect(runsOf(world, "apply")).toEqual([]);

@@ -1,6 +1,17 @@
 import { expect, test } from "vitest";
 import { apply, onProjects, plan, UNLOCK } from "./world/requests.ts";
-import { ask, askAndHold, claimants, lastComment, outcomes, runsOf, textOf, verdicts, worldUnder, worldWith } from "./world/stories.ts";
+import {
+  ask,
+  askAndHold,
+  claimants,
+  lastComment,
+  outcomes,
+  runsOf,
+  textOf,
+  verdicts,
+  worldUnder,
+  worldWith,
+} from "./world/stories.ts";
 
 test.each(["import", "state_rm"])("%s discards every plan of its place, and is never retried", (kind) => {
   const world = worldWith(["blue", "green", "network"]);
@@ -48,7 +59,10 @@ test.each([
   expect([claimants(world, "network"), verdicts(world, 2)]).toEqual([[], ["success", "pending"]]);
   ask(world, 1, apply());
   ask(world, 2, apply());
-  expect([claimants(world, "network"), outcomes(lastComment(world, 2))]).toEqual([holders, { network: second }]);
+  expect([claimants(world, "network"), outcomes(lastComment(world, 2))]).toEqual([
+    holders,
+    { network: second },
+  ]);
 });
 
 test("a lock freed from the dashboard goes to the next in line, once its apply has ended", () => {
@@ -60,7 +74,9 @@ test("a lock freed from the dashboard goes to the next in line, once its apply h
   world.end(job, "succeeds");
   world.settle();
   expect([claimants(world, "network"), claimants(world, "staging")]).toEqual([[2], [1]]);
-  expect(world.audit.filter(({ user }) => user === "operator")).toMatchObject([{ action: "unlock", commit: "commit0" }]);
+  expect(world.audit.filter(({ user }) => user === "operator")).toMatchObject([
+    { action: "unlock", commit: "commit0" },
+  ]);
 });
 
 test("one run is cancelled from the dashboard, and the rest go on", () => {
@@ -70,5 +86,9 @@ test("one run is cancelled from the dashboard, and the rest go on", () => {
   world.settle((run) => (run === job.run ? "obeys" : "succeeds"));
   expect(outcomes(lastComment(world))).toEqual({ network: "interrupted", staging: "applied" });
   ask(world, 1, plan());
-  expect(world.audit.map(({ action, result }) => `${action} ${result}`).slice(2, 5)).toEqual(["cancel done", "apply interrupted", "apply applied"]);
+  expect(world.audit.map(({ action, result }) => `${action} ${result}`).slice(2, 5)).toEqual([
+    "cancel done",
+    "apply interrupted",
+    "apply applied",
+  ]);
 });

@@ -17,7 +17,12 @@ const request = weighted(
   [8, fc.constant(apply())],
   [3, name.map(apply)],
   [2, fc.record({ kind: fc.constantFrom("plan", "apply"), selection: place, args: fc.constant([]) })],
-  [3, fc.tuple(fc.constantFrom("import", "state_rm", "version"), fc.option(name)).map((words) => onProjects(...words))],
+  [
+    3,
+    fc
+      .tuple(fc.constantFrom("import", "state_rm", "version"), fc.option(name))
+      .map((words) => onProjects(...words)),
+  ],
   [2, fc.constant(CANCEL)],
   [2, fc.constant(UNLOCK)],
 );
@@ -55,14 +60,20 @@ const lockMode = fc.constantFrom(undefined, undefined, undefined, "on_apply", "d
 
 /** Projects that share a lock share its mode. */
 const config = fc.record({
-  pace: fc.record({ parallelPlan: fc.boolean(), parallelApply: fc.boolean(), abortOnFailure: fc.option(fc.boolean(), { nil: undefined }) }),
+  pace: fc.record({
+    parallelPlan: fc.boolean(),
+    parallelApply: fc.boolean(),
+    abortOnFailure: fc.option(fc.boolean(), { nil: undefined }),
+  }),
   hooked: fc.record({ hasOverlay: fc.boolean() }),
-  traits: fc.record({ app: lockMode, network: lockMode, group: fc.nat(1), needs: fc.subarray(["network"]) }).map(({ app, network, group, needs }) => ({
-    network: { lockMode: network },
-    blue: { lockMode: app, dependsOn: needs },
-    green: { lockMode: app },
-    staging: { orderGroup: group },
-  })),
+  traits: fc
+    .record({ app: lockMode, network: lockMode, group: fc.nat(1), needs: fc.subarray(["network"]) })
+    .map(({ app, network, group, needs }) => ({
+      network: { lockMode: network },
+      blue: { lockMode: app, dependsOn: needs },
+      green: { lockMode: app },
+      staging: { orderGroup: group },
+    })),
 });
 
 export const histories = fc.record({

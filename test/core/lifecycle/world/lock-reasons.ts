@@ -43,7 +43,11 @@ export class LockReasons {
     if (run.selection.by === "changes") {
       this.#dropUnapplied(number, (project) => !result.choice.changed.includes(projectId(project)));
     }
-    this.#reasons.push(...result.choice.selected.filter(({ lockMode }) => !lockMode).map((project) => ({ number, project, applied: false })));
+    this.#reasons.push(
+      ...result.choice.selected
+        .filter(({ lockMode }) => !lockMode)
+        .map((project) => ({ number, project, applied: false })),
+    );
   }
 
   #dropUnapplied(number, hasEnded) {

@@ -45,7 +45,8 @@ export class Safety {
     for (const { run, report } of effects) {
       if (run) assert(!run.pull.fork || this.#world.policy.allowForks, "a fork's code was run");
       if (run?.kind === "apply") this.#checkApply(run, forge);
-      if (changesState(run?.kind)) assert.equal(versionOf(forge.pull), versionOf(run.pull), "state is changed from an old head");
+      if (changesState(run?.kind))
+        assert.equal(versionOf(forge.pull), versionOf(run.pull), "state is changed from an old head");
       if (report?.status)
         this.#statuses.get(number).set(`${report.status.commit} ${report.status.name}`, report.status.state);
     }
@@ -113,11 +114,15 @@ export class Safety {
     for (const run of runs) {
       const key = lockOf(run.project);
       const { lockMode = "on_plan" } = run.project;
-      const needsLock = changesState(run.kind) ? lockMode !== "disabled" : run.kind === "plan" && lockMode === "on_plan";
-      if (needsLock) assert.equal(this.#world.locks.get(key)?.holder.ref.number, run.ref.number, "a run lacks its lock");
+      const needsLock = changesState(run.kind)
+        ? lockMode !== "disabled"
+        : run.kind === "plan" && lockMode === "on_plan";
+      if (needsLock)
+        assert.equal(this.#world.locks.get(key)?.holder.ref.number, run.ref.number, "a run lacks its lock");
       if (!changesState(run.kind)) continue;
       // Between pull requests that take no lock, the store's lease keeps changes apart.
-      const isRival = (other) => other.ref.number === run.ref.number || (needsLock && changesState(other.kind));
+      const isRival = (other) =>
+        other.ref.number === run.ref.number || (needsLock && changesState(other.kind));
       assert(
         !runs.some((other) => other !== run && lockOf(other.project) === key && isRival(other)),
         "a run overlaps an apply",

@@ -32,7 +32,8 @@ export class Workers {
   advance(job) {
     if (job.stop) return;
     if (!job.begun) job.begun = true;
-    else if (changesState(job.run.kind) && !job.claimed) job.claimed = !job.run.planId || this.storedPlans.delete(job.run.planId);
+    else if (changesState(job.run.kind) && !job.claimed)
+      job.claimed = !job.run.planId || this.storedPlans.delete(job.run.planId);
   }
 
   /** Ends a run with the result nearest to `fate` that a real one could have from where it stands. */
@@ -56,7 +57,8 @@ export class Workers {
     }
     if (fate === "fails") return { outcome: "failed", reason: "Error: Invalid expression" };
     if (run.kind === "apply") return { outcome: "applied" };
-    if (run.kind === "discover") return { ...discover(run, this.#commits.get(run.pull.head), this.#config), ...this.#config.hooked };
+    if (run.kind === "discover")
+      return { ...discover(run, this.#commits.get(run.pull.head), this.#config), ...this.#config.hooked };
     if (run.kind !== "plan") return { outcome: "done" };
     if (fate === "is unreadable") return { outcome: "planned", changes: null };
     return { outcome: "planned", changes: fate === "finds nothing" ? NO_CHANGES : SOME_CHANGES };
