@@ -1,4 +1,5 @@
 import { hostname } from "node:os";
+import { Router } from "express";
 import { JOB_SETTINGS } from "../config/job-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
@@ -9,6 +10,7 @@ import { intakeRoutes } from "../intake/route.ts";
 import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
+import { apiRoutes } from "../web/api/routes.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadCertificate, loadReceivers, loadRules, requireAllowlist } from "./server-settings.ts";
@@ -48,8 +50,10 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const store = await service.openStore();
     const startWorker = settings.workers > 0 ? await service.prepareWorker(store) : null;
     const intake = intakeRoutes({ forges, store, allowlist, silenceAllowlistErrors, grammar, log });
-    const port = await service.serve(store, [intake, dashboardRoutes(store)], certificate);
+    const routes = Router().use(intake);
+    const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
+    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }), dashboardRoutes(store));
     const parts = [
       startCoordinator({
         store,

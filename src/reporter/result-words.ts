@@ -1,8 +1,7 @@
-import { quote } from "shlex";
 import { type Action, changesState } from "../core/action.ts";
 import { diagnose } from "../core/hints.ts";
 import { comment, type Message, say } from "../core/message.ts";
-import { DEFAULT_WORKSPACE, type ProjectName } from "../core/project.ts";
+import { commandFor } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
 import { ACTION_WORDS } from "./action-words.ts";
 
@@ -69,9 +68,4 @@ export function explanation(stage: Action, { result, stopped, project }: Row): M
 export function hintFor(failureOutput: string): Message | null {
   const diagnosis = diagnose(failureOutput);
   return diagnosis && say`**Hint:** ${diagnosis.advice}`;
-}
-
-export function commandFor(stage: Action, { name, dir, workspace }: ProjectName): string {
-  if (name !== null) return `${stage} -p ${quote(name)}`;
-  return `${stage} -d ${quote(dir)}${workspace === DEFAULT_WORKSPACE ? "" : ` -w ${quote(workspace)}`}`;
 }

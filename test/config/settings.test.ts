@@ -48,7 +48,17 @@ test.each([
   [{ flags: { repoAllowlist: "https://git.test/*" } }, "--repo-allowlist takes ids without a scheme"],
   [{ flags: { atlantisUrl: "tf.test" } }, "--atlantis-url must be an http"],
   [{ flags: { encryptionKey: "abc" } }, /^--encryption-key must be 64 hex digits(?!.*abc)/],
-  [{ file: "port: 1\nprot: 2" }, /server.yaml:2: prot is not a key .* Did you mean port\?/],
+  [{ flags: { allowCommands: "plan,aply" } }, "--allow-commands takes all, or any of plan, apply,"],
+  [{ flags: { redisHost: "redis.test:6379" } }, "--redis-host must be a host name"],
+  [{ flags: { webhookHttpHeaders: "A: hidden" } }, /^--webhook-http-headers must be JSON(?!.*hidden)/],
+  [{ flags: { webhookHttpHeaders: '{"A": "b\\nC: d"}' } }, "--webhook-http-headers must be JSON"],
+  [{ file: "webhooks:\n- {event: apply, kind: slack}" }, "server.yaml:2: webhooks[0] needs a channel"],
+  [{ file: "webhooks:\n- {event: plan, kind: http}" }, "webhooks[0].event must be one of: apply, drift"],
+  [{ file: "webhooks:\n- {event: apply, kind: http, url: hooks.test}" }, "webhooks[0].url must be an http"],
+  [
+    { file: "webhooks:\n- {event: apply, kind: slack, channel: a, branch-regex: (}" },
+    /branch-regex.* is not a valid regular expression/,
+  ],
   [{ file: "repo-allowlist: [a, b]" }, /server.yaml:1: .*repo-allowlist.* must be a single value/],
   [{ flags: { config: "no-such-file.yaml" } }, "--config names a file that cannot be read"],
 ])("%j is refused", (given, message) => expect(() => read(given)).toThrow(message));
@@ -56,4 +66,25 @@ test.each([
 test("secrets are listed for masking: a key whole, a URL's password in both forms", () => {
   const env = { LANDFALL_REDIS_URL: "redis://:p%40ss@redis.test", LANDFALL_ENCRYPTION_KEY: "key\n" };
   expect(new SettingSources(SETTINGS, { port: "1" }, env).secrets()).toEqual(["p%40ss", "p@ss", "key"]);
+});
+
+test("an unknown key in the file is a warning, and a key's case does not matter", () => {
+  const sources = new SettingSources(SETTINGS, { config: configFile("Port: 1\nprot: [2]") }, {});
+  expect(sources.read(SETTINGS).port).toBe(1);
+  expect(sources.warnings()).toEqual([expect.stringMatching(/prot is not a setting.* Did you mean port\?/)]);
+});
+
+test("all stands for every command", () => {
+  expect(read({}).allowCommands).not.toContain("import");
+  expect(read({ flags: { allowCommands: "Plan, all" } }).allowCommands).toEqual(
+    expect.arrayContaining(["apply", "import", "state", "policy_check"]),
+  );
+});
+
+test("receivers' URLs and credential headers are secrets, and other headers are not", () => {
+  const flags = {
+    config: configFile("webhooks: [{event: drift, kind: http, url: 'https://hooks.test/abc'}]"),
+    webhookHttpHeaders: '{"Authorization": "Bearer t0ken", "X-Stage": "prod"}',
+  };
+  expect(new SettingSources(SETTINGS, flags, {}).secrets()).toEqual(["t0ken", "https://hooks.test/abc"]);
 });

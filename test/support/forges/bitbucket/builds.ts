@@ -24,7 +24,16 @@ export function latestBuilds({ builds }: Repository, commit: string): Build[] {
 
 /** The older API, which knows no repositories and keeps superseded builds. */
 export function buildListRoutes(site: Site): Router {
-  return Router({ caseSensitive: true }).get("/commits/:commit", (request, response) => {
+  const router = Router({ caseSensitive: true }).post("/commits/:commit", async (request, response) => {
+    const { commit } = request.params;
+    const build = validated(newBuild, request.body);
+    for (const repository of site.repositories) {
+      if (await hasCommit(repository, commit))
+        repository.builds.push({ ...build, commit, dateAdded: Date.now() });
+    }
+    response.status(204).end();
+  });
+  return router.get("/commits/:commit", (request, response) => {
     const newestFirst = site.repositories
       .flatMap(({ builds }) => builds.filter(({ commit }) => commit === request.params.commit))
       .map(({ commit: _commit, parent: _parent, ref: _ref, ...build }) => build)
