@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseComment, requiredWakeWord } from "../../src/core/comment-grammar.ts";
 import { COMMAND_NAMES } from "../../src/core/grammar/request.ts";
+import { commandFor } from "../../src/core/project.ts";
 import { renderMessage } from "../../src/reporter/markdown.ts";
 import { marker, renderAnswer } from "../../src/reporter/render.ts";
-import { commandFor } from "../../src/reporter/result-words.ts";
 
 const grammar = {
   executableName: "atlantis",

@@ -46,7 +46,8 @@ test("Landfall plans beside Atlantis, and then takes over its open pull requests
     ATLANTIS_REPO_ALLOWLIST: "127.0.0.1/*",
     ATLANTIS_DATA_DIR: `${home}/data`,
   };
-  const atlantis = await scratch.own(startAtlantis({ home, env }));
+  // This release knows the allowlist by its older name.
+  const atlantis = await scratch.own(startAtlantis({ home, env, args: ["--repo-whitelist=127.0.0.1/*"] }));
   const trialEnv = { ...env, ...TRIAL, LANDFALL_DATA_DIR: scratch.path("trial") };
   const trial = await scratch.own(startLandfall({ command: "server", args: [], env: trialEnv }));
   const hooks = await fanOut([atlantis.url, trial.url]);
