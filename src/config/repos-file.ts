@@ -5,8 +5,8 @@ import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import { normaliseDir, REQUIREMENTS, type Requirement } from "../core/project.ts";
 import { errorMessage } from "../core/user-error.ts";
-import { NO_HOOKS } from "../core/workflow.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
+import { gatherHooks, hookListSchema } from "./hooks.ts";
 import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
 import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
 
@@ -63,6 +63,8 @@ const entrySchema = section({
   delete_source_branch_on_merge: yesOrNo.optional(),
   allowed_workflows: z.array(z.string()).optional(),
   allow_custom_workflows: yesOrNo.optional(),
+  pre_workflow_hooks: hookListSchema,
+  post_workflow_hooks: hookListSchema,
   credentials: setsByStageSchema.optional(),
   projects: z.array(projectRuleSchema).optional(),
 });
@@ -147,7 +149,7 @@ export function parseReposFile(name: string, content: Buffer): RulesLookup {
       allowedWorkflows: merged.allowed_workflows ?? [],
       allowCustomWorkflows: merged.allow_custom_workflows ?? false,
       deleteSourceBranch: merged.delete_source_branch_on_merge ?? false,
-      hooks: NO_HOOKS,
+      hooks: gatherHooks(matching),
       server: {
         servesBranch: () => true,
         access: { sets, credentials: merged.credentials, projects: merged.projects },

@@ -1,7 +1,7 @@
 import semver from "semver";
 import { z } from "zod";
 import { DISTRIBUTIONS } from "../core/project.ts";
-import { baseUrl, type SettingsOf, type SettingsTable, toggle } from "./setting.ts";
+import { baseUrl, type SettingsOf, type SettingsTable, secret, toggle } from "./setting.ts";
 
 /** Parts that are left out are zero, so `v1.10` is 1.10.0. */
 export const exactVersion: z.ZodType<string, string> = z
@@ -14,6 +14,8 @@ export const exactVersion: z.ZodType<string, string> = z
   .refine((version) => semver.valid(version) === version, "must be one exact version, such as 1.9.8.");
 
 export const distributionName = z.enum(DISTRIBUTIONS, "must be terraform or opentofu.");
+
+export const HCP_HOSTNAME = "app.terraform.io";
 
 export const TOOL_SETTINGS = {
   defaultTfVersion: {
@@ -44,6 +46,16 @@ export const TOOL_SETTINGS = {
     worker: true,
   },
   useTfPluginCache: { ...toggle(true, "Keep verified providers for later runs"), worker: true },
+  tfeToken: { ...secret("Token that runs get for HCP Terraform or Terraform Enterprise"), worker: true },
+  tfeHostname: {
+    help: "The host that --tfe-token is for",
+    schema: z
+      .string()
+      .regex(/^[a-z\d][a-z\d.-]*(:\d+)?$/i, "must be a host name without https://, such as tfe.example.com."),
+    default: HCP_HOSTNAME,
+    worker: true,
+  },
+  tfeLocalExecutionMode: toggle(false, "Has no effect: every run has a live log"),
 } as const satisfies SettingsTable;
 
 export type ToolSettings = SettingsOf<typeof TOOL_SETTINGS>;

@@ -1,61 +1,55 @@
 import { z } from "zod";
-import type { Stage } from "../core/action.ts";
-import type { Step, Workflow } from "../core/workflow.ts";
-import { isPlainMap, section } from "./yaml-file.ts";
+import type { BuiltInStep, Step, Workflow, WorkflowStage } from "../core/workflow.ts";
+import { stepSchema } from "./steps.ts";
+import { section } from "./yaml-file.ts";
+
+const builtIn = (...types: BuiltInStep["type"][]): Step[] => types.map((type) => ({ type, extraArgs: [] }));
 
 export const DEFAULT_WORKFLOW: Workflow = {
-  plan: [
-    { type: "init", extraArgs: [] },
-    { type: "plan", extraArgs: [] },
-  ],
-  apply: [{ type: "apply", extraArgs: [] }],
+  plan: builtIn("init", "plan"),
+  apply: builtIn("apply"),
+  import: builtIn("init", "import"),
+  state_rm: builtIn("init", "state_rm"),
+  policy_check: builtIn("show", "policy_check"),
 };
 
-const builtIn = section({ extra_args: z.array(z.string()).default([]) }).optional();
-const run = z.preprocess(
-  (input) => (typeof input === "string" ? { command: input } : input),
-  section({ command: z.string() }),
-);
+const UNSEEN_PLAN = "that would apply a plan that nobody has reviewed";
+const UNASKED_CHANGE = "it changes state, which only its own command may do";
 
-/** `- init` and `- init:` both mean `- init: {}`. */
-function asMap(step: unknown): unknown {
-  if (typeof step === "string") return { [step]: {} };
-  return isPlainMap(step)
-    ? Object.fromEntries(Object.entries(step).map(([key, value]) => [key, value ?? {}]))
-    : step;
+/** Why a step is kept to the stage of its name. */
+const CONFINED: Partial<Record<Step["type"], string>> = {
+  apply: UNSEEN_PLAN,
+  import: UNASKED_CHANGE,
+  state_rm: UNASKED_CHANGE,
+  policy_check: "its verdict would count for nothing there",
+};
+
+function whyMisplaced({ type }: Step, stage: WorkflowStage): string | undefined {
+  if (type === "plan") return stage === "apply" || stage === "policy_check" ? UNSEEN_PLAN : undefined;
+  return type === stage ? undefined : CONFINED[type];
 }
 
-function stepSchema(stage: Stage): z.ZodType<Step> {
-  const kinds = section({ init: builtIn, plan: builtIn, apply: builtIn, run: run.optional() });
-  return z.preprocess(asMap, kinds).transform((given, context): Step => {
-    const steps: Step[] = [
-      ...(given.run ? [{ type: "run" as const, command: given.run.command }] : []),
-      ...(["init", "plan", "apply"] as const).flatMap((type) =>
-        given[type] ? [{ type, extraArgs: given[type].extra_args }] : [],
-      ),
-    ];
-    const [step] = steps;
-    if (!step || steps.length > 1) {
-      context.addIssue("must be exactly one of init, plan, apply and run.");
-      return z.NEVER;
-    }
-    if ((step.type === "plan" || step.type === "apply") && step.type !== stage) {
-      context.addIssue(
-        `cannot be ${step.type} in the ${stage} stage: that would apply a plan that nobody has reviewed.`,
-      );
-    }
-    return step;
+function stageSchema(stage: WorkflowStage): z.ZodType<Step[]> {
+  const placedStep = stepSchema.superRefine((step, context) => {
+    const why = whyMisplaced(step, stage);
+    if (why) context.addIssue(`cannot be ${step.type} in the ${stage} stage: ${why}.`);
   });
-}
-
-function stageSchema(stage: Stage): z.ZodType<Step[]> {
-  return section({ steps: z.array(stepSchema(stage)).optional() })
+  return section({ steps: z.array(placedStep).optional() })
     .optional()
     .transform((given) => given?.steps ?? DEFAULT_WORKFLOW[stage]);
 }
 
 export const workflowsSchema: z.ZodType<Record<string, Workflow>> = z
-  .record(z.string(), section({ plan: stageSchema("plan"), apply: stageSchema("apply") }))
+  .record(
+    z.string(),
+    section({
+      plan: stageSchema("plan"),
+      apply: stageSchema("apply"),
+      import: stageSchema("import"),
+      state_rm: stageSchema("state_rm"),
+      policy_check: stageSchema("policy_check"),
+    }),
+  )
   .default({});
 
 export function findWorkflow(workflows: Record<string, Workflow>, name: string): Workflow | undefined {

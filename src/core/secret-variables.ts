@@ -17,7 +17,7 @@ export function secretsOf(name: string, value: string, origin: Origin): string[]
 
 function isSecret(name: string, value: string, origin: Origin): boolean {
   if (PLAIN_VALUE.test(value)) return false;
-  if (/[?&]sig=/.test(value)) return true;
+  if (/[?&]sig=/.test(value) || name.startsWith("TF_TOKEN_")) return true;
   if (POINTER_NAME.test(name)) return false;
   if (SECRET_NAME.test(name)) return true;
   if (PLAIN_NAME.test(name) || /^https?:\/\/\S+$/.test(value)) return false;

@@ -36,7 +36,7 @@ const CLOSED_LISTS: Record<Exclude<Action, "plan">, ClosedList> = {
   version: { switches: ["json", "no-color"], options: [], otherwise: say`cannot be passed to ${"version"}.` },
 };
 
-function flagName(arg: string): string | undefined {
+export function flagName(arg: string): string | undefined {
   return /^--?([^=]+)/.exec(arg)?.[1];
 }
 

@@ -1,19 +1,40 @@
-export type Step =
-  { type: "init" | "plan" | "apply"; extraArgs: string[] } | { type: "run"; command: string };
+export const BUILT_IN_STEPS = [
+  "init",
+  "plan",
+  "apply",
+  "show",
+  "policy_check",
+  "import",
+  "state_rm",
+] as const;
 
-export type Workflow = Record<"plan" | "apply", Step[]>;
+export type BuiltInStep = { type: (typeof BUILT_IN_STEPS)[number]; extraArgs: string[] };
+
+export interface Script {
+  command: string;
+  /** The program and arguments that go before the command; `sh -c` if unset. */
+  shell?: string[];
+}
+
+export type OutputOption = "show" | "hide" | "strip_refreshing" | { filter: string };
+
+export type Step =
+  | BuiltInStep
+  | ({ type: "run" | "multienv"; output?: OutputOption[] } & Script)
+  | ({ type: "env"; name: string } & (Script | { value: string }));
+
+export type WorkflowStage = "plan" | "apply" | "import" | "state_rm" | "policy_check";
+
+export type Workflow = Record<WorkflowStage, Step[]>;
 
 /** A server-side script that runs once before or after a command, at the root of the repository. */
-export interface Hook {
-  command: string;
+export interface Hook extends Script {
   description: string;
   /** It runs only for a command whose name is in this text; for all of them if unset. */
   commands?: string;
 }
 
 export type Hooks = Record<"pre" | "post", Hook[]>;
-
-export const NO_HOOKS: Hooks = { pre: [], post: [] };
 
 export function hooksFor(hooks: Hook[], commandName: string): Hook[] {
   return hooks.filter(({ commands }) => commands === undefined || commands.includes(commandName));
@@ -22,4 +43,13 @@ export function hooksFor(hooks: Hook[], commandName: string): Hook[] {
 /** Whether one of the steps runs a script, which may read any variable. */
 export function hasScripts(steps: Step[]): boolean {
   return steps.some((step) => "command" in step);
+}
+
+/** Nobody knows what a script does, so it counts. */
+export function canChangeState(step: Step): boolean {
+  return "command" in step || !["init", "show", "env"].includes(step.type);
+}
+
+export function argvOf({ shell = ["sh", "-c"], command }: Script): string[] {
+  return [...shell, command];
 }

@@ -5,15 +5,17 @@ import { listOf, say } from "../core/message.ts";
 import { isInside } from "../core/project.ts";
 import { shortCommit } from "../core/pull.ts";
 import type { ApplyRun } from "../core/runs.ts";
+import { flagName } from "../core/terraform-args.ts";
 import { UserError } from "../core/user-error.ts";
 import { readTextIfExists } from "../system/files.ts";
-import type { Attempt } from "./attempt.ts";
+import { type Attempt, fetchTips } from "./attempt.ts";
+import { unpackBundle } from "./bundle.ts";
 import { checkOut } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import type { Tips } from "./checkout/mirrors.ts";
 import type { Command } from "./commands.ts";
-import { type Manifest, readBundle, unpackBundle } from "./plan-bundle.ts";
-import { withholdSavedVariables } from "./terraform/plan-variables.ts";
+import { loadPlan, type Manifest } from "./plan-bundle.ts";
+import { runSteps } from "./steps/run-steps.ts";
 import { TOOL_NAMES, type Tool } from "./terraform/tool.ts";
 import { Workbench } from "./workbench.ts";
 
@@ -29,20 +31,24 @@ export const PLAN_GONE = "The plan is no longer stored.";
  * Returns the apply itself, which must only be called once the plan has been claimed.
  */
 export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() => Promise<void>> {
-  const { site, job, signal, root, transcript } = attempt;
-  const packed = await site.store.runs.readPlan(run.planId);
-  if (!packed) throw new StalePlan(PLAN_GONE);
-  const bundle = readBundle(packed);
+  const { site, job, root, transcript } = attempt;
+  const steps = run.project.workflow.apply;
+  if (steps.some((step) => step.type === "apply" && step.extraArgs.map(flagName).includes("target")))
+    throw new UserError(
+      "-target has no effect on a saved plan. Move it from the apply step to the plan step.",
+    );
+  const bundle = await loadPlan(site, run.planId);
+  if (!bundle) throw new StalePlan(PLAN_GONE);
   const { manifest } = bundle;
   transcript.addSecrets(manifest.injectedSecrets);
   const tool = await toolOfPlan(attempt, manifest);
   if (manifest.boundToPath !== null && manifest.boundToPath !== root) {
     throw new StalePlan(
-      `The plan depends on the absolute path ${manifest.boundToPath}, which is ${root} on this worker. Give all workers the same --data-dir, or use path.module in place of abspath and path.cwd.`,
+      `The plan depends on the absolute path ${manifest.boundToPath}, which is ${root} on this worker. Give all workers the same --data-dir. The cause is abspath or path.cwd, which path.module can replace, or Terragrunt's cache.`,
     );
   }
 
-  const { mirror, tips } = await site.mirrors.fetch(job, { path: site.environment.PATH, signal });
+  const { mirror, tips } = await fetchTips(attempt);
   await checkBranches(mirror, tips, run, manifest);
   const checkout = await checkOut(mirror, job, run.baseCommit, root);
   if (checkout.commit !== manifest.commit) {
@@ -51,21 +57,20 @@ export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() 
     );
   }
   await unpackBundle(bundle, root);
-  const { environment, withheld, withheldSecrets } = withholdSavedVariables(manifest.savedVariables, attempt);
-  const bench = await Workbench.open({ ...attempt, environment, run, tool });
-  for (const dir of manifest.needProviders) {
-    // A module's source may depend on a variable, and init compares none with the plan.
-    await reinstallProviders(bench, tool, { cwd: join(root, dir), env: withheld });
-  }
+  const bench = await Workbench.open({ ...attempt, run, tool, checkout, planned: manifest });
+  // A module's source may depend on a variable, and init compares none with the plan.
+  const env = { ...bench.variables.withheld, ...manifest.initVariables };
+  for (const dir of manifest.needProviders)
+    await reinstallProviders(bench, tool, { cwd: join(root, dir), env });
 
-  return async () => {
-    if (withheldSecrets.length > 0) {
+  return () =>
+    runSteps(bench, steps).finally(() => {
+      const { withheldSecrets } = bench.variables;
+      if (withheldSecrets.length === 0) return;
       transcript.note(
         say`**The plan's value was used for ${listOf(withheldSecrets)}**, since a plan saves its variables. To let plan and apply differ, mark the variable ${"ephemeral = true"} or use the provider's own environment variable.`,
       );
-    }
-    for (const step of run.project.workflow.apply) await bench.runStep(step, manifest.workspace);
-  };
+    });
 }
 
 async function toolOfPlan({ site: { toolbox }, signal }: Attempt, manifest: Manifest): Promise<Tool> {

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { mkdir, rm } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { UserError } from "../core/user-error.ts";
@@ -10,6 +11,12 @@ export interface Command extends Omit<SupervisedCommand, "logFile"> {
   title: string;
   /** Whether the comment shows its output even if it succeeds. */
   shown?: boolean;
+  /** Changes its output for the comment. The log has it as it was. */
+  edit?(output: string): string;
+  /** Stands for its arguments in the log. */
+  heading?: string;
+  /** Is awaited once it has ended and before its output is logged, to name secrets that it has made. */
+  beforeLogging?(): Promise<void>;
 }
 
 export class CommandFailed extends UserError {
@@ -38,10 +45,16 @@ export class Commands {
     this.#signal = signal;
   }
 
+  /** A path in `scratchDir` that nothing else has. */
+  newFile(): string {
+    return join(this.scratchDir, randomUUID());
+  }
+
   /** Throws unless the command succeeds. */
   async run(command: Command): Promise<void> {
     const { code, output } = await this.#execute(command);
-    if (command.shown || code !== 0) this.#transcript.show(output);
+    if (!this.#transcript.isVerbose && (command.shown || code !== 0))
+      this.#transcript.show(command.edit?.(output) ?? output);
     if (code !== 0) throw new CommandFailed(command.title, code, output);
   }
 
@@ -65,10 +78,13 @@ export class Commands {
     this.#signal.addEventListener("abort", child.interrupt);
     try {
       const [program = "", ...args] = command.argv;
-      const output = await this.#transcript.record(
-        [basename(program), ...args].join(" "),
-        followFile(logFile, child.exited),
-      );
+      const heading = command.heading ?? [basename(program), ...args].join(" ");
+      if (command.beforeLogging) await child.exited.then(command.beforeLogging);
+      const output = await this.#transcript.record(heading, followFile(logFile, child.exited));
+      if (this.#transcript.isVerbose) {
+        const entry = `$ ${this.#transcript.mask(heading)}\n${output}`;
+        this.#transcript.show(command.edit?.(entry) ?? entry);
+      }
       return { code: await child.exited, output };
     } finally {
       // Even if its output cannot be read, a running Terraform is waited for and never killed.

@@ -1,52 +1,79 @@
 import { fileMatcher } from "../core/file-patterns.ts";
 import type { Job } from "../core/jobs.ts";
 import { isInside, type Project } from "../core/project.ts";
-import type { DiscoverRun, RunResult } from "../core/runs.ts";
+import type { DiscoverRun, Discovery } from "../core/runs.ts";
+import { type Attempt, fetchTips } from "./attempt.ts";
+import { checkOut } from "./checkout/checkout.ts";
+import type { Mirror } from "./checkout/mirror.ts";
 import { choose, type Tree } from "./choose.ts";
-import type { Site } from "./site.ts";
+import type { HookSeries } from "./hooks.ts";
+import { packOverlay } from "./overlay.ts";
+import { treeInGit, treeOnDisk } from "./trees.ts";
 
-/** Chooses the projects of a command, against the target branch as it is now. */
-export async function discover(
-  site: Site,
-  asked: Job,
+type Errand = Pick<Attempt, "site" | "job" | "signal">;
+
+/** The two commits that a discovery compares: the head, and the target branch as it is now. */
+interface Comparison {
+  mirror: Mirror;
+  job: Job;
+  base: string;
+}
+
+/** Chooses the projects of a command from what is in git, with no checkout. */
+export async function discover(errand: Errand, run: DiscoverRun): Promise<Discovery> {
+  const comparison = await compare(errand, run);
+  const { mirror, job, base } = comparison;
+  const tree = await treeInGit(mirror, await mirror.commitToRun(job, base));
+  return chooseFrom(errand, run, comparison, tree, []);
+}
+
+/** Chooses them from the files that the hooks leave. The bundle holds what they wrote. */
+export async function discoverAfterHooks(
+  attempt: Attempt,
   run: DiscoverRun,
-  signal: AbortSignal,
-): Promise<RunResult> {
-  const { mirror, tips } = await site.mirrors.fetch(asked, { path: site.environment.PATH, signal });
+  hooks: HookSeries,
+): Promise<{ result: Discovery; bundle?: Buffer }> {
+  const comparison = await compare(attempt, run);
+  const { mirror, job, base } = comparison;
+  const checkout = await checkOut(mirror, job, base, attempt.root);
+  await hooks.run({ ...attempt, job });
+  const bundle = await packOverlay(checkout);
+  const untracked = job.includeGitUntrackedFiles ? await checkout.untracked() : [];
+  const result = await chooseFrom(attempt, run, comparison, await treeOnDisk(attempt.root), untracked);
+  return { result: { ...result, hasOverlay: bundle !== undefined }, bundle };
+}
+
+async function compare(errand: Errand, run: DiscoverRun): Promise<Comparison> {
+  const { mirror, tips } = await fetchTips(errand);
   // A call names a branch, and learns its commit here.
   const head = run.pull.head || tips.head;
-  const job = { ...asked, run: { ...run, pull: { ...run.pull, head } } };
   if (tips.head !== head) await mirror.require([head]);
-  const [files, changedFiles] = await Promise.all([
-    mirror.commitToRun(job, tips.base).then((commit) => mirror.listFiles(commit)),
-    mirror.changesOf(head, tips.base),
-  ]);
-  const tree: Tree = {
-    files: [...files.keys()],
-    async read(paths, maxBytes) {
-      const contents = new Map<string, Buffer>();
-      for (const path of paths) {
-        const content = await mirror.readFile(files, path, maxBytes);
-        if (content) contents.set(path, content);
-      }
-      return contents;
-    },
-  };
+  return { mirror, base: tips.base, job: { ...errand.job, run: { ...run, pull: { ...run.pull, head } } } };
+}
+
+async function chooseFrom(
+  { site }: Errand,
+  run: DiscoverRun,
+  { mirror, job, base }: Comparison,
+  tree: Tree,
+  alsoChanged: string[],
+): Promise<Discovery> {
+  const { head, baseBranch } = job.run.pull;
   const { choice, ...conduct } = await choose({
     ...run,
     tree,
-    changedFiles,
-    baseBranch: run.pull.baseBranch,
+    changedFiles: [...(await mirror.changesOf(head, base)), ...alsoChanged],
+    baseBranch,
     settings: job,
     rules: job.rules,
     hcl: site.toolbox.hcl,
   });
   // A merged tree has all of the target branch, so only the head alone can lack something.
-  const missing = job.checkoutStrategy === "branch" ? await mirror.changesOf(tips.base, head) : [];
+  const missing = job.checkoutStrategy === "branch" ? await mirror.changesOf(base, head) : [];
   const selected = choice.selected.map((project) =>
     isAffectedBy(missing, project) ? { ...project, isBehind: true as const } : project,
   );
-  return { outcome: "discovered", head, baseCommit: tips.base, choice: { ...choice, selected }, ...conduct };
+  return { outcome: "discovered", head, baseCommit: base, choice: { ...choice, selected }, ...conduct };
 }
 
 function isAffectedBy(files: string[], { dir, whenModified }: Project): boolean {

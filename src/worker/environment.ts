@@ -1,6 +1,6 @@
 import { ENV_PREFIXES } from "../config/setting.ts";
 import type { Environment } from "../config/setting-sources.ts";
-import type { ApplyRun, PlanRun } from "../core/runs.ts";
+import type { Run } from "../core/runs.ts";
 
 /** These would move a run to another workspace, or share one `.terraform` between runs. */
 const RUN_BREAKING = ["TF_WORKSPACE", "TF_DATA_DIR", "TF_PLUGIN_CACHE_DIR"];
@@ -31,14 +31,10 @@ export function withoutSecrets(
   return Object.fromEntries(Object.entries(env).filter(([, value]) => !reveals(value)));
 }
 
-/** The variables that Atlantis gives a `run` step, but for those that name files. */
-export function runStepVariables({
-  ref,
-  pull,
-  user,
-  project,
-  args,
-}: PlanRun | ApplyRun): Record<string, string> {
+/** What steps and hooks alike are told of the pull request and the comment. */
+export function commandVariables(run: Run): Record<string, string> {
+  const { ref, pull, user } = run;
+  const args = "operands" in run ? [...run.args, ...run.operands] : run.args;
   return {
     BASE_REPO_OWNER: ref.repo.owner,
     BASE_REPO_NAME: ref.repo.name,
@@ -51,8 +47,6 @@ export function runStepVariables({
     PULL_URL: pull.url,
     PULL_AUTHOR: pull.author,
     USER_NAME: user,
-    PROJECT_NAME: project.name ?? "",
-    REPO_REL_DIR: project.dir,
     COMMENT_ARGS: args.map((arg) => arg.replace(/./gsu, "\\$&")).join(","),
   };
 }

@@ -1,9 +1,10 @@
 import { mkdtemp, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { changesState } from "../core/action.ts";
 import { listOf, say } from "../core/message.ts";
 import { projectId } from "../core/project.ts";
 import { pullKey } from "../core/pull.ts";
-import type { ApplyRun, PlanRun, RunResult } from "../core/runs.ts";
+import type { ProjectRun, RunResult } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
 import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/runs.ts";
@@ -13,17 +14,19 @@ import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
 import type { Attempt } from "./attempt.ts";
 import { Commands } from "./commands.ts";
 import { digest } from "./digest.ts";
-import { discover } from "./discover.ts";
+import { discover, discoverAfterHooks } from "./discover.ts";
 import { withoutSecrets } from "./environment.ts";
+import { HookSeries } from "./hooks.ts";
 import { rescueStates } from "./leftovers.ts";
 import { detailsForOperator, type Progress, resultOfFailure } from "./outcomes.ts";
 import { plan } from "./plan.ts";
 import { buildEnvironment } from "./run-environment.ts";
 import type { Site } from "./site.ts";
 import { Stopper } from "./stopper.ts";
+import { prepareStateChange, showVersion } from "./tool-commands.ts";
 import { Transcript } from "./transcript.ts";
 
-const PLACE_BUSY = `An earlier apply of this directory and workspace lost its worker, and may still be stopping. Try again in ${Math.ceil(APPLY_LEASE_MS / 60_000)} minutes.`;
+const PLACE_BUSY = `The state of this directory and workspace is being changed by another run, or by one that lost its worker and may need ${Math.ceil(APPLY_LEASE_MS / 60_000)} minutes to stop. Try again when it has ended.`;
 
 interface Ending {
   result: RunResult;
@@ -37,6 +40,7 @@ export class Execution {
   readonly #secrets: string[];
   readonly #stopper: Stopper;
   readonly #transcript: Transcript;
+  #hooks: HookSeries | undefined;
   #progress: Progress;
   #claimedAt = 0;
 
@@ -49,11 +53,13 @@ export class Execution {
       ...[git, ...gitLogins].map(({ authorization }) => authorization.replace(/^\S+ /, "")),
     ];
     this.#stopper = new Stopper(lease, site.runTimeoutMs, shutdown);
-    this.#transcript = new Transcript(run.id, site.store.logs, [
-      ...this.#secrets,
-      ...inheritedSecrets(site.environment),
-    ]);
-    this.#progress = run.kind === "apply" ? "preparing" : "planning";
+    this.#transcript = new Transcript(
+      run.id,
+      site.store.logs,
+      [...this.#secrets, ...inheritedSecrets(site.environment)],
+      "verbose" in run && run.verbose,
+    );
+    this.#progress = changesState(run.kind) ? "preparing" : "planning";
   }
 
   async complete(): Promise<void> {
@@ -68,8 +74,9 @@ export class Execution {
       log.info("Run started");
       const { result, bundle } = await this.#perform().catch((error: unknown) => this.#explain(error, log));
       if ("reason" in result) result.reason = this.#transcript.mask(result.reason);
+      if (this.#hooks) result.hooks = this.#hooks.results;
       const saveTranscript = await this.#transcript.close("reason" in result ? result.reason : "");
-      if (run.kind !== "discover")
+      if (run.kind !== "discover" || this.#hooks)
         await persist(saveTranscript).catch((error: unknown) =>
           log.error({ err: error }, "Could not store a run's output"),
         );
@@ -84,18 +91,31 @@ export class Execution {
   }
 
   async #perform(): Promise<Ending> {
-    const site = this.#site;
     const { job } = this.#lease;
     const { run } = job;
-    const { signal } = this.#stopper;
-    if (run.kind === "discover") return { result: await discover(site, job, run, signal) };
-    if (run.kind !== "plan" && run.kind !== "apply")
-      throw new UserError(`This worker cannot run ${run.kind}.`);
+    if ("project" in run) {
+      const name = digest(pullKey(run.ref), projectId(run.project));
+      return this.#inCheckout(name, (attempt) => this.#runStage(attempt, run));
+    }
+    const hooks = new HookSeries(run, job.rules.hooks);
+    if (run.kind === "discover" && hooks.isEmpty)
+      return { result: await discover({ site: this.#site, job, signal: this.#stopper.signal }, run) };
+    this.#hooks = hooks;
+    return this.#inCheckout(digest(run.id), async (attempt) => {
+      if (run.kind === "discover") return discoverAfterHooks(attempt, run, hooks);
+      await hooks.checkOutAndRun(attempt, run);
+      return { result: { outcome: "done" } };
+    });
+  }
 
-    const root = join(site.dataDir, "checkouts", digest(pullKey(run.ref), projectId(run.project)));
+  #inCheckout(name: string, work: (attempt: Attempt) => Promise<Ending>): Promise<Ending> {
+    const site = this.#site;
+    const { job } = this.#lease;
+    const { signal } = this.#stopper;
+    const root = join(site.dataDir, "checkouts", name);
     // A run that was given up may still be stopping in this very checkout.
     return site.checkoutTurns.take(root, async () => {
-      const commands = new Commands(join(site.dataDir, "runs", run.id), this.#transcript, signal);
+      const commands = new Commands(join(site.dataDir, "runs", job.run.id), this.#transcript, signal);
       try {
         const { environment, injectedSecrets } = await buildEnvironment({
           ...job,
@@ -106,10 +126,7 @@ export class Execution {
         });
         const transcript = this.#transcript;
         transcript.addSecrets(injectedSecrets);
-        return await this.#runStage(
-          { site, job, signal, root, environment, injectedSecrets, commands, transcript },
-          run,
-        );
+        return await work({ site, job, signal, root, environment, injectedSecrets, commands, transcript });
       } finally {
         // A failure to tidy up must not turn a finished apply into a failed one.
         await this.#tidy(commands, root).catch((error: unknown) =>
@@ -119,22 +136,35 @@ export class Execution {
     });
   }
 
-  async #runStage(attempt: Attempt, run: PlanRun | ApplyRun): Promise<Ending> {
-    if (run.kind === "plan") {
-      const { changes, bundle } = await plan(attempt, run);
-      return { result: { outcome: "planned", changes }, bundle };
+  async #runStage(attempt: Attempt, run: ProjectRun): Promise<Ending> {
+    switch (run.kind) {
+      case "plan": {
+        const { changes, bundle } = await plan(attempt, run);
+        return { result: { outcome: "planned", changes }, bundle };
+      }
+      case "version":
+        await showVersion(attempt, run);
+        return { result: { outcome: "done" } };
+      case "apply":
+        return this.#changeState(attempt, run.planId, await prepareApply(attempt, run));
+      default: {
+        const steps = run.project.workflow[run.kind];
+        return this.#changeState(attempt, null, await prepareStateChange(attempt, run, steps));
+      }
     }
-    const apply = await prepareApply(attempt, run);
+  }
+
+  async #changeState(attempt: Attempt, planId: string | null, change: () => Promise<void>): Promise<Ending> {
     attempt.signal.throwIfAborted();
     // The file system's clock, which is the one that dates a state file.
     this.#claimedAt = (await stat(await mkdtemp(join(attempt.commands.scratchDir, "claim-")))).mtimeMs;
-    const claim = await this.#lease.claimPlan(run.planId);
+    const claim = await this.#lease.claimPlan(planId);
     if (claim === "stopped") return { result: { outcome: "cancelled" } };
     if (claim === "gone") throw new StalePlan(PLAN_GONE);
     if (claim === "busy") throw new UserError(PLACE_BUSY);
     this.#progress = "applying";
-    await apply();
-    return { result: { outcome: "applied" } };
+    await change();
+    return { result: { outcome: planId === null ? "done" : "applied" } };
   }
 
   async #tidy(commands: Commands, root: string): Promise<void> {

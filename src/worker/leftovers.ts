@@ -3,6 +3,7 @@ import { dirname, join, relative } from "node:path";
 import { ifExists } from "../system/files.ts";
 import type { Logger } from "../system/logger.ts";
 import { GRACE_SECONDS } from "../system/supervisor.ts";
+import { walk } from "./checkout/walk.ts";
 
 const GRACE_MS = (GRACE_SECONDS + 10) * 1000;
 
@@ -17,7 +18,9 @@ export async function rescueStates(
   sinceMs = 0,
 ): Promise<string[]> {
   const copies: string[] = [];
-  for await (const file of stateFiles(dir)) {
+  // The .tfstate in .terraform only holds the backend's settings.
+  for await (const { path: file, entry } of walk(dir, (name) => name !== ".terraform" && name !== ".git")) {
+    if (!entry.isFile() || !entry.name.endsWith(".tfstate")) continue;
     if ((await stat(file)).mtimeMs < sinceMs) continue;
     const copy = join(dataDir, "rescued", name, relative(dir, file));
     await mkdir(dirname(copy), { recursive: true, mode: 0o700 });
@@ -26,15 +29,6 @@ export async function rescueStates(
     copies.push(copy);
   }
   return copies;
-}
-
-async function* stateFiles(dir: string): AsyncGenerator<string> {
-  for (const entry of (await ifExists(readdir(dir, { withFileTypes: true }))) ?? []) {
-    const path = join(dir, entry.name);
-    // The .tfstate in .terraform only holds the backend's settings.
-    if (entry.isDirectory() && entry.name !== ".terraform" && entry.name !== ".git") yield* stateFiles(path);
-    if (entry.isFile() && entry.name.endsWith(".tfstate")) yield path;
-  }
 }
 
 /**

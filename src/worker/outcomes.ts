@@ -5,7 +5,7 @@ import { StalePlan } from "./apply.ts";
 import { CommandFailed } from "./commands.ts";
 import type { StopCause } from "./stopper.ts";
 
-/** How far a run had got, which decides what its failure means. */
+/** How far a run had got, which decides what its failure means. Only a change of state leaves "planning". */
 export type Progress = "planning" | "preparing" | "applying";
 
 type Cause = StopCause | "damage";

@@ -1,79 +1,87 @@
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
-import { join, resolve } from "node:path";
 import { say } from "../core/message.ts";
+import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
-import type { Attempt } from "./attempt.ts";
-import { checkOut } from "./checkout/checkout.ts";
-import { packBundle } from "./plan-bundle.ts";
+import { type Attempt, mirrorWith } from "./attempt.ts";
+import { openProject } from "./open-project.ts";
+import { packPlan } from "./plan-bundle.ts";
+import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
+import { explainUnsavedPlan } from "./terraform/remote-backend.ts";
 import { RootModule } from "./terraform/root-module.ts";
-import { Workbench } from "./workbench.ts";
+import { TerragruntCopy } from "./terraform/terragrunt.ts";
+import type { Workbench } from "./workbench.ts";
+
+const NEEDED_BY_INIT = /^TF_(TOKEN_|VAR_|CLI_CONFIG_FILE$)/;
 
 export async function plan(
   attempt: Attempt,
   run: PlanRun,
 ): Promise<{ changes: Changes | null; bundle: Buffer }> {
-  const { site, job, signal, root, transcript } = attempt;
-  const mirror = await site.mirrors.withCommits(job, [run.pull.head, run.baseCommit], {
-    path: site.environment.PATH,
-    signal,
-  });
-  const checkout = await checkOut(mirror, job, run.baseCommit, root);
-  const distribution = run.project.terraformDistribution ?? site.toolbox.defaultDistribution;
-  const rootModule = new RootModule(resolve(root, run.project.dir), distribution, site.toolbox.hcl);
-  const { tool, wasRequested, listFailure } = await site.toolbox.choose(
-    { distribution, version: run.project.terraformVersion, constraints: await rootModule.requiredVersions() },
-    signal,
-  );
-  if (listFailure)
-    site.log.warn({ reason: listFailure }, "Could not list versions, so an installed one is used");
-  const bench = await Workbench.open({ ...attempt, run, tool });
+  const { site, root, transcript } = attempt;
+  const mirror = await mirrorWith(attempt, run.baseCommit);
+  const { bench, versionWasRequested } = await openProject(attempt, run, mirror);
+  const { checkout, tool } = bench.parts;
   // A plan file committed to the repository must never be taken for this run's.
   await rm(bench.planFile, { force: true });
   const steps = run.project.workflow.plan;
-  for (const step of steps) await bench.runStep(step);
+  await runSteps(bench, steps).catch((error: unknown) => {
+    explainUnsavedPlan(error, transcript);
+    throw error;
+  });
 
   const isBuiltIn = steps.some(({ type }) => type === "plan");
-  const json = await showPlan(attempt, bench, isBuiltIn);
+  const copy = isBuiltIn ? null : await TerragruntCopy.find(bench.dir);
+  const workingDir = copy?.dir ?? bench.dir;
+  const json = await showPlan(bench, workingDir, isBuiltIn);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
-  const workspace = await bench.selectedWorkspace();
-  if (isBuiltIn && (await keepsStateIn(root, bench.dir, workspace))) {
+  const workspace = await bench.selectedWorkspace(workingDir);
+  if ((isBuiltIn || copy) && (await keepsStateIn(root, workingDir, workspace))) {
     transcript.note(
       say`**This project keeps its state in the checkout**, where the next plan will not find it. Give it a remote backend before you apply.`,
     );
   }
 
-  const modules = await moduleDirs(bench.dir);
+  const { hcl } = site.toolbox;
+  const modules = await moduleDirs(workingDir);
+  const sources = (await copy?.origins(root, modules, hcl)) ?? modules;
   const links = [...(await mirror.listFiles(checkout.commit))]
     .filter(([, { isLink }]) => isLink)
     .map(([path]) => path);
-  const bundle = await packBundle(checkout, {
-    distribution,
+  // At another path Terragrunt makes a new copy, in which no workspace is selected.
+  const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));
+  const ephemeral = await new RootModule(workingDir, tool.distribution, hcl).ephemeralVariables();
+  const bundle = await packPlan(checkout, run.project.dir, {
+    distribution: tool.distribution,
     toolVersion: tool.version,
-    versionWasRequested: wasRequested,
-    injectedSecrets: attempt.injectedSecrets,
-    savedVariables: json === null ? [] : savedVariables(json, await rootModule.ephemeralVariables(), attempt),
+    versionWasRequested,
+    injectedSecrets: bench.injectedSecrets,
+    savedVariables: json === null ? [] : savedVariables(json, ephemeral, bench),
+    initVariables: Object.fromEntries(
+      Object.entries(bench.stepVariables).filter(([name]) => NEEDED_BY_INIT.test(name)),
+    ),
     workspace,
-    boundToPath: json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
-    inputs: await withLinkTargets(root, [...modules, ...bench.varFiles], links),
+    boundToPath: needsItsCopy || json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
+    inputs: await withLinkTargets(root, [...sources, ...bench.varFiles], links),
   });
   return { changes: summary?.changes ?? null, bundle };
 }
 
 /** The plan as JSON. A custom workflow need not leave one that Terraform can read. */
-async function showPlan({ commands }: Attempt, bench: Workbench, required: boolean): Promise<string | null> {
+async function showPlan(bench: Workbench, cwd: string, required: boolean): Promise<string | null> {
+  const { commands } = bench.parts;
   if (!existsSync(bench.planFile)) {
     if (required) throw new UserError("The plan step left no plan file. Remove -out from its arguments.");
     return null;
   }
-  const stdoutFile = join(commands.scratchDir, "plan.json");
-  const show = bench.terraform(["show", "-json", "-no-color", bench.planFile], { stdoutFile });
+  const stdoutFile = commands.newFile();
+  const show = bench.terraform(["show", "-json", "-no-color", bench.planFile], { stdoutFile, cwd });
   if (required) await commands.run(show);
   else if (!(await commands.succeeds(show))) return null;
   return readFile(stdoutFile, "utf8");

@@ -44,6 +44,8 @@ class Excerpt {
 
 /** The one way for text to leave a run: its log, and what its comment shows. All of it is masked here. */
 export class Transcript {
+  /** Whether the comment is to show the whole log. */
+  readonly isVerbose: boolean;
   readonly #runId: string;
   readonly #logs: Logs;
   readonly #masker: Masker;
@@ -53,7 +55,8 @@ export class Transcript {
   readonly #stopFlushing: () => Promise<void>;
   #unsent = "";
 
-  constructor(runId: string, logs: Logs, secrets: readonly string[]) {
+  constructor(runId: string, logs: Logs, secrets: readonly string[], isVerbose = false) {
+    this.isVerbose = isVerbose;
     this.#runId = runId;
     this.#logs = logs;
     this.#masker = new Masker(secrets);
@@ -85,6 +88,11 @@ export class Transcript {
     add(this.#masker.end());
     this.#log.add("\n");
     return excerpt.takeRest();
+  }
+
+  /** Logs a line of Landfall's own. */
+  log(line: string): void {
+    this.#log.add(`${this.mask(line)}\n`);
   }
 
   /** Puts output that `record` returned into the comment. */

@@ -1,31 +1,42 @@
-import { existsSync } from "node:fs";
-import { mkdir, realpath, symlink } from "node:fs/promises";
+import { mkdir, symlink } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
-import { DEFAULT_WORKSPACE, isInside } from "../core/project.ts";
-import type { ApplyRun, PlanRun } from "../core/runs.ts";
-import { flagValues } from "../core/terraform-args.ts";
+import { DEFAULT_WORKSPACE } from "../core/project.ts";
+import type { ProjectRun } from "../core/runs.ts";
+import { inheritedSecrets } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
-import type { Step } from "../core/workflow.ts";
-import { ifExists, readTextIfExists } from "../system/files.ts";
+import { readTextIfExists } from "../system/files.ts";
 import type { Attempt } from "./attempt.ts";
+import type { Checkout } from "./checkout/checkout.ts";
 import type { Command } from "./commands.ts";
-import { expandVariables, runStepVariables } from "./environment.ts";
+import { commandVariables } from "./environment.ts";
+import type { Manifest } from "./plan-bundle.ts";
 import { privateCache, runInit } from "./terraform/init.ts";
+import { withholdSavedVariables } from "./terraform/plan-variables.ts";
 import { TOOL_NAMES, type Tool, versionedName } from "./terraform/tool.ts";
 
+type Variables = Record<string, string>;
+
 export interface WorkbenchParts extends Attempt {
-  run: PlanRun | ApplyRun;
+  run: ProjectRun;
   tool: Tool;
+  checkout: Checkout;
+  /** The plan that is being applied. */
+  planned?: Manifest;
 }
 
-/** One project in its checkout, and the workflow steps that can be run on it. */
+/** One project in its checkout, with the tool and the variables that its steps get. */
 export class Workbench {
+  readonly parts: WorkbenchParts;
   readonly dir: string;
   readonly planFile: string;
+  readonly showFile: string;
   /** Absolute paths of the variable files that the plan step was given. */
   readonly varFiles: string[] = [];
-  readonly #parts: WorkbenchParts;
-  readonly #env: Record<string, string>;
+  /** What `env` and `multienv` steps have set. */
+  readonly stepVariables: Variables = {};
+  /** The secrets among all of the variables. */
+  readonly injectedSecrets: string[];
+  readonly #base: Variables;
 
   static async open(parts: WorkbenchParts): Promise<Workbench> {
     const { tool, commands, environment, site } = parts;
@@ -40,34 +51,63 @@ export class Workbench {
     });
   }
 
-  private constructor(parts: WorkbenchParts, toolEnvironment: Record<string, string>) {
-    const { run, root, tool, environment } = parts;
-    const { name, workspace } = run.project;
-    this.#parts = parts;
-    this.dir = resolve(root, run.project.dir);
+  private constructor(parts: WorkbenchParts, toolEnvironment: Variables) {
+    const { run, root, tool, environment, job } = parts;
+    const { name, workspace, dir } = run.project;
+    this.parts = parts;
+    this.injectedSecrets = [...parts.injectedSecrets];
+    this.dir = resolve(root, dir);
     const stem = join(this.dir, `${name === null ? "" : `${name.replaceAll("/", "::")}-`}${workspace}`);
     this.planFile = `${stem}.tfplan`;
-    this.#env = {
+    this.showFile = `${stem}.json`;
+    this.#base = {
       TF_IN_AUTOMATION: "true",
       CHECKPOINT_DISABLE: "1",
       ...environment,
-      ...runStepVariables(run),
+      ...commandVariables(run),
       ...toolEnvironment,
       PWD: this.dir,
       DIR: this.dir,
+      REPO_REL_DIR: dir,
+      PROJECT_NAME: name ?? "",
       WORKSPACE: workspace,
       PLANFILE: this.planFile,
-      SHOWFILE: `${stem}.json`,
+      SHOWFILE: this.showFile,
+      POLICYCHECKFILE: `${stem}-policyout.json`,
       ATLANTIS_TERRAFORM_VERSION: tool.version,
       ATLANTIS_TERRAFORM_DISTRIBUTION: TOOL_NAMES[tool.distribution].program,
+      ATLANTIS_PR_APPROVED: String(job.standing?.approved ?? false),
+      ATLANTIS_PR_MERGEABLE: String(job.standing?.mergeable ?? false),
     };
   }
 
+  /** The variables of the next step, and at apply those that it is not given because they contradict the plan. */
+  get variables(): ReturnType<typeof withholdSavedVariables> {
+    return withholdSavedVariables(this.parts.planned?.savedVariables ?? [], {
+      environment: { ...this.#base, ...this.stepVariables },
+      injectedSecrets: this.injectedSecrets,
+    });
+  }
+
+  get environment(): Variables {
+    return this.variables.environment;
+  }
+
+  /** Sets variables for the later steps. */
+  set(variables: Variables): void {
+    const secrets = inheritedSecrets(variables);
+    this.injectedSecrets.push(...secrets);
+    this.parts.transcript.addSecrets(secrets);
+    const unfit = Object.entries(variables).find((entry) => entry.join().includes("\0"));
+    if (unfit) throw new UserError(`The value for ${unfit[0]} holds a NUL, which no variable can.`);
+    Object.assign(this.stepVariables, variables);
+  }
+
   terraform(args: string[], more: Partial<Command> = {}): Command {
-    const env = { ...this.#env, ...more.env };
+    const env = { ...this.environment, ...more.env };
     return {
-      title: `${TOOL_NAMES[this.#parts.tool.distribution].program} ${args[0]}`,
-      argv: [this.#parts.tool.path, ...args],
+      title: `${TOOL_NAMES[this.parts.tool.distribution].program} ${args[0]}`,
+      argv: [this.parts.tool.path, ...args],
       cwd: this.dir,
       ...more,
       env,
@@ -75,62 +115,13 @@ export class Workbench {
   }
 
   init(args: string[], more: Partial<Command> = {}): Promise<void> {
-    return runInit(this.#parts, this.terraform(args, more));
+    return runInit(this.parts, this.terraform(args, more));
   }
 
-  async selectedWorkspace(): Promise<string> {
-    return (await readTextIfExists(join(this.dir, ".terraform/environment")))?.trim() || DEFAULT_WORKSPACE;
-  }
-
-  /** `planned` is the workspace of the plan that an apply step uses. */
-  async runStep(step: Step, planned?: string): Promise<void> {
-    const { commands, run } = this.#parts;
-    if (step.type === "run") {
-      return commands.run({
-        title: "The run step",
-        argv: ["sh", "-c", step.command],
-        cwd: this.dir,
-        env: this.#env,
-        shown: true,
-      });
-    }
-    const args = [
-      step.type,
-      "-input=false",
-      "-no-color",
-      ...step.extraArgs.map((arg) => expandVariables(arg, this.#env)),
-    ];
-    if (step.type === "init") return this.init(args);
-    if (step.type === "plan") return this.#plan(args);
-    // Terraform would apply a first plan to whichever workspace is selected, without a word.
-    const env = { TF_WORKSPACE: planned ?? run.project.workspace };
-    return commands.run(this.terraform([...args, ...run.args, this.planFile], { env, shown: true }));
-  }
-
-  async #plan([command = "", ...stepArgs]: string[]): Promise<void> {
-    const { commands, run } = this.#parts;
-    await this.#checkVarFiles(run.args);
-    await this.#selectWorkspace(run.project.workspace);
-    const workspaceVars = join(this.dir, "env", `${run.project.workspace}.tfvars`);
-    const args = [command, `-out=${this.planFile}`, ...stepArgs, ...run.args];
-    if (existsSync(workspaceVars)) args.push(`-var-file=${workspaceVars}`);
-    this.varFiles.push(...flagValues("var-file", args).map((file) => resolve(this.dir, file)));
-    await commands.run(this.terraform(args, { shown: true }));
-  }
-
-  /** Terraform quotes a variable file that it cannot parse, so a comment could read any file of the worker. */
-  async #checkVarFiles(commentArgs: string[]): Promise<void> {
-    for (const file of flagValues("var-file", commentArgs)) {
-      const real = await ifExists(realpath(file.startsWith("/") ? file : `${this.dir}/${file}`));
-      if (real === null || !isInside(this.#parts.root, real))
-        throw new UserError(`-var-file ${file} is not a file of this repository.`);
-    }
-  }
-
-  async #selectWorkspace(workspace: string): Promise<void> {
-    if ((await this.selectedWorkspace()) === workspace) return;
-    const { commands } = this.#parts;
-    if (await commands.succeeds(this.terraform(["workspace", "select", "-no-color", workspace]))) return;
-    await commands.run(this.terraform(["workspace", "new", "-no-color", workspace]));
+  /** The workspace that Terraform would use in `dir`. */
+  async selectedWorkspace(dir = this.dir): Promise<string> {
+    const { TF_WORKSPACE, TF_DATA_DIR } = this.environment;
+    const selected = await readTextIfExists(resolve(dir, TF_DATA_DIR || ".terraform", "environment"));
+    return TF_WORKSPACE || selected?.trim() || DEFAULT_WORKSPACE;
   }
 }

@@ -13,6 +13,7 @@ import { Execution } from "./execution.ts";
 import { clearLeftovers } from "./leftovers.ts";
 import type { Site } from "./site.ts";
 import { ProviderStore } from "./terraform/provider-store.ts";
+import { tokenVariable } from "./terraform/remote-backend.ts";
 import { Toolbox } from "./terraform/toolbox.ts";
 
 /** Discoveries have their own queue and their own slots, so that they never wait behind a long run. */
@@ -38,11 +39,13 @@ export async function prepareWorker({
   http,
   dataDir,
   env,
-  secrets,
+  secrets: allSecrets,
   settings,
   log,
 }: WorkerOptions): Promise<() => Worker> {
-  const inherited = inheritedEnvironment(env);
+  // This one secret is meant for runs. They mask it as they do any token that they inherit.
+  const secrets = allSecrets.filter((secret) => secret !== settings.tfeToken);
+  const inherited = { ...tokenVariable(settings), ...inheritedEnvironment(env) };
   const environment = withoutSecrets(inherited, secrets);
   const withheld = Object.keys(inherited).filter((name) => !(name in environment));
   if (withheld.length > 0)

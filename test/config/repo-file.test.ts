@@ -48,6 +48,7 @@ test.each([
 test("steps are read in each form, and a stage left out keeps its default", () => {
   const steps = "[init, {init: }, {plan: {extra_args: [-lock=false, 2]}}, {run: a b}, {run: {command: c}}]";
   expect(load(withSteps("plan", steps))[0].project.workflow).toEqual({
+    ...DEFAULT_WORKFLOW,
     plan: [
       { type: "init", extraArgs: [] },
       { type: "init", extraArgs: [] },
@@ -55,7 +56,6 @@ test("steps are read in each form, and a stage left out keeps its default", () =
       { type: "run", command: "a b" },
       { type: "run", command: "c" },
     ],
-    apply: DEFAULT_WORKFLOW.apply,
   });
   expect(load(withSteps("apply", "[]"))[0].project.workflow.apply).toEqual([]);
 });
@@ -116,7 +116,7 @@ test.each([
   ],
   [withProjects("{dir: a, name: n}", "{dir: b, name: n}"), '4: projects[1].name "n" is used twice.'],
   [withProjects("dir: a", "{dir: ./a/, name: n}"), "4: projects[1] has the dir and workspace of an earlier"],
-  [withSteps("plan", "[inti]"), "7: workflows.own.plan.steps[0].inti is not a key"],
+  [withSteps("plan", "[inti]"), "7: workflows.own.plan.steps[0] is not a built-in step. Did you mean init?"],
   [withSteps("plan", "[{init: , plan: }]"), "7: workflows.own.plan.steps[0] must be exactly one of"],
   [withSteps("plan", "[apply]"), "7: workflows.own.plan.steps[0] cannot be apply in the plan stage"],
   [withSteps("apply", "[plan]"), "7: workflows.own.apply.steps[0] cannot be plan in the apply stage"],

@@ -96,7 +96,7 @@ test("a comment cannot make Terraform read a file outside the repository", async
   await planned(pull);
   for (const file of [outside, "link"]) {
     const answer = await ask(pull, `plan -- -var-file ${file}`);
-    expect(answer).toContain(`-var-file ${file} is not a file of this repository.`);
+    expect(answer).toContain(`-var-file ${file} is not a file of this repository`);
     expect(answer).not.toContain("not for the pull request");
   }
 });

@@ -1,5 +1,5 @@
 import { appendFile, mkdir, rm, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Job } from "../../core/jobs.ts";
 import { gitIn, splitAtNul } from "./git.ts";
 import type { Mirror } from "./mirror.ts";
@@ -9,6 +9,10 @@ export interface Checkout {
   commit: string;
   /** What differs from the commit, ignored files included. A new directory is listed as a whole. */
   differences(): Promise<{ written: string[]; deleted: string[] }>;
+  /** The new files that .gitignore does not cover. */
+  untracked(): Promise<string[]>;
+  /** Whether git tracks the file at this absolute path. */
+  tracks(file: string): Promise<boolean>;
 }
 
 /** A fresh working tree that borrows the mirror's objects and shares nothing else with it. */
@@ -46,5 +50,9 @@ export async function checkOut(
       const deleted = tagged("R");
       return { written: tagged("?", "C").filter((path) => !deleted.includes(path)), deleted };
     },
+    untracked: async () => splitAtNul(await git.cmd`ls-files -z --others --exclude-standard`),
+    // Asking from the file's own directory resolves the links on the way to it.
+    tracks: async (file) =>
+      (await gitIn(dirname(file), mirror.context).cmd`ls-files -- ${basename(file)}`) !== "",
   };
 }

@@ -22,12 +22,14 @@ export interface GitContext {
   /** The PATH on which git is found. It is given no other variable of ours. */
   path: string | undefined;
   signal?: AbortSignal;
+  /** What git reads on stdin. */
+  input?: string;
 }
 
 /** `config` travels in the environment, which other users of the machine cannot read. */
 export function gitIn(
   dir: string,
-  { path = "", signal }: GitContext,
+  { path = "", signal, input }: GitContext,
   config: Record<string, string> = {},
 ): SimpleGit {
   const entries = Object.entries(config);
@@ -45,6 +47,7 @@ export function gitIn(
   return simpleGit({
     baseDir: dir,
     abort: signal,
+    input: () => input,
     strict: true,
     allowEnvironment: Object.keys(env),
     allowConfig: Object.keys(config),

@@ -1,5 +1,5 @@
 import { posix } from "node:path";
-import type { SimpleGit } from "simple-git";
+import { GitError, type SimpleGit } from "simple-git";
 import type { Job } from "../../core/jobs.ts";
 import { shortCommit } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
@@ -10,6 +10,7 @@ const MAX_LINK_DEPTH = 8;
 export interface TreeEntry {
   blob: string;
   isLink: boolean;
+  isSubmodule: boolean;
 }
 
 /** Questions to one repository's mirror. */
@@ -74,27 +75,62 @@ export class Mirror {
       lines.map((line) => {
         const tab = line.indexOf("\t");
         const [mode, , blob = ""] = line.slice(0, tab).split(" ");
-        return [line.slice(tab + 1), { blob, isLink: mode === "120000" }];
+        return [line.slice(tab + 1), { blob, isLink: mode === "120000", isSubmodule: mode === "160000" }];
       }),
     );
   }
 
-  /** Follows links within the tree. Null if there is no such file. */
-  async readFile(
+  /** Follows links within the tree, and leaves out a path that is no file. */
+  async readFiles(
     files: Map<string, TreeEntry>,
-    path: string,
+    paths: string[],
     maxBytes: number,
-    depth = 0,
-  ): Promise<Buffer | null> {
-    const entry = files.get(path);
-    if (!entry && depth === 0) return null;
-    if (!entry || depth > MAX_LINK_DEPTH)
-      throw new UserError(`A link leads to ${path}, which is not a file of the repository.`);
-    if (Number(await this.#git.cmd`cat-file -s ${entry.blob}`) > maxBytes) {
-      throw new UserError(`${path} is larger than the limit of ${maxBytes / 1024 / 1024} MB.`);
+  ): Promise<Map<string, Buffer>> {
+    const contents = new Map<string, Buffer>();
+    let wanted = paths
+      .filter((path) => files.get(path)?.isSubmodule === false)
+      .map((path) => ({ path, at: path }));
+    for (let depth = 0; wanted.length > 0; depth++) {
+      const entries = wanted.map(({ path, at }) => {
+        const entry = files.get(at);
+        if (!entry || entry.isSubmodule || depth > MAX_LINK_DEPTH) throw strayLink(at);
+        return { path, at, ...entry };
+      });
+      const blobs = await this.#readBlobs(entries, maxBytes);
+      wanted = [];
+      for (const { path, at, isLink, content } of blobs) {
+        if (isLink) wanted.push({ path, at: posix.join(posix.dirname(at), content.toString()) });
+        else contents.set(path, content);
+      }
     }
-    const content: Buffer = await this.#git.binaryCatFile(["blob", entry.blob]);
-    if (!entry.isLink) return content;
-    return this.readFile(files, posix.join(posix.dirname(path), content.toString()), maxBytes, depth + 1);
+    return contents;
   }
+
+  /** Asks for the sizes first, so that a file past the limit is never loaded. */
+  async #readBlobs<Entry extends { at: string; blob: string }>(
+    entries: Entry[],
+    maxBytes: number,
+  ): Promise<(Entry & { content: Buffer })[]> {
+    const git = gitIn(this.dir, { ...this.context, input: entries.map(({ blob }) => `${blob}\n`).join("") });
+    const sizes = (await git.catFile(["--batch-check=%(objectsize)"])).split("\n").map(Number);
+    const large = entries.find((_entry, index) => (sizes[index] ?? 0) > maxBytes);
+    if (large) throw tooLarge(large.at, maxBytes);
+    const batch: Buffer = await git.binaryCatFile(["--batch"]);
+    let next = 0;
+    return entries.map((entry, index) => {
+      const size = sizes[index] ?? Number.NaN;
+      if (Number.isNaN(size)) throw new GitError(undefined, `The mirror lacks the content of ${entry.at}.`);
+      const start = batch.indexOf("\n", next) + 1;
+      next = start + size + 1;
+      return { ...entry, content: batch.subarray(start, start + size) };
+    });
+  }
+}
+
+export function strayLink(target: string): UserError {
+  return new UserError(`A link leads to ${target}, which is not a file of the repository.`);
+}
+
+export function tooLarge(path: string, maxBytes: number): UserError {
+  return new UserError(`${path} is larger than the limit of ${maxBytes / 1024 / 1024} MB.`);
 }

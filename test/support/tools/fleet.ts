@@ -1,3 +1,4 @@
+import { rmSync } from "node:fs";
 import { onTestFinished } from "vitest";
 import { startBitbucketForge } from "../forges/bitbucket/forge.ts";
 import { install, startWorker } from "../installation.ts";
@@ -12,9 +13,10 @@ export async function startFleet() {
   const redis = await scratch.own(startRedis(scratch.path("redis")));
   const landfall = await install(scratch, forge, { args: ["--workers=0"], env: redis.env });
   let worker: Awaited<ReturnType<typeof startWorker>> | undefined;
-  const swapWorker = async (env: Record<string, string>) => {
+  const swapWorker = async (env: Record<string, string>, dataDir?: string) => {
     await worker?.stop();
-    worker = await startWorker(scratch, redis.env, { env });
+    if (dataDir) rmSync(dataDir, { recursive: true, force: true });
+    worker = await startWorker(scratch, redis.env, { env, dataDir });
     return worker;
   };
   return { scratch, landfall, swapWorker };

@@ -1,0 +1,25 @@
+import { UserError } from "../core/user-error.ts";
+import type { Attempt } from "./attempt.ts";
+import { contentsSchema, isEmpty, packBundle, readBundle, unpackBundle } from "./bundle.ts";
+import { type Checkout, checkOut } from "./checkout/checkout.ts";
+import type { Mirror } from "./checkout/mirror.ts";
+
+/** The files that the pre-workflow hooks wrote or deleted, if there are any. */
+export async function packOverlay(checkout: Checkout): Promise<Buffer | undefined> {
+  const packed = await packBundle(checkout, { title: "The files that the pre-workflow hooks wrote" });
+  return isEmpty(readBundle(packed, contentsSchema)) ? undefined : packed;
+}
+
+/** The tree as the command's pre-workflow hooks left it. */
+export async function checkOutWithOverlay(
+  { site, job, root }: Attempt,
+  mirror: Mirror,
+  { baseCommit, overlayId }: { baseCommit: string; overlayId?: string },
+): Promise<Checkout> {
+  const checkout = await checkOut(mirror, job, baseCommit, root);
+  if (overlayId === undefined) return checkout;
+  const packed = await site.store.runs.readPlan(overlayId);
+  if (!packed) throw new UserError("The files that the pre-workflow hooks wrote are no longer stored.");
+  await unpackBundle(readBundle(packed, contentsSchema), root);
+  return checkout;
+}

@@ -1,0 +1,59 @@
+import { existsSync } from "node:fs";
+import { lstat, readdir } from "node:fs/promises";
+import { dirname, join, relative, resolve } from "node:path";
+import { isInside } from "../../core/project.ts";
+import { ifExists } from "../../system/files.ts";
+import { walk } from "../checkout/walk.ts";
+import { type HclReader, readSource } from "./hcl.ts";
+
+export const TERRAGRUNT_CACHE = ".terragrunt-cache";
+
+/** What Terragrunt and `init` write again wherever they run. */
+const REMADE =
+  /(^|\/)(\.terragrunt-[\w-]+|\.terraform\.lock\.hcl|modules\.json|[^/]*\.(tf|tofu|tfvars)(\.json)?)$/;
+
+/** The copy of a project in which Terragrunt ran Terraform. Its name is a hash of the project's absolute path. */
+export class TerragruntCopy {
+  readonly dir: string;
+  readonly #projectDir: string;
+
+  static async find(projectDir: string): Promise<TerragruntCopy | null> {
+    const isEntered = (name: string): boolean => name !== ".terraform" && name !== ".git";
+    for await (const { path, entry } of walk(join(projectDir, TERRAGRUNT_CACHE), isEntered)) {
+      if (entry.name === ".terraform") return new TerragruntCopy(dirname(path), projectDir);
+    }
+    return null;
+  }
+
+  private constructor(dir: string, projectDir: string) {
+    this.dir = dir;
+    this.#projectDir = projectDir;
+  }
+
+  /** Whether Terragrunt would make the same copy at another path: its source is local, and the plan wrote nothing in it. */
+  async canBeRemade(): Promise<boolean> {
+    const top = join(this.#projectDir, ...relative(this.#projectDir, this.dir).split("/").slice(0, 3));
+    if (!existsSync(join(top, ".terragrunt-source-manifest"))) return false;
+    const initialised = (await lstat(join(this.dir, ".terraform"))).mtimeMs;
+    for await (const { path, entry } of walk(top, (name) => name !== "providers")) {
+      if (!entry.isFile() || REMADE.test(path)) continue;
+      const name = relative(this.dir, path);
+      if (name === ".terraform/terraform.tfstate" || existsSync(join(this.#projectDir, name))) continue;
+      if ((await lstat(path)).mtimeMs > initialised) return false;
+    }
+    return true;
+  }
+
+  /** What it was made from: the project, the files that it may include, and the originals of these modules. */
+  async origins(root: string, modules: string[], hcl: HclReader): Promise<string[]> {
+    const origins = [this.#projectDir];
+    for (let dir = dirname(this.#projectDir); isInside(root, dir); dir = dirname(dir)) {
+      const names = (await ifExists(readdir(dir))) ?? [];
+      origins.push(...names.filter((name) => /^[^.].*\.hcl$/.test(name)).map((name) => join(dir, name)));
+    }
+    const blocks = await hcl.blocks(await readSource(join(this.#projectDir, "terragrunt.hcl")));
+    const [source = "."] = blocks.find(({ type }) => type === "terraform")?.attributes.get("source") ?? [];
+    if (!source.startsWith(".")) return origins;
+    return [...origins, ...modules.map((dir) => resolve(this.#projectDir, source, relative(this.dir, dir)))];
+  }
+}
