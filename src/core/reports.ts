@@ -9,7 +9,16 @@ export type TaskOutcome =
   | { outcome: "waiting"; holder: PullLink; place: number }
   | { outcome: "blocked"; reasons: Message[] }
   /** Not run, because of how a project before it ended. */
-  | { outcome: "skipped"; because: Message };
+  | { outcome: "skipped"; because: Message }
+  /** Its plan failed, and is made again once the projects labelled `on` have been applied. */
+  | { outcome: "deferred"; on: string[]; reason: string }
+  /** An apply made a plan that nobody has reviewed, and stopped to show it. */
+  | { outcome: "replanned"; changes: Changes | null; isFirst: boolean };
+
+/** Whether its run's output is a new plan. */
+export function showsPlan(result: TaskOutcome | null): boolean {
+  return result?.outcome === "planned" || result?.outcome === "replanned";
+}
 
 export function succeeded(result: TaskOutcome | null): boolean {
   return result?.outcome === "planned" || result?.outcome === "applied" || result?.outcome === "done";
@@ -25,6 +34,8 @@ export interface Row {
   changes: Changes | null;
   partial: boolean;
   appliable: boolean;
+  /** From 1. A project follows those of earlier stages. */
+  stage: number;
 }
 
 export interface CommandAnswer {

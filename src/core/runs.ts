@@ -96,14 +96,18 @@ export type RunResult = Outcome & { hooks?: HookResult[] };
 
 export type Outcome =
   | Discovery
-  /** `changes` is null when a custom workflow left no plan that Terraform can read. */
-  | { outcome: "planned"; changes: Changes | null }
+  /**
+   * `changes` is null when a custom workflow left no plan that Terraform can read.
+   * Two plans have one `fingerprint` only if they would make the very same changes.
+   */
+  | { outcome: "planned"; changes: Changes | null; fingerprint?: string }
   | { outcome: "applied" }
   /** Of any other run that did its work. */
   | { outcome: "done" }
   /** A change of state that ended before its claim. `stale` says that the plan can never be applied. */
   | { outcome: "refused"; reason: string; stale: boolean }
-  | { outcome: "failed"; reason: string }
+  /** `afterInit` says that a plan's configuration could be loaded, so what it reads may be at fault. */
+  | { outcome: "failed"; reason: string; afterInit?: boolean }
   /** Stopped on request. For an apply, this means before it claimed its plan. */
   | { outcome: "cancelled" }
   /** Cut short: its worker died or shut down, or an apply was stopped midway. */

@@ -3,7 +3,7 @@ import type { Action } from "../core/action.ts";
 import { comment, listOf, say } from "../core/message.ts";
 import { projectLabel } from "../core/project.ts";
 import { shortCommit } from "../core/pull.ts";
-import { type CommandAnswer, type Row, succeeded } from "../core/reports.ts";
+import { type CommandAnswer, type Row, showsPlan, succeeded } from "../core/reports.ts";
 import { ACTION_WORDS } from "./action-words.ts";
 import { endOfOutput, fitParagraphs, lengthOf, OMISSION_ROOM, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, link, renderMessage, runUrl, type Style, tableRow } from "./markdown.ts";
@@ -11,6 +11,7 @@ import { isUnchanged, projectSections, type RowWithOutput } from "./project-sect
 import { hintFor, resultWord } from "./result-words.ts";
 
 const HEAD_WITH_COUNTS = ["| Project | Add | Change | Destroy | Result |", "|---|--:|--:|--:|---|"];
+const STAGE_HEAD = ["| Stage ", "|--:"];
 const PLAIN_HEAD = ["| Project | Result |", "|---|---|"];
 
 /** One command's comment, no longer than `room`. */
@@ -32,7 +33,13 @@ export function renderCommand(
   if (rows.length < unsorted.length)
     paragraphs.push(`Projects without changes: ${unsorted.length - rows.length}.`);
   paragraphs.push(...notes(answer, style, left() / 3));
-  if (answer.type === "plan") paragraphs.push(...losses(rows, style, left() / 2));
+  paragraphs.push(
+    ...losses(
+      rows.filter(({ result }) => showsPlan(result)),
+      style,
+      left() / 2,
+    ),
+  );
   if (answer.error !== null)
     paragraphs.push(...choiceFailure(words.neverStarted, answer.error, style, left() / 2));
   if (answer.done && paragraphs.length === 1) {
@@ -43,6 +50,7 @@ export function renderCommand(
 
 /** Trouble first, then whatever destroys, so that these are the last to be cut. */
 function rank({ result, changes }: Row): number {
+  if (result?.outcome === "deferred" || result?.outcome === "skipped") return 4;
   if (result && !succeeded(result)) return 0;
   if (changes?.destroy) return 1;
   return changes?.any === false ? 3 : 2;
@@ -55,12 +63,16 @@ function title({ type, head, done }: CommandAnswer): string {
 function table(stage: Action, rows: Row[], style: Style, room: number): string[] {
   if (rows.length === 0) return [];
   const hasCounts = stage === "plan" || stage === "apply";
-  const head = hasCounts ? HEAD_WITH_COUNTS : PLAIN_HEAD;
-  const lines = rows.map((row) => {
+  const isStaged = rows.some((row) => row.stage > 1);
+  const head = (hasCounts ? HEAD_WITH_COUNTS : PLAIN_HEAD).map(
+    (line, index) => (isStaged ? STAGE_HEAD[index] : "") + line,
+  );
+  const lines = (isStaged ? rows.toSorted((a, b) => a.stage - b.stage) : rows).map((row) => {
     const { project, changes, runId } = row;
     const counts = [changes?.add, changes?.change, changes?.destroy].map((count) => String(count ?? ""));
     const word = resultWord(stage, row);
     return tableRow([
+      ...(isStaged ? [String(row.stage)] : []),
       code(projectLabel(project)),
       ...(hasCounts ? counts : []),
       runId ? link(word, runUrl(style, runId)) : word,

@@ -2,7 +2,7 @@ import { stripVTControlCharacters } from "node:util";
 import type { Action } from "../core/action.ts";
 import { comment, type Message, say } from "../core/message.ts";
 import { commandFor, projectLabel } from "../core/project.ts";
-import type { Row } from "../core/reports.ts";
+import { type Row, showsPlan } from "../core/reports.ts";
 import type { RunOutput } from "../core/runs.ts";
 import { endOfOutput, lengthOf, OMISSION_ROOM, shareOut, startOfPlan, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, folded, link, renderMessage, runUrl, type Style } from "./markdown.ts";
@@ -68,7 +68,7 @@ function toSection(stage: Action, row: RowWithOutput, isOneOfMany: boolean, styl
   const heading = `#### ${code(projectLabel(row.project))}`;
   const output = {
     text: outputText(row),
-    isPlan: row.result?.outcome === "planned",
+    isPlan: showsPlan(row.result),
     logUrl: runUrl(style, row.runId),
   };
   const offersApply =
@@ -86,16 +86,16 @@ function toSection(stage: Action, row: RowWithOutput, isOneOfMany: boolean, styl
 function outputText({ result, output }: RowWithOutput): string {
   if (!result || result.outcome === "cancelled") return "";
   const printed = stripVTControlCharacters(output?.text ?? "");
-  if (result.outcome === "planned") return formatPlan(printed);
+  if (showsPlan(result)) return formatPlan(printed);
   return [printed.trim(), "reason" in result ? result.reason.trim() : ""].filter(Boolean).join("\n\n");
 }
 
 function remarksOn(stage: Action, row: RowWithOutput, offersApply: boolean): Message[] {
   const { result, changes, output, project, partial, appliable } = row;
-  const isPlan = result?.outcome === "planned";
+  const isPlan = showsPlan(result);
   return [
     explanation(stage, row),
-    result && "reason" in result ? hintFor(outputText(row)) : null,
+    result && "reason" in result && result.outcome !== "deferred" ? hintFor(outputText(row)) : null,
     changes?.import ? say`It imports ${changes.import}.` : null,
     changes?.forget ? say`It forgets ${changes.forget}, without destroying.` : null,
     isPlan && partial ? say`This plan is partial. Applying it does not count the project as applied.` : null,

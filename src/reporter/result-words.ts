@@ -1,6 +1,6 @@
 import { type Action, changesState } from "../core/action.ts";
 import { diagnose } from "../core/hints.ts";
-import { comment, type Message, say } from "../core/message.ts";
+import { comment, listOf, type Message, say } from "../core/message.ts";
 import { commandFor } from "../core/project.ts";
 import type { Row } from "../core/reports.ts";
 import { ACTION_WORDS } from "./action-words.ts";
@@ -17,6 +17,10 @@ export function resultWord(stage: Action, { result, runId, changes, partial }: R
       return `Applied${suffix}`;
     case "done":
       return ACTION_WORDS[stage].done;
+    case "deferred":
+      return "Waiting for an earlier stage";
+    case "replanned":
+      return result.isFirst ? "Planned, not applied" : "Plan changed, not applied";
     case "skipped":
       return "Skipped";
     case "waiting":
@@ -46,6 +50,14 @@ export function explanation(stage: Action, { result, stopped, project }: Row): M
       return say`${{ pull: result.holder }} holds the lock. This pull request is number ${result.place} in line, and is planned by itself when its turn comes.`;
     case "blocked":
       return say`**Nothing was run.** These are not met:\n${result.reasons.flatMap((reason) => say`\n- ${reason}`)}`;
+    case "deferred":
+      return say`It cannot be planned yet, as shown above. ${comment("apply")} plans it after ${listOf(result.on)}, and stops to show that plan.`;
+    case "replanned": {
+      const news = result.isFirst
+        ? say`**This is its first plan.**`
+        : say`**After the earlier stages, its plan is not the one that was reviewed.**`;
+      return say`${news} It was not applied. Read it, then comment ${comment("apply")} to go on.`;
+    }
     case "skipped":
       return say`**Nothing was run**, because ${result.because}.`;
     case "cancelled":

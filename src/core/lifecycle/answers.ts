@@ -3,6 +3,7 @@ import { nameOf, projectLabel } from "../project.ts";
 import { type CommandAnswer, type Row, succeeded } from "../reports.ts";
 import { isPartialPlan } from "../terraform-args.ts";
 import type { Draft } from "./draft.ts";
+import { stagesOf } from "./ordering.ts";
 import { type Command, isDone, type PullState, type Task } from "./state.ts";
 import { isSettled } from "./statuses.ts";
 
@@ -37,6 +38,7 @@ function hasSomethingToSay({ facts }: Draft, command: Command): boolean {
 
 export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command.tasks): CommandAnswer {
   const done = isDone(command);
+  const stages = stagesOf(tasks.map(({ project }) => project));
   return {
     type: command.kind,
     head: command.pull.head,
@@ -45,14 +47,15 @@ export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command
     whole: command.kind === "plan" && command.selection.by === "changes" && !command.discovery?.stop,
     notes: [...command.notes, ...(done && command.kind === "apply" ? stillToApply(draft.state) : [])],
     error: command.error,
-    rows: tasks.map((task) => toRow(draft, command, task)),
+    rows: tasks.map((task, index) => toRow(draft, command, task, stages[index] ?? 1)),
   };
 }
 
-function toRow(draft: Draft, command: Command, task: Task): Row {
+function toRow(draft: Draft, command: Command, task: Task, stage: number): Row {
   const now = draft.entryOf(task.project)?.now;
   return {
     project: nameOf(task.project),
+    stage,
     runId: task.runId,
     result: task.result,
     stopped: task.stop?.reason ?? null,

@@ -4,7 +4,14 @@ import { isSelected } from "../selection.ts";
 import type { Draft } from "./draft.ts";
 import { hasHooks } from "./hooks.ts";
 import { inOrder } from "./ordering.ts";
-import { type Command, isChoosingPlans, newWork, type ProjectState, type Task } from "./state.ts";
+import {
+  type Command,
+  isAppliable,
+  isChoosingPlans,
+  newWork,
+  type ProjectState,
+  type Task,
+} from "./state.ts";
 
 type ApplyOrder = Pick<
   Command,
@@ -27,8 +34,8 @@ function selected({ state }: Draft, { selection }: ApplyOrder): ProjectState[] {
 
 export function startApply(draft: Draft, order: ApplyOrder): void {
   const tasks = inOrder(selected(draft, order)).flatMap((entry): Task[] => {
-    if (entry.now.phase !== "planned") return [];
-    const { plan } = entry.now;
+    if (!isAppliable(entry)) return [];
+    const plan = entry.now.phase === "planned" ? entry.now.plan : null;
     const id = draft.newId();
     entry.now = { phase: "applying", taskId: id };
     return [
@@ -37,7 +44,7 @@ export function startApply(draft: Draft, order: ApplyOrder): void {
         id,
         kind: "apply",
         project: entry.project,
-        baseCommit: plan.baseCommit,
+        baseCommit: entry.baseCommit,
         plan,
         result: null,
       },
@@ -69,7 +76,7 @@ function unseenPlan({ state, facts }: Draft, entries: ProjectState[], writtenAt:
 }
 
 function nothingToApply(entries: ProjectState[]): Message | null {
-  if (entries.some(({ now }) => now.phase === "planned")) return null;
+  if (entries.some(isAppliable)) return null;
   if (entries.length === 0) return say`There is no such plan. Comment ${comment("plan")} first.`;
   const reasons = entries
     .slice(0, MAX_REASONS)

@@ -14,7 +14,7 @@ import { planGrantedProjects, startCommand } from "./plan-command.ts";
 import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
 import { recordResult } from "./run-results.ts";
 import { startReadyWork } from "./schedule.ts";
-import { allTasks, isDiscovering, type Locks, type PullState } from "./state.ts";
+import { allTasks, isDiscovering, type Locks, mayStartChange, type PullState } from "./state.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, halt, release, unlock } from "./stopping.ts";
 
@@ -104,8 +104,7 @@ export function needsForge(state: PullState, event: PullEvent, policy: Policy): 
     case "run-ended":
       return state.commands.some(
         (command) =>
-          changesState(command.kind) &&
-          (isDiscovering(command) || command.tasks.some(({ status }) => status === "queued")),
+          changesState(command.kind) && (isDiscovering(command) || command.tasks.some(mayStartChange)),
       );
     default:
       return false;
@@ -118,9 +117,7 @@ export function locksInvolved(state: PullState, event: PullEvent): string[] {
   // These take their lock only as they start to change state.
   const late = [
     ...state.projects.filter(({ project }) => project.lockMode === "on_apply"),
-    ...allTasks(state).flatMap(({ task }) =>
-      changesState(task.kind) && task.status === "queued" ? [task] : [],
-    ),
+    ...allTasks(state).flatMap(({ task }) => (mayStartChange(task) ? [task] : [])),
   ].map(({ project }) => project);
   return [
     ...new Set([...state.locks, ...[...chosen, ...late].map((project) => lockKey(state.ref.repo, project))]),
@@ -130,8 +127,10 @@ export function locksInvolved(state: PullState, event: PullEvent): string[] {
 function plansInUse(state: PullState): Set<string> {
   const ids = [
     ...state.projects.map(({ now }) => (now.phase === "planned" ? now.plan.id : null)),
-    ...allTasks(state).map(({ task }) => (task.status === "done" ? null : (task.plan?.id ?? task.runId))),
-    ...state.commands.map(({ overlayId }) => overlayId ?? null),
+    ...allTasks(state).flatMap(({ task }) =>
+      task.status === "done" ? [] : [task.plan?.id ?? null, task.runId],
+    ),
+    ...[...state.commands, ...state.projects].map(({ overlayId }) => overlayId ?? null),
     ...state.afterwards.flatMap(({ reads }) => reads),
   ];
   return new Set(ids.filter((id) => id !== null));

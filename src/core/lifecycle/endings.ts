@@ -4,7 +4,7 @@ import type { TaskOutcome } from "../reports.ts";
 import { isSelected } from "../selection.ts";
 import { isPartialPlan } from "../terraform-args.ts";
 import type { Draft } from "./draft.ts";
-import { type Command, isOwnedBy, type ProjectPhase, type ProjectState, type Task } from "./state.ts";
+import { type Command, isOwnedBy, type Plan, type ProjectPhase, type Task } from "./state.ts";
 
 /** Ends a task and, unless something newer has taken its project over, moves the project on. */
 export function endTask(draft: Draft, task: Task, result: TaskOutcome): void {
@@ -23,7 +23,7 @@ export function endTask(draft: Draft, task: Task, result: TaskOutcome): void {
     });
   }
   const entry = draft.entryOf(task.project);
-  if (entry && isOwnedBy(entry, task)) entry.now = phaseAfter(draft, entry, task, result);
+  if (entry && isOwnedBy(entry, task)) entry.now = phaseAfter(draft, task, result);
 }
 
 /** Terraform's arguments are left out, since a variable among them may be a secret. */
@@ -32,24 +32,35 @@ function detailOf({ kind, operands = [] }: Command, result: TaskOutcome): string
   return (kind === "import" ? operands.slice(0, 1) : operands).join(" ");
 }
 
-function phaseAfter(draft: Draft, entry: ProjectState, task: Task, result: TaskOutcome): ProjectPhase {
-  if (task.plan) {
-    if (result.outcome === "applied") return { phase: "applied", partial: task.plan.partial };
-    if (result.outcome === "refused" && result.stale)
-      return { phase: "stale", reason: say`it is out of date` };
-    const unclaimed = ["refused", "cancelled", "blocked", "skipped"].includes(result.outcome);
-    return unclaimed ? { phase: "planned", plan: task.plan } : { phase: "apply-failed" };
+function phaseAfter(draft: Draft, task: Task, result: TaskOutcome): ProjectPhase {
+  if (result.outcome === "waiting" || result.outcome === "deferred") return { phase: result.outcome };
+  if (task.kind !== "apply") {
+    return result.outcome === "planned"
+      ? { phase: "planned", plan: planOf(draft, task, result) }
+      : { phase: "plan-failed" };
   }
-  if (result.outcome === "waiting") return { phase: "waiting" };
-  if (result.outcome !== "planned" || task.runId === null) return { phase: "plan-failed" };
-  const plan = {
-    id: task.runId,
-    baseCommit: task.baseCommit,
+  if (task.isReplanning && result.outcome === "failed") return { phase: "plan-failed" };
+  if (!task.plan) return { phase: "deferred" };
+  if (result.outcome === "applied") return { phase: "applied", partial: task.plan.partial };
+  if (result.outcome === "refused" && result.stale) return { phase: "stale", reason: say`it is out of date` };
+  const unclaimed =
+    task.isReplanning || ["refused", "cancelled", "blocked", "skipped"].includes(result.outcome);
+  return unclaimed ? { phase: "planned", plan: task.plan } : { phase: "apply-failed" };
+}
+
+/** The plan that the task's run has just made. */
+export function planOf(
+  draft: Draft,
+  task: Task,
+  { changes, fingerprint }: TaskOutcome & { outcome: "planned" },
+): Plan {
+  return {
+    id: task.runId ?? "",
     finishedAt: draft.facts.receivedAt,
-    partial: isPartialPlan(task.project, entry.args),
-    changes: result.changes,
+    partial: isPartialPlan(task.project, draft.entryOf(task.project)?.args ?? []),
+    changes,
+    fingerprint,
   };
-  return { phase: "planned", plan };
 }
 
 /** A plan command will choose no projects, so those that were waiting for its new plans give up their locks. */

@@ -1,16 +1,15 @@
-import { changesState } from "../action.ts";
 import { type Gate, gateKey } from "../gates.ts";
 import { type Message, say } from "../message.ts";
 import { API_USER } from "../pull.ts";
 import { isSelected, type Selection } from "../selection.ts";
 import type { Draft } from "./draft.ts";
 import type { PullEvent } from "./events.ts";
-import { allTasks, type PullState } from "./state.ts";
+import { allTasks, isAppliable, mayStartChange, type PullState } from "./state.ts";
 
 /** Everything gated that this event might start. `Facts.gates` must hold a verdict on each. */
 export function gatesInvolved(state: PullState, event: PullEvent): Gate[] {
   const queued = allTasks(state)
-    .filter(({ task }) => changesState(task.kind) && task.status === "queued")
+    .filter(({ task }) => mayStartChange(task))
     .map(({ command, task }): Gate => ({ stage: task.kind, project: task.project, user: command.user }));
   return [...queued, ...newGates(state, event)];
 }
@@ -18,7 +17,7 @@ export function gatesInvolved(state: PullState, event: PullEvent): Gate[] {
 function newGates(state: PullState, event: PullEvent): Gate[] {
   const applies = (selection: Selection, user: string): Gate[] =>
     state.projects
-      .filter(({ now, project }) => now.phase === "planned" && isSelected(selection, project))
+      .filter((entry) => isAppliable(entry) && isSelected(selection, entry.project))
       .map(({ project }) => ({ stage: "apply", project, user }));
   if (event.type === "command" && event.request.kind === "apply")
     return applies(event.request.selection, event.user);

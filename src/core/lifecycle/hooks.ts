@@ -1,6 +1,6 @@
 import { commandName } from "../action.ts";
 import type { Pull, PullRef } from "../pull.ts";
-import { succeeded } from "../reports.ts";
+import { showsPlan, succeeded } from "../reports.ts";
 import type { HooksRun, RunResult } from "../runs.ts";
 import { hooksFor } from "../workflow.ts";
 import type { Draft } from "./draft.ts";
@@ -24,7 +24,7 @@ export function hooksRun(ref: PullRef, command: Command, id: string, phase: Hook
     args,
     baseCommit: command.baseCommit ?? tasks[0]?.baseCommit ?? null,
     overlayId,
-    planIds: tasks.flatMap(({ runId, result }) => (result?.outcome === "planned" && runId ? [runId] : [])),
+    planIds: tasks.flatMap(({ runId, result }) => (showsPlan(result) && runId ? [runId] : [])),
     hasErrors: error !== null || (phase === "post" && !tasks.every(({ result }) => succeeded(result))),
   };
 }

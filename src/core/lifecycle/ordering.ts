@@ -14,6 +14,22 @@ function dependsOn(project: Project, { name }: Project): boolean {
   return name !== null && project.dependsOn?.includes(name) === true;
 }
 
+export function follows(project: Project, upstream: Project): boolean {
+  return dependsOn(project, upstream) || groupOf(project) > groupOf(upstream);
+}
+
+/** The stage of each of these projects, which must be in order. */
+export function stagesOf(projects: Project[]): number[] {
+  if (!projects.some(({ orderGroup, dependsOn }) => orderGroup || dependsOn?.length))
+    return projects.map(() => 1);
+  const stages: number[] = [];
+  for (const project of projects) {
+    const upstream = stages.filter((_stage, index) => follows(project, projects[index] ?? project));
+    stages.push(1 + Math.max(0, ...upstream));
+  }
+  return stages;
+}
+
 /** By group, and each project after those that it depends on. Otherwise the order is kept. */
 export function inOrder<Item extends { project: Project }>(items: Item[]): Item[] {
   const byName = new Map(items.map((item) => [item.project.name, item]));
@@ -39,8 +55,13 @@ export function waitsFor({ state }: Draft, task: Task, earlier: Task, inOneComma
   return (
     !isParallel ||
     groupOf(task.project) > groupOf(earlier.project) ||
-    (task.kind === "apply" && dependsOn(task.project, earlier.project))
+    // A plan waits only on its second try, when the first may have failed for want of the other project.
+    ((task.kind === "apply" || task.attempts > 0) && dependsOn(task.project, earlier.project))
   );
+}
+
+function holdsBack({ kind, result }: Task): boolean {
+  return !succeeded(result) && !(kind === "plan" && result?.outcome === "deferred");
 }
 
 /** Why a task whose turn has come must not run, given how those before it ended. */
@@ -51,9 +72,11 @@ export function reasonToSkip({ state }: Draft, command: Command, { kind, project
     (entry) => kind === "apply" && dependsOn(project, entry.project) && !isSettled(entry),
   );
   if (awaited.length > 0) return say`it depends on ${labels(awaited)}, which must be applied first`;
-  if (!(state.pace.abortOnFailure ?? kind === "apply")) return null;
-  const failed = command.tasks.filter(
-    (task) => groupOf(task.project) < groupOf(project) && !succeeded(task.result),
+  const unseen = command.tasks.filter(
+    (task) => task.result?.outcome === "replanned" && follows(project, task.project),
   );
+  if (unseen.length > 0) return say`the new plan of ${labels(unseen)} must be applied first`;
+  if (!(state.pace.abortOnFailure ?? kind === "apply")) return null;
+  const failed = command.tasks.filter((task) => groupOf(task.project) < groupOf(project) && holdsBack(task));
   return failed.length > 0 ? say`${labels(failed)}, in an earlier group, did not succeed` : null;
 }

@@ -128,6 +128,8 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
     user: command.user,
     args: command.args,
     touched: previous?.touched ?? false,
+    baseCommit,
+    overlayId: command.overlayId,
   });
   const reasons = unmet(draft, { stage: "plan", project, user: command.user });
   if (reasons.length > 0) {

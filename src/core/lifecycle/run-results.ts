@@ -1,12 +1,14 @@
 import { changesState } from "../action.ts";
 import { say } from "../message.ts";
 import { nameOf } from "../project.ts";
+import type { TaskOutcome } from "../reports.ts";
 import type { RunResult } from "../runs.ts";
 import type { Draft } from "./draft.ts";
-import { abandonDiscovery, endTask } from "./endings.ts";
+import { abandonDiscovery, endTask, planOf } from "./endings.ts";
 import { reportHooks } from "./hooks.ts";
 import { adoptChoice } from "./plan-command.ts";
-import type { Command, Task, Work } from "./state.ts";
+import { judgeFailure, outrunDownstream } from "./stages.ts";
+import { type Command, isOwnedBy, type Task, type Work } from "./state.ts";
 import { adoptProjects } from "./state-commands.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { stopTask } from "./stopping.ts";
@@ -29,13 +31,41 @@ export function recordResult(draft: Draft, runId: string, result: RunResult): vo
     }
     const task = command.tasks.find(isThisRun);
     if (!task || result.outcome === "discovered") continue;
-    reportTaskStatus(draft, command, task, result);
-    notifyOfApply(draft, command, task, result);
-    // A change of state is never retried: nobody knows how far it got.
-    if (!changesState(task.kind) && shouldRetry(task, result))
-      Object.assign(task, { status: "queued", runId: null });
-    else endTask(draft, task, result);
+    if (task.isReplanning || !changesState(task.kind)) recordPlan(draft, command, task, result);
+    else {
+      // A change of state is never retried: nobody knows how far it got.
+      reportTaskStatus(draft, command, task, result);
+      notifyOfApply(draft, command, task, result);
+      endTask(draft, task, result);
+      outrunDownstream(draft, task, result);
+    }
   }
+}
+
+function recordPlan(draft: Draft, command: Command, task: Task, ending: TaskOutcome & RunResult): void {
+  const result = ending.outcome === "failed" ? judgeFailure(draft, command, task, ending) : ending;
+  reportTaskStatus(draft, command, task, result ?? ending);
+  if (result === null || shouldRetry(task, ending)) requeue(task);
+  else if (task.isReplanning && result.outcome === "planned") compareWithReviewed(draft, task, result);
+  else endTask(draft, task, result);
+}
+
+/** An apply goes on with its new plan only if that makes exactly the changes that were reviewed. */
+function compareWithReviewed(draft: Draft, task: Task, result: TaskOutcome & { outcome: "planned" }): void {
+  const entry = draft.entryOf(task.project);
+  if (task.stop || !entry || !isOwnedBy(entry, task)) {
+    endTask(draft, task, { outcome: "cancelled" });
+    return;
+  }
+  const reviewed = task.plan;
+  task.plan = planOf(draft, task, result);
+  entry.isOutrun = false;
+  if (result.fingerprint !== undefined && result.fingerprint === reviewed?.fingerprint) requeue(task);
+  else endTask(draft, task, { outcome: "replanned", changes: result.changes, isFirst: reviewed === null });
+}
+
+function requeue(task: Task): void {
+  Object.assign(task, { status: "queued", runId: null, isReplanning: false });
 }
 
 function shouldRetry(work: Work, result: RunResult): boolean {

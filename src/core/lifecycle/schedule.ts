@@ -8,7 +8,8 @@ import { unmet } from "./gating.ts";
 import { hooksRun } from "./hooks.ts";
 import { takeLockNow } from "./locks.ts";
 import { reasonToSkip, waitsFor } from "./ordering.ts";
-import { allTasks, type Command, isDiscovering, type Task, type Work } from "./state.ts";
+import { mustReplan } from "./stages.ts";
+import { allTasks, type Command, isDiscovering, isOwnedBy, type Task, type Work } from "./state.ts";
 import { outdatePlace } from "./state-commands.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { stopTask } from "./stopping.ts";
@@ -75,21 +76,27 @@ function startChange(draft: Draft, command: Command, task: Task): void {
       endTask(draft, task, { outcome: "blocked", reasons });
       return;
     }
-    const { approver } = draft.facts;
-    if (approver)
-      draft.audit(approver, "approve", {
-        project: nameOf(task.project),
-        detail: `for ${command.user}'s ${task.kind}`,
-      });
-    if (task.kind !== "apply") outdatePlace(draft, command, task);
-    const entry = draft.entryOf(task.project);
-    if (entry) entry.touched = true;
+    task.isReplanning = mustReplan(draft, task);
+    if (!task.isReplanning) noteChange(draft, command, task);
     startTask(draft, command, task);
   }
 }
 
+function noteChange(draft: Draft, command: Command, task: Task): void {
+  const { approver } = draft.facts;
+  const detail = `for ${command.user}'s ${task.kind}`;
+  if (approver) draft.audit(approver, "approve", { project: nameOf(task.project), detail });
+  if (task.kind !== "apply") outdatePlace(draft, command, task);
+  const entry = draft.entryOf(task.project);
+  if (entry) entry.touched = true;
+}
+
 function startTask(draft: Draft, command: Command, task: Task): void {
-  const { pull, user, args, overlayId, verbose, operands = [] } = command;
+  const entry = draft.entryOf(task.project);
+  if (entry && task.kind === "plan" && isOwnedBy(entry, task)) entry.isOutrun = false;
+  // A repeated plan is made as the reviewed one was.
+  const { args, overlayId } = task.isReplanning && entry ? entry : command;
+  const { pull, user, verbose, operands = [] } = command;
   const { kind, project, baseCommit, plan } = task;
   const base = {
     id: begin(draft, task),
@@ -102,11 +109,12 @@ function startTask(draft: Draft, command: Command, task: Task): void {
     overlayId,
     verbose,
   };
-  const run: Run = plan
-    ? { ...base, kind: "apply", planId: plan.id }
-    : kind === "plan" || kind === "apply"
-      ? { ...base, kind: "plan" }
-      : { ...base, kind, operands };
+  const run: Run =
+    plan && !task.isReplanning
+      ? { ...base, kind: "apply", planId: plan.id }
+      : kind === "plan" || kind === "apply"
+        ? { ...base, kind: "plan" }
+        : { ...base, kind, operands };
   draft.effects.push({ type: "start-run", run });
   reportTaskStatus(draft, command, task, null);
 }

@@ -39,14 +39,21 @@ export function adoptProjects(draft: Draft, command: Command, { choice, baseComm
 }
 
 /** The task is about to change the state that every plan of its directory and workspace was made from. */
-export function outdatePlace(draft: Draft, { user }: Command, { kind, project }: Task): void {
+export function outdatePlace(draft: Draft, { user }: Command, { kind, project, baseCommit }: Task): void {
   const { state } = draft;
   const reason = say`${kind.replace("_", " ")} has changed its state`;
   for (const { task } of allTasks(state)) {
-    if (task.plan && samePlace(task.project, project)) stopTask(draft, task, "withdraw", reason);
+    if (task.kind === "apply" && samePlace(task.project, project)) stopTask(draft, task, "withdraw", reason);
   }
   if (!draft.entryOf(project))
-    state.projects.push({ project, now: { phase: "stale", reason }, user, args: [], touched: false });
+    state.projects.push({
+      project,
+      now: { phase: "stale", reason },
+      user,
+      args: [],
+      touched: false,
+      baseCommit,
+    });
   for (const entry of state.projects) {
     // A plan that is still to be made will see the change.
     if (samePlace(entry.project, project) && entry.now.phase !== "planning")

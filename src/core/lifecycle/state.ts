@@ -1,4 +1,4 @@
-import type { Action } from "../action.ts";
+import { type Action, changesState } from "../action.ts";
 import type { Order } from "../comment-grammar.ts";
 import type { Message } from "../message.ts";
 import type { Place, Project } from "../project.ts";
@@ -35,6 +35,8 @@ export interface PullState {
 
 export type ProjectPhase =
   | { phase: "waiting" | "plan-failed" | "apply-failed" }
+  /** It needs a plan that cannot be made until what is upstream has been applied. */
+  | { phase: "deferred" }
   | { phase: "stale"; reason: Message }
   | { phase: "planning"; taskId: string }
   | { phase: "planned"; plan: Plan }
@@ -49,15 +51,20 @@ export interface ProjectState {
   args: string[];
   /** Whether an apply was ever started. If so the real state may be ahead of the base branch. */
   touched: boolean;
+  /** The tree of that plan, in which an apply can repeat it. */
+  baseCommit: string;
+  overlayId?: string;
+  /** Whether a project upstream has changed since its plan began. */
+  isOutrun?: boolean;
 }
 
 export interface Plan {
   /** The id of the run that made it. */
   id: string;
-  baseCommit: string;
   finishedAt: number;
   partial: boolean;
   changes: Changes | null;
+  fingerprint?: string;
 }
 
 /** A piece of a command that needs a run, and more than one if a worker is lost. */
@@ -73,8 +80,10 @@ export interface Task extends Work {
   kind: Action;
   project: Project;
   baseCommit: string;
-  /** The plan that an apply task uses. */
+  /** The plan that an apply task uses. One that has none only plans. */
   plan: Plan | null;
+  /** Set while an apply task's run is a plan. */
+  isReplanning?: boolean;
   result: TaskOutcome | null;
 }
 
@@ -146,6 +155,16 @@ export function isDiscovering(command: Command): boolean {
 
 export function isChoosingPlans(command: Command): boolean {
   return command.kind === "plan" && isDiscovering(command);
+}
+
+/** Whether an `apply` takes the project up, if only to plan it. */
+export function isAppliable({ now }: ProjectState): boolean {
+  return now.phase === "planned" || now.phase === "deferred";
+}
+
+/** Whether the task's change of state is still to come, and so still to be gated. */
+export function mayStartChange({ kind, status, isReplanning }: Task): boolean {
+  return changesState(kind) && (status === "queued" || (status === "running" && isReplanning === true));
 }
 
 export function isDone(command: Command): boolean {

@@ -28,19 +28,21 @@ export function reportTaskStatus(
   result: TaskOutcome | null,
 ): void {
   if (command.kind !== "plan" && command.kind !== "apply") return;
+  const stage = task.isReplanning ? "plan" : command.kind;
   const { name, dir, workspace } = task.project;
   report(draft, {
     commit: command.pull.head,
     branch: command.pull.headBranch,
-    name: `${command.kind}: ${name ?? `${dir}/${workspace}`}`,
+    name: `${stage}: ${name ?? `${dir}/${workspace}`}`,
     runId: task.runId,
-    ...taskVerdict(command.kind, result),
+    ...taskVerdict(stage, result),
   });
 }
 
 function taskVerdict(stage: Stage, result: TaskOutcome | null): Verdict {
   const title = stage === "plan" ? "Plan" : "Apply";
   if (result === null) return pending(`${title} in progress...`);
+  if (result.outcome === "deferred") return success("It is planned once an earlier stage is applied.");
   if (result.outcome === "planned") return success(describeChanges(result.changes));
   return result.outcome === "applied" ? success("Apply succeeded.") : failure(`${title} ${result.outcome}.`);
 }
@@ -106,6 +108,7 @@ function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
   const settled = entries.filter(isSettled).length;
 
   let plan = success(share(count("planned", "applying", "applied", "apply-failed"), "planned successfully"));
+  if (count("deferred") > 0) plan = pending(share(count("deferred"), "waiting for an earlier stage"));
   if (count("waiting") > 0) plan = pending(share(count("waiting"), "waiting for a lock"));
   if (count("stale") > 0) plan = failure(share(count("stale"), "need a new plan"));
   if (count("plan-failed") > 0) plan = failure(share(count("plan-failed"), "failed to plan"));
@@ -122,7 +125,8 @@ function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
 }
 
 /** Whether the project's real state is known to match this head. */
-export function isSettled({ now }: ProjectState): boolean {
+export function isSettled({ now, isOutrun }: ProjectState): boolean {
+  if (isOutrun) return false;
   if (now.phase === "applied") return !now.partial;
   return now.phase === "planned" && !now.plan.partial && now.plan.changes?.any === false;
 }

@@ -76,6 +76,8 @@ export function failureOf({ result, stopped }: Row): string {
       return result.reasons.map(plainText).join("; ");
     case "skipped":
       return plainText(say`Skipped because ${result.because}.`);
+    case "replanned":
+      return "An earlier project's apply changed this one's plan, so it was not applied.";
     case "cancelled":
       return stopped ? plainText(say`Stopped because ${stopped}.`) : "Stopped.";
     default:

@@ -31,8 +31,9 @@ test("the config can reverse both, and the pool's size caps them", () => {
 
 test("groups order plans and applies", () => {
   const world = ordered({ network: { orderGroup: 2 }, staging: { orderGroup: -1 } }, { parallelApply: true });
-  for (const request of [plan(), apply()])
-    expect(waves(world, request)).toEqual(["staging", "blue", "network"]);
+  expect(waves(world, plan())).toEqual(["staging", "blue", "network"]);
+  // Each later stage is planned again before its apply.
+  expect(waves(world, apply())).toEqual(["staging", "blue", "blue", "network", "network"]);
 });
 
 test("a project is applied after those that it depends on, and never without them", () => {

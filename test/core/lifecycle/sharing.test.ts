@@ -58,7 +58,7 @@ test("hooks run around the commands that they name, and a failure before an appl
     planIds: [planRun.id],
     hasErrors: false,
   });
-  expect([...world.workers.storedPlans]).toEqual([planRun.id]);
+  expect([...world.workers.storedPlans]).toEqual([discovery.id, planRun.id]);
   ask(world, 1, apply(), () => "fails");
   expect(runsOf(world, "apply")).toEqual([]);
   ask(world, 1, apply());

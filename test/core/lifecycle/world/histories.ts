@@ -30,7 +30,18 @@ const request = weighted(
 const fate = weighted(
   [8, fc.constant("succeeds")],
   [2, fc.constant("is lost")],
-  [6, fc.constantFrom("obeys", "fails", "finds nothing", "is stale", "is unreadable")],
+  [
+    6,
+    fc.constantFrom(
+      "obeys",
+      "fails",
+      "finds nothing",
+      "is stale",
+      "is unreadable",
+      "finds more",
+      "lacks an input",
+    ),
+  ],
 );
 
 /** `which` picks among whatever is there to pick. A `prompt` webhook is delivered and handled at once. */

@@ -36,7 +36,8 @@ export class LockReasons {
 
   #sawResult(number, { runId, result }) {
     const run = this.#world.runs.find(({ id }) => id === runId);
-    if (run.kind === "plan" && result.outcome === "failed") {
+    const mayWaitForStage = result.afterInit && (run.project.dependsOn?.length || run.project.orderGroup);
+    if (run.kind === "plan" && result.outcome === "failed" && !mayWaitForStage) {
       this.#dropUnapplied(number, ({ name }) => name === run.project.name);
     }
     if (result.outcome !== "discovered" || run.action !== "plan") return;

@@ -99,6 +99,9 @@ export class Progress {
     if (commit !== this.#headOf(number) || !["plan", "apply"].includes(name)) return false;
     if (this.#awaitedBy(number).length > 0) return true;
     const latest = new Map(this.#rowsOf(number).map((row) => [row.project.name, row]));
+    const awaitsStage = ({ project, result }) =>
+      result.outcome === "deferred" || safety.wasOutrun(number, project.name);
+    if (this.#rowsOf(number).some(awaitsStage)) return true;
     const awaitsApply = ({ partial, result, changes }) =>
       partial || (result.outcome !== "applied" && changes?.any !== false);
     return (

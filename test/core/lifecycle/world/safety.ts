@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { isDeepStrictEqual } from "node:util";
 import { changesState } from "../../../../src/core/action.ts";
 import { CLOCK_OFFSET } from "./forge.ts";
 import { lockOf, requiredNames } from "./repository.ts";
@@ -11,6 +12,8 @@ export class Safety {
   #plans = new Map();
   #spentPlans = new Set();
   #comments = new Map();
+  /** Plan runs that began before a project upstream of theirs was applied. */
+  #outrun = new Set();
   /** For each pull request and project, the run that showed its real state to match the code. */
   #proofs = new Map();
   /** Runs from before their pull request last moved, closed or was unlocked. They prove nothing. */
@@ -27,7 +30,7 @@ export class Safety {
     const key = `${run.ref.number} ${run.project.name}`;
     if (result.outcome === "planned") {
       const partial = run.args.length > 0;
-      this.#plans.set(run.id, { run, partial, finishedAt: now });
+      this.#plans.set(run.id, { run, partial, finishedAt: now, fingerprint: result.fingerprint });
       if (!partial && result.changes?.any === false) this.#proofs.set(key, run);
     }
     if (claimed && run.kind !== "apply") this.#forgetPlace(run);
@@ -36,6 +39,13 @@ export class Safety {
     if (!claimed && result.outcome !== "interrupted") this.#spentPlans.delete(run.planId);
     if (!claimed) return;
     const plan = this.#plans.get(run.planId);
+    const isDownstream = ({ ref, project }) =>
+      ref.number === run.ref.number &&
+      project &&
+      (project.dependsOn?.includes(run.project.name) ||
+        (project.orderGroup ?? 0) > (run.project.orderGroup ?? 0));
+    if (plan.fingerprint !== "none")
+      for (const other of this.#world.runs.filter(isDownstream)) this.#outrun.add(other);
     this.#proofs.set(key, result.outcome === "applied" && !plan.partial ? run : null);
   }
 
@@ -58,6 +68,10 @@ export class Safety {
   passes(number, name) {
     const pull = this.known.get(number);
     return pull?.open && this.#statuses.get(number).get(`${pull.head} ${name}`) === "success";
+  }
+
+  wasOutrun(number, name) {
+    return [...this.#outrun].some(({ ref, project }) => ref.number === number && project.name === name);
   }
 
   unapplied(number) {
@@ -103,10 +117,20 @@ export class Safety {
     const { request, receivedAt, writtenAt } = this.#comments.get(run.user);
     assert.equal(request.kind, "apply", "nobody asked for this apply");
     assert(asksFor(request.selection, run.project), "nobody asked to apply this project");
-    assert(plan.finishedAt < receivedAt, "the plan finished after the comment arrived");
+    // A plan that the apply itself repeated counts as the latest one before it, if their changes are equal.
+    const earlier = [...this.#plans.values()].filter(
+      (other) => other.run.user !== run.user && isDeepStrictEqual(subjectOf(other.run), subjectOf(run)),
+    );
+    const reviewed =
+      plan.run.user === run.user
+        ? earlier.findLast(({ fingerprint }) => fingerprint && fingerprint === plan.fingerprint)
+        : plan;
+    assert(reviewed, "a changed plan is applied unseen");
+    assert(!this.#outrun.has(plan.run), "a plan is applied after a project upstream has changed");
+    assert(reviewed.finishedAt < receivedAt, "the plan finished after the comment arrived");
     // Without the forge's clock, a late webhook cannot be told from a prompt one.
     if (forge.clockOffset === null) return;
-    assert(plan.finishedAt < writtenAt + CLOCK_OFFSET, "the plan finished after the comment was written");
+    assert(reviewed.finishedAt < writtenAt + CLOCK_OFFSET, "the plan finished after the comment was written");
   }
 
   #checkRunning() {

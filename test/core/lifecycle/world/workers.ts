@@ -56,11 +56,17 @@ export class Workers {
       return { outcome: "refused", reason: "It could not be prepared.", stale };
     }
     if (fate === "fails") return { outcome: "failed", reason: "Error: Invalid expression" };
+    if (fate === "lacks an input") return { outcome: "failed", reason: "Error: No state", afterInit: true };
     if (run.kind === "apply") return { outcome: "applied" };
     if (run.kind === "discover")
       return { ...discover(run, this.#commits.get(run.pull.head), this.#config), ...this.#config.hooked };
     if (run.kind !== "plan") return { outcome: "done" };
     if (fate === "is unreadable") return { outcome: "planned", changes: null };
-    return { outcome: "planned", changes: fate === "finds nothing" ? NO_CHANGES : SOME_CHANGES };
+    if (fate === "finds nothing") return { outcome: "planned", changes: NO_CHANGES, fingerprint: "none" };
+    return {
+      outcome: "planned",
+      changes: SOME_CHANGES,
+      fingerprint: fate === "finds more" ? "more" : "usual",
+    };
   }
 }

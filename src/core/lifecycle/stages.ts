@@ -1,0 +1,46 @@
+import { changesState } from "../action.ts";
+import { projectLabel } from "../project.ts";
+import type { TaskOutcome } from "../reports.ts";
+import type { Draft } from "./draft.ts";
+import { follows } from "./ordering.ts";
+import { type Command, isOwnedBy, type Task } from "./state.ts";
+import { isSettled } from "./statuses.ts";
+
+/** Whether an apply's plan, if it has one, was made before something that it may read had changed. */
+export function mustReplan(draft: Draft, { kind, plan, project }: Task): boolean {
+  return kind === "apply" && (plan === null || draft.entryOf(project)?.isOutrun === true);
+}
+
+/** Notes that a run may have changed what the projects downstream of it were planned from. */
+export function outrunDownstream({ state }: Draft, task: Task, { outcome }: TaskOutcome): void {
+  const began =
+    changesState(task.kind) && !task.isReplanning && outcome !== "refused" && outcome !== "cancelled";
+  if (!began || task.plan?.changes?.any === false) return;
+  for (const entry of state.projects.filter(({ project }) => follows(project, task.project))) {
+    entry.isOutrun = true;
+    if (entry.now.phase === "applied") entry.now = { phase: "deferred" };
+  }
+}
+
+/** What a plan's failure means: its own fault, too early, or null if the plans upstream must end to tell. */
+export function judgeFailure(
+  draft: Draft,
+  command: Command,
+  task: Task,
+  failure: TaskOutcome & { outcome: "failed" },
+): TaskOutcome | null {
+  if (!failure.afterInit || task.stop) return failure;
+  const upstream = draft.state.projects.filter(
+    (entry) => follows(task.project, entry.project) && !isSettled(entry),
+  );
+  const isPlanning = upstream.some(
+    (entry) => entry.now.phase === "planning" && command.tasks.some((other) => isOwnedBy(entry, other)),
+  );
+  if (isPlanning && task.attempts === 1) return null;
+  if (upstream.length === 0) return failure;
+  return {
+    outcome: "deferred",
+    on: upstream.map(({ project }) => projectLabel(project)),
+    reason: failure.reason,
+  };
+}
