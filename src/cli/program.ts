@@ -5,6 +5,7 @@ import { SETTINGS } from "../config/settings.ts";
 import { FORGE_SETTINGS } from "../forges/registry.ts";
 import { doctor } from "./doctor.ts";
 import { server } from "./server.ts";
+import { CHOICE_SETTINGS, type ValidateOptions, validate } from "./validate.ts";
 import { version } from "./version.ts";
 import { worker } from "./worker.ts";
 
@@ -25,6 +26,21 @@ export function createProgram(env: Environment): Command {
   withSettings(program.command("doctor").option("--json", "Print the checks as JSON"))
     .description("Check the server's settings against this machine and its network")
     .action((flags: Environment) => doctor(() => sources(flags), env, "json" in flags));
+  const validating = program
+    .command("validate")
+    .argument("[file]", "An atlantis.yaml or a repos.yaml; the repository's atlantis.yaml if left out")
+    .option("--root <dir>", "The repository's root (default: where the file is)")
+    .option("--repo-id <id>", "The repository's id in --repo-config, such as github.com/team/infra")
+    .option("--base-branch <name>", "The pull request's target branch", "main")
+    .option(
+      "--changed <paths...>",
+      "Show what a change to these files plans; - reads them from standard input",
+    );
+  withSettings(validating, (setting) => CHOICE_SETTINGS.includes(setting))
+    .description("Check a config file offline, and show which projects a change would plan")
+    .action((file: string | undefined, flags: Environment & ValidateOptions) =>
+      validate(file, flags, sources(flags)),
+    );
   program
     .command("version")
     .description("Print the version")

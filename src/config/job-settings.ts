@@ -1,5 +1,8 @@
 import { z } from "zod";
+import { globText } from "./patterns.ts";
 import { commaList, type SettingsTable, toggle } from "./setting.ts";
+
+const globList = commaList.pipe(z.array(globText));
 
 /** Set on the server, and sent to a worker with each job. */
 export const JOB_SETTINGS = {
@@ -16,14 +19,14 @@ export const JOB_SETTINGS = {
   },
   autoplanFileList: {
     help: "Patterns of the files whose change plans a directory that atlantis.yaml does not list",
-    schema: commaList,
+    schema: globList,
     default:
       "**/*.tf,**/*.tf.json,**/*.tfvars,**/*.tfvars.json,**/*.tofu,**/*.tofu.json,**/terragrunt.hcl,**/.terraform.lock.hcl",
   },
   autoplanModules: toggle(false, "Plan the projects that use a changed local module"),
   autoplanModulesFromProjects: {
     help: "The same, for the projects whose files fit these patterns",
-    schema: commaList.default([]),
+    schema: globList.default([]),
   },
   includeGitUntrackedFiles: toggle(false, "Count the files that pre-workflow hooks write as changed"),
   restrictFileList: toggle(false, "Refuse to plan a named project that the pull request does not change"),

@@ -1,113 +1,128 @@
-import { z } from "zod";
-import type { RepoRules } from "../core/jobs.ts";
-import { DEFAULT_WORKSPACE, isValidWorkspace, WORKSPACE_RULE } from "../core/project.ts";
-import { type ConfiguredProject, whenModifiedIn } from "../core/project-choice.ts";
-import type { Workflow } from "../core/workflow.ts";
-import { pathInRepo, requirementList } from "./repos-file.ts";
-import { distributionName, exactVersion } from "./tool-settings.ts";
-import { DEFAULT_WORKFLOW, findWorkflow, workflowsSchema } from "./workflows.ts";
-import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
+import { split } from "shlex";
+import { whenModifiedIn } from "../core/file-patterns.ts";
+import { isGlob } from "../core/glob.ts";
+import type { Autodiscover, RepoRules } from "../core/jobs.ts";
+import { Layout } from "../core/layout.ts";
+import type { Conduct, Project } from "../core/project.ts";
+import type { ConfiguredProject } from "../core/project-catalogue.ts";
+import type { Pace } from "../core/runs.ts";
+import { nearMiss } from "../core/spelling.ts";
+import type { Step, Workflow } from "../core/workflow.ts";
+import { OVERRIDES, type Overrides, overrideConduct } from "./common-keys.ts";
+import { type Complain, checkDistinct, checkOrder } from "./project-checks.ts";
+import { type ProjectEntry, type RepoFile, repoFileSchema } from "./repo-file-schema.ts";
+import { DEFAULT_WORKFLOW, findWorkflow } from "./workflows.ts";
+import { parseYamlFile } from "./yaml-file.ts";
 
-const projectSchema = section({
-  name: z
-    .string()
-    .regex(/^[\w.~/-]+$/, "may hold only letters, digits and - _ . ~ /")
-    .optional(),
-  dir: pathInRepo.refine((dir) => !/[*?[]/.test(dir), "is a pattern, which Landfall does not support here."),
-  workspace: z
-    .string()
-    .refine(isValidWorkspace, `is not valid: ${WORKSPACE_RULE}.`)
-    .default(DEFAULT_WORKSPACE),
-  workflow: z.string().optional(),
-  terraform_version: exactVersion.optional(),
-  terraform_distribution: distributionName.optional(),
-  plan_requirements: requirementList,
-  apply_requirements: requirementList,
-  import_requirements: requirementList,
-  delete_source_branch_on_merge: yesOrNo.optional(),
-  autoplan: section({
-    enabled: yesOrNo.optional(),
-    when_modified: z.array(z.string()).optional(),
-  }).optional(),
-});
-
-const fileSchema = section({
-  version: z.enum(["2", "3"]),
-  projects: z.array(projectSchema).default([]),
-  workflows: workflowsSchema,
-  automerge: yesOrNo.optional(),
-  delete_source_branch_on_merge: yesOrNo.optional(),
-});
-
-type RepoFile = z.output<typeof fileSchema>;
-type Complain = (path: PropertyKey[], message: string) => void;
-
-const RESTRICTED = [
-  "plan_requirements",
-  "apply_requirements",
-  "import_requirements",
-  "delete_source_branch_on_merge",
-] as const;
+const MAX_PROJECTS = 50_000;
 
 export interface RepoConfig {
   projects: (ConfiguredProject & { deleteSourceBranch?: boolean })[];
+  /** True even if none of them is for this branch, or a pattern finds no directory. */
+  listsProjects?: boolean;
+  autodiscover?: Autodiscover;
+  allowedRegexpPrefixes?: string[];
+  pace?: Partial<Pace>;
   automerge?: boolean;
   deleteSourceBranch?: boolean;
 }
 
+/** What `branch` and a pattern in `dir` are matched against. */
+interface Target {
+  baseBranch: string;
+  layout: Layout;
+}
+
 /** Reads a repository's atlantis.yaml, and holds it to what the server's rules allow. */
-export function parseRepoFile(content: Buffer, rules: RepoRules): RepoConfig {
-  const schema = fileSchema.transform((file, context) => {
+export function parseRepoFile(
+  content: Buffer,
+  rules: RepoRules,
+  target: Target = { baseBranch: "", layout: new Layout([]) },
+): RepoConfig {
+  const schema = repoFileSchema.transform((given, context): RepoConfig => {
     const complain: Complain = (path, message) => context.addIssue({ code: "custom", path, message });
-    if (Object.keys(file.workflows).length > 0 && !rules.allowCustomWorkflows) {
+    if (Object.keys(given.workflows).length > 0 && !rules.allowCustomWorkflows) {
       complain(["workflows"], "is not allowed: the server's repos.yaml needs allow_custom_workflows: true.");
     }
-    checkDistinct(file, complain);
-    const checkOverrides = (
-      given: Partial<Record<(typeof RESTRICTED)[number], unknown>>,
-      path: PropertyKey[],
-    ): void => {
-      const key = RESTRICTED.find((key) => given[key] !== undefined && !rules.allowedOverrides.includes(key));
-      if (key)
-        complain(
-          [...path, key],
-          `is not allowed: the server's repos.yaml needs allowed_overrides: [${key}].`,
-        );
-    };
-    const projects = file.projects.map((listed, index) => {
-      checkOverrides(listed, ["projects", index]);
-      const { plan_requirements: plan, apply_requirements: apply, import_requirements: importing } = listed;
-      const { name = null, dir, workspace, autoplan, workflow: wanted } = listed;
-      const workflow = wanted === undefined ? serverWorkflow(rules) : chooseWorkflow(wanted, file, rules);
-      if (typeof workflow === "string") {
-        complain(["projects", index, "workflow"], workflow);
-        return z.NEVER;
-      }
-      const whenModified = whenModifiedIn(dir, autoplan?.when_modified);
-      return {
-        project: {
-          name,
-          dir,
-          workspace,
-          whenModified,
-          workflow,
-          terraformVersion: listed.terraform_version,
-          terraformDistribution: listed.terraform_distribution,
-          requirements: plan || apply || importing ? { plan, apply, import: importing } : undefined,
-        },
-        autoplan: autoplan?.enabled ?? true,
-        deleteSourceBranch: listed.delete_source_branch_on_merge,
-      };
-    });
-    // At the top level Atlantis ignores this key where it is not allowed, so files that have it must still load.
-    const mayDelete = rules.allowedOverrides.includes("delete_source_branch_on_merge");
+    const file = given.version === "2" ? withRunsResplit(given, complain) : given;
     return {
-      projects,
+      projects: projectsOf(file, rules, target, complain),
+      listsProjects: file.projects.length > 0,
+      autodiscover: file.autodiscover,
+      allowedRegexpPrefixes: file.allowed_regexp_prefixes,
+      pace: {
+        parallelPlan: file.parallel_plan,
+        parallelApply: file.parallel_apply,
+        abortOnFailure: file.abort_on_execution_order_fail,
+      },
       automerge: file.automerge,
-      deleteSourceBranch: mayDelete ? file.delete_source_branch_on_merge : undefined,
+      deleteSourceBranch: allowedOf(file, rules).delete_source_branch_on_merge,
     };
   });
   return parseYamlFile(rules.configFile, content, schema);
+}
+
+function projectsOf(
+  file: RepoFile,
+  rules: RepoRules,
+  target: Target,
+  complain: Complain,
+): RepoConfig["projects"] {
+  const inherited = overrideConduct(rules.conduct, allowedOf(file, rules));
+  const listed: (RepoConfig["projects"][number] & { index: number })[] = [];
+  for (const [index, entry] of file.projects.entries()) {
+    if (entry.branch?.(target.baseBranch) === false) continue;
+    const at = (key: string, message: string): void => complain(["projects", index, key], message);
+    // Atlantis passes over policy_check where it is not allowed, so files that have it must still load.
+    const refused = OVERRIDES.find(
+      (key) => key !== "policy_check" && entry[key] !== undefined && !rules.allowedOverrides.includes(key),
+    );
+    if (refused)
+      at(refused, `is not allowed: the server's repos.yaml needs allowed_overrides: [${refused}].`);
+    if (isGlob(entry.dir) && entry.name !== undefined) at("name", "cannot be given when dir is a pattern.");
+    const workflow = chooseWorkflow(entry.workflow, file, rules);
+    if (typeof workflow === "string") {
+      at("workflow", workflow);
+      continue;
+    }
+    const conduct = overrideConduct(inherited, allowedOf(entry, rules));
+    for (const dir of target.layout.expand(entry.dir)) {
+      listed.push({
+        index,
+        project: toProject(entry, dir, workflow, conduct),
+        autoplan: entry.autoplan?.enabled ?? true,
+        deleteSourceBranch: entry.delete_source_branch_on_merge,
+      });
+    }
+    if (listed.length <= MAX_PROJECTS) continue;
+    at("dir", `takes the file past the limit of ${MAX_PROJECTS} projects.`);
+    break;
+  }
+  checkDistinct(listed, complain);
+  checkOrder(listed, complain);
+  return listed;
+}
+
+function toProject(entry: ProjectEntry, dir: string, workflow: Workflow, conduct: Conduct): Project {
+  const { plan_requirements: plan, apply_requirements: apply, import_requirements: importing } = entry;
+  return {
+    name: entry.name ?? null,
+    dir,
+    workspace: entry.workspace,
+    whenModified: whenModifiedIn(dir, entry.autoplan?.when_modified),
+    workflow,
+    terraformVersion: entry.terraform_version,
+    terraformDistribution: entry.terraform_distribution,
+    requirements: plan || apply || importing ? { plan, apply, import: importing } : undefined,
+    orderGroup: entry.execution_order_group,
+    dependsOn: entry.depends_on,
+    ...conduct,
+  };
+}
+
+/** At the top level a key that is not allowed has no effect and is no error, as in Atlantis. */
+function allowedOf(given: Overrides, { allowedOverrides }: RepoRules): Overrides {
+  return Object.fromEntries(Object.entries(given).filter(([key]) => allowedOverrides.includes(key)));
 }
 
 export function serverWorkflow(rules: RepoRules): Workflow {
@@ -115,31 +130,35 @@ export function serverWorkflow(rules: RepoRules): Workflow {
 }
 
 /** The workflow, or why the project may not have it. */
-function chooseWorkflow(name: string, file: RepoFile, rules: RepoRules): Workflow | string {
-  if (!rules.allowedOverrides.includes("workflow")) {
-    return "is not allowed: the server's repos.yaml needs allowed_overrides: [workflow].";
-  }
+function chooseWorkflow(name: string | undefined, file: RepoFile, rules: RepoRules): Workflow | string {
+  if (name === undefined) return serverWorkflow(rules);
   const own = findWorkflow(file.workflows, name);
   if (own) return own;
   if (rules.allowedWorkflows.length > 0 && !rules.allowedWorkflows.includes(name)) {
     return `is not among the server's allowed_workflows: ${rules.allowedWorkflows.join(", ")}.`;
   }
-  return (
-    findWorkflow(rules.workflows, name) ?? `names "${name}", which is not defined here or on the server.`
-  );
+  const server = findWorkflow(rules.workflows, name);
+  if (server) return server;
+  const miss = nearMiss(name, Object.keys({ ...rules.workflows, ...file.workflows }));
+  return `names "${name}", which is not defined here or on the server.${miss ? ` Did you mean ${miss}?` : ""}`;
 }
 
-function checkDistinct({ projects }: RepoFile, complain: Complain): void {
-  const names = new Set<string>();
-  const allNamed = new Map<string, boolean>();
-  projects.forEach(({ name, dir, workspace }, index) => {
-    const place = JSON.stringify([dir, workspace]);
-    if (name !== undefined && names.has(name))
-      complain(["projects", index, "name"], `"${name}" is used twice.`);
-    if (allNamed.has(place) && !(allNamed.get(place) && name !== undefined)) {
-      complain(["projects", index], "has the dir and workspace of an earlier project. Give each a name.");
-    }
-    if (name !== undefined) names.add(name);
-    allNamed.set(place, name !== undefined);
+/** Version 2 splits a `run` command into words as a shell would and joins them again, so its quotes vanish. */
+function withRunsResplit(file: RepoFile, complain: Complain): RepoFile {
+  const workflows = Object.entries(file.workflows).map(([name, workflow]): [string, Workflow] => {
+    const resplit = (stage: "plan" | "apply"): Step[] =>
+      workflow[stage].map((step, index) => {
+        try {
+          return step.type === "run" ? { ...step, command: split(step.command).join(" ") } : step;
+        } catch {
+          complain(
+            ["workflows", name, stage, "steps", index],
+            "has an unclosed quote, which version 2 does not allow.",
+          );
+          return step;
+        }
+      });
+    return [name, { ...workflow, plan: resplit("plan"), apply: resplit("apply") }];
   });
+  return { ...file, workflows: Object.fromEntries(workflows) };
 }

@@ -3,10 +3,14 @@ import type { AccessRules } from "../core/access.ts";
 import type { Stage } from "../core/action.ts";
 import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
-import { normaliseDir, REQUIREMENTS, type Requirement } from "../core/project.ts";
-import { errorMessage } from "../core/user-error.ts";
+import type { Requirement } from "../core/project.ts";
+import { nearMiss } from "../core/spelling.ts";
 import { NO_HOOKS } from "../core/workflow.ts";
+import { autodiscoverSchema, OVERRIDABLE, OVERRIDES, overrideConduct } from "./common-keys.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
+import { globText, isSlashed, pathInRepo, searchFor, slashedRegex } from "./patterns.ts";
+import { policiesSchema } from "./policies.ts";
+import { externalStoresSchema, metricsSchema } from "./server-keys.ts";
 import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
 import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
 
@@ -14,53 +18,35 @@ export const DEFAULT_POOL = "default";
 
 export const poolName = z.string().regex(/^[\w-]{1,63}$/, "must be made of letters, digits, - and _.");
 
-const repoMatcher = z.string().transform((id, context): ((repoId: string) => boolean) => {
-  if (!/^\/.*\/$/s.test(id)) return (repoId) => repoId === id.normalize();
-  try {
-    const ignoresCase = id.startsWith("/(?i)");
-    const pattern = new RegExp(id.normalize().slice(ignoresCase ? 5 : 1, -1), ignoresCase ? "i" : "");
-    return (repoId) => pattern.test(repoId);
-  } catch (error) {
-    context.addIssue(`is not valid: ${errorMessage(error)}`);
-    return z.NEVER;
-  }
-});
+const repoMatcher = z
+  .string()
+  .transform((id, context): ((repoId: string) => boolean) =>
+    isSlashed(id) ? searchFor(id, context) : (repoId) => repoId === id.normalize(),
+  );
 
-export const pathInRepo = z.string().transform((path, context) => {
-  const normal = normaliseDir(path);
-  if (normal === null) context.addIssue("must be a path inside the repository.");
-  return normal ?? z.NEVER;
-});
+/** A rule grants power, so syntax that other matchers know must not quietly match nothing here. */
+const ruleGlob = globText.refine(
+  (glob) => !/[!@+*?]\(|\([^)]*\||\{[^}]*\.\.|\[\[:/.test(glob),
+  "may use only the wildcards *, **, ?, [a-z] and {a,b}.",
+);
 
 const names = z.array(z.string()).default([]);
 
 const projectRuleSchema = section({
-  dir: pathInRepo,
-  workspace: z.string().min(1, "cannot be empty.").optional(),
+  dir: ruleGlob.pipe(pathInRepo),
+  workspace: ruleGlob.min(1, "cannot be empty.").optional(),
   credentials: setsByStageSchema.optional(),
   apply_allowed: section({ users: names, teams: names }).optional(),
 });
-
-export const requirementList = z.array(z.enum(REQUIREMENTS)).optional();
-
-const OVERRIDES = [
-  "workflow",
-  "plan_requirements",
-  "apply_requirements",
-  "import_requirements",
-  "delete_source_branch_on_merge",
-] as const;
 
 const entrySchema = section({
   id: repoMatcher,
   repo_config_file: pathInRepo.optional(),
   pool: poolName.optional(),
-  workflow: z.string().optional(),
+  branch: slashedRegex.optional(),
+  ...OVERRIDABLE,
   allowed_overrides: z.array(z.enum(OVERRIDES)).optional(),
-  plan_requirements: requirementList,
-  apply_requirements: requirementList,
-  import_requirements: requirementList,
-  delete_source_branch_on_merge: yesOrNo.optional(),
+  autodiscover: autodiscoverSchema,
   allowed_workflows: z.array(z.string()).optional(),
   allow_custom_workflows: yesOrNo.optional(),
   credentials: setsByStageSchema.optional(),
@@ -69,10 +55,13 @@ const entrySchema = section({
 
 type Entry = z.output<typeof entrySchema>;
 
-const fileSchema = section({
+export const reposFileSchema = section({
   repos: z.array(entrySchema).default([]),
   workflows: workflowsSchema,
   credentials: credentialSetsSchema,
+  policies: policiesSchema,
+  metrics: metricsSchema,
+  external_stores: externalStoresSchema,
   team_authz: section({ command: z.string().min(1, "cannot be empty."), args: names }).optional(),
 })
   .transform((file) => ({ ...file, workflows: { default: DEFAULT_WORKFLOW, ...file.workflows } }))
@@ -81,7 +70,8 @@ const fileSchema = section({
       for (const { path, names, under } of referencesOf(entry)) {
         const missing = names.find((name) => !Object.hasOwn(file[under], name));
         if (missing === undefined) continue;
-        const message = `names "${missing}", which is not defined under ${under}.`;
+        const miss = nearMiss(missing, Object.keys(file[under]));
+        const message = `names "${missing}", which is not defined under ${under}.${miss ? ` Did you mean ${miss}?` : ""}`;
         context.addIssue({ code: "custom", path: ["repos", index, ...path], message });
       }
     });
@@ -123,15 +113,24 @@ interface ServerRules {
 
 export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules };
 
+/** The rules for each repository, with the keys that concern the server as a whole. */
+export interface ReposFile extends RulesLookup {
+  metrics: z.output<typeof metricsSchema>;
+  externalStores: z.output<typeof externalStoresSchema>;
+}
+
 /** Reads repos.yaml. Every entry that matches a repository counts, and the last to set a key wins. */
-export function parseReposFile(name: string, content: Buffer): RulesLookup {
+export function parseReposFile(name: string, content: Buffer): ReposFile {
   const {
     repos,
     workflows,
     credentials: sets,
     team_authz: teamAuthz,
-  } = parseYamlFile(name, content, fileSchema);
-  return (repoId) => {
+    policies,
+    metrics,
+    external_stores: externalStores,
+  } = parseYamlFile(name, content, reposFileSchema);
+  const rulesFor: RulesLookup = (repoId) => {
     const matching = repos.filter((entry) => entry.id(repoId.normalize()));
     const merged: Partial<Entry> = Object.assign({}, ...matching);
     const allowedOverrides = merged.allowed_overrides ?? [];
@@ -148,8 +147,11 @@ export function parseReposFile(name: string, content: Buffer): RulesLookup {
       allowCustomWorkflows: merged.allow_custom_workflows ?? false,
       deleteSourceBranch: merged.delete_source_branch_on_merge ?? false,
       hooks: NO_HOOKS,
+      conduct: matching.reduce(overrideConduct, {}),
+      autodiscover: merged.autodiscover,
+      policies,
       server: {
-        servesBranch: () => true,
+        servesBranch: merged.branch ?? (() => true),
         access: { sets, credentials: merged.credentials, projects: merged.projects },
         gates: {
           requirements: {
@@ -164,4 +166,5 @@ export function parseReposFile(name: string, content: Buffer): RulesLookup {
       },
     };
   };
+  return Object.assign(rulesFor, { metrics, externalStores });
 }

@@ -1,4 +1,5 @@
 import {
+  type Alias,
   type Document,
   isAlias,
   isCollection,
@@ -24,11 +25,19 @@ export function parseYamlFile<T>(name: string, content: Buffer, schema: z.ZodTyp
   if (content.length > MAX_CONFIG_BYTES) throw new UserError(`${name} is larger than the limit of 5 MB.`);
   const lines = new LineCounter();
   const text = decode(content);
-  const document = parseDocument(text, { lineCounter: lines, merge: true, prettyErrors: false });
+  const document = parseDocument(text, {
+    lineCounter: lines,
+    merge: true,
+    prettyErrors: false,
+    // Checked below: the parser's own check takes quadratic time.
+    uniqueKeys: false,
+  });
   const faultAt: FaultAt = (offset, message) =>
     new UserError(`${name}:${lines.linePos(offset).line}: ${message}`);
   const [syntax] = document.errors;
   if (syntax) throw faultAt(syntax.pos[0], syntax.message + pastingHint(text));
+  const tag = document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
+  if (tag) throw faultAt(tag.pos[0], `${text.slice(...tag.pos)} is read as a YAML tag. Put it in quotes.`);
   checkAliases(document, faultAt);
 
   const result = schema.safeParse(toData(document, faultAt) ?? {}, { error: explain });
@@ -60,6 +69,7 @@ function pastingHint(text: string): string {
 /** Holds the file to its size limit with every alias written out. The parser's own limit misses merge keys. */
 function checkAliases(document: Document, faultAt: FaultAt): void {
   const sizes = new Map<string, number>();
+  const anchors = new Map<string, ReturnType<Alias["resolve"]>>();
   let total = 0;
   const count = (node: unknown): void => {
     if (isPair(node)) [node.key, node.value].forEach(count);
@@ -71,6 +81,9 @@ function checkAliases(document: Document, faultAt: FaultAt): void {
         throw faultAt(start, `*${node.source} names no anchor above it. Quote it if it is text.`);
       total += size;
       if (total > MAX_CONFIG_BYTES) throw faultAt(start, "the aliases expand beyond the limit of 5 MB.");
+      // The parser would search the whole document again for each alias.
+      const target = anchors.get(node.source);
+      node.resolve = () => target;
       return;
     }
     const before = total;
@@ -78,13 +91,22 @@ function checkAliases(document: Document, faultAt: FaultAt): void {
     if (node.anchor) sizes.set(node.anchor, Number.POSITIVE_INFINITY);
     total += isScalar(node) ? end - start + 1 : 1;
     if (isCollection(node)) node.items.forEach(count);
-    if (node.anchor) sizes.set(node.anchor, total - before);
+    if (!node.anchor) return;
+    sizes.set(node.anchor, total - before);
+    anchors.set(node.anchor, node);
   };
   count(document.contents);
 }
 
 function toData(document: Document, faultAt: FaultAt): unknown {
   visit(document, {
+    Map(_key, { items }) {
+      const seen = new Set<unknown>();
+      for (const key of items.map((pair) => pair.key).filter(isScalar)) {
+        if (seen.has(key.value)) throw faultAt(key.range?.[0] ?? 0, `the key ${key.source} is given twice.`);
+        seen.add(key.value);
+      }
+    },
     Scalar(_key, node) {
       if (node.source?.includes("\ufffd")) {
         throw faultAt(node.range?.[0] ?? 0, "this value is not UTF-8. Save the file as UTF-8.");
@@ -109,7 +131,13 @@ function offsetOf(node: unknown, [step, ...rest]: PropertyKey[]): number {
 
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return "is required.";
-  if (issue.code === "invalid_value") return `must be one of: ${issue.values.join(", ")}.`;
+  if (issue.code === "invalid_value") {
+    const miss =
+      typeof issue.input === "string" &&
+      issue.input.length > 2 &&
+      nearMiss(issue.input.toLowerCase(), issue.values.map(String));
+    return `must be one of: ${issue.values.join(", ")}.${miss ? ` Did you mean ${miss}?` : ""}`;
+  }
   if (issue.code !== "invalid_type") return undefined;
   const kinds: Record<string, string> = { array: "a list", string: "a single value" };
   return `must be ${kinds[issue.expected] ?? "a set of keys"}.`;
@@ -120,7 +148,7 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.
   const strict = z.strictObject(shape, {
     error: (issue) => {
       if (issue.code !== "unrecognized_keys") return undefined;
-      const miss = nearMiss(issue.keys[0] ?? "", Object.keys(shape));
+      const miss = nearMiss(issue.keys[0]?.toLowerCase() ?? "", Object.keys(shape));
       return `is not a key that Landfall supports here.${miss ? ` Did you mean ${miss}?` : ""}`;
     },
   });

@@ -1,6 +1,5 @@
-import { posix } from "node:path";
-import picomatch from "picomatch";
 import type { Stage } from "./action.ts";
+import { dirMatcher, globMatcher } from "./glob.ts";
 import type { Place } from "./project.ts";
 
 export interface CredentialSource {
@@ -58,10 +57,7 @@ export function reservedVariables(sets: Record<string, CredentialSet>): string[]
 }
 
 export function rulesMatching(rules: ProjectRule[], { dir, workspace }: Place): ProjectRule[] {
-  return rules.filter((rule) => matchesGlob(rule.dir, dir) && matchesGlob(rule.workspace ?? "*", workspace));
-}
-
-/** Both get a parent, without which `**` would not match the repository's root. */
-function matchesGlob(glob: string, path: string): boolean {
-  return picomatch.isMatch(posix.join("root", path), posix.join("root", glob), { dot: true });
+  return rules.filter(
+    (rule) => dirMatcher(rule.dir)(dir) && (!rule.workspace || globMatcher(rule.workspace)(workspace)),
+  );
 }

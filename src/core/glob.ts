@@ -1,6 +1,22 @@
+import { posix } from "node:path";
 import { RE2JS } from "re2js";
 
-const TOKENS = /\\.|(?<=^|\/)\*\*+\/|\/\*\*+$|\*+|\[[!^]?(?:\\.|[^\\[\]/])+\]|./gsu;
+const TOKENS = /\\.|(?<=^|\/)\*\*+\/(?!\*\*+$)|\/\*\*+$|\*+|\[[!^]?(?:\\.|[^\\[\]/])+\]|./gsu;
+
+const MAX_LENGTH = 1024;
+const MAX_STARS = 32;
+
+/** Matching takes the glob's size times the path's, so the glob's is bounded. Continues a sentence. */
+export function globProblem(glob: string): string | undefined {
+  if (glob.length > MAX_LENGTH) return `is longer than ${MAX_LENGTH} characters.`;
+  return (glob.match(/\*+/g)?.length ?? 0) > MAX_STARS ? `has more than ${MAX_STARS} wildcards.` : undefined;
+}
+
+/** Both get a parent, so that `**` matches the repository's root and `*` does not. */
+export function dirMatcher(glob: string): (dir: string) => boolean {
+  const matches = globMatcher(posix.join("root", glob));
+  return (dir) => matches(dir === "." ? "root" : `root/${dir}`);
+}
 
 export function isGlob(text: string): boolean {
   return /[*?[]/.test(text);
@@ -11,11 +27,23 @@ export function isGlob(text: string): boolean {
  * a name, `**` crosses directories, and `{a,b}` is either. Whatever is malformed stands for itself.
  */
 export function globMatcher(glob: string, { braces = true } = {}): (path: string) => boolean {
-  const tokens = glob.normalize().match(TOKENS) ?? [];
+  const normal = glob.normalize();
+  const prefix = normal.split(/\/?[\\*?[{]/, 1)[0] ?? "";
+  // Compiling is the dear part, and most paths are ruled out without it.
+  let regex: RE2JS | undefined;
+  return (given) => {
+    const path = given.normalize();
+    if (prefix === normal || !path.startsWith(prefix)) return path === normal;
+    regex ??= compile(normal, braces);
+    return regex.testExact(path);
+  };
+}
+
+function compile(glob: string, braces: boolean): RE2JS {
+  const tokens = glob.match(TOKENS) ?? [];
   const parts = tokens.map(toRegex);
   if (braces) groupBraces(tokens, parts);
-  const regex = RE2JS.compile(parts.join(""), RE2JS.DOTALL);
-  return (path) => regex.testExact(path.normalize());
+  return RE2JS.compile(parts.join(""), RE2JS.DOTALL);
 }
 
 function toRegex(token: string): string {

@@ -1,4 +1,6 @@
 import type { Access } from "./access.ts";
+import type { Policies } from "./policies.ts";
+import type { Conduct } from "./project.ts";
 import type { Run } from "./runs.ts";
 import type { Hooks, Workflow } from "./workflow.ts";
 
@@ -22,6 +24,11 @@ export interface GitLogin {
   authorization: string;
 }
 
+export interface Autodiscover {
+  mode: JobSettings["autodiscoverMode"];
+  ignorePaths?: string[];
+}
+
 /** What repos.yaml says of one repository. */
 export interface RepoRules {
   configFile: string;
@@ -33,6 +40,9 @@ export interface RepoRules {
   allowedWorkflows: string[];
   allowCustomWorkflows: boolean;
   deleteSourceBranch: boolean;
+  conduct: Conduct;
+  autodiscover?: Autodiscover;
+  policies: Policies;
   hooks: Hooks;
 }
 

@@ -47,7 +47,14 @@ export interface Project extends ProjectName {
   dependsOn?: string[];
   /** The commands whose comments leave this project out unless it fails. */
   silenced?: Stage[];
+  /** Follows `--enable-policy-checks` if unset. */
+  policyCheck?: boolean;
+  /** Whether the policy check's steps give their own verdicts, in place of Conftest's. */
+  customPolicyCheck?: boolean;
 }
+
+/** What repos.yaml sets for all of a repository's projects, and may let atlantis.yaml override. */
+export type Conduct = Pick<Project, "lockMode" | "silenced" | "policyCheck" | "customPolicyCheck">;
 
 export const DEFAULT_WORKSPACE = "default";
 

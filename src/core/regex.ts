@@ -1,8 +1,8 @@
 import { RE2JS, RE2JSException } from "re2js";
 
-export const MAX_PATTERN_LENGTH = 4096;
+const MAX_PATTERN_LENGTH = 4096;
 /** Repeat counts let a short pattern compile to a program that is slow even in linear time. */
-const MAX_PROGRAM_SIZE = 20_000;
+const MAX_PROGRAM_SIZE = 5000;
 
 /** Compiles a user's regular expression, in Go's syntax and to match in linear time, or says what is wrong. */
 export function compileRegex(source: string): RE2JS | string {

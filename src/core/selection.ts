@@ -1,6 +1,6 @@
-import { globMatcher } from "./glob.ts";
+import { dirMatcher, globProblem } from "./glob.ts";
 import { type Place, type ProjectName, projectId, samePlace } from "./project.ts";
-import { compileRegex, MAX_PATTERN_LENGTH } from "./regex.ts";
+import { compileRegex } from "./regex.ts";
 
 export type Selection =
   | { by: "changes" }
@@ -32,7 +32,7 @@ export function selector(selection: Selection): (project: ProjectName) => boolea
     }
     case "glob": {
       if (selectionProblem(selection)) return () => false;
-      const matches = globMatcher(selection.glob);
+      const matches = dirMatcher(selection.glob);
       // A directory's own name may look like a glob.
       return ({ dir, workspace }) =>
         workspace === selection.workspace && (dir === selection.glob || matches(dir));
@@ -50,9 +50,8 @@ export function selector(selection: Selection): (project: ProjectName) => boolea
 
 /** Why a pattern or glob cannot be used, as a sentence. */
 export function selectionProblem(selection: Selection): string | undefined {
-  if (selection.by === "glob" && selection.glob.length > MAX_PATTERN_LENGTH) {
-    return `The pattern for -d is longer than ${MAX_PATTERN_LENGTH} characters.`;
-  }
+  const problem = selection.by === "glob" && globProblem(selection.glob);
+  if (problem) return `The pattern for -d ${problem}`;
   const regex = selection.by === "pattern" ? compileRegex(selection.pattern) : undefined;
   return typeof regex === "string" ? `The pattern for -p is not valid: ${regex}.` : undefined;
 }

@@ -1,10 +1,19 @@
 import { parseRepoFile, type RepoConfig, serverWorkflow } from "../config/repo-file.ts";
 import { MAX_CONFIG_BYTES } from "../config/yaml-file.ts";
+import { fileMatcher, literalPattern } from "../core/file-patterns.ts";
 import type { JobSettings, RepoRules } from "../core/jobs.ts";
-import { projectId } from "../core/project.ts";
-import { chooseProjects, type ProjectChoice } from "../core/project-choice.ts";
+import { Layout } from "../core/layout.ts";
+import { modulesOf } from "../core/module-graph.ts";
+import { type Project, projectId } from "../core/project.ts";
+import {
+  type ChoiceInput,
+  chooseProjects,
+  type ProjectChoice,
+  unlistedDirs,
+} from "../core/project-choice.ts";
 import type { DiscoverRun, Discovery } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
+import { Sources } from "./sources.ts";
 import type { HclReader } from "./terraform/hcl.ts";
 
 /** The files that would be planned, whether they are in git or on disk. */
@@ -29,20 +38,55 @@ export async function choose(question: Question): Promise<Pick<Discovery, "choic
   const config = (await tree.read([rules.configFile], MAX_CONFIG_BYTES)).get(rules.configFile);
   if (!config && tree.files.includes("atlantis.yml"))
     throw new UserError(`Rename atlantis.yml to ${rules.configFile}.`);
-  const repoConfig = config ? parseRepoFile(config, rules) : { projects: [] };
-  const choice = chooseProjects({
+  const layout = new Layout(tree.files);
+  const repoConfig: RepoConfig = config
+    ? parseRepoFile(config, rules, { baseBranch: question.baseBranch, layout })
+    : { projects: [] };
+  const sources = new Sources(layout, (paths, maxBytes) => tree.read(paths, maxBytes), question.hcl);
+  const modules = await sources.traceModules(rootsToTrace(layout, settings));
+  const mode = (rules.autodiscover ?? repoConfig.autodiscover)?.mode ?? settings.autodiscoverMode;
+  const input: ChoiceInput = {
     ...question,
+    layout,
+    modules,
     configured: repoConfig.projects,
+    discovers: mode === "enabled" || (mode === "auto" && !repoConfig.listsProjects),
+    ignorePaths: rules.autodiscover?.ignorePaths ?? repoConfig.autodiscover?.ignorePaths,
+    allowedRegexpPrefixes: repoConfig.allowedRegexpPrefixes,
     defaultWorkflow: serverWorkflow(rules),
+    defaultConduct: rules.conduct,
     autoplanFileList: settings.autoplanFileList,
-    files: tree.files,
+    restrictFileList: settings.restrictFileList,
+    silenceNoProjects: settings.silenceNoProjects,
+  };
+  const choice = chooseProjects({
+    ...input,
+    cloudWorkspaces: await sources.cloudWorkspaces(unlistedDirs(input)),
   });
-  const { parallelPlan, parallelApply } = settings;
+  const selected = choice.selected.map(
+    (project): Project => ({
+      ...project,
+      // So that a change to a module on the target branch counts as a change to the project.
+      whenModified: [...project.whenModified, ...modulesOf(modules, project.dir).map(literalPattern)],
+      ...(settings.disableRepoLocking && { lockMode: "disabled" }),
+    }),
+  );
+  const { pace } = repoConfig;
   return {
-    choice,
-    pace: { parallelPlan, parallelApply },
+    choice: { ...choice, selected },
+    pace: {
+      ...pace,
+      parallelPlan: pace?.parallelPlan ?? settings.parallelPlan,
+      parallelApply: pace?.parallelApply ?? settings.parallelApply,
+    },
     automerge: automergeOf(question, repoConfig, choice),
   };
+}
+
+function rootsToTrace({ projectFiles }: Layout, settings: JobSettings): Set<string> {
+  const { autoplanModulesFromProjects: chosen, autoplanModules, autoplanFileList } = settings;
+  const fits = fileMatcher(chosen.length === 0 && autoplanModules ? autoplanFileList : chosen);
+  return new Set([...projectFiles].filter(([, files]) => files.some(fits)).map(([dir]) => dir));
 }
 
 function automergeOf(
@@ -52,7 +96,8 @@ function automergeOf(
 ): { deleteBranch: boolean } | undefined {
   if (!(config.automerge ?? settings.automerge)) return undefined;
   const byDefault = config.deleteSourceBranch ?? rules.deleteSourceBranch;
-  const wishes = config.projects.filter(({ project }) => changed.includes(projectId(project)));
+  const ids = new Set(changed);
+  const wishes = config.projects.filter(({ project }) => ids.has(projectId(project)));
   return {
     deleteBranch:
       wishes.length === 0 ? byDefault : wishes.every((wish) => wish.deleteSourceBranch ?? byDefault),

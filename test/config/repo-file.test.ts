@@ -85,7 +85,7 @@ test.each([
   ["", "1: version is required."],
   ["- a", "1: the file must be a set of keys."],
   ["version: 4", "1: version must be one of: 2, 3."],
-  ["version: 3\nversion: 3", "2: Map keys must be unique"],
+  ["version: 3\nversion: 3", "2: the key version is given twice."],
   ["version: 3\nprojects:\n\t- dir: a", "3: Tabs are not allowed"],
   [Buffer.from(withProjects("dir: é"), "latin1"), "3: this value is not UTF-8"],
   ["version: 3\nprojects: a", "2: projects must be a list."],
@@ -97,7 +97,7 @@ test.each([
   ],
   [withProjects("name: a"), "3: projects[0].dir is required."],
   [withProjects("dir: a/../.."), "3: projects[0].dir must be a path inside"],
-  [withProjects("dir: envs/*"), "3: projects[0].dir is a pattern"],
+  [withProjects("{dir: envs/*, name: n}"), "3: projects[0].name cannot be given when dir is a pattern."],
   [withProjects("{dir: a, pool: prod}"), "3: projects[0].pool is not a key"],
   [withProjects("{dir: a, terraform_version: ~> 1.5}"), "3: projects[0].terraform_version must be one exact"],
   [

@@ -1,8 +1,9 @@
 import { describe, expect, test } from "vitest";
 import { SETTINGS } from "../../src/config/settings.ts";
-import { fileMatcher } from "../../src/core/file-patterns.ts";
+import { fileMatcher, whenModifiedIn } from "../../src/core/file-patterns.ts";
+import { Layout } from "../../src/core/layout.ts";
 import { projectLabel } from "../../src/core/project.ts";
-import { chooseProjects, whenModifiedIn } from "../../src/core/project-choice.ts";
+import { chooseProjects } from "../../src/core/project-choice.ts";
 
 const workflow = { plan: [], apply: [] };
 const words = (text) => text.split(" ").filter(Boolean);
@@ -17,7 +18,8 @@ function choose(files, changedFiles, rest = {}) {
     configured: [],
     defaultWorkflow: workflow,
     autoplanFileList: SETTINGS.autoplanFileList.default.split(","),
-    files: words(files),
+    layout: new Layout(words(files)),
+    discovers: !("configured" in rest),
     changedFiles: words(changedFiles),
     selection: { by: "changes" },
     automatic: true,

@@ -3,16 +3,19 @@ import { createRequire } from "node:module";
 import type { Node, Parser } from "web-tree-sitter";
 import { ifExists } from "../../system/files.ts";
 
-const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
+export const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
+/** As deep as `terraform.cloud.workspaces`. */
+const MAX_DEPTH = 3;
 
 export interface Block {
   type: string;
   labels: string[];
   /** Only those whose value is a literal or a list of literals. Each is given as a list of texts. */
   attributes: Map<string, string[]>;
+  blocks: Block[];
 }
 
-/** Reads the top-level blocks of HCL. It passes over mistakes, which Terraform explains better. */
+/** Reads the blocks of HCL. It passes over mistakes, which Terraform explains better. */
 export class HclReader {
   #parser: Promise<Parser> | undefined;
 
@@ -21,7 +24,7 @@ export class HclReader {
     const tree = (await this.#parser).parse(source.replace(/^\ufeff/, ""));
     if (!tree) return [];
     try {
-      return itemsOf(tree.rootNode, "block").map(toBlock);
+      return itemsOf(tree.rootNode, "block").map((block) => toBlock(block, 1));
     } finally {
       // The tree is in WebAssembly's memory, which the garbage collector does not free.
       tree.delete();
@@ -51,7 +54,7 @@ function itemsOf(node: Node, type: string): Node[] {
   return childrenOf(node, "body").flatMap((body) => childrenOf(body, type));
 }
 
-function toBlock(node: Node): Block {
+function toBlock(node: Node, depth: number): Block {
   const [type = "", ...labels] = childrenOf(node, "identifier", "string_lit").map(unquoted);
   const attributes = new Map<string, string[]>();
   for (const attribute of itemsOf(node, "attribute")) {
@@ -59,7 +62,8 @@ function toBlock(node: Node): Block {
     const values = expression && literalsOf(expression);
     if (name && values) attributes.set(name.text, values);
   }
-  return { type, labels, attributes };
+  const inner = depth < MAX_DEPTH ? itemsOf(node, "block") : [];
+  return { type, labels, attributes, blocks: inner.map((block) => toBlock(block, depth + 1)) };
 }
 
 function literalsOf(node: Node): string[] | null {

@@ -8,7 +8,7 @@ import { type Block, type HclReader, readSource } from "./hcl.ts";
 const OVERRIDE_FILE = /(^|_)override\.(tf|tofu)(\.json)?$/;
 
 /** JSON syntax allows a list of objects wherever it allows one. */
-const jsonObjects = z
+export const jsonObjects = z
   .preprocess((value) => [value].flat(), z.array(z.record(z.string(), z.unknown())))
   .catch([]);
 
@@ -72,7 +72,12 @@ function jsonBlocks(source: string): Block[] {
   const blocksOf = (type: string, labels: string[], bodies: unknown): Block[] =>
     jsonObjects.parse(bodies).map((body) => {
       const literals = Object.entries(body).filter(([, value]) => typeof value !== "object");
-      return { type, labels, attributes: new Map(literals.map(([name, value]) => [name, [String(value)]])) };
+      return {
+        type,
+        labels,
+        attributes: new Map(literals.map(([name, value]) => [name, [String(value)]])),
+        blocks: [],
+      };
     });
   return jsonObjects.parse(parseJsonOrNull(source)).flatMap((file) => [
     ...blocksOf("terraform", [], file.terraform),

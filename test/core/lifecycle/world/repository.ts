@@ -1,3 +1,4 @@
+import { Layout } from "../../../../src/core/layout.ts";
 import { lockKey } from "../../../../src/core/project.ts";
 import { chooseProjects } from "../../../../src/core/project-choice.ts";
 import { UserError } from "../../../../src/core/user-error.ts";
@@ -53,7 +54,7 @@ export function discover(run, commit, { automerge, pace, traits }) {
       configured: present,
       defaultWorkflow: WORKFLOW,
       autoplanFileList: [],
-      files: present.map(({ project }) => `${project.dir}/main.tf`),
+      layout: new Layout(present.map(({ project }) => `${project.dir}/main.tf`)),
       changedFiles: changedAgainst(run.pull.baseBranch, commit).flatMap(
         ({ project }) => project.whenModified,
       ),

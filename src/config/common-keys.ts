@@ -1,0 +1,48 @@
+import { z } from "zod";
+import type { Autodiscover } from "../core/jobs.ts";
+import { type Conduct, LOCK_MODES, type LockMode, REQUIREMENTS } from "../core/project.ts";
+import { globText, pathInRepo } from "./patterns.ts";
+import { section, yesOrNo } from "./yaml-file.ts";
+
+const requirementList = z.array(z.enum(REQUIREMENTS)).optional();
+
+/** The keys of repos.yaml that `allowed_overrides` can open to a project of atlantis.yaml. */
+export const OVERRIDABLE = {
+  workflow: z.string().optional(),
+  plan_requirements: requirementList,
+  apply_requirements: requirementList,
+  import_requirements: requirementList,
+  delete_source_branch_on_merge: yesOrNo.optional(),
+  repo_locks: section({ mode: z.enum(LOCK_MODES).optional() }).optional(),
+  repo_locking: yesOrNo.optional(),
+  policy_check: yesOrNo.optional(),
+  custom_policy_check: yesOrNo.optional(),
+  silence_pr_comments: z.array(z.enum(["plan", "apply"])).optional(),
+};
+
+export type Overrides = z.output<z.ZodObject<typeof OVERRIDABLE>>;
+
+export const OVERRIDES = z.object(OVERRIDABLE).keyof().options;
+
+export function overrideConduct(inherited: Conduct, given: Overrides): Conduct {
+  return {
+    lockMode: lockModeOf(given, inherited.lockMode),
+    silenced: given.silence_pr_comments ?? inherited.silenced,
+    policyCheck: given.policy_check ?? inherited.policyCheck,
+    customPolicyCheck: given.custom_policy_check ?? inherited.customPolicyCheck,
+  };
+}
+
+/** `repo_locking` is the older key, and says only whether there are locks. */
+function lockModeOf(given: Overrides, inherited: LockMode | undefined): LockMode | undefined {
+  if (given.repo_locks?.mode) return given.repo_locks.mode;
+  if (given.repo_locking === false) return "disabled";
+  return given.repo_locking && inherited === "disabled" ? "on_plan" : inherited;
+}
+
+export const autodiscoverSchema = section({
+  mode: z.enum(["auto", "enabled", "disabled"]).default("auto"),
+  ignore_paths: z.array(globText.min(1, "cannot be empty.").pipe(pathInRepo)).optional(),
+})
+  .transform(({ mode, ignore_paths }): Autodiscover => ({ mode, ignorePaths: ignore_paths }))
+  .optional();

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import type { Policies } from "../core/policies.ts";
+import { regexText } from "./patterns.ts";
+import { wholeNumber } from "./setting.ts";
+import { exactVersion } from "./tool-settings.ts";
+import { section, yesOrNo } from "./yaml-file.ts";
+
+const text = z.string().min(1, "cannot be empty.");
+const names = z.array(z.string().toLowerCase()).optional();
+
+/** Set for all, and again for one set. */
+const APPROVAL = {
+  owners: section({ users: names, teams: names }).optional(),
+  approve_count: wholeNumber(0, 1000).optional(),
+  sticky_policy_approvals: yesOrNo.optional(),
+  policy_item_regex: regexText.optional(),
+};
+
+const setSchema = section({
+  name: text,
+  path: text,
+  source: z.enum(["local"]).optional(),
+  mode: z.enum(["audit", "enforce"]).default("enforce"),
+  prevent_self_approve: yesOrNo.optional(),
+  ...APPROVAL,
+});
+
+export const policiesSchema: z.ZodType<Policies> = section({
+  conftest_version: exactVersion.optional(),
+  policy_sets: z.array(setSchema).default([]),
+  ...APPROVAL,
+})
+  .transform((all, context): Policies => {
+    const seen = new Set<string>();
+    const sets = all.policy_sets.map((set, index) => {
+      const { name, path, mode } = set;
+      if (seen.has(name)) {
+        context.addIssue({
+          code: "custom",
+          path: ["policy_sets", index, "name"],
+          message: `"${name}" is used twice.`,
+        });
+      }
+      seen.add(name);
+      const owners = (kind: "users" | "teams"): string[] => [
+        ...new Set([...(all.owners?.[kind] ?? []), ...(set.owners?.[kind] ?? [])]),
+      ];
+      return {
+        name,
+        path,
+        mode,
+        owners: { users: owners("users"), teams: owners("teams") },
+        // A count of 0 is unset: a failure never approves itself.
+        approveCount: set.approve_count || all.approve_count || 1,
+        preventSelfApprove: set.prevent_self_approve ?? false,
+        stickyApprovals: set.sticky_policy_approvals ?? all.sticky_policy_approvals ?? false,
+        itemRegex: set.policy_item_regex ?? all.policy_item_regex ?? "(?s).+",
+      };
+    });
+    return { conftestVersion: all.conftest_version, sets };
+  })
+  .default({ sets: [] });

@@ -1,0 +1,49 @@
+import { posix } from "node:path";
+import { dirMatcher, isGlob } from "./glob.ts";
+
+export const PROJECT_FILE = /(\.tf|\.tofu)(\.json)?$|(^|\/)terragrunt\.hcl$/;
+
+/** The directories of a tree. */
+export class Layout {
+  readonly dirs = new Set(["."]);
+  /** The Terraform and Terragrunt files of each directory that has any. */
+  readonly projectFiles: Map<string, string[]>;
+  readonly #spellings: Map<string, string>;
+
+  constructor(files: string[]) {
+    for (const file of files) {
+      for (let dir = posix.dirname(file); !this.dirs.has(dir); dir = posix.dirname(dir)) this.dirs.add(dir);
+    }
+    this.projectFiles = new Map();
+    for (const file of files.filter((path) => PROJECT_FILE.test(path)).sort()) {
+      addTo(this.projectFiles, posix.dirname(file), file);
+    }
+    this.#spellings = new Map([...this.dirs].map((dir) => [dir.normalize(), dir]));
+  }
+
+  /** The tree's own spelling, since an accent can be encoded in two ways. */
+  spell(dir: string): string {
+    return this.dirs.has(dir) ? dir : (this.#spellings.get(dir.normalize()) ?? dir);
+  }
+
+  /** The directories that a project's `dir` stands for. */
+  expand(dir: string): string[] {
+    if (!isGlob(dir)) return [this.spell(dir)];
+    const matches = dirMatcher(dir);
+    return [...this.projectFiles.keys()].filter((found) => found === dir || matches(found));
+  }
+}
+
+/** Files in `env/` and under `modules/` belong to the project beside that folder. */
+export function owningDir(file: string): string {
+  const segments = posix.dirname(file).split("/");
+  const modules = segments.indexOf("modules");
+  const end = modules >= 0 ? modules : segments.length - (segments.at(-1) === "env" ? 1 : 0);
+  return segments.slice(0, end).join("/") || ".";
+}
+
+export function addTo<Value>(groups: Map<string, Value[]>, key: string, value: Value): void {
+  const group = groups.get(key);
+  if (group) group.push(value);
+  else groups.set(key, [value]);
+}
