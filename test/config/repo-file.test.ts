@@ -60,6 +60,14 @@ test("steps are read in each form, and a stage left out keeps its default", () =
   expect(load(withSteps("apply", "[]"))[0].project.workflow.apply).toEqual([]);
 });
 
+test("version 2 drops the quotes of a run command", () => {
+  const file = (version, command) => withSteps("plan", `[run: ${command}]`).replace("3", version);
+  const commandIn = (content) => load(content)[0].project.workflow.plan[0].command;
+  expect(commandIn(file("2", 'echo  "a b" $X'))).toBe("echo a b $X");
+  expect(commandIn(file("3", 'echo  "a b" $X'))).toBe('echo  "a b" $X');
+  expect(() => load(file("2", 'echo "a'))).toThrow(":7: workflows.own.plan.steps[0] has an unclosed quote");
+});
+
 describe("the server's rules", () => {
   const wanting = (name) => withProjects(`{dir: a, workflow: ${name}}`);
   const ownFirst = `workflows: {first: ${runs("own")}}`;
@@ -95,6 +103,10 @@ test.each([
     withProjects("dir: a", "name: b\n    dri: b"),
     "5: projects[1].dri is not a key that Landfall supports here. Did you mean dir?",
   ],
+  [withProjects("dir: a\n    autoplan:\n      when_modified:\n        - !x.md"), "6: !x.md is read as a YAML tag."],
+  [withProjects("dir: “a”"), "3: projects[0].dir is in curly quotes."],
+  [withProjects(`{dir: a, autoplan: {when_modified: [${"a*".repeat(40)}]}}`), "3: projects[0].autoplan.when_modified[0] has more than 32"],
+  [withProjects("{dir: a, execution_order_group: 1.5}"), "3: projects[0].execution_order_group must be a whole"],
   [withProjects("name: a"), "3: projects[0].dir is required."],
   [withProjects("dir: a/../.."), "3: projects[0].dir must be a path inside"],
   [withProjects("{dir: envs/*, name: n}"), "3: projects[0].name cannot be given when dir is a pattern."],

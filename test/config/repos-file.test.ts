@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { serverWorkflow } from "../../src/config/repo-file.ts";
 import { parseReposFile } from "../../src/config/repos-file.ts";
+import { EVERY_KEY } from "./every-key.ts";
 
 const load = (content) => parseReposFile("repos.yaml", Buffer.from(content));
 
@@ -64,3 +65,37 @@ test("an id matches however its accents are encoded", () => {
   const rulesFor = load(`repos: [{id: "${"host/Équipe/infra".normalize("NFD")}", pool: prod}]`);
   expect(rulesFor("host/Équipe/infra".normalize("NFC")).pool).toBe("prod");
 });
+
+test("branch limits the target branches, until a later entry sets another", () => {
+  const rulesOf = load("repos: [{id: /.*/, branch: /^main$/}, {id: a, pool: a}, {id: b, branch: /release/}]");
+  const served = (id) => ["main", "main2", "x/release-1"].filter(rulesOf(id).server.servesBranch);
+  expect([served("a"), served("b")]).toEqual([["main"], ["x/release-1"]]);
+  expect(load("")("a").server.servesBranch("any")).toBe(true);
+});
+
+test("a policy set inherits what it does not set, and adds to the owners", () => {
+  const { policies } = load(EVERY_KEY.repos)("r");
+  expect(policies.conftestVersion).toBe("0.50.0");
+  expect(policies.sets).toEqual([
+    { name: "pods", path: "/policies/pods", mode: "enforce", owners: { users: ["ana"], teams: ["security"] }, approveCount: 2, preventSelfApprove: false, stickyApprovals: true, itemRegex: "FAIL.*" },
+    { name: "cost", path: "/policies/cost", mode: "audit", owners: { users: ["ana", "bo"], teams: ["security"] }, approveCount: 1, preventSelfApprove: true, stickyApprovals: false, itemRegex: ".+" },
+  ]);
+  expect(load("policies: {policy_sets: [{name: a, path: a}]}")("r").policies.sets).toMatchObject([
+    { approveCount: 1, stickyApprovals: false, itemRegex: "(?s).+" },
+  ]);
+});
+
+test("the keys for the whole server are handed to start-up", () => {
+  const { metrics, externalStores } = load(EVERY_KEY.repos);
+  expect([metrics.prometheus.endpoint, externalStores.plan_store.s3.bucket]).toEqual(["/metrics", "b"]);
+});
+
+test.each([
+  ["repos: [{id: a, branch: main}]", "repos[0].branch must be a regular expression between slashes"],
+  ["repos: [{id: '/a(?=b)/'}]", "repos[0].id is not valid"],
+  ["repos: [{id: a, repo_locks: {mode: on-plan}}]", "Did you mean on_plan?"],
+  ["repos: [{id: a, projects: [{dir: '!(dev)/**'}]}]", "repos[0].projects[0].dir may use only the wildcards"],
+  ["policies: {policy_item_regex: (}", "policies.policy_item_regex is not valid"],
+  ["policies: {policy_sets: [{name: a, path: a, source: github}]}", "source must be one of: local."],
+  ["policies: {policy_sets: [{name: a, path: a}, {name: a, path: b}]}", 'policy_sets[1].name "a" is used twice.'],
+])("%s is refused", (content, message) => expect(() => load(content)).toThrow(message));

@@ -1,0 +1,58 @@
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { afterAll, expect, test } from "vitest";
+import { runLandfall } from "../support/cli.ts";
+import { Scratch } from "../support/scratch.ts";
+
+const scratch = new Scratch();
+afterAll(() => scratch.stop());
+
+const example = (name) => fileURLToPath(new URL(`../../${name}.example.yaml`, import.meta.url));
+const validate = (...args) => runLandfall(["validate", ...args], {});
+const SERVER = ["--repo-config", example("repos"), "--repo-id"];
+
+function repository(files) {
+  const root = scratch.path("repository");
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), content);
+  }
+  return root;
+}
+
+const sources = ["apps/web/main.tf", "dns/main.tf", "examples/one/main.tf", "modules/vpc/main.tf"];
+const root = repository({
+  ...Object.fromEntries([...sources, "network/main.tf"].map((path) => [path, ""])),
+  "atlantis.yaml": readFileSync(example("atlantis")),
+});
+
+test("the two examples together plan what their comments say", async () => {
+  const { stdout, exitCode } = await validate("--root", root, ...SERVER, "git.example.com/platform/infra", "--changed", ...sources);
+  expect(exitCode).toBe(0);
+  expect(stdout.split("\n").slice(2)).toEqual([
+    "This change plans:",
+    "  project: network-staging  dir: network  workspace: staging",
+    "  project: network-prod  dir: network  workspace: prod",
+    "  dir: dns  workspace: default",
+    "  dir: apps/web  workspace: default",
+  ]);
+});
+
+test.each([
+  ["repos.yaml alone", [example("repos")], "repos.example.yaml is valid."],
+  ["atlantis.yaml alone", [join(root, "atlantis.yaml")], "is valid, if the server allows what it asks for."],
+  ["a branch that is not served", ["--root", root, ...SERVER, "git.example.com/platform/infra", "--base-branch", "dev", "--changed", "dns/main.tf"], "ignores pull requests to dev"],
+])("%s passes", async (_name, args, words) => {
+  expect(await validate(...args)).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(words) });
+});
+
+test.each([
+  ["what the server does not allow", ["--root", root, ...SERVER, "other"], /atlantis.yaml:\d+: projects\[1].workflow is not allowed/],
+  ["a misspelt key", [join(repository({ "s.yaml": "repos:\n  - id: a\n    brnch: /a/" }), "s.yaml")], /s.yaml:3: repos\[0].brnch .* Did you mean branch\?/],
+  ["statsd", ["--repo-config-json", '{"metrics": {"statsd": {"host": "h"}}}'], /metrics.statsd is not supported/],
+  ["a missing file", [join(root, "none.yaml")], /There is no file/],
+  ["rules without an id", ["--root", root, "--repo-config", example("repos")], /give both --repo-config and --repo-id/],
+])("%s fails", async (_name, args, message) => {
+  expect(await validate(...args)).toMatchObject({ exitCode: 1, stderr: expect.stringMatching(message) });
+});
