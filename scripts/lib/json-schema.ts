@@ -12,7 +12,7 @@ export function toEditorSchema(title: string, definition: z.ZodType): Schema {
     io: "input",
     unrepresentable: "any",
     override: ({ zodSchema, jsonSchema }) => {
-      if (zodSchema === yesOrNo) Object.assign(jsonSchema, { type: "boolean", description: "true or false" });
+      if (zodSchema === yesOrNo) jsonSchema.type = "boolean";
       if (zodSchema instanceof z.ZodPipe && zodSchema.in instanceof z.ZodTransform) {
         addShortForms(zodSchema, jsonSchema);
       }
@@ -38,8 +38,9 @@ function addShortForms(definition: z.ZodType, schema: Schema): void {
 
 /** The loader reads numbers and booleans as text, and a key with no value as absent. */
 function loosen(key: string, value: unknown): unknown {
-  if (typeof value !== "object" || value === null || Array.isArray(value) || key === "properties") return value;
-  const { default: _default, ...schema } = value as Schema;
+  if (typeof value !== "object" || value === null || Array.isArray(value) || ["properties", "propertyNames"].includes(key)) return value;
+  // Defaults are in the loader's own form, and formats are zod's own names.
+  const { default: _default, format: _format, ...schema } = value as Schema;
   if (schema.enum) {
     const numbers = schema.enum.filter((word) => NUMBER.test(String(word))).map(Number);
     return { ...schema, type: undefined, enum: [...schema.enum, ...numbers, null] };

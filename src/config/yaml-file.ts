@@ -29,6 +29,7 @@ export function parseYamlFile<T>(name: string, content: Buffer, schema: z.ZodTyp
     lineCounter: lines,
     merge: true,
     prettyErrors: false,
+    logLevel: "error",
     // Checked below: the parser's own check takes quadratic time.
     uniqueKeys: false,
   });

@@ -1,7 +1,8 @@
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, test, vi } from "vitest";
+import { createProgram } from "../../src/cli/program.ts";
 import { runLandfall } from "../support/cli.ts";
 import { Scratch } from "../support/scratch.ts";
 
@@ -9,7 +10,18 @@ const scratch = new Scratch();
 afterAll(() => scratch.stop());
 
 const example = (name) => fileURLToPath(new URL(`../../${name}.example.yaml`, import.meta.url));
-const validate = (...args) => runLandfall(["validate", ...args], {});
+const validateAsProgram = (...args) => runLandfall(["validate", ...args], {});
+
+async function validate(...args) {
+  const log = vi.spyOn(console, "log").mockImplementation(() => {});
+  try {
+    await createProgram({}).parseAsync(["validate", ...args], { from: "user" });
+    return log.mock.calls.join("\n");
+  } finally {
+    log.mockRestore();
+  }
+}
+
 const SERVER = ["--repo-config", example("repos"), "--repo-id"];
 
 function repository(files) {
@@ -28,7 +40,7 @@ const root = repository({
 });
 
 test("the two examples together plan what their comments say", async () => {
-  const { stdout, exitCode } = await validate("--root", root, ...SERVER, "git.example.com/platform/infra", "--changed", ...sources);
+  const { stdout, exitCode } = await validateAsProgram("--root", root, ...SERVER, "git.example.com/platform/infra", "--changed", ...sources);
   expect(exitCode).toBe(0);
   expect(stdout.split("\n").slice(2)).toEqual([
     "This change plans:",
@@ -44,15 +56,22 @@ test.each([
   ["atlantis.yaml alone", [join(root, "atlantis.yaml")], "is valid, if the server allows what it asks for."],
   ["a branch that is not served", ["--root", root, ...SERVER, "git.example.com/platform/infra", "--base-branch", "dev", "--changed", "dns/main.tf"], "ignores pull requests to dev"],
 ])("%s passes", async (_name, args, words) => {
-  expect(await validate(...args)).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(words) });
+  expect(await validate(...args)).toContain(words);
 });
 
 test.each([
   ["what the server does not allow", ["--root", root, ...SERVER, "other"], /atlantis.yaml:\d+: projects\[1].workflow is not allowed/],
-  ["a misspelt key", [join(repository({ "s.yaml": "repos:\n  - id: a\n    brnch: /a/" }), "s.yaml")], /s.yaml:3: repos\[0].brnch .* Did you mean branch\?/],
   ["statsd", ["--repo-config-json", '{"metrics": {"statsd": {"host": "h"}}}'], /metrics.statsd is not supported/],
   ["a missing file", [join(root, "none.yaml")], /There is no file/],
   ["rules without an id", ["--root", root, "--repo-config", example("repos")], /give both --repo-config and --repo-id/],
 ])("%s fails", async (_name, args, message) => {
-  expect(await validate(...args)).toMatchObject({ exitCode: 1, stderr: expect.stringMatching(message) });
+  await expect(validate(...args)).rejects.toThrow(message);
+});
+
+test("a mistake ends the program with the file, line and key", async () => {
+  const file = join(repository({ "server.yaml": "repos:\n  - id: a\n    brnch: /a/" }), "server.yaml");
+  expect(await validateAsProgram(file)).toMatchObject({
+    exitCode: 1,
+    stderr: expect.stringMatching(/server.yaml:3: repos\[0].brnch .* Did you mean branch\?/),
+  });
 });
