@@ -5,7 +5,7 @@ import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import type { Requirement } from "../core/project.ts";
 import { nearMiss } from "../core/spelling.ts";
-import { NO_HOOKS } from "../core/workflow.ts";
+import { gatherHooks, hookListSchema } from "./hooks.ts";
 import { autodiscoverSchema, OVERRIDABLE, OVERRIDES, overrideConduct } from "./common-keys.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
 import { globText, isSlashed, pathInRepo, searchFor, slashedRegex } from "./patterns.ts";
@@ -49,6 +49,8 @@ const entrySchema = section({
   autodiscover: autodiscoverSchema,
   allowed_workflows: z.array(z.string()).optional(),
   allow_custom_workflows: yesOrNo.optional(),
+  pre_workflow_hooks: hookListSchema,
+  post_workflow_hooks: hookListSchema,
   credentials: setsByStageSchema.optional(),
   projects: z.array(projectRuleSchema).optional(),
 });
@@ -146,7 +148,7 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
       allowedWorkflows: merged.allowed_workflows ?? [],
       allowCustomWorkflows: merged.allow_custom_workflows ?? false,
       deleteSourceBranch: merged.delete_source_branch_on_merge ?? false,
-      hooks: NO_HOOKS,
+      hooks: gatherHooks(matching),
       conduct: matching.reduce(overrideConduct, {}),
       autodiscover: merged.autodiscover,
       policies,

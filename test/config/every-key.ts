@@ -36,6 +36,8 @@ workflows:
     plan:
       steps:
         - run: echo "a b"
+        - env: {name: A, value: b}
+        - multienv: ./variables.sh
         - init
         - plan: {extra_args: [-lock=false]}
 `;
@@ -61,6 +63,8 @@ const repos = `repos:
     custom_policy_check: false
     silence_pr_comments: []
     autodiscover: {mode: enabled}
+    pre_workflow_hooks: [{run: ./before.sh, description: Before}]
+    post_workflow_hooks: [{run: ./after.sh}]
     credentials: [read]
     projects:
       - {dir: "réseau/**", workspace: "*", apply_allowed: {teams: [ops]}}
