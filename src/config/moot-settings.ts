@@ -25,5 +25,6 @@ export const MOOT_SETTINGS = {
   ghAllowMergeableBypassApply: moot(onOrOff, "`mergeable` always leaves Landfall's own statuses out"),
   ghOrg: moot(text, "No page creates a GitHub App. An App that exists needs only its id and key"),
   gitlabStatusRetryEnabled: moot(onOrOff, "A status that the forge does not take is always sent again"),
+  tfeLocalExecutionMode: moot(onOrOff, "Every run has a live log, with or without --tfe-token"),
   websocketCheckOrigin: moot(onOrOff, "The pages use no WebSocket"),
 } as const satisfies SettingsTable;

@@ -55,7 +55,6 @@ export const TOOL_SETTINGS = {
     default: HCP_HOSTNAME,
     worker: true,
   },
-  tfeLocalExecutionMode: toggle(false, "Has no effect: every run has a live log"),
 } as const satisfies SettingsTable;
 
 export type ToolSettings = SettingsOf<typeof TOOL_SETTINGS>;
