@@ -41,7 +41,9 @@ export class Gatekeeper {
         const reason = await this.#check(condition, gate).catch((error: unknown) => {
           if (!(error instanceof ForgeError)) throw error;
           const why =
-            condition.type === "mergeable" ? say`${error.message}` : this.#permissions.explain(error);
+            condition.type === "mergeable"
+              ? say`${error.message}`
+              : this.#permissions.explain(error, condition.type === "approved" ? "write" : "teams");
           return say`it could not be evaluated: ${why}`;
         });
         if (reason)
@@ -82,7 +84,14 @@ export class Gatekeeper {
     )
       return null;
     const when = requireApprovalAtHead ? say`, given at the present head` : [];
-    return say`it needs an approval from someone other than the author who may write to the repository${when}`;
+    const undated = approvers(
+      reviews.filter(({ atHead }) => requireApprovalAtHead && atHead === null),
+      pull,
+      false,
+    );
+    const note =
+      undated.length > 0 ? say`. The forge does not say at which commit ${listOf(undated)} approved` : [];
+    return say`it needs an approval from someone other than the author who may write to the repository${when}${note}`;
   }
 
   async #checkMergeable(pull: Pull): Promise<Message | null> {

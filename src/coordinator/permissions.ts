@@ -48,24 +48,35 @@ export class Permissions {
     const command = commandOf(event);
     if (command === null || !("user" in event)) return null;
     const { user } = event;
+    // A push needs no check of its own: the forge took it, and forks are refused elsewhere.
+    const needsWrite = event.type === "command" && !this.#rules.anyoneMayComment;
+    const refusal = needsWrite ? await this.#checkWrite(user) : null;
+    if (refusal) return refusal;
     try {
-      // A push needs no check of its own: the forge took it, and forks are refused elsewhere.
-      const needsWrite = event.type === "command" && !this.#rules.anyoneMayComment;
-      if (needsWrite && !(await this.canWrite(user)))
-        return say`${user} does not have write access to this repository.`;
       return await (this.#authz
         ? this.#askAuthz(this.#authz, user, command)
         : this.#checkTeams(user, command));
     } catch (error) {
       if (!(error instanceof ForgeError)) throw error;
-      return say`Landfall could not find out what ${user} may do: ${this.explain(error)} ${"--anyone-may-comment"} turns the check of write access off.`;
+      return say`Landfall could not find out which teams ${user} is in: ${this.explain(error, "teams")}`;
     }
   }
 
   /** What to do about a forge that will not say who someone is. */
-  explain(error: ForgeError): Message {
-    if (error.isTransient) return say`${error.message}.`;
-    return say`${error.message}. ${[this.#inquiry.forge.people.tokenNeeds]} Or name those who may write in ${"--trusted-users"}.`;
+  explain(error: ForgeError, question: "write" | "teams"): Message {
+    const reason = say`${error.message}.`;
+    if (error.status !== 403 && error.status !== 404) return reason;
+    const needs = say`${reason} ${[this.#inquiry.forge.people.tokenNeeds]}`;
+    return question === "write" ? say`${needs} Or name those who may write in ${"--trusted-users"}.` : needs;
+  }
+
+  async #checkWrite(user: string): Promise<Message | null> {
+    try {
+      return (await this.canWrite(user)) ? null : say`${user} does not have write access to this repository.`;
+    } catch (error) {
+      if (!(error instanceof ForgeError)) throw error;
+      return say`Landfall could not find out what ${user} may do: ${this.explain(error, "write")} ${"--anyone-may-comment"} turns the check of write access off.`;
+    }
   }
 
   async #checkTeams(user: string, command: string): Promise<Message | null> {

@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from "node:http";
 import { z } from "zod";
+import { shortCommit } from "../core/pull.ts";
 import { errorMessage } from "../core/user-error.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { header } from "./signature.ts";
@@ -30,6 +31,16 @@ export class ForgeError extends Error {
   /** Whether the same call may succeed later. 401 is among these, because tokens get renewed. */
   get isTransient(): boolean {
     return this.status === null || this.status >= 500 || [401, 408, 409, 429].includes(this.status);
+  }
+}
+
+/** From a forge whose merge takes no commit: a push came between the last look and the merge. */
+export class MergedOtherHead extends ForgeError {
+  constructor(merged: string, ordered: string) {
+    super(
+      `A push arrived during the merge: the forge merged ${shortCommit(merged)}, not ${shortCommit(ordered)}`,
+      412,
+    );
   }
 }
 

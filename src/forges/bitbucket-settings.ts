@@ -4,7 +4,7 @@ import type { ForgeContext } from "./forge.ts";
 
 const CLOUD_URL = "https://api.bitbucket.org";
 
-/** The two Bitbuckets share these, as in Atlantis, so a server has at most one of them. */
+/** The two Bitbuckets share these, as in Atlantis. The base URL says which of them is meant. */
 export const BITBUCKET_SETTINGS = {
   bitbucketBaseUrl: {
     help: "URL of Bitbucket Data Center, with its context path; the default means Bitbucket Cloud",

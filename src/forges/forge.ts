@@ -57,7 +57,10 @@ export interface Merging {
    * required check that is failed, unfinished or absent all count, but no status for which `isIgnored` is true.
    */
   blockers(ref: PullRef, pull: Pull, isIgnored: (statusName: string) => boolean): Promise<string[]>;
-  /** Rejects, having merged nothing, if the head is not the order's. It never deletes a fork's branch. */
+  /**
+   * Rejects, having merged nothing, if the head is not the order's; with MergedOtherHead if that shows too late.
+   * It never deletes a fork's branch.
+   */
   merge(ref: PullRef, pull: Pull, order: MergeOrder): Promise<void>;
   /** Withdraws every approval, and leaves objections standing. Absent where the forge cannot. */
   discardApprovals?(ref: PullRef): Promise<void>;

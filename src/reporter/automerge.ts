@@ -1,7 +1,7 @@
 import { type Message, say } from "../core/message.ts";
 import type { Pull, PullRef } from "../core/pull.ts";
 import type { Report } from "../core/reports.ts";
-import { ForgeError } from "../forges/api.ts";
+import { ForgeError, MergedOtherHead } from "../forges/api.ts";
 import type { Forge } from "../forges/forge.ts";
 
 /** A forge takes a moment to see that the apply status has passed. */
@@ -39,7 +39,11 @@ export async function automerge(
     });
     return null;
   } catch (error) {
-    if (!(error instanceof ForgeError) || error.isOutage || ageMs < REFUSAL_PATIENCE_MS) throw error;
+    if (!(error instanceof ForgeError) || error.isOutage) throw error;
+    // Another try would find it closed, and say nothing.
+    if (error instanceof MergedOtherHead)
+      return say`**A commit that was not applied has been merged.** ${[error.message]}.`;
+    if (ageMs < REFUSAL_PATIENCE_MS) throw error;
     return notMerged(say`${error.message}`);
   }
 }

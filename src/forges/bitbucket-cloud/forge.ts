@@ -1,7 +1,15 @@
 import { z } from "zod";
-import { baseUrl, type SettingsOf, type SettingsTable, toggle } from "../../config/setting.ts";
+import {
+  baseUrl,
+  type SettingsOf,
+  type SettingsTable,
+  secret,
+  toggle,
+  userName,
+} from "../../config/setting.ts";
+import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
-import type { Account } from "../account.ts";
+import { type Account, checkAccount } from "../account.ts";
 import { Api } from "../api.ts";
 import { BITBUCKET_SETTINGS, bitbucketAccount } from "../bitbucket-settings.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
@@ -25,6 +33,12 @@ const settings = {
     help: `The email address that goes with a Bitbucket Cloud API token; for an access token, set --bitbucket-user to ${ACCESS_TOKEN_USER} instead`,
     schema: z.string().optional(),
   },
+  bitbucketCloudUser: {
+    help: "--bitbucket-user for Bitbucket Cloud, on a server that also serves Data Center",
+    schema: userName,
+  },
+  bitbucketCloudToken: secret("That account's token"),
+  bitbucketCloudWebhookSecret: secret("The secret of Bitbucket Cloud's webhook, with --bitbucket-cloud-user"),
   bitbucketCloudApiUrl: {
     help: "Where to reach Bitbucket Cloud's API, if through a gateway",
     schema: baseUrl,
@@ -44,8 +58,21 @@ const settings = {
 export const bitbucketCloud: ForgeDefinition = {
   settings: { ...BITBUCKET_SETTINGS, ...settings },
   create(context) {
-    const chosen = bitbucketAccount(context, "cloud");
-    return chosen && createForge(context.sources.read(settings), chosen.account, context.http);
+    const given = context.sources.read(settings);
+    const {
+      bitbucketCloudUser: user,
+      bitbucketCloudToken: token,
+      bitbucketCloudWebhookSecret: webhookSecret,
+    } = given;
+    const own = checkAccount("bitbucket-cloud", { user, token, webhookSecret }, context.allowUnsigned);
+    const shared = bitbucketAccount(context, "cloud")?.account;
+    if (own && shared) {
+      throw new UserError(
+        "--bitbucket-user and --bitbucket-cloud-user both name an account on Bitbucket Cloud. If the first is for Data Center, set --bitbucket-base-url.",
+      );
+    }
+    const account = own ?? shared;
+    return account ? createForge(given, account, context.http) : null;
   },
 };
 

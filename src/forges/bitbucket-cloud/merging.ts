@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { type MergeOrder, type Pull, type PullRef, shortCommit } from "../../core/pull.ts";
 import { pause } from "../../system/waiting.ts";
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, ForgeError, MergedOtherHead } from "../api.ts";
 import { path } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { header } from "../signature.ts";
@@ -71,9 +71,5 @@ function confirm(result: unknown, { head }: MergeOrder): void {
   const merged = mergedSchema.safeParse(result);
   if (!merged.success) throw new ForgeError("Bitbucket accepted the merge, but has not merged it", 408);
   const hash = merged.data.source?.commit?.hash ?? head;
-  if (head.startsWith(hash)) return;
-  throw new ForgeError(
-    `A push arrived during the merge: Bitbucket merged ${shortCommit(hash)}, not ${shortCommit(head)}`,
-    412,
-  );
+  if (!head.startsWith(hash)) throw new MergedOtherHead(hash, head);
 }

@@ -1,10 +1,17 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, ForgeError, MergedOtherHead } from "../api.ts";
 import { branchRef } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { judgeBuilds } from "./builds.ts";
 import { pullPath, repoPath, rethrowDenial, sourceRef } from "./rest.ts";
-import { commitsSchema, mergeCheckSchema, pullSchema, reviewersSchema, versionSchema } from "./schemas.ts";
+import {
+  commitsSchema,
+  mergeCheckSchema,
+  mergedSchema,
+  pullSchema,
+  reviewersSchema,
+  versionSchema,
+} from "./schemas.ts";
 
 const STRATEGIES = { merge: "no-ff", rebase: "rebase-ff-only", squash: "squash" } as const;
 const BUILDS_VETO = /^Not all required builds are successful yet/i;
@@ -54,7 +61,11 @@ export function bitbucketMerging(api: Api): Merging {
     async merge(ref, pull, { head, method, deleteBranch }) {
       const version = await versionAt(ref, pull, head).catch(rethrowDenial);
       const body = { version, strategyId: method ? STRATEGIES[method] : undefined };
-      await api.write("POST", `${pullPath(ref)}/merge?version=${version}`, body).catch(rethrowDenial);
+      const { data } = await api
+        .call("POST", `${pullPath(ref)}/merge?version=${version}`, mergedSchema, body)
+        .catch(rethrowDenial);
+      const merged = data.fromRef?.latestCommit ?? head;
+      if (merged !== head) throw new MergedOtherHead(merged, head);
       const name = sourceRef(pull.headBranch);
       if (!deleteBranch || pull.fork || name.startsWith("refs/tags/")) return;
       // `endPoint` spares a branch that has moved on. The merge stands even if the branch may not be deleted.

@@ -53,6 +53,8 @@ export const mergeCheckSchema = z.object({
   vetoes: z.array(z.object({ summaryMessage: z.string() })).default([]),
 });
 
+export const mergedSchema = z.object({ fromRef: z.object({ latestCommit: commitHash }).optional() });
+
 export const buildSchema = z.object({
   key: z.string(),
   parent: z.string().nullish(),

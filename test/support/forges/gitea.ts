@@ -72,10 +72,16 @@ export async function startGiteaForge(): Promise<GiteaForge> {
       webhookSecret,
       users,
       team: teamName,
-      has: { labels: true, reactions: true },
+      has: { labels: true, reactions: true, approvalCommits: true },
       clients,
       env,
       createRepo,
+      // Gitea does not show the bot who is in a reading team, and so cannot tell a writer from its members.
+      async hidingPermissions({ fullName }, during) {
+        const id = await client.createTeam(organization, newRepoName(), "read", [users.reader]);
+        await client.request("PUT", `/teams/${id}/repos/${fullName}`);
+        await during().finally(() => client.request("DELETE", `/teams/${id}`));
+      },
       stop,
     };
   } catch (error) {

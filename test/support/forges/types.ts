@@ -19,11 +19,16 @@ export interface TestForge {
   users: Record<Role, string>;
   /** A team or group, as repos.yaml names it. Null where the forge has none to look up. */
   team: string | null;
-  has: { labels: boolean; reactions: boolean };
+  /** `approvalCommits`: it tells at which commit an approval was given. */
+  has: { labels: boolean; reactions: boolean; approvalCommits: boolean };
   /** The settings that point Landfall at this forge. */
   env: Record<string, string>;
+  /** In place of `env`, where that would clash with another forge's. */
+  envBesideOthers?: Record<string, string>;
   /** A private repository with a unique name. The bot can write to it, but is not its administrator. */
   createRepo(options: RepoOptions): Promise<TestRepo>;
+  /** The bot is not told what the maintainer may do in `repo`, and perhaps elsewhere, until `during` has ended. */
+  hidingPermissions(repo: TestRepo, during: () => Promise<void>): Promise<void>;
   stop(): Promise<void>;
 }
 

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import express from "express";
 import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
 import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret } from "../names.ts";
 import type { TestForge } from "../types.ts";
 import { gitRoutes } from "./git-http.ts";
@@ -51,6 +52,11 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
   };
   const people = { author: newUser(), maintainer: newUser(), reader: newUser() };
   const user = tokenKind === "access" ? "x-token-auth" : botUser;
+  const common = {
+    LANDFALL_BITBUCKET_CLOUD_API_URL: baseUrl,
+    LANDFALL_BITBUCKET_CLOUD_GIT_URL: baseUrl,
+    ...(tokenKind === "api" && { LANDFALL_BITBUCKET_API_USER: botEmail }),
+  };
 
   const traffic = new Traffic();
   const app = express().disable("etag").use(traffic.middleware).use("/2.0", restRoutes(site));
@@ -68,19 +74,24 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
       reader: people.reader.account_id,
     },
     team: null,
-    has: { labels: false, reactions: false },
+    has: { labels: false, reactions: false, approvalCommits: false },
     env: {
-      LANDFALL_BITBUCKET_CLOUD_API_URL: baseUrl,
-      LANDFALL_BITBUCKET_CLOUD_GIT_URL: baseUrl,
+      ...common,
       LANDFALL_BITBUCKET_USER: user,
-      ...(tokenKind === "api" && { LANDFALL_BITBUCKET_API_USER: botEmail }),
       LANDFALL_BITBUCKET_TOKEN: site.token,
       LANDFALL_BITBUCKET_WEBHOOK_SECRET: site.webhookSecret,
+    },
+    envBesideOthers: {
+      ...common,
+      LANDFALL_BITBUCKET_CLOUD_USER: user,
+      LANDFALL_BITBUCKET_CLOUD_TOKEN: site.token,
+      LANDFALL_BITBUCKET_CLOUD_WEBHOOK_SECRET: site.webhookSecret,
     },
     site,
     requests: traffic.requests,
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (repo) => createTestRepo(site, people, repo),
+    hidingPermissions: (_repo, during) => withFields(site, { mayReadPermissions: false }, during),
     async stop() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();

@@ -7,6 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import express, { type Express } from "express";
 import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
+import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret, teamName, users } from "../names.ts";
 import type { TestForge, TestPull, TestRepo } from "../types.ts";
 import { sendError } from "./errors.ts";
@@ -67,7 +68,7 @@ export async function startBitbucketForge(
     webhookSecret,
     users,
     team: teamName,
-    has: { labels: false, reactions: true },
+    has: { labels: false, reactions: true, approvalCommits: true },
     env: {
       LANDFALL_BITBUCKET_BASE_URL: baseUrl,
       LANDFALL_BITBUCKET_USER: botUser,
@@ -88,6 +89,7 @@ export async function startBitbucketForge(
       if (!repository) throw new Error(`${repo.id} is not on this forge`);
       Object.assign(repository.checks, checks);
     },
+    hidingPermissions: (_repo, during) => withFields(bot, { unlicensed: true }, during),
     async stop() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import express, { type Express, type RequestHandler } from "express";
 import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
 import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret } from "../names.ts";
 import type { RepoOptions, TestForge } from "../types.ts";
 import { appRoutes } from "./access.ts";
@@ -75,12 +76,13 @@ export async function startGithubForge({
     webhookSecret,
     users,
     team: "platform",
-    has: { labels: true, reactions: true },
+    has: { labels: true, reactions: true, approvalCommits: true },
     env: { LANDFALL_GH_HOSTNAME: baseUrl, LANDFALL_GH_WEBHOOK_SECRET: webhookSecret, ...identity },
     model: site,
     requests: traffic.requests,
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (options) => createTestRepo(site, options),
+    hidingPermissions: (_repo, during) => withFields(site, { canReadPermissions: false }, during),
     async stop() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();

@@ -7,6 +7,7 @@ import { join } from "node:path";
 import express, { type Express, Router } from "express";
 import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
 import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { withFields } from "../common/with-fields.ts";
 import { authorUser, botUser, newSecret } from "../names.ts";
 import type { TestForge, TestPull } from "../types.ts";
 import { gitRoutes } from "./git-http.ts";
@@ -60,7 +61,7 @@ export async function startGitlabForge(options: GitlabOptions = {}): Promise<Git
       maintainer: users.maintainer.username,
       reader: users.reader.username,
     },
-    has: { labels: true, reactions: true },
+    has: { labels: true, reactions: true, approvalCommits: true },
     env: {
       LANDFALL_GITLAB_HOSTNAME: baseUrl,
       LANDFALL_GITLAB_USER: botUser,
@@ -72,6 +73,7 @@ export async function startGitlabForge(options: GitlabOptions = {}): Promise<Git
     createRepo: (repo) => createTestRepo(site, repositoryGroup, repo),
     mergeRequest: ({ url }) =>
       found(site.projects.flatMap(({ requests }) => requests).find((it) => requestUrl(site, it) === url)),
+    hidingPermissions: (_repo, during) => withFields(site, { mayReadPermissions: false }, during),
     async stop() {
       const closed = once(server.close(), "close");
       server.closeAllConnections();
