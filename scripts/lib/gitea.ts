@@ -24,7 +24,7 @@ export async function startGitea(
   const port = await freePort();
   const url = `http://127.0.0.1:${port}`;
   await mkdir(join(dir, "custom/conf"), { recursive: true });
-  await writeFile(join(dir, "custom/conf/app.ini"), offlineConfig(port));
+  await writeFile(join(dir, "custom/conf/app.ini"), offlineConfig(port, await writeHooks(dir)));
 
   const place = { cwd: dir, env: { PATH: toolsPath, HOME: dir, USER: "gitea", GITEA_WORK_DIR: dir } };
   const runCommand = async (...args: string[]) =>
@@ -49,7 +49,21 @@ export async function startGitea(
   return { url, addUser, output: server.output, stop: () => server.stop() };
 }
 
-function offlineConfig(port: number): string {
+/**
+ * Gitea's own hooks start the program three times for each push, and for each that it makes itself. These leave out
+ * the starts that do nothing, and the `update` hook, which only guards refs/pull/.
+ */
+async function writeHooks(dir: string): Promise<string> {
+  const hooks = join(dir, "hooks");
+  await mkdir(hooks);
+  for (const name of ["pre-receive", "post-receive", "proc-receive"]) {
+    const script = `#!/bin/sh\n[ "$GITEA_INTERNAL_PUSH" = true ] || exec gitea hook --work-path "\${0%/*}/.." ${name}\n`;
+    await writeFile(join(hooks, name), script, { mode: 0o755 });
+  }
+  return hooks;
+}
+
+function offlineConfig(port: number, hooks: string): string {
   return `; Containers and CI often run as root.
 I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
 
@@ -72,6 +86,9 @@ INSTALL_LOCK = true
 
 [service]
 DISABLE_REGISTRATION = true
+
+[git.config]
+core.hooksPath = ${hooks}
 
 [webhook]
 ALLOWED_HOST_LIST = loopback

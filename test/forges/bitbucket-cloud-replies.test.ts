@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { ZodError } from "zod";
 import { SettingSources } from "../../src/config/setting-sources.ts";
 import { bitbucketCloud } from "../../src/forges/bitbucket-cloud/forge.ts";
-import { recordedJson, recordedNames, recordedTest } from "./recordings.ts";
+import { accountForRecordings, recordedJson, recordedTest } from "./recordings.ts";
 
 const gateway = "http://127.0.0.1/gateway";
 const ref = { repo: { owner: "ops", name: "net" }, number: 1 };
@@ -51,12 +51,6 @@ describe("webhooks", () => {
     "pr-merged": ["fulfilled", "lkysow/atlantis-example", 16, true],
     "pr-declined": ["rejected", "amuniz/test-repos", 735, true],
   };
-
-  recordedTest("every recording has a case", () => {
-    expect([...Object.keys(changes), "comment-created"].sort()).toEqual(
-      recordedNames("bitbucket-cloud/webhooks").sort(),
-    );
-  });
 
   for (const [file, [event, fullName, number, closed]] of Object.entries(changes)) {
     recordedTest(file, async () => {
@@ -248,3 +242,17 @@ test.each([
 ])("blockers with %s", async (_name, checks, expected) => {
   expect(await blockers(checks)).toEqual(expected);
 });
+
+describe("an account of its own, beside Data Center's", () => {
+  const own = { bitbucketCloudUser: "cloud", bitbucketCloudToken: "c", bitbucketCloudWebhookSecret: "s" };
+
+  test("is used when the shared settings are Data Center's", () => {
+    expect(answering(undefined, { ...own, bitbucketBaseUrl: gateway }).botUser).toBe("cloud");
+  });
+
+  test("is refused when the shared settings are Cloud's too", () => {
+    expect(() => answering(undefined, own)).toThrow("both name an account on Bitbucket Cloud");
+  });
+});
+
+accountForRecordings("bitbucket-cloud");

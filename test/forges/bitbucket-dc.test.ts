@@ -2,8 +2,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { bitbucketDataCenter } from "../../src/forges/bitbucket-dc/forge.ts";
 import type { Forge } from "../../src/forges/forge.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
-import { connect, isOurs, replaying, repoWithoutLandfall } from "./drive.ts";
-import { recordedJson, recordedTest } from "./recordings.ts";
+import { connect, isOurs, repoWithoutLandfall } from "./drive.ts";
 
 describe("Bitbucket Data Center", () => {
   let site: BitbucketForge;
@@ -147,40 +146,5 @@ describe("Bitbucket Data Center", () => {
     await pull.comment("plan");
     await forge.react(ref, deliveries.at(-1).commentId, "eyes");
     expect(await pull.reactions()).toEqual(["eyes"]);
-  });
-});
-
-recordedTest("Bitbucket's approval, veto, builds and stale version", async () => {
-  const api = (name) => recordedJson(`bitbucket-dc/api/${name}.json`);
-  const approved = api("pull-approved");
-  const check = api("merge-check-vetoed");
-  let tip = "1".repeat(40);
-  const env = {
-    LANDFALL_BITBUCKET_BASE_URL: "http://127.0.0.1",
-    LANDFALL_BITBUCKET_USER: "bot",
-    LANDFALL_BITBUCKET_TOKEN: "t",
-  };
-  const forge = replaying(bitbucketDataCenter, env, (url) => {
-    if (url.includes("/merge?")) return [409, api("error-stale-version")];
-    if (url.endsWith("/merge")) return [200, check];
-    if (url.includes("/build-status/")) return [200, api("build-statuses")];
-    if (url.includes("/conditions")) return [200, { values: [], isLastPage: true }];
-    if (url.includes("/settings/")) return [200, { requiredSuccessfulBuilds: 1 }];
-    return [200, url.includes("/commits?") ? { values: [{ id: tip }] } : approved];
-  });
-  const ref = { repo: { owner: "AT", name: "net" }, number: 3 };
-  const { pull } = await forge.getPull(ref);
-  const blockers = () => forge.merging.blockers(ref, pull, isOurs);
-  expect(await forge.merging.reviews(ref, pull)).toMatchObject([{ approves: true }]);
-  expect(await blockers()).toEqual(["You may not merge after 6pm on a Friday."]);
-  check.vetoes = [{ summaryMessage: "Not all required builds are successful yet" }];
-  expect(await blockers()).toEqual(["the build first-key has not passed"]);
-
-  const merge = () => forge.merging.merge(ref, pull, { head: pull.head, method: null });
-  await expect(merge()).rejects.toThrow("no longer");
-  tip = pull.head;
-  await expect(merge()).rejects.toMatchObject({
-    status: 409,
-    message: expect.stringContaining("/merge?version=0"),
   });
 });

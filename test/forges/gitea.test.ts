@@ -3,8 +3,7 @@ import type { Forge } from "../../src/forges/forge.ts";
 import { gitea } from "../../src/forges/gitea/forge.ts";
 import { unmetStatuses } from "../../src/forges/gitea/required-statuses.ts";
 import { type GiteaForge, startGiteaForge } from "../support/forges/gitea.ts";
-import { connect, isOurs, replaying, repoWithoutLandfall } from "./drive.ts";
-import { recordedJson, recordedTest } from "./recordings.ts";
+import { connect, isOurs, repoWithoutLandfall } from "./drive.ts";
 
 describe("Gitea", () => {
   let site: GiteaForge;
@@ -204,31 +203,4 @@ it.each([
 it("Gitea requires every status where a rule names none", () => {
   const statuses = ["ci", "atlantis/apply"].map((context) => ({ context, status: "error" }));
   expect(unmetStatuses([], statuses, isOurs)).toEqual(["the required check ci has not passed"]);
-});
-
-recordedTest("Gitea's reviews, protected branch and refusals to merge", async () => {
-  const api = (name) => recordedJson(`gitea/api/${name}.json`);
-  let refusal = [];
-  const forge = replaying(gitea, { LANDFALL_GITEA_USER: "bot", LANDFALL_GITEA_TOKEN: "t" }, (url) => {
-    if (url.endsWith("/merge")) return refusal;
-    if (url.includes("/reviews")) return [200, url.endsWith("page=1") ? api("reviews") : []];
-    if (url.includes("/status"))
-      return [200, { statuses: url.endsWith("page=1") ? [api("status-created")] : null }];
-    return [200, api(url.includes("/branches/") ? "branch-protected" : "pull")];
-  });
-  const ref = { repo: { owner: "acme", name: "infra" }, number: 1 };
-  const { pull } = await forge.getPull(ref);
-  expect(await forge.merging.reviews(ref, pull)).toEqual(
-    api("reviews").map(({ user }) => ({ user: user.login, approves: true, atHead: true })),
-  );
-  expect(await forge.merging.blockers(ref, pull, isOurs)).toEqual([]);
-  for (const [status, name] of [
-    [405, "merge-405-blocked"],
-    [409, "merge-409-stale-head"],
-  ]) {
-    refusal = [status, api(name)];
-    await expect(forge.merging.merge(ref, pull, { head: pull.head, method: "merge" })).rejects.toThrow(
-      api(name).message,
-    );
-  }
 });

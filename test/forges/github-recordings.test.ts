@@ -1,7 +1,7 @@
 import { createHmac } from "node:crypto";
 import { expect, test } from "vitest";
 import { githubFrom } from "../support/forges/github/subject.ts";
-import { recordedJson, recordedNames, recordedTest } from "./recordings.ts";
+import { accountForRecordings, recordedJson, recordedNames, recordedTest } from "./recordings.ts";
 
 const account = { ghUser: "octocat", ghToken: "t", ghWebhookSecret: "secret" };
 const ref = { repo: { owner: "octocat", name: "Hello-World" }, number: 1347 };
@@ -191,3 +191,5 @@ test("no settings give no forge, and the team allowlist gives rules", () => {
     "*:plan",
   ]);
 });
+
+accountForRecordings("github");

@@ -1,7 +1,7 @@
 import { expect } from "vitest";
 import { SettingSources } from "../../src/config/setting-sources.ts";
 import { gitlab } from "../../src/forges/gitlab/forge.ts";
-import { recordedJson, recordedNames, recordedTest } from "./recordings.ts";
+import { accountForRecordings, recordedJson, recordedTest } from "./recordings.ts";
 
 const reply = (name) => recordedJson(`gitlab/api/${name}.json`);
 const ref = { repo: { uid: "4580910", owner: "ops", name: "net" }, number: 13 };
@@ -38,10 +38,6 @@ const deliveries = {
   },
   "note-on-issue": null,
 };
-
-recordedTest("every recorded webhook has a case", () => {
-  expect(recordedNames("gitlab/webhooks").sort()).toEqual(Object.keys(deliveries).sort());
-});
 
 for (const [name, expected] of Object.entries(deliveries)) {
   recordedTest(name, () => {
@@ -109,3 +105,5 @@ recordedTest("a developer may write", async () => {
   const { people } = answering({ "/users": [member], "/members/all/1": member });
   expect(await people.canWrite(ref.repo, member.username)).toBe(true);
 });
+
+accountForRecordings("gitlab");

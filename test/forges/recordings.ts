@@ -1,5 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { test } from "vitest";
+import { expect, test } from "vitest";
 
 const root = new URL("../../../shared/forge-data/", import.meta.url);
 
@@ -11,7 +11,45 @@ export function recordedTest(name, body) {
   });
 }
 
-export const recorded = (path) => readFileSync(new URL(path, root));
+const read = new Set();
+
+export function recorded(path) {
+  read.add(path);
+  return readFileSync(new URL(path, root));
+}
+
 export const recordedJson = (path) => JSON.parse(recorded(path).toString());
 export const recordedNames = (dir) =>
   readdirSync(new URL(dir, root)).map((file) => file.replace(/\.json$/, ""));
+
+/** Which test file answers for which recordings. */
+const SHARES = {
+  replies: /^(gitea|bitbucket-dc)\/api\//,
+  webhooks: /^(gitea|bitbucket-dc)\/webhook/,
+  github: /^github\//,
+  gitlab: /^gitlab\//,
+  "bitbucket-cloud": /^bitbucket-cloud\//,
+};
+
+/** Lists of changed files, for which Landfall asks git and never the forge. */
+const NEVER_ASKED_FOR = [
+  "bitbucket-cloud/api/diffstat.json",
+  "bitbucket-dc/api/changes-with-move.json",
+  "bitbucket-dc/api/changes.json",
+  "gitea/api/files-with-rename.json",
+  "github/api/files.json",
+  "gitlab/api/diffs.json",
+];
+
+/** Goes last in a test file. It fails for a recording of that file's share, or of nobody's, that no test has read. */
+export function accountForRecordings(share: keyof typeof SHARES) {
+  recordedTest("every recording has been read by a test", () => {
+    const isOurs = (path) =>
+      SHARES[share].test(path) || !Object.values(SHARES).some((other) => other.test(path));
+    const ours = readdirSync(root, { recursive: true }).filter(
+      (path) => path.endsWith(".json") && isOurs(path),
+    );
+    expect(ours).not.toEqual([]);
+    expect(ours.filter((path) => !read.has(path) && !NEVER_ASKED_FOR.includes(path))).toEqual([]);
+  });
+}

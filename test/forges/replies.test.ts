@@ -2,7 +2,9 @@ import { expect } from "vitest";
 import { SettingSources } from "../../src/config/setting-sources.ts";
 import { bitbucketDataCenter } from "../../src/forges/bitbucket-dc/forge.ts";
 import { gitea } from "../../src/forges/gitea/forge.ts";
-import { recordedJson, recordedTest } from "./recordings.ts";
+import { automerge } from "../../src/reporter/automerge.ts";
+import { isOurs, replaying } from "./drive.ts";
+import { accountForRecordings, recordedJson, recordedTest } from "./recordings.ts";
 
 const ref = { repo: { owner: "ops", name: "net" }, number: 1 };
 
@@ -89,3 +91,89 @@ recordedTest("only our own comment is found among Gitea's", async () => {
   expect(await answering(gitea, [comment], comment.user.login).findComment(ref, "plan")).toBe("3");
   expect(await answering(gitea, [comment]).findComment(ref, "plan")).toBeNull();
 });
+
+recordedTest("Gitea's reviews, protected branch and refusals to merge", async () => {
+  const api = (name) => recordedJson(`gitea/api/${name}.json`);
+  let refusal = [];
+  const forge = replaying(gitea, { LANDFALL_GITEA_USER: "bot", LANDFALL_GITEA_TOKEN: "t" }, (url) => {
+    if (url.endsWith("/merge")) return refusal;
+    if (url.includes("/reviews")) return [200, url.endsWith("page=1") ? api("reviews") : []];
+    if (url.includes("/status"))
+      return [200, { statuses: url.endsWith("page=1") ? [api("status-created")] : null }];
+    return [200, api(url.includes("/branches/") ? "branch-protected" : "pull")];
+  });
+  const ref = { repo: { owner: "acme", name: "infra" }, number: 1 };
+  const { pull } = await forge.getPull(ref);
+  expect(await forge.merging.reviews(ref, pull)).toEqual(
+    api("reviews").map(({ user }) => ({ user: user.login, approves: true, atHead: true })),
+  );
+  expect(await forge.merging.blockers(ref, pull, isOurs)).toEqual([]);
+  for (const [status, name] of [
+    [405, "merge-405-blocked"],
+    [409, "merge-409-stale-head"],
+  ]) {
+    refusal = [status, api(name)];
+    await expect(forge.merging.merge(ref, pull, { head: pull.head, method: "merge" })).rejects.toThrow(
+      api(name).message,
+    );
+  }
+});
+
+recordedTest("Bitbucket's approval, veto, builds and stale version", async () => {
+  const api = (name) => recordedJson(`bitbucket-dc/api/${name}.json`);
+  const approved = api("pull-approved");
+  const check = api("merge-check-vetoed");
+  let tip = "1".repeat(40);
+  const env = {
+    LANDFALL_BITBUCKET_BASE_URL: "http://127.0.0.1",
+    LANDFALL_BITBUCKET_USER: "bot",
+    LANDFALL_BITBUCKET_TOKEN: "t",
+  };
+  const forge = replaying(bitbucketDataCenter, env, (url) => {
+    if (url.includes("/merge?")) return [409, api("error-stale-version")];
+    if (url.endsWith("/merge")) return [200, check];
+    if (url.includes("/build-status/")) return [200, api("build-statuses")];
+    if (url.includes("/conditions")) return [200, { values: [], isLastPage: true }];
+    if (url.includes("/settings/")) return [200, { requiredSuccessfulBuilds: 1 }];
+    return [200, url.includes("/commits?") ? { values: [{ id: tip }] } : approved];
+  });
+  const ref = { repo: { owner: "AT", name: "net" }, number: 3 };
+  const { pull } = await forge.getPull(ref);
+  const blockers = () => forge.merging.blockers(ref, pull, isOurs);
+  expect(await forge.merging.reviews(ref, pull)).toMatchObject([{ approves: true }]);
+  expect(await blockers()).toEqual(["You may not merge after 6pm on a Friday."]);
+  check.vetoes = [{ summaryMessage: "Not all required builds are successful yet" }];
+  expect(await blockers()).toEqual(["the build first-key has not passed"]);
+
+  const merge = () => forge.merging.merge(ref, pull, { head: pull.head, method: null });
+  await expect(merge()).rejects.toThrow("no longer");
+  tip = pull.head;
+  await expect(merge()).rejects.toMatchObject({
+    status: 409,
+    message: expect.stringContaining("/merge?version=0"),
+  });
+});
+
+recordedTest("a push that slips into a merge on Bitbucket is told, and its branch is kept", async () => {
+  const before = recordedJson("bitbucket-dc/api/pull-approved.json");
+  const head = before.fromRef.latestCommit;
+  const env = {
+    LANDFALL_BITBUCKET_BASE_URL: "http://127.0.0.1",
+    LANDFALL_BITBUCKET_USER: "bot",
+    LANDFALL_BITBUCKET_TOKEN: "t",
+  };
+  const urls = [];
+  const forge = replaying(bitbucketDataCenter, env, (url) => {
+    urls.push(url);
+    if (url.includes("/merge?"))
+      return [200, { ...before, state: "MERGED", fromRef: { latestCommit: "f".repeat(40) } }];
+    return [200, url.includes("/commits?") ? { values: [{ id: head }] } : before];
+  });
+  const report = { baseBranch: "main", order: { head, method: null, deleteBranch: true } };
+  expect(JSON.stringify(await automerge(forge, ref, report, 0, {}))).toMatch(
+    /not applied has been merged.*ffffffff/,
+  );
+  expect(urls.at(-1)).toContain("/merge?");
+});
+
+accountForRecordings("replies");

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { ZodError } from "zod";
 import { bitbucketWebhooks } from "../../src/forges/bitbucket-dc/webhooks.ts";
 import { giteaWebhooks } from "../../src/forges/gitea/webhooks.ts";
-import { recorded, recordedJson, recordedNames, recordedTest } from "./recordings.ts";
+import { accountForRecordings, recorded, recordedJson, recordedTest } from "./recordings.ts";
 
 const SECRET = "sample-secret";
 const gitea = giteaWebhooks(SECRET);
@@ -29,10 +29,6 @@ describe("Gitea", () => {
     "comment-edited-on-pr": null,
     "comment-created-on-issue": null,
   };
-
-  recordedTest("every recording has a case", () => {
-    expect(Object.keys(deliveries)).toEqual(expect.arrayContaining(recordedNames("gitea/webhooks")));
-  });
 
   for (const [name, expected] of Object.entries(deliveries)) {
     recordedTest(name, () => {
@@ -88,10 +84,6 @@ describe("Bitbucket Data Center", () => {
     ping: null,
   };
 
-  recordedTest("every recording has a case", () => {
-    expect(Object.keys(deliveries)).toEqual(expect.arrayContaining(recordedNames("bitbucket-dc/webhooks")));
-  });
-
   for (const [name, expected] of Object.entries(deliveries)) {
     recordedTest(name, () => {
       const payload = recordedJson(`bitbucket-dc/webhooks/${name}.json`);
@@ -128,3 +120,5 @@ test.each([null, [], { action: "opened" }])("the payload %j is refused for its s
   expect(() => gitea.parse({ "x-gitea-event": "pull_request" }, payload)).toThrow(ZodError);
   expect(() => bitbucket.parse({ "x-event-key": "pr:opened" }, payload)).toThrow(ZodError);
 });
+
+accountForRecordings("webhooks");

@@ -3,7 +3,7 @@ import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { ask, commentWith, isFinal, planned, statusBecomes } from "../support/conversation.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
-import type { Fault, SeenRequest } from "../support/forges/bitbucket/traffic.ts";
+import type { Fault, SeenRequest } from "../support/forges/common/traffic.ts";
 import { type Installation, install } from "../support/installation.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createGate, createProject, withWorkflow } from "../support/terraform-projects.ts";

@@ -1,13 +1,8 @@
 // A stand-in for Bitbucket Cloud: real git over HTTP, and a REST API that refuses what the real one does.
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import express from "express";
-import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
-import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { startHost } from "../common/host.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../common/traffic.ts";
 import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret } from "../names.ts";
 import type { TestForge } from "../types.ts";
@@ -35,12 +30,11 @@ function newUser(type: User["type"] = "user"): User {
 
 export async function startBitbucketCloudForge(options: Options = {}): Promise<BitbucketCloudForge> {
   const { tokenKind = "api", mayReadPermissions = true, slowMerges = false } = options;
-  const server = createServer();
-  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}`;
+  const { server, origin: baseUrl, dir, stop } = await startHost("bitbucket-cloud");
   let lastId = 0;
   const site: Site = {
     baseUrl,
-    dir: await mkdtemp(join(tmpdir(), "landfall-bitbucket-cloud-")),
+    dir,
     bot: newUser(tokenKind === "access" ? "app_user" : "user"),
     token: newSecret(),
     tokenKind,
@@ -92,11 +86,6 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (repo) => createTestRepo(site, people, repo),
     hidingPermissions: (_repo, during) => withFields(site, { mayReadPermissions: false }, during),
-    async stop() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
-      await closed;
-      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
-    },
+    stop,
   };
 }

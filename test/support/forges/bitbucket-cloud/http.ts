@@ -32,9 +32,11 @@ export function authenticate(site: Site, request: Request, service: "api" | "git
 }
 
 export function findRepository(site: Site, { params }: Request): Repository {
-  const repository = site.repositories.find(
-    ({ fullName }) => fullName === `${params.workspace}/${params.slug}`,
-  );
+  return visibleRepository(site, `${params.workspace}/${params.slug}`);
+}
+
+export function visibleRepository(site: Site, name: string): Repository {
+  const repository = site.repositories.find(({ fullName }) => fullName === name);
   if (repository?.permissions.has(site.bot)) return repository;
   throw new Refusal(
     404,

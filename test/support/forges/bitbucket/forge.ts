@@ -1,12 +1,7 @@
 // A stand-in for Bitbucket Data Center: real git over HTTP, and a REST API that refuses what the real one does.
-import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:http";
-import { createServer as createTlsServer } from "node:https";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import express, { type Express } from "express";
-import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
+import { startHost } from "../common/host.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../common/traffic.ts";
 import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret, teamName, users } from "../names.ts";
 import type { TestForge, TestPull, TestRepo } from "../types.ts";
@@ -17,7 +12,6 @@ import type { MergeChecks, Site, User } from "./model.ts";
 import { deletePull } from "./pulls.ts";
 import { createTestRepo } from "./repo-driver.ts";
 import { restRoutes } from "./rest.ts";
-import { type Interceptor, type LoggedRequest, Traffic } from "./traffic.ts";
 
 const contextPath = "/bitbucket";
 
@@ -33,10 +27,8 @@ export interface BitbucketForge extends TestForge {
 export async function startBitbucketForge(
   options: { tls?: { cert: string; key: string }; mayReadPermissions?: boolean } = {},
 ): Promise<BitbucketForge> {
-  const server = options.tls ? createTlsServer(options.tls) : createServer();
-  const port = await listenOnLoopback(server);
-  const baseUrl = `${options.tls ? "https" : "http"}://127.0.0.1:${port}${contextPath}`;
-  const dir = await mkdtemp(join(tmpdir(), "landfall-bitbucket-"));
+  const { server, origin, dir, stop } = await startHost("bitbucket", options.tls);
+  const baseUrl = origin + contextPath;
 
   let lastId = 0;
   const nextId = () => ++lastId;
@@ -90,12 +82,7 @@ export async function startBitbucketForge(
       Object.assign(repository.checks, checks);
     },
     hidingPermissions: (_repo, during) => withFields(bot, { unlicensed: true }, during),
-    async stop() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
-      await closed;
-      await rm(dir, { recursive: true, force: true, maxRetries: 5 });
-    },
+    stop,
   };
 }
 

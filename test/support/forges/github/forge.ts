@@ -1,13 +1,8 @@
 // A stand-in for GitHub Enterprise Server: real git over HTTP, and APIs that refuse what the real ones do.
 import { generateKeyPairSync } from "node:crypto";
-import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import express, { type Express, type RequestHandler } from "express";
-import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
-import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { startHost } from "../common/host.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../common/traffic.ts";
 import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret } from "../names.ts";
 import type { RepoOptions, TestForge } from "../types.ts";
@@ -39,13 +34,12 @@ export async function startGithubForge({
   canReadPermissions = true,
 } = {}): Promise<GithubForge> {
   const description = new Description();
-  const server = createServer();
-  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}`;
+  const { server, origin: baseUrl, dir, stop } = await startHost("github");
   const [token, webhookSecret] = [`ghp_${newSecret()}`, newSecret()];
   let lastId = 0;
   const site: Site = {
     baseUrl,
-    dir: await mkdtemp(join(tmpdir(), "landfall-github-")),
+    dir,
     nextId: () => ++lastId,
     webhookSecret,
     repositories: [],
@@ -84,10 +78,7 @@ export async function startGithubForge({
     createRepo: (options) => createTestRepo(site, options),
     hidingPermissions: (_repo, during) => withFields(site, { canReadPermissions: false }, during),
     async stop() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
-      await closed;
-      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
+      await stop();
       if (violations.length > 0)
         throw new Error(`Against GitHub's OpenAPI description:\n${violations.join("\n")}`);
     },

@@ -1,12 +1,7 @@
 // A stand-in for GitLab: real git over HTTP, and a REST API that refuses what the real one does.
-import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import express, { type Express, Router } from "express";
-import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
-import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { startHost } from "../common/host.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../common/traffic.ts";
 import { withFields } from "../common/with-fields.ts";
 import { authorUser, botUser, newSecret } from "../names.ts";
 import type { TestForge, TestPull } from "../types.ts";
@@ -41,9 +36,9 @@ interface GitlabForge extends TestForge {
 }
 
 export async function startGitlabForge(options: GitlabOptions = {}): Promise<GitlabForge> {
-  const server = createServer();
-  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}${prefix}`;
-  const site = createSite(baseUrl, await mkdtemp(join(tmpdir(), "landfall-gitlab-")), options);
+  const { server, origin, dir, stop } = await startHost("gitlab");
+  const baseUrl = origin + prefix;
+  const site = createSite(baseUrl, dir, options);
   const { token, webhookSecret, users } = site;
   const traffic = new Traffic();
   server.on("request", createApp(site, traffic));
@@ -74,12 +69,7 @@ export async function startGitlabForge(options: GitlabOptions = {}): Promise<Git
     mergeRequest: ({ url }) =>
       found(site.projects.flatMap(({ requests }) => requests).find((it) => requestUrl(site, it) === url)),
     hidingPermissions: (_repo, during) => withFields(site, { mayReadPermissions: false }, during),
-    async stop() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
-      await closed;
-      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
-    },
+    stop,
   };
 }
 

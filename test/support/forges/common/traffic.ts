@@ -1,6 +1,5 @@
 import { STATUS_CODES } from "node:http";
 import type { RequestHandler, Response } from "express";
-import { Refusal } from "./errors.ts";
 
 export interface SeenRequest {
   method: string;
@@ -57,6 +56,6 @@ export class Traffic {
 }
 
 function sendFault(response: Response, { status, headers = {} }: Fault): void {
-  const { body } = new Refusal(status, STATUS_CODES[status] ?? "Error");
+  const body = { errors: [{ message: STATUS_CODES[status] }] };
   response.status(status).type("json").set(headers).json(body);
 }
