@@ -55,7 +55,7 @@ export async function startGitea(
  */
 async function writeHooks(dir: string): Promise<string> {
   const hooks = join(dir, "hooks");
-  await mkdir(hooks);
+  await mkdir(hooks, { recursive: true });
   for (const name of ["pre-receive", "post-receive", "proc-receive"]) {
     const script = `#!/bin/sh\n[ "$GITEA_INTERNAL_PUSH" = true ] || exec gitea hook --work-path "\${0%/*}/.." ${name}\n`;
     await writeFile(join(hooks, name), script, { mode: 0o755 });

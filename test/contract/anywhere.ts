@@ -1,7 +1,10 @@
 // These take the same course on every forge, so one is enough.
+
+import { readFileSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
 import { ask, commentWith, statusBecomes } from "../support/conversation.ts";
-import type { Story } from "./stage.ts";
+import { install } from "../support/installation.ts";
+import { as, type Story } from "./stage.ts";
 
 export function anywhere(story: Story) {
   story(
@@ -27,4 +30,30 @@ export function anywhere(story: Story) {
     await pull.review("maintainer", "approve");
     expect(await ask(pull, "plan")).toContain("# first");
   });
+
+  story(
+    "team_authz is told the command, the repository and the teams, and only `pass` admits",
+    async ({ scratch, forge }) => {
+      const calls = scratch.path("calls");
+      const script = scratch.path("authz");
+      writeFileSync(
+        script,
+        `echo "$USER_NAME $*" >> ${calls}
+case "$*" in *cancel*/${forge.team}) echo pass ;; *unlock*) echo pass; exit 1 ;; *) echo no pass ;; esac`,
+      );
+      const rules = JSON.stringify({ team_authz: { command: `sh ${script}`, args: ["own $(word)"] } });
+      const repo = await (
+        await install(scratch, forge, { args: ["--repo-config-json", rules] })
+      ).createRepo();
+      const pull = await repo.openPull({ files: { "main.tf": "" } });
+      await commentWith(pull, /Nothing was planned.*team_authz/);
+      expect(await ask(pull, "cancel")).toContain("does not let");
+      expect(await ask(as("maintainer", pull), "unlock")).toContain("did not let");
+      expect(await ask(as("maintainer", pull), "cancel")).toContain("Nothing is running");
+      const team = `${repo.fullName.split("/")[0]}/${forge.team}`;
+      expect(readFileSync(calls, "utf8")).toContain(
+        `${forge.users.maintainer} own $(word) cancel ${repo.fullName} ${team}\n`,
+      );
+    },
+  );
 }

@@ -58,9 +58,9 @@ export function comments(story: Story) {
 
       const second = await repo.openPull({ files: change("other") });
       await commentWith(second, pull.url);
-        // By this answer, the statuses that went with the last one have been sent.
-    await ask(second, "atlantis help");
-    expect(await pendingOn(second)).toEqual(expect.arrayContaining(["atlantis/plan", "atlantis/apply"]));
+      // By this answer, the statuses that went with the last one have been sent.
+      await ask(second, "atlantis help");
+      expect(await pendingOn(second)).toEqual(expect.arrayContaining(["atlantis/plan", "atlantis/apply"]));
       await pull.close();
       expect(await planned(second)).toContain("# other");
     },

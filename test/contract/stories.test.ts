@@ -1,7 +1,11 @@
+import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { ask } from "../support/conversation.ts";
+import { ask, planned } from "../support/conversation.ts";
 import { FORGES } from "../support/forges/all.ts";
+import { startGithubForge } from "../support/forges/github/forge.ts";
+import { install } from "../support/installation.ts";
 import { Scratch } from "../support/scratch.ts";
+import { createProject } from "../support/terraform-projects.ts";
 import { anywhere } from "./anywhere.ts";
 import { automerge } from "./automerge.ts";
 import { comments } from "./comments.ts";
@@ -43,4 +47,18 @@ test("one server keeps apart pull requests of one number and directory on every 
       proposals.map((_, other) => (other <= index ? ["app"] : [])),
     );
   }
+});
+
+test("a GitHub App plans and applies, and keeps none of its tokens in git's config", async () => {
+  const forge = await scratch.own(startGithubForge({ asApp: true }));
+  const landfall = await install(scratch, forge);
+  const project = createProject(scratch);
+  const configs = `cat .git/config ${landfall.dataDir}/mirrors/*/config > ${project.path}.config`;
+  const pull = await landfall.openPull({ "main.tf": project.sourceThen("first", configs) });
+  await planned(pull);
+  await ask(pull, "apply");
+  expect(project.applied()).toEqual(["first"]);
+  const seen = readFileSync(`${project.path}.config`, "utf8");
+  expect(seen).toContain('[remote "origin"]');
+  expect(seen).not.toMatch(/ghs_|authorization/i);
 });
