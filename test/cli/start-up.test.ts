@@ -1,25 +1,15 @@
 import { mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, expect, test } from "vitest";
 import { startLandfall } from "../../scripts/lib/landfall.ts";
-import { toolsBin, toolsPath } from "../../scripts/lib/tools.ts";
-import { runLandfall } from "../support/cli.ts";
+import { toolsBin } from "../../scripts/lib/tools.ts";
+import { runLandfall, serverEnvironment } from "../support/cli.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
 
 const scratch = new Scratch();
 afterAll(() => scratch.stop());
 
-const settings = () => ({
-  PATH: toolsPath,
-  LANDFALL_PORT: "0",
-  LANDFALL_BIND_ADDRESS: "127.0.0.1",
-  LANDFALL_DATA_DIR: scratch.path("data"),
-  LANDFALL_GITEA_BASE_URL: "http://127.0.0.1:1",
-  LANDFALL_GITEA_USER: "bot",
-  LANDFALL_GITEA_TOKEN: "the-token",
-  LANDFALL_GITEA_WEBHOOK_SECRET: "the-secret",
-  LANDFALL_REPO_ALLOWLIST: "*",
-});
+const settings = () => serverEnvironment(scratch);
 
 function pathWithOnly(...programs: string[]) {
   const bin = scratch.path("bin");
@@ -55,6 +45,10 @@ test.each([
   ["server --repo-config=missing.yaml", {}, "--repo-config names a file that cannot be read"],
   ['server --repo-config-json={"repos":[{"id":"x","workflow":"y"}]}', {}, 'repos[0].workflow names "y"'],
   ["server --data-dir=/dev/null/x", {}, "--data-dir /dev/null/x cannot be used"],
+  ["server --locking-db-type=redis", {}, "--redis-host is not set."],
+  ["server --ssl-cert-file=a.pem", {}, "--ssl-cert-file and --ssl-key-file go together."],
+  ["server --ssl-cert-file=/dev/null --ssl-key-file=/dev/null", {}, "/dev/null is empty"],
+  ["server", { ATLANTIS_LANGUAGE: "es" }, "--language (from ATLANTIS_LANGUAGE) cannot be honoured."],
   ["worker", {}, "--redis-url is not set."],
 ])("%s with %j stops with one line", async (command, env, expected) => {
   expect(await refusal(command.split(" "), env)).toContain(expected);

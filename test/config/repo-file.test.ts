@@ -48,6 +48,7 @@ test.each([
 test("steps are read in each form, and a stage left out keeps its default", () => {
   const steps = "[init, {init: }, {plan: {extra_args: [-lock=false, 2]}}, {run: a b}, {run: {command: c}}]";
   expect(load(withSteps("plan", steps))[0].project.workflow).toEqual({
+    ...DEFAULT_WORKFLOW,
     plan: [
       { type: "init", extraArgs: [] },
       { type: "init", extraArgs: [] },
@@ -55,9 +56,16 @@ test("steps are read in each form, and a stage left out keeps its default", () =
       { type: "run", command: "a b" },
       { type: "run", command: "c" },
     ],
-    apply: DEFAULT_WORKFLOW.apply,
   });
   expect(load(withSteps("apply", "[]"))[0].project.workflow.apply).toEqual([]);
+});
+
+test("version 2 drops the quotes of a run command", () => {
+  const file = (version, command) => withSteps("plan", `[run: ${command}]`).replace("3", version);
+  const commandIn = (content) => load(content)[0].project.workflow.plan[0].command;
+  expect(commandIn(file("2", 'echo  "a b" $X'))).toBe("echo a b $X");
+  expect(commandIn(file("3", 'echo  "a b" $X'))).toBe('echo  "a b" $X');
+  expect(() => load(file("2", 'echo "a'))).toThrow(":7: workflows.own.plan.steps[0] has an unclosed quote");
 });
 
 describe("the server's rules", () => {
@@ -85,7 +93,7 @@ test.each([
   ["", "1: version is required."],
   ["- a", "1: the file must be a set of keys."],
   ["version: 4", "1: version must be one of: 2, 3."],
-  ["version: 3\nversion: 3", "2: Map keys must be unique"],
+  ["version: 3\nversion: 3", "2: the key version is given twice."],
   ["version: 3\nprojects:\n\t- dir: a", "3: Tabs are not allowed"],
   [Buffer.from(withProjects("dir: é"), "latin1"), "3: this value is not UTF-8"],
   ["version: 3\nprojects: a", "2: projects must be a list."],
@@ -95,9 +103,13 @@ test.each([
     withProjects("dir: a", "name: b\n    dri: b"),
     "5: projects[1].dri is not a key that Landfall supports here. Did you mean dir?",
   ],
+  [withProjects("dir: a\n    autoplan:\n      when_modified:\n        - !x.md"), "6: !x.md is read as a YAML tag."],
+  [withProjects("dir: “a”"), "3: projects[0].dir is in curly quotes."],
+  [withProjects(`{dir: a, autoplan: {when_modified: [${"a*".repeat(40)}]}}`), "3: projects[0].autoplan.when_modified[0] has more than 32"],
+  [withProjects("{dir: a, execution_order_group: 1.5}"), "3: projects[0].execution_order_group must be a whole"],
   [withProjects("name: a"), "3: projects[0].dir is required."],
   [withProjects("dir: a/../.."), "3: projects[0].dir must be a path inside"],
-  [withProjects("dir: envs/*"), "3: projects[0].dir is a pattern"],
+  [withProjects("{dir: envs/*, name: n}"), "3: projects[0].name cannot be given when dir is a pattern."],
   [withProjects("{dir: a, pool: prod}"), "3: projects[0].pool is not a key"],
   [withProjects("{dir: a, terraform_version: ~> 1.5}"), "3: projects[0].terraform_version must be one exact"],
   [
@@ -116,7 +128,7 @@ test.each([
   ],
   [withProjects("{dir: a, name: n}", "{dir: b, name: n}"), '4: projects[1].name "n" is used twice.'],
   [withProjects("dir: a", "{dir: ./a/, name: n}"), "4: projects[1] has the dir and workspace of an earlier"],
-  [withSteps("plan", "[inti]"), "7: workflows.own.plan.steps[0].inti is not a key"],
+  [withSteps("plan", "[inti]"), "7: workflows.own.plan.steps[0] is not a built-in step. Did you mean init?"],
   [withSteps("plan", "[{init: , plan: }]"), "7: workflows.own.plan.steps[0] must be exactly one of"],
   [withSteps("plan", "[apply]"), "7: workflows.own.plan.steps[0] cannot be apply in the plan stage"],
   [withSteps("apply", "[plan]"), "7: workflows.own.apply.steps[0] cannot be plan in the apply stage"],

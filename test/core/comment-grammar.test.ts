@@ -2,9 +2,9 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { parseComment, requiredWakeWord } from "../../src/core/comment-grammar.ts";
 import { COMMAND_NAMES } from "../../src/core/grammar/request.ts";
+import { commandFor } from "../../src/core/project.ts";
 import { renderMessage } from "../../src/reporter/markdown.ts";
 import { marker, renderAnswer } from "../../src/reporter/render.ts";
-import { commandFor } from "../../src/reporter/result-words.ts";
 
 const grammar = {
   executableName: "atlantis",
@@ -12,9 +12,15 @@ const grammar = {
   blockedArgs: ["-plugin-dir", "lock"],
   allowCommands: COMMAND_NAMES,
 };
-const style = { limit: 32_768, rendersHtml: false, wakeWord: "", serverUrl: "https://landfall.test" };
+const style = {
+  limit: 32_768,
+  rendersHtml: false,
+  wakeWord: "",
+  allowCommands: COMMAND_NAMES,
+  serverUrl: "https://landfall.test",
+};
 const parse = (text, settings = {}) => parseComment(text, { ...grammar, ...settings }, "tf.bot");
-const replyTo = (text) => renderMessage(parse(text).reason, style);
+const replyTo = (text, settings = {}) => renderMessage(parse(text, settings).reason, style);
 const planAll = { kind: "plan", selection: { by: "changes" }, args: [] };
 
 describe("what counts as a command", () => {
@@ -50,6 +56,13 @@ describe("what counts as a command", () => {
     "atlantis apply\nonce it is approved",
     "@tf.bot2 apply",
     "terraform is slow today",
+    "import this later",
+    "import main.tf first, please",
+    "state",
+    "state rm is risky",
+    "version 2 is out",
+    "apply — looks good",
+    "apply —",
   ])("%j is prose", (text) => expect(parse(text)).toBeNull());
 
   test.each([
@@ -101,7 +114,79 @@ describe("flags", () => {
   );
 });
 
+describe("the other commands", () => {
+  const all = { by: "changes" };
+  const net = { by: "place", dir: "net", workspace: "default" };
+
+  test.each([
+    ["import a.b id", { kind: "import", selection: all, args: [], operands: ["a.b", "id"] }],
+    [
+      `atlantis Import -d net 'a.b["x y"]' "an id" -- -var n=1`,
+      { kind: "import", selection: net, args: ["-var", "n=1"], operands: ['a.b["x y"]', "an id"] },
+    ],
+    ["State RM a.b c.d -d net", { kind: "state_rm", selection: net, args: [], operands: ["a.b", "c.d"] }],
+    ["state -d net rm a.b", { kind: "state_rm", selection: net, args: [], operands: ["a.b"] }],
+    ["version --verbose", { kind: "version", selection: all, args: [], verbose: true }],
+    ["plan --verbose=false", planAll],
+    ["approve_policies", { kind: "approve_policies", selection: all, clear: false }],
+    [
+      "approve_policies -d net --policy-set pods --clear-policy-approval",
+      { kind: "approve_policies", selection: net, policySet: "pods", clear: true },
+    ],
+    [
+      "plan -d './envs/*' -w blue",
+      { ...planAll, selection: { by: "glob", glob: "envs/*", workspace: "blue" } },
+    ],
+    ["plan -p net.*", { ...planAll, selection: { by: "name", name: "net.*" } }],
+  ])("%s", (text, request) => expect(parse(text)).toEqual(request));
+
+  test("-p is a pattern only if the server says so, and a dot alone makes none", () => {
+    const settings = { enableRegexpCmd: true };
+    expect(parse("plan -p net.*", settings).selection).toEqual({ by: "pattern", pattern: "net.*" });
+    expect(parse("plan -p a.b", settings).selection).toEqual({ by: "name", name: "a.b" });
+    expect(replyTo("plan -p net(", settings)).toContain("is not valid");
+  });
+
+  test("a command that is off is refused, never suggested, and left out of the help", () => {
+    const settings = { allowCommands: ["plan"] };
+    expect(replyTo("apply", settings)).toContain("`apply` is turned off");
+    expect(replyTo("atlantis aply", settings)).not.toContain("Did you mean");
+    expect(parse("help", settings)).toEqual({ kind: "help" });
+    const help = renderAnswer({ type: "help" }, [], { ...style, ...settings });
+    expect(help.match(/^\| `\w+/gm)).toEqual(["| `plan", "| `help"]);
+  });
+
+  test("--disable-apply-all refuses only an apply that names nothing", () => {
+    expect(replyTo("apply --verbose", { disableApplyAll: true })).toContain("Name a project");
+    expect(parse("apply -d net", { disableApplyAll: true }).kind).toBe("apply");
+  });
+});
+
+test.each([
+  ["Plan —dir net — -target=‘a.b[“x y”]’", `plan -d net -- -target='a.b["x y"]'`],
+  ["plan –d “my #1” –- –destroy", "plan -d 'my #1' -- -destroy"],
+  ["Atlantis apply —Verbose —auto-merge-disabled", "apply --verbose --auto-merge-disabled"],
+  ["import 'a.b[“k”]' ‘an id’", `import 'a.b["k"]' 'an id'`],
+])("a phone's %s is %s", (typed, clean) => {
+  expect(parse(clean)).toHaveProperty("selection");
+  expect(parse(typed)).toEqual(parse(clean));
+});
+
+test("text in straight quotes keeps its own quotes and dashes", () => {
+  expect(parse(`plan -- -var 'a=it’s — “so”'`).args).toEqual(["-var", "a=it’s — “so”"]);
+});
+
 const mistakes = [
+  ["atlantis import a.b", "takes an address and an id"],
+  ["atlantis import a.b ''", "takes an address and an id"],
+  ["atlantis import a.b '-state=x'", "There is no flag `-state`"],
+  ["atlantis state mv a.b c.d", "takes `rm`"],
+  ["atlantis state rm -- a.b", "takes `rm`"],
+  ["import a.b id -- -var", "`-var` needs a value"],
+  ["import a.b id -- -config=..", "cannot be passed to `import`"],
+  ["state rm a.b -- c.d", "cannot be passed to `state rm`"],
+  ["state rm a.b -- -backup=x", "may not pass"],
+  ["plan --auto-merge-disabled", "There is no flag"],
   ["atlantis aply", "There is no command `aply`. Did you mean `apply`?"],
   ["atlantis destroy", "Comment `help` for the list"],
   ["atlantsi plan", "`atlantsi` is not a name"],
@@ -174,35 +259,20 @@ test("nothing that Landfall writes is a command", () => {
   }
 });
 
-test("any text is prose, a command or a refusal", () => {
+test("any text is prose, a command or a refusal, and no operand is ever a flag", () => {
+  const syntax = "plan rm a.b -d -w -p -- -var ' \" $'\\c \\ ` # = .. \n * [ ( ‘ ” — –".split(" ");
   const piece = fc.oneof(
-    fc.constantFrom(
-      "plan",
-      "apply",
-      "-d",
-      "-w",
-      "-p",
-      "--",
-      "'",
-      '"',
-      "$'\\c",
-      "\\",
-      "`",
-      "#",
-      "=",
-      "..",
-      "\n",
-    ),
+    fc.constantFrom(...syntax),
     fc.constant(" "),
     fc.string({ unit: "binary", maxLength: 4 }),
   );
-  const property = fc.property(
-    fc.constantFrom("", "atlantis ", "plan -"),
-    fc.array(piece),
-    (start, pieces) => {
-      const kind = parse(start + pieces.join(""))?.kind ?? "prose";
-      expect(["prose", "plan", "apply", "help", "refused"]).toContain(kind);
-    },
-  );
-  fc.assert(property, { seed: 1, numRuns: 2000 });
+  const starts = ["", "atlantis ", "plan -", "apply -p ", "plan -d ", "atlantis import a.b ", "state rm "];
+  const seen = new Set();
+  const property = fc.property(fc.constantFrom(...starts), fc.array(piece), (start, pieces) => {
+    const request = parse(start + pieces.join(""), { enableRegexpCmd: true });
+    seen.add(request?.kind ?? "prose");
+    for (const operand of request?.operands ?? []) expect(operand).toMatch(/^[^-]/);
+  });
+  fc.assert(property, { seed: 1, numRuns: 3000 });
+  expect([...seen].sort()).toEqual(["apply", "help", "import", "plan", "prose", "refused", "state_rm"]);
 });

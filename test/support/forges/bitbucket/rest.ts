@@ -1,6 +1,7 @@
 import express, { type RequestHandler, Router } from "express";
 import { findPull, findRepository, pullPath, repositoryPath, requireCredentials } from "./access.ts";
 import { buildListRoutes, buildRoutes } from "./builds.ts";
+import { changeRoutes } from "./changes.ts";
 import { commentRoutes, reactionRoutes } from "./comments.ts";
 import { Refusal } from "./errors.ts";
 import { activityJson, pullJson, repositoryJson } from "./json.ts";
@@ -18,6 +19,7 @@ export function restRoutes(site: Site): Router {
       serverRoutes(),
       repositoryRoutes(site),
       pullRoutes(site),
+      changeRoutes(site),
       commentRoutes(site),
       buildRoutes(site),
       peopleRoutes(site),
