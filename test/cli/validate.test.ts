@@ -40,7 +40,14 @@ const root = repository({
 });
 
 test("the two examples together plan what their comments say", async () => {
-  const { stdout, exitCode } = await validateAsProgram("--root", root, ...SERVER, "git.example.com/platform/infra", "--changed", ...sources);
+  const { stdout, exitCode } = await validateAsProgram(
+    "--root",
+    root,
+    ...SERVER,
+    "git.example.com/platform/infra",
+    "--changed",
+    ...sources,
+  );
   expect(exitCode).toBe(0);
   expect(stdout.split("\n").slice(2)).toEqual([
     "This change plans:",
@@ -54,16 +61,41 @@ test("the two examples together plan what their comments say", async () => {
 test.each([
   ["repos.yaml alone", [example("repos")], "repos.example.yaml is valid."],
   ["atlantis.yaml alone", [join(root, "atlantis.yaml")], "is valid, if the server allows what it asks for."],
-  ["a branch that is not served", ["--root", root, ...SERVER, "git.example.com/platform/infra", "--base-branch", "dev", "--changed", "dns/main.tf"], "ignores pull requests to dev"],
+  [
+    "a branch that is not served",
+    [
+      "--root",
+      root,
+      ...SERVER,
+      "git.example.com/platform/infra",
+      "--base-branch",
+      "dev",
+      "--changed",
+      "dns/main.tf",
+    ],
+    "ignores pull requests to dev",
+  ],
 ])("%s passes", async (_name, args, words) => {
   expect(await validate(...args)).toContain(words);
 });
 
 test.each([
-  ["what the server does not allow", ["--root", root, ...SERVER, "other"], /atlantis.yaml:\d+: projects\[1].workflow is not allowed/],
-  ["statsd", ["--repo-config-json", '{"metrics": {"statsd": {"host": "h"}}}'], /metrics.statsd is not supported/],
+  [
+    "what the server does not allow",
+    ["--root", root, ...SERVER, "other"],
+    /atlantis.yaml:\d+: projects\[1].workflow is not allowed/,
+  ],
+  [
+    "statsd",
+    ["--repo-config-json", '{"metrics": {"statsd": {"host": "h"}}}'],
+    /metrics.statsd is not supported/,
+  ],
   ["a missing file", [join(root, "none.yaml")], /There is no file/],
-  ["rules without an id", ["--root", root, "--repo-config", example("repos")], /give both --repo-config and --repo-id/],
+  [
+    "rules without an id",
+    ["--root", root, "--repo-config", example("repos")],
+    /give both --repo-config and --repo-id/,
+  ],
 ])("%s fails", async (_name, args, message) => {
   await expect(validate(...args)).rejects.toThrow(message);
 });

@@ -20,7 +20,17 @@ const LOADERS = {
   repos: (content) => parseReposFile("repos.yaml", Buffer.from(content))("r"),
 };
 
-const SYNTAX = [..."*&!|>[]{},:#-?'\"\\/%@`\t\n \0é", "<<: ", "!!binary ", "!!set ", "---\n", "__proto__", "&a ", "*a ", "../"];
+const SYNTAX = [
+  ..."*&!|>[]{},:#-?'\"\\/%@`\t\n \0é",
+  "<<: ",
+  "!!binary ",
+  "!!set ",
+  "---\n",
+  "__proto__",
+  "&a ",
+  "*a ",
+  "../",
+];
 const noise = fc.string({ unit: fc.constantFrom(...SYNTAX), maxLength: 5 });
 
 function placesIn(value) {
@@ -70,7 +80,12 @@ describe.each(Object.keys(LOADERS))("%s.yaml", (name) => {
       collectionStyle: fc.constantFrom("any", "flow"),
       defaultStringType: fc.constantFrom("PLAIN", "QUOTE_SINGLE", "QUOTE_DOUBLE"),
     });
-    const saved = fc.tuple(style, fc.constantFrom("\n", "\r\n", "\r"), fc.constantFrom("NFC", "NFD"), fc.constantFrom("utf8", "utf16le"));
+    const saved = fc.tuple(
+      style,
+      fc.constantFrom("\n", "\r\n", "\r"),
+      fc.constantFrom("NFC", "NFD"),
+      fc.constantFrom("utf8", "utf16le"),
+    );
     fc.assert(
       fc.property(saved, ([options, end, form, encoding]) => {
         const text = `\ufeff${stringify(data, options)}`.replaceAll("\n", end).normalize(form);

@@ -103,10 +103,19 @@ test.each([
     withProjects("dir: a", "name: b\n    dri: b"),
     "5: projects[1].dri is not a key that Landfall supports here. Did you mean dir?",
   ],
-  [withProjects("dir: a\n    autoplan:\n      when_modified:\n        - !x.md"), "6: !x.md is read as a YAML tag."],
+  [
+    withProjects("dir: a\n    autoplan:\n      when_modified:\n        - !x.md"),
+    "6: !x.md is read as a YAML tag.",
+  ],
   [withProjects("dir: “a”"), "3: projects[0].dir is in curly quotes."],
-  [withProjects(`{dir: a, autoplan: {when_modified: [${"a*".repeat(40)}]}}`), "3: projects[0].autoplan.when_modified[0] has more than 32"],
-  [withProjects("{dir: a, execution_order_group: 1.5}"), "3: projects[0].execution_order_group must be a whole"],
+  [
+    withProjects(`{dir: a, autoplan: {when_modified: [${"a*".repeat(40)}]}}`),
+    "3: projects[0].autoplan.when_modified[0] has more than 32",
+  ],
+  [
+    withProjects("{dir: a, execution_order_group: 1.5}"),
+    "3: projects[0].execution_order_group must be a whole",
+  ],
   [withProjects("name: a"), "3: projects[0].dir is required."],
   [withProjects("dir: a/../.."), "3: projects[0].dir must be a path inside"],
   [withProjects("{dir: envs/*, name: n}"), "3: projects[0].name cannot be given when dir is a pattern."],

@@ -77,8 +77,26 @@ test("a policy set inherits what it does not set, and adds to the owners", () =>
   const { policies } = load(EVERY_KEY.repos)("r");
   expect(policies.conftestVersion).toBe("0.50.0");
   expect(policies.sets).toEqual([
-    { name: "pods", path: "/policies/pods", mode: "enforce", owners: { users: ["ana"], teams: ["security"] }, approveCount: 2, preventSelfApprove: false, stickyApprovals: true, itemRegex: "FAIL.*" },
-    { name: "cost", path: "/policies/cost", mode: "audit", owners: { users: ["ana", "bo"], teams: ["security"] }, approveCount: 1, preventSelfApprove: true, stickyApprovals: false, itemRegex: ".+" },
+    {
+      name: "pods",
+      path: "/policies/pods",
+      mode: "enforce",
+      owners: { users: ["ana"], teams: ["security"] },
+      approveCount: 2,
+      preventSelfApprove: false,
+      stickyApprovals: true,
+      itemRegex: "FAIL.*",
+    },
+    {
+      name: "cost",
+      path: "/policies/cost",
+      mode: "audit",
+      owners: { users: ["ana", "bo"], teams: ["security"] },
+      approveCount: 1,
+      preventSelfApprove: true,
+      stickyApprovals: false,
+      itemRegex: ".+",
+    },
   ]);
   expect(load("policies: {policy_sets: [{name: a, path: a}]}")("r").policies.sets).toMatchObject([
     { approveCount: 1, stickyApprovals: false, itemRegex: "(?s).+" },
@@ -97,5 +115,8 @@ test.each([
   ["repos: [{id: a, projects: [{dir: '!(dev)/**'}]}]", "repos[0].projects[0].dir may use only the wildcards"],
   ["policies: {policy_item_regex: (}", "policies.policy_item_regex is not valid"],
   ["policies: {policy_sets: [{name: a, path: a, source: github}]}", "source must be one of: local."],
-  ["policies: {policy_sets: [{name: a, path: a}, {name: a, path: b}]}", 'policy_sets[1].name "a" is used twice.'],
+  [
+    "policies: {policy_sets: [{name: a, path: a}, {name: a, path: b}]}",
+    'policy_sets[1].name "a" is used twice.',
+  ],
 ])("%s is refused", (content, message) => expect(() => load(content)).toThrow(message));

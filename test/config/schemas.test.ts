@@ -27,7 +27,9 @@ function verdicts(name, text) {
 const NAMES = Object.keys(DEFINITIONS);
 
 test.each(NAMES)("schemas/%s.schema.json is up to date (run with --update to write it)", async (name) => {
-  await expect(`${JSON.stringify(generate(name), null, 2)}\n`).toMatchFileSnapshot(`../../schemas/${name}.schema.json`);
+  await expect(`${JSON.stringify(generate(name), null, 2)}\n`).toMatchFileSnapshot(
+    `../../schemas/${name}.schema.json`,
+  );
 });
 
 test.each(NAMES)("the example %s.yaml, and one with every key, fit the schema", (name) => {
@@ -39,7 +41,11 @@ test.each(NAMES)("the example %s.yaml, and one with every key, fit the schema", 
 const steps = (list) => `workflows: {w: {plan: {steps: ${list}}}}`;
 
 test.each([
-  ["atlantis", "{version: '3', automerge: yes, projects: [{dir: 1, terraform_version: 1.10, autoplan: }]}", true],
+  [
+    "atlantis",
+    "{version: '3', automerge: yes, projects: [{dir: 1, terraform_version: 1.10, autoplan: }]}",
+    true,
+  ],
   ["atlantis", "projects: []", false],
   ["atlantis", "version: 4", false],
   ["atlantis", "{version: 3, projects: [{name: a}]}", false],
@@ -49,7 +55,11 @@ test.each([
   ["repos", steps("[init, {init: }, {run: a}, {run: {command: a}}, {plan: {extra_args: [1]}}]"), true],
   ["repos", steps("[inti]"), false],
   ["repos", steps("[{run: {comand: a}}]"), false],
-  ["repos", "{credentials: {a: {A: {value: 1}}}, repos: [{id: a, credentials: [a]}, {id: b, credentials: {plan: a}}]}", true],
+  [
+    "repos",
+    "{credentials: {a: {A: {value: 1}}}, repos: [{id: a, credentials: [a]}, {id: b, credentials: {plan: a}}]}",
+    true,
+  ],
   ["repos", "repos: [{id: a, allowed_overrides: [pool]}]", false],
 ])("the editor and the server agree on %s.yaml with %s", (name, text, valid) => {
   expect(verdicts(name, text)).toEqual({ editor: valid, server: valid });

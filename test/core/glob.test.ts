@@ -6,7 +6,8 @@ import { dirMatcher, globMatcher } from "../../src/core/glob.ts";
 import { isSelected } from "../../src/core/selection.ts";
 
 const RUNS = { seed: 5, numRuns: 500 };
-const pathOf = (...names) => fc.array(fc.constantFrom(...names), { minLength: 1, maxLength: 3 }).map((all) => all.join("/"));
+const pathOf = (...names) =>
+  fc.array(fc.constantFrom(...names), { minLength: 1, maxLength: 3 }).map((all) => all.join("/"));
 const path = pathOf("a", "b", "ab", ".a", "a.tf");
 const glob = pathOf("a", "b", "*", "**", "a*", "*.tf", "?", "[a-b]", "[^a]", "{a,ab}");
 
@@ -22,7 +23,9 @@ test.each([
   ["a[", "a[", true],
   ["{a", "{a", true],
   ["é*".normalize("NFD"), "été", true],
-])("the directory glob %s and %s: %s", (pattern, dir, matches) => expect(dirMatcher(pattern)(dir)).toBe(matches));
+])("the directory glob %s and %s: %s", (pattern, dir, matches) =>
+  expect(dirMatcher(pattern)(dir)).toBe(matches),
+);
 
 test("globs mean what they do to picomatch", () => {
   // It lets `a/**` match `a`, and does not let `*/**` do so.
@@ -38,11 +41,20 @@ test("globs mean what they do to picomatch", () => {
 
 test("no text fails to compile", () => {
   const text = fc.string({ unit: fc.constantFrom(..."*?[]{},!^-\\/az😀\n") });
-  fc.assert(fc.property(text, (pattern) => typeof globMatcher(`*${pattern}`)(pattern) === "boolean"), RUNS);
+  fc.assert(
+    fc.property(text, (pattern) => typeof globMatcher(`*${pattern}`)(pattern) === "boolean"),
+    RUNS,
+  );
 });
 
 test("the index agrees with matching each file", () => {
-  const patterns = fc.array(fc.oneof(glob, glob.map((pattern) => `!${pattern}`)), { maxLength: 4 });
+  const patterns = fc.array(
+    fc.oneof(
+      glob,
+      glob.map((pattern) => `!${pattern}`),
+    ),
+    { maxLength: 4 },
+  );
   fc.assert(
     fc.property(patterns, fc.array(path, { maxLength: 4 }), (list, files) => {
       expect(new FileIndex(files).someMatch(list)).toBe(files.some(fileMatcher(list)));

@@ -32,5 +32,10 @@ test("a changed module is planned and applied in its users, listed or discovered
   await planned(pull);
   await ask(pull, "apply");
   expect((await statusBecomes(pull, "apply", "success")).description).toContain("2/2");
-  expect([listed, found, ignored, apart].map((project) => project.applied())).toEqual([["new"], ["new"], [], []]);
+  expect([listed, found, ignored, apart].map((project) => project.applied())).toEqual([
+    ["new"],
+    ["new"],
+    [],
+    [],
+  ]);
 });

@@ -8,7 +8,13 @@ import { choose } from "../../src/worker/choose.ts";
 import { HclReader } from "../../src/worker/terraform/hcl.ts";
 
 const hcl = new HclReader();
-const FILES = { "a/main.tf": "", "b/main.tf": "", "envs/x/main.tf": "", "envs/y/main.tofu": "", "envs/z/README.md": "" };
+const FILES = {
+  "a/main.tf": "",
+  "b/main.tf": "",
+  "envs/x/main.tf": "",
+  "envs/y/main.tofu": "",
+  "envs/z/README.md": "",
+};
 
 /** `config` is the keys of atlantis.yaml, and `server` those of the repository's entry in repos.yaml. */
 function ask({ config, server = "", flags = {}, files = FILES, changed = Object.keys(files), ...rest }) {
@@ -16,7 +22,8 @@ function ask({ config, server = "", flags = {}, files = FILES, changed = Object.
   return choose({
     tree: {
       files: Object.keys(all),
-      read: async (paths) => new Map(paths.filter((path) => path in all).map((path) => [path, Buffer.from(all[path])])),
+      read: async (paths) =>
+        new Map(paths.filter((path) => path in all).map((path) => [path, Buffer.from(all[path])])),
     },
     changedFiles: changed,
     baseBranch: "main",
@@ -50,13 +57,20 @@ test.each([
   [{ config: "projects: [{dir: envs/*, workspace: w}]" }, "envs/x (w) envs/y (w)"],
   [{ config: "projects: [{dir: envs/*}]", changed: ["envs/y/main.tofu"] }, "envs/y"],
   [{ config: "projects: [{dir: none/*}]" }, ""],
-  [{ config: "projects: [{name: n, dir: a, branch: /dev/}, {name: n, dir: b, branch: /^ma/}]", changed: ["b/x.tf"] }, "n"],
+  [
+    {
+      config: "projects: [{name: n, dir: a, branch: /dev/}, {name: n, dir: b, branch: /^ma/}]",
+      changed: ["b/x.tf"],
+    },
+    "n",
+  ],
   [{ config: "projects: [{dir: a, branch: /dev/}]" }, ""],
   [{ config: `projects: [{dir: ${"é".normalize("NFD")}}]`, files: { "é/main.tf": "" } }, "é"],
 ])("%j plans: %s", async (question, expected) => expect(await labels(question)).toBe(expected));
 
 describe("a command", () => {
-  const config = "projects: [{name: app-a, dir: a}, {name: app-b, dir: b}, {name: db, dir: envs/x}, {dir: envs/y}]";
+  const config =
+    "projects: [{name: app-a, dir: a}, {name: app-b, dir: b}, {name: db, dir: envs/x}, {dir: envs/y}]";
   const pattern = (pattern) => ({ by: "pattern", pattern });
   const glob = (glob, workspace = "default") => ({ by: "glob", glob, workspace });
   const prefixed = { config: `${config}, allowed_regexp_prefixes: [app-]` };
@@ -126,9 +140,21 @@ describe("overrides", () => {
     [{ server: open, config: withKeys("", top) }, "on_apply", ["apply"]],
     [{ config: withKeys("", top) }, undefined, undefined],
     [{ server: open, config: top }, undefined, undefined],
-    [{ server: open, config: withKeys("repo_locks: {mode: on_plan}, silence_pr_comments: []", top) }, "on_plan", []],
-    [{ server: `${open}, repo_locking: false`, config: withKeys("repo_locking: true") }, "on_plan", undefined],
-    [{ server: "repo_locks: {mode: on_apply}", flags: { disableRepoLocking: "true" } }, "disabled", undefined],
+    [
+      { server: open, config: withKeys("repo_locks: {mode: on_plan}, silence_pr_comments: []", top) },
+      "on_plan",
+      [],
+    ],
+    [
+      { server: `${open}, repo_locking: false`, config: withKeys("repo_locking: true") },
+      "on_plan",
+      undefined,
+    ],
+    [
+      { server: "repo_locks: {mode: on_apply}", flags: { disableRepoLocking: "true" } },
+      "disabled",
+      undefined,
+    ],
   ])("%j locks %s and silences %j", async (question, ...expected) => {
     const [{ lockMode, silenced }] = await projects(question);
     expect([lockMode, silenced]).toEqual(expected);
@@ -139,8 +165,20 @@ describe("overrides", () => {
     [{ config: "automerge: false", flags: { automerge: "true" } }, undefined],
     [{ config: "automerge: true, delete_source_branch_on_merge: true" }, false],
     [{ config: "automerge: true", server: "delete_source_branch_on_merge: true" }, true],
-    [{ config: "automerge: true, delete_source_branch_on_merge: true", server: allow("delete_source_branch_on_merge") }, true],
-    [{ config: withKeys("delete_source_branch_on_merge: true", "automerge: true"), server: allow("delete_source_branch_on_merge") }, true],
+    [
+      {
+        config: "automerge: true, delete_source_branch_on_merge: true",
+        server: allow("delete_source_branch_on_merge"),
+      },
+      true,
+    ],
+    [
+      {
+        config: withKeys("delete_source_branch_on_merge: true", "automerge: true"),
+        server: allow("delete_source_branch_on_merge"),
+      },
+      true,
+    ],
   ])("%j deletes the branch: %s", async (question, deletes) => {
     expect((await ask(question)).automerge?.deleteBranch).toBe(deletes);
   });
@@ -150,7 +188,11 @@ test("atlantis.yaml sets the pace, or else the flags do", async () => {
   const flags = { parallelPlan: "false", parallelApply: "true" };
   expect((await ask({ flags, config: "" })).pace).toEqual({ parallelPlan: false, parallelApply: true });
   const config = "parallel_plan: true, parallel_apply: false, abort_on_execution_order_fail: true";
-  expect((await ask({ flags, config })).pace).toEqual({ parallelPlan: true, parallelApply: false, abortOnFailure: true });
+  expect((await ask({ flags, config })).pace).toEqual({
+    parallelPlan: true,
+    parallelApply: false,
+    abortOnFailure: true,
+  });
 });
 
 describe("order", () => {
@@ -158,13 +200,23 @@ describe("order", () => {
 
   test("groups and dependencies reach the projects", async () => {
     const config = chain("execution_order_group: -1", "depends_on: [p0, elsewhere]", "depends_on: [p0, p1]");
-    expect(await projects({ config })).toMatchObject([{ orderGroup: -1 }, { dependsOn: ["p0", "elsewhere"] }, {}]);
+    expect(await projects({ config })).toMatchObject([
+      { orderGroup: -1 },
+      { dependsOn: ["p0", "elsewhere"] },
+      {},
+    ]);
   });
 
   test.each([
     [chain("depends_on: [p0]"), "projects[0].depends_on makes a cycle: p0 → p0."],
-    [chain("depends_on: [p1]", "depends_on: [p2]", "depends_on: [p1]"), "projects[1].depends_on makes a cycle: p1 → p2 → p1."],
-    [chain("depends_on: [p1]", "execution_order_group: 2"), "p0 → p1 → p0, because execution_order_group puts p1 (2) after p0 (0)."],
+    [
+      chain("depends_on: [p1]", "depends_on: [p2]", "depends_on: [p1]"),
+      "projects[1].depends_on makes a cycle: p1 → p2 → p1.",
+    ],
+    [
+      chain("depends_on: [p1]", "execution_order_group: 2"),
+      "p0 → p1 → p0, because execution_order_group puts p1 (2) after p0 (0).",
+    ],
   ])("%s is refused", (config, message) => expect(ask({ config })).rejects.toThrow(message));
 });
 
@@ -206,13 +258,19 @@ describe("a changed local module", () => {
     [{ changed: ["modules/middle/main.tf"] }, "indirect"],
     [{ changed: ["modules/leaf/README.md"] }, ""],
     [{ config: "projects: [{dir: indirect, autoplan: {when_modified: []}}, {dir: remote}]" }, "indirect"],
-    [{ files: { "a/main.tf": calls("../shared"), "shared/main.tf": "" }, changed: ["shared/main.tf"] }, "a shared"],
+    [
+      { files: { "a/main.tf": calls("../shared"), "shared/main.tf": "" }, changed: ["shared/main.tf"] },
+      "a shared",
+    ],
     [{ files: { "a/main.tf": calls("../modules/gone") }, changed: ["modules/gone/main.tf"] }, "a"],
   ])("%j plans: %s", async (rest, expected) => expect(await labels({ ...question, ...rest })).toBe(expected));
 
   test("counts among the files of its users", async () => {
     const [direct] = await projects(question);
-    expect(Object.keys(files).filter(fileMatcher(direct.whenModified))).toEqual(["direct/main.tf", "modules/leaf/main.tf"]);
+    expect(Object.keys(files).filter(fileMatcher(direct.whenModified))).toEqual([
+      "direct/main.tf",
+      "modules/leaf/main.tf",
+    ]);
   });
 });
 
