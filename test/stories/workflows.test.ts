@@ -30,7 +30,7 @@ const logOf = async (pull, status) => landfall.page((await pull.statuses())[`atl
 test("each workspace has its own state and tfvars, and a comment may name an allowed var file", async () => {
   const project = createProject(scratch);
   const pull = await landfall.openPull({
-    "main.tf": `variable "size" {}\nvariable "tag" { default = "" }\n${project.sourceOf('"${terraform.workspace} ${var.size}${var.tag}"')}`,
+    "main.tf": `variable "size" {}\nvariable "tag" { default = "" }\n${project.sourceOf('format("%s %s%s", terraform.workspace, var.size, var.tag)')}`,
     "env/prod.tfvars": 'size = "large"\n',
     "env/test.tfvars": 'size = "small"\n',
     "atlantis.yaml": "version: 3\nprojects: [{dir: ., workspace: prod}, {dir: ., workspace: test}]\n",
@@ -58,7 +58,7 @@ test("a workflow with every form of step", async () => {
   const plan = [
     { env: { name: "TF_VAR_size", value: "large" } },
     { env: { name: "TF_VAR_api_token", command: "set -x; echo made-at-plan" } },
-    { env: { name: "QUIET", command: "echo ${BASH_VERSION:+unlogged}", shell: "bash" } },
+    { env: { name: "QUIET", command: "[[ $BASH_VERSION ]] && echo unlogged", shell: "bash" } },
     { multienv: { command: `echo 'WAIT=7s,DB_PASSWORD="two,parts"'`, output: "show" } },
     { multienv: "echo UNLISTED=1" },
     { run: "echo 'not a lock file' > .terraform.lock.hcl" },
@@ -83,7 +83,7 @@ test("a workflow with every form of step", async () => {
     { run: `echo "[$QUIET] $ATLANTIS_PR_APPROVED" > ${seen}` },
   ];
   const pull = await landfall.openPull({
-    "main.tf": `variable "size" {}\nvariable "api_token" {}\n${project.sourceOf('"${var.size} ${var.api_token}"')}`,
+    "main.tf": `variable "size" {}\nvariable "api_token" {}\n${project.sourceOf('join(" ", [var.size, var.api_token])')}`,
     "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: plan }, apply: { steps: apply } }),
   });
   const comment = await planned(pull);
@@ -135,7 +135,11 @@ test.each(["terraform", "opentofu"])("%s: import, state rm and version", async (
     "env/prod.tfvars": 'keys = ["x y", "z"]\n',
     "atlantis.yaml": withWorkflow(
       { dir: ".", workspace: "prod", terraform_distribution: distribution },
-      { state_rm: { steps: ["init", { run: 'echo "told $COMMENT_ARGS" | tr -d "\\\\\\\\"' }, "state_rm"] } },
+      {
+        state_rm: {
+          steps: ["init", { run: 'printf "told %s" "$COMMENT_ARGS" | tr -d "\\\\\\\\"' }, "state_rm"],
+        },
+      },
     ),
   });
   await planned(pull);
@@ -155,6 +159,24 @@ test.each(["terraform", "opentofu"])("%s: import, state rm and version", async (
   expect(removed).toContain("Successfully removed 1");
   expect(project.state("prod")).not.toContain("old-id");
   expect(project.state()).toBe("");
+});
+
+test("a state command that fails before its claim is refused, and one that is killed after it is not retried", async () => {
+  const ledger = scratch.path("ledger");
+  const pull = await landfall.openPull({
+    "main.tf": "",
+    "atlantis.yaml": withWorkflow(
+      { dir: "." },
+      {
+        import: { steps: [{ init: { extra_args: ["-no-such-flag"] } }, { run: `echo import >> ${ledger}` }] },
+        state_rm: { steps: [{ run: `echo rm >> ${ledger}; echo {} > errored.tfstate; kill -9 $$` }] },
+      },
+    ),
+  });
+  await planned(pull);
+  expect(await ask(pull, "atlantis import a.b id")).toMatch(/refused.*no-such-flag/is);
+  expect(await ask(pull, "atlantis state rm a.b")).toMatch(/interrupted.*rescued.*errored\.tfstate/is);
+  expect(readFileSync(ledger, "utf8")).toBe("rm\n");
 });
 
 test("-target on the apply step is refused, and nothing is applied", async () => {

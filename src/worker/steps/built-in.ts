@@ -31,7 +31,15 @@ const RUNNERS: Record<BuiltInStep["type"], Runner> = {
   // The providers must be configured as they are for a plan. A variable that the comment gives still wins.
   import: (bench, extraArgs) =>
     changeState(bench, ["import", ...UNATTENDED, ...workspaceVarFile(bench), ...extraArgs]),
-  state_rm: (bench, extraArgs) => changeState(bench, ["state", "rm", "-no-color", ...extraArgs]),
+  // The local backend's own place for the backup is in the checkout, and may not exist.
+  state_rm: (bench, extraArgs) =>
+    changeState(bench, [
+      "state",
+      "rm",
+      "-no-color",
+      `-backup=${bench.parts.commands.newFile()}`,
+      ...extraArgs,
+    ]),
   policy_check: () => Promise.reject(new UserError("This worker cannot check policies.")),
 };
 
