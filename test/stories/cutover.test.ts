@@ -1,0 +1,98 @@
+// The cutover of docs/migrating.md, from the real Atlantis.
+import { createServer } from "node:http";
+import { buffer } from "node:stream/consumers";
+import { afterAll, expect, test } from "vitest";
+import { startAtlantis } from "../../scripts/lib/atlantis.ts";
+import { startLandfall } from "../../scripts/lib/landfall.ts";
+import { terraformEnvironment } from "../../scripts/lib/tools.ts";
+import { waitFor } from "../../scripts/lib/wait-for.ts";
+import { ask, commentWith, statusBecomes } from "../support/conversation.ts";
+import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
+import { Scratch } from "../support/scratch.ts";
+import { serve } from "../support/site/serve.ts";
+import { createProject } from "../support/terraform-projects.ts";
+
+const scratch = new Scratch();
+afterAll(() => scratch.stop());
+
+const TRIAL = {
+  LANDFALL_VCS_STATUS_NAME: "landfall",
+  LANDFALL_EXECUTABLE_NAME: "landfall",
+  LANDFALL_ALLOW_COMMANDS: "plan",
+  LANDFALL_DISABLE_REPO_LOCKING: "true",
+  TF_CLI_ARGS_plan: "-lock=false",
+};
+
+/** A test repository has one webhook, which this makes into several. */
+function fanOut(urls) {
+  const server = createServer(async (request, response) => {
+    const body = await buffer(request);
+    const headers = Object.entries(request.headers).filter(([name]) => /^(x-|content-type)/.test(name));
+    const post = { method: "POST", body, headers: Object.fromEntries(headers) };
+    await Promise.allSettled(urls.map((url) => fetch(`${url}/events`, post).then((reply) => reply.text())));
+    response.end();
+  });
+  return scratch.own(serve(server));
+}
+
+test("Landfall plans beside Atlantis, and then takes over its open pull requests", async () => {
+  const forge = await scratch.own(startBitbucketForge());
+  const home = scratch.path("home");
+  const env = {
+    ...terraformEnvironment(scratch.path("terraform")),
+    ...Object.fromEntries(
+      Object.entries(forge.env).map(([name, value]) => [name.replace("LANDFALL", "ATLANTIS"), value]),
+    ),
+    ATLANTIS_REPO_ALLOWLIST: "127.0.0.1/*",
+    ATLANTIS_DATA_DIR: `${home}/data`,
+  };
+  // This release knows the allowlist by its older name.
+  const atlantis = await scratch.own(startAtlantis({ home, env, args: ["--repo-whitelist=127.0.0.1/*"] }));
+  const trialEnv = { ...env, ...TRIAL, LANDFALL_DATA_DIR: scratch.path("trial") };
+  const trial = await scratch.own(startLandfall({ command: "server", args: [], env: trialEnv }));
+  const hooks = await fanOut([atlantis.url, trial.url]);
+  const repo = await forge.createRepo({
+    files: { "README.md": "Infrastructure\n" },
+    webhookUrl: `http://127.0.0.1:${hooks.port}`,
+  });
+
+  const openPlanned = async (dir, source) => {
+    const pull = await repo.openPull({ files: { [`${dir}/main.tf`]: source } });
+    await statusBecomes(pull, "plan", "success");
+    await commentWith(pull, "Ran Plan for dir");
+    await waitFor(
+      "Landfall's plan",
+      async () => (await pull.statuses())["landfall/plan"]?.state === "success",
+    );
+    return pull;
+  };
+  const [network, database] = [createProject(scratch), createProject(scratch)];
+  const early = await openPlanned("network", network.source("by Atlantis"));
+  const open = await openPlanned("database", database.source("by Landfall"));
+
+  // The trial plans, and neither offers to apply nor can.
+  expect(await commentWith(early, "### Plan at")).not.toContain("landfall apply");
+  expect(await ask(early, "landfall apply")).toContain("`apply` is turned off");
+  expect(await ask(early, "landfall plan")).toContain("1 to add");
+  expect(Object.keys(await early.statuses())).not.toContain("landfall/apply");
+  expect(await (await fetch(trial.url)).text()).not.toContain(repo.id);
+  expect(network.applied()).toEqual([]);
+  await early.comment("atlantis apply");
+  await statusBecomes(early, "apply", "success");
+  expect(network.applied()).toEqual(["by Atlantis"]);
+
+  // The switch: Atlantis's own settings, port and data directory.
+  await Promise.all([atlantis.stop(), trial.stop()]);
+  await scratch.own(startLandfall({ command: "server", args: [], env, port: atlantis.port }));
+  expect(await ask(open, "atlantis apply")).toContain("`plan`");
+  expect(database.applied()).toEqual([]);
+  expect(await ask(open, "atlantis plan")).toContain("1 to add");
+  expect(await ask(open, "atlantis apply")).toContain("Applied");
+  await statusBecomes(open, "apply", "success");
+  expect(database.applied()).toEqual(["by Landfall"]);
+
+  // What Atlantis applied is not applied again.
+  expect(await ask(early, "atlantis plan")).toContain("No changes");
+  await statusBecomes(early, "apply", "success");
+  expect(network.applied()).toEqual(["by Atlantis"]);
+});
