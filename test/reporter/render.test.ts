@@ -3,7 +3,13 @@ import { describe, expect, test } from "vitest";
 import { listOf, say } from "../../src/core/message.ts";
 import { marker, renderAnswer, renderOutdated } from "../../src/reporter/render.ts";
 
-const plain = { limit: 32_768, rendersHtml: false, wakeWord: "", serverUrl: "https://landfall.test" };
+const plain = {
+  limit: 32_768,
+  rendersHtml: false,
+  wakeWord: "",
+  allowCommands: ["plan", "apply", "unlock"],
+  serverUrl: "https://landfall.test",
+};
 const html = { ...plain, rendersHtml: true };
 const changes = { add: 1, change: 0, destroy: 0, import: 0, forget: 0, any: true };
 const times = (count, make) => Array.from({ length: count }, (_, index) => make(index));
@@ -183,4 +189,63 @@ test("whatever users write stays text, in a comment that fits", () => {
     expectSound(renderAnswer({ type: "notice", message }, [], style), style);
   });
   fc.assert(property, { seed: 1, numRuns: 300 });
+});
+
+describe("the words fit the action", () => {
+  const ended = (result) => [row("net", { result, changes: null, text: "Printed", appliable: false })];
+
+  test.each([
+    [
+      "import",
+      { outcome: "done" },
+      ["### Import at", "| Project | Result |", "[Imported]", "Printed", "Comment `plan -d net`"],
+    ],
+    [
+      "state_rm",
+      { outcome: "interrupted", reason: "lost" },
+      ["### State removal at", "The removal was interrupted, and is not retried"],
+    ],
+    ["state_rm", { outcome: "cancelled" }, ["[Not removed]"]],
+    [
+      "version",
+      { outcome: "interrupted", reason: "lost" },
+      ["### Version at", "Comment `version -d net` to try again"],
+    ],
+    [
+      "apply",
+      { outcome: "skipped", because: say`${"db"} failed` },
+      ["[Skipped]", "**Nothing was run**, because `db` failed."],
+    ],
+  ])("%s that ends as %j", (type, result, phrases) => {
+    const body = render(ended(result), plain, { type });
+    for (const phrase of phrases) expect(body).toContain(phrase);
+  });
+
+  test("an apply that its hooks stopped", () => {
+    expect(render([], plain, { type: "apply", error: "The hook failed" })).toMatch(
+      /Nothing was applied.*The hook failed/s,
+    );
+  });
+});
+
+describe("the comment settings", () => {
+  test("unchanged projects can be left out", () => {
+    const rows = [row("calm", { changes: { ...changes, any: false } }), row("busy")];
+    const body = render(rows, { ...plain, hideUnchangedPlanComments: true });
+    expect(body).toMatch(/`busy`.*Projects without changes: 1\./s);
+    expect(body).not.toContain("calm");
+  });
+
+  test("folding can be turned off", () => {
+    const rows = [row("long", { text: times(20, resource).join("") })];
+    expect(render(rows, html)).toContain("<details>");
+    expect(render(rows, { ...html, disableMarkdownFolding: true })).not.toContain("<details>");
+  });
+
+  test("only what would be obeyed is offered", () => {
+    expect(render([row("a"), row("b")], { ...plain, allowCommands: ["plan"] })).not.toMatch(/`apply|`unlock/);
+    const body = render([row("a")], { ...plain, disableApplyAll: true });
+    expect(body).toContain("`apply -d a`");
+    expect(body).not.toContain("`apply`");
+  });
 });
