@@ -11,6 +11,8 @@ import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { apiRoutes } from "../web/api/routes.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
+import { metricsRoutes } from "../web/metrics.ts";
+import { basicAuth } from "../web/sign-in/basic.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
@@ -23,6 +25,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const { settings, http, log } = service;
   const forges = createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks });
   const allowlist = requireAllowlist(settings);
+  const signIn = basicAuth(settings);
   const rulesFor = loadRules(settings);
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
@@ -50,7 +53,8 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const routes = Router().use(intake);
     const port = await service.serve(store, [routes]);
     const serverUrl = settings.atlantisUrl ?? `http://${hostname()}:${port}`;
-    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }), dashboardRoutes(store));
+    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }));
+    routes.use(signIn, metricsRoutes(service.metrics), dashboardRoutes(store));
     const parts = [
       startCoordinator({
         store,

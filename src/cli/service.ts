@@ -10,6 +10,7 @@ import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { listen } from "../system/listen.ts";
 import { createLogger, type Logger } from "../system/logger.ts";
+import { Metrics } from "../system/metrics.ts";
 import { Proxies } from "../system/proxies.ts";
 import { Trust } from "../system/trust.ts";
 import { createApp } from "../web/app.ts";
@@ -21,6 +22,7 @@ export class Service {
   readonly settings: Settings;
   readonly log: Logger;
   readonly http: HttpClient;
+  readonly metrics: Metrics;
   readonly #env: Environment;
   readonly #secrets: string[];
   readonly #stops: (() => unknown)[] = [() => this.http.close()];
@@ -30,6 +32,7 @@ export class Service {
 
   constructor(sources: SettingSources, env: Environment) {
     this.settings = sources.read(SETTINGS);
+    this.metrics = new Metrics(this.settings.statsNamespace);
     this.#env = env;
     this.#secrets = sources.secrets();
     this.log = createLogger(this.settings.logLevel, new Masker([...this.#secrets, ...inheritedSecrets(env)]));

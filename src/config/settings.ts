@@ -6,6 +6,7 @@ import { LIFECYCLE_SETTINGS } from "./lifecycle-settings.ts";
 import { DEFAULT_POOL, poolName } from "./repos-file.ts";
 import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
 import { TOOL_SETTINGS } from "./tool-settings.ts";
+import { WEB_SETTINGS } from "./web-settings.ts";
 
 const text = z.string();
 
@@ -116,6 +117,7 @@ export const SETTINGS = {
   silenceForkPrErrors: toggle(false, "Do not answer pull requests from forks"),
 
   ...GATE_SETTINGS,
+  ...WEB_SETTINGS,
 
   ...JOB_SETTINGS,
   ...LIFECYCLE_SETTINGS,

@@ -55,6 +55,9 @@ test.each([
   ["server --repo-config=missing.yaml", {}, "--repo-config names a file that cannot be read"],
   ['server --repo-config-json={"repos":[{"id":"x","workflow":"y"}]}', {}, 'repos[0].workflow names "y"'],
   ["server --data-dir=/dev/null/x", {}, "--data-dir /dev/null/x cannot be used"],
+  ["server --web-basic-auth", {}, "--web-password is not set"],
+  ["server --web-basic-auth --web-password=atlantis", {}, "--web-password is Atlantis's default"],
+  ["server --stats-namespace=9lives", {}, "--stats-namespace must start with a letter"],
   ["worker", {}, "--redis-url is not set."],
 ])("%s with %j stops with one line", async (command, env, expected) => {
   expect(await refusal(command.split(" "), env)).toContain(expected);
@@ -84,6 +87,22 @@ test("a data directory or a port that is in use is refused", async () => {
     `--port ${running.port} cannot be used`,
   );
   expect((await fetch(`${running.url}/readyz`)).status).toBe(200);
+});
+
+test("basic auth covers the pages and the metrics, whose names start with the namespace", async () => {
+  const args = [
+    "--web-basic-auth",
+    "--web-username=ops",
+    "--web-password=pä:ss",
+    "--stats-namespace=tf.prod",
+  ];
+  const { url } = await scratch.own(startLandfall({ command: "server", args, env: settings() }));
+  const get = (path: string, login = "") =>
+    fetch(url + path, { headers: { authorization: `Basic ${Buffer.from(login).toString("base64")}` } });
+  for (const path of ["/", "/metrics", "/jobs/x"]) expect((await get(path, "ops:wrong")).status).toBe(401);
+  for (const path of ["/healthz", "/readyz", "/status", "/api/locks"])
+    expect((await get(path)).status).toBe(200);
+  expect(await (await get("/metrics", "ops:pä:ss")).text()).toContain("tf_prod_process_cpu_seconds_total");
 });
 
 test("a wrong password, a wrong key and data of a later format are each refused", async () => {

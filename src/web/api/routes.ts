@@ -1,4 +1,4 @@
-import { createHash, randomUUID, timingSafeEqual } from "node:crypto";
+import { randomUUID } from "node:crypto";
 import express, { type ErrorRequestHandler, type RequestHandler, type Response, type Router } from "express";
 import { z } from "zod";
 import type { PullEvent } from "../../core/lifecycle/events.ts";
@@ -7,6 +7,7 @@ import { API_USER, type PullRef } from "../../core/pull.ts";
 import type { Reply } from "../../core/reports.ts";
 import type { Store } from "../../store/store.ts";
 import { pause } from "../../system/waiting.ts";
+import { sameSecret } from "../sign-in/same-secret.ts";
 import { Refusal } from "./refusal.ts";
 import { callSchema, lenient, parse, selectionOf } from "./request.ts";
 import { toResponse, type Wording } from "./results.ts";
@@ -54,10 +55,9 @@ export function apiRoutes(api: Api): Router {
 }
 
 export function requireToken(secret: string | undefined): RequestHandler {
-  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
   return (request, _response, next) => {
     if (!secret) throw new Refusal(503, "The API is off. Start the server with --api-secret.");
-    if (!timingSafeEqual(digest(request.get(TOKEN_HEADER) ?? ""), digest(secret))) {
+    if (!sameSecret(request.get(TOKEN_HEADER) ?? "", secret)) {
       throw new Refusal(401, "The header X-Atlantis-Token does not hold the API's secret.");
     }
     next();
