@@ -10,6 +10,7 @@ import { DEFAULT_POOL, poolName } from "./repos-file.ts";
 import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
 import { TOOL_SETTINGS } from "./tool-settings.ts";
 import { UNSUPPORTED_SETTINGS } from "./unsupported-settings.ts";
+import { WEB_SETTINGS } from "./web-settings.ts";
 
 const text = z.string();
 
@@ -107,6 +108,7 @@ export const SETTINGS = {
   silenceForkPrErrors: toggle(false, "Do not answer pull requests from forks"),
 
   ...GATE_SETTINGS,
+  ...WEB_SETTINGS,
 
   ...JOB_SETTINGS,
   ...LIFECYCLE_SETTINGS,
