@@ -1,5 +1,5 @@
-import { externalRedis } from "../config/redis-settings.ts";
 import { Router } from "express";
+import { externalRedis } from "../config/redis-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { UserError } from "../core/user-error.ts";
 import { metricsRoutes } from "../web/metrics.ts";

@@ -1,7 +1,7 @@
 import type { Layout } from "./layout.ts";
 import { type Place, type Project, projectLabel } from "./project.ts";
 import type { Catalogue } from "./project-catalogue.ts";
-import { type Selection, selectionProblem, selector } from "./selection.ts";
+import { isTooBroad, type Selection, selectionProblem, selector } from "./selection.ts";
 import { nearMiss } from "./spelling.ts";
 import { UserError } from "./user-error.ts";
 
@@ -49,7 +49,7 @@ function projectsMatching(selection: Exclude<Named, Place>, scope: Scope): Proje
     );
   }
   const text = selection.by === "name" ? selection.name : selection.pattern;
-  if (matches.length > 1 && prefixes.length > 0 && !prefixes.some((prefix) => text.startsWith(prefix))) {
+  if (isTooBroad(selection, matches.length, prefixes)) {
     throw new UserError(
       `A pattern for several projects must start with one of allowed_regexp_prefixes: ${prefixes.join(", ")}.`,
     );

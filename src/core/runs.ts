@@ -79,6 +79,7 @@ export interface Discovery {
   baseCommit: string;
   choice: ProjectChoice;
   pace: Pace;
+  regexpPrefixes?: string[];
   automerge?: { deleteBranch: boolean };
   /** Whether the run stored files that its hooks wrote, under its own id. */
   hasOverlay?: boolean;

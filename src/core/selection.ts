@@ -55,3 +55,9 @@ export function selectionProblem(selection: Selection): string | undefined {
   const regex = selection.by === "pattern" ? compileRegex(selection.pattern) : undefined;
   return typeof regex === "string" ? `The pattern for -p is not valid: ${regex}.` : undefined;
 }
+
+/** Whether `allowed_regexp_prefixes` forbids a selection that matches this many projects. */
+export function isTooBroad(selection: Selection, matches: number, prefixes: string[]): boolean {
+  if (selection.by !== "pattern" || matches < 2 || prefixes.length === 0) return false;
+  return !prefixes.some((prefix) => selection.pattern.startsWith(prefix));
+}

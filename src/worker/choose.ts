@@ -33,7 +33,9 @@ export interface Question extends Pick<DiscoverRun, "selection" | "automatic" | 
 }
 
 /** Reads the tree's config, and says which projects a command is for and how they are to run. */
-export async function choose(question: Question): Promise<Pick<Discovery, "choice" | "pace" | "automerge">> {
+export async function choose(
+  question: Question,
+): Promise<Pick<Discovery, "choice" | "pace" | "regexpPrefixes" | "automerge">> {
   const { tree, rules, settings } = question;
   const config = (await tree.read([rules.configFile], MAX_CONFIG_BYTES)).get(rules.configFile);
   if (!config && tree.files.includes("atlantis.yml"))
@@ -79,6 +81,7 @@ export async function choose(question: Question): Promise<Pick<Discovery, "choic
       parallelPlan: pace?.parallelPlan ?? settings.parallelPlan,
       parallelApply: pace?.parallelApply ?? settings.parallelApply,
     },
+    regexpPrefixes: repoConfig.allowedRegexpPrefixes,
     automerge: automergeOf(question, repoConfig, choice),
   };
 }

@@ -1,6 +1,6 @@
-import { comment, type Message, say } from "../message.ts";
+import { comment, listOf, type Message, say } from "../message.ts";
 import { projectLabel } from "../project.ts";
-import { isSelected } from "../selection.ts";
+import { isSelected, isTooBroad } from "../selection.ts";
 import type { Draft } from "./draft.ts";
 import { hasHooks } from "./hooks.ts";
 import { inOrder } from "./ordering.ts";
@@ -15,10 +15,20 @@ const MAX_REASONS = 10;
 
 export function obeyApply(draft: Draft, order: ApplyOrder, writtenAt: number): void {
   const entries = selected(draft, order);
-  const refusal = unseenPlan(draft, entries, writtenAt) ?? nothingToApply(entries);
+  const refusal =
+    tooBroad(draft, order, entries) ?? unseenPlan(draft, entries, writtenAt) ?? nothingToApply(entries);
   if (!refusal) startApply(draft, order);
   else if (entries.length > 0 || !draft.facts.policy.silenceNoProjects)
     draft.notice(say`**Nothing was applied.** ${refusal}`);
+}
+
+function tooBroad(
+  { state: { regexpPrefixes = [] } }: Draft,
+  { selection }: ApplyOrder,
+  entries: ProjectState[],
+): Message | null {
+  if (!isTooBroad(selection, entries.length, regexpPrefixes)) return null;
+  return say`A pattern for several projects must start with one of ${"allowed_regexp_prefixes"}: ${listOf(regexpPrefixes)}.`;
 }
 
 function selected({ state }: Draft, { selection }: ApplyOrder): ProjectState[] {

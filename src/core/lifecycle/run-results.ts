@@ -60,6 +60,7 @@ function endDiscovery(draft: Draft, command: Command, runId: string, result: Run
   command.baseCommit = result.baseCommit;
   if (result.hasOverlay) command.overlayId = runId;
   state.pace = result.pace;
+  state.regexpPrefixes = result.regexpPrefixes;
   if (command.kind === "plan") adoptChoice(draft, command, result);
   else adoptProjects(draft, command, result);
 }

@@ -20,6 +20,7 @@ export interface PullState {
   setback: string | null;
   /** As atlantis.yaml had it when projects were last chosen. */
   pace: Pace;
+  regexpPrefixes?: string[];
   projects: ProjectState[];
   /** Commands that have not been answered in full, oldest first. */
   commands: Command[];

@@ -64,3 +64,11 @@ test("hooks run around the commands that they name, and a failure before an appl
   ask(world, 1, apply());
   expect(world.runs.slice(3).map(({ kind }) => kind)).toEqual(["hooks", "hooks", "apply"]);
 });
+
+test("an apply's pattern is held to allowed_regexp_prefixes", () => {
+  const world = worldUnder({ config: { hooked: { regexpPrefixes: ["b"] } } }, ["network", "blue"]);
+  ask(world, 1, { ...apply(), selection: { by: "pattern", pattern: ".*" } });
+  expect(runsOf(world, "apply")).toEqual([]);
+  ask(world, 1, { ...apply(), selection: { by: "pattern", pattern: "b.*|n.*" } });
+  expect(runsOf(world, "apply")).toHaveLength(2);
+});
