@@ -1,6 +1,6 @@
 import type { Receiver } from "../config/notification-settings.ts";
 import { unusedRedisParts } from "../config/redis-settings.ts";
-import { parseReposFile, type RulesLookup } from "../config/repos-file.ts";
+import { parseReposFile, type ReposFile } from "../config/repos-file.ts";
 import { readSettingFile, type SettingSources } from "../config/setting-sources.ts";
 import type { Settings } from "../config/settings.ts";
 import { UserError } from "../core/user-error.ts";
@@ -14,7 +14,17 @@ export function requireAllowlist({ repoAllowlist }: Settings): string[] {
   );
 }
 
-export function loadRules({ repoConfig, repoConfigJson }: Settings): RulesLookup {
+type RulesSource = Partial<Pick<Settings, "repoConfig" | "repoConfigJson">>;
+
+export function loadRules(source: RulesSource): ReposFile {
+  const rules = readRules(source);
+  if (!rules.metrics?.statsd) return rules;
+  throw new UserError(
+    `${source.repoConfig ?? "--repo-config-json"}: metrics.statsd is not supported. Use metrics.prometheus in its place.`,
+  );
+}
+
+function readRules({ repoConfig, repoConfigJson }: RulesSource): ReposFile {
   if (repoConfig && repoConfigJson)
     throw new UserError("--repo-config and --repo-config-json are both set. Keep one.");
   if (repoConfig) return parseReposFile(repoConfig, readSettingFile("--repo-config", repoConfig));

@@ -12,6 +12,8 @@ import { startReporter } from "../reporter/reporter.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { apiRoutes } from "../web/api/routes.ts";
 import { dashboardRoutes } from "../web/dashboard.ts";
+import { metricsRoutes } from "../web/metrics.ts";
+import { basicAuth } from "../web/sign-in/basic.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadCertificate, loadReceivers, loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
@@ -24,6 +26,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const { settings, http, log } = service;
   const forges = createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks });
   const allowlist = requireAllowlist(settings);
+  const signIn = basicAuth(settings);
   const rulesFor = loadRules(settings);
   const receivers = loadReceivers(sources, settings);
   const certificate = loadCertificate(settings, log);
@@ -53,7 +56,8 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const routes = Router().use(intake);
     const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
-    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }), dashboardRoutes(store));
+    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }));
+    routes.use(signIn, metricsRoutes(service.metrics), dashboardRoutes(store));
     const parts = [
       startCoordinator({
         store,

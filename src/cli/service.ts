@@ -11,6 +11,7 @@ import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { listen } from "../system/listen.ts";
 import { createLogger, type Logger } from "../system/logger.ts";
+import { Metrics } from "../system/metrics.ts";
 import { Proxies } from "../system/proxies.ts";
 import type { ServerCertificate } from "../system/server-certificate.ts";
 import { Trust } from "../system/trust.ts";
@@ -24,6 +25,7 @@ export class Service {
   readonly settings: Settings;
   readonly log: Logger;
   readonly http: HttpClient;
+  readonly metrics: Metrics;
   readonly #env: Environment;
   readonly #secrets: string[];
   readonly #warnings: string[];
@@ -34,6 +36,7 @@ export class Service {
 
   constructor(sources: SettingSources, env: Environment) {
     this.settings = sources.read(SETTINGS);
+    this.metrics = new Metrics(this.settings.statsNamespace);
     this.#env = env;
     this.#warnings = settingWarnings(sources, this.settings);
     this.#secrets = sources.secrets();
