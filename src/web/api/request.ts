@@ -20,7 +20,7 @@ export function lenient<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.
 /** What git forbids in a name, and what would make it an option or a second refspec. */
 const NOT_A_REF = /^[-+/.]|[/.]$|\.\.|\/[/.]|@\{|\.lock(\/|$)|[\s\p{Cc}~^:?*[\\]/u;
 
-export const refName = z
+const refName = z
   .string()
   .max(255)
   .refine((ref) => !NOT_A_REF.test(ref), "is not a name that git allows");
@@ -38,7 +38,7 @@ const pathSchema = lenient({
   project_name: z.string().optional(),
 });
 
-export const TARGET = {
+const TARGET = {
   repository: z.string(),
   type: z.string(),
   base_branch: refName.optional(),

@@ -68,7 +68,7 @@ function toResult(
 }
 
 /** Why Terraform was not run. */
-export function failureOf({ result, stopped }: Row): string {
+function failureOf({ result, stopped }: Row): string {
   switch (result?.outcome) {
     case "waiting":
       return plainText(say`${{ pull: result.holder }} holds the lock.`);

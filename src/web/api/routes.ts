@@ -54,7 +54,7 @@ export function apiRoutes(api: Api): Router {
   return router.use(answerRefusals);
 }
 
-export function requireToken(secret: string | undefined): RequestHandler {
+function requireToken(secret: string | undefined): RequestHandler {
   return (request, _response, next) => {
     if (!secret) throw new Refusal(503, "The API is off. Start the server with --api-secret.");
     if (!sameSecret(request.get(TOKEN_HEADER) ?? "", secret)) {
