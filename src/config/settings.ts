@@ -61,7 +61,7 @@ export const SETTINGS = {
     worker: true,
   },
   logBudget: {
-    help: "Megabytes of run logs to keep in Redis",
+    help: "Megabytes of run logs and history to keep in Redis",
     schema: wholeNumber(1, 1_000_000),
     default: "256",
   },

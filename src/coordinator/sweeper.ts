@@ -5,9 +5,16 @@ import { repeat } from "../system/waiting.ts";
 
 const SWEEP_MS = 250;
 const PRUNE_MS = 5_000;
+const DAY_MS = 24 * 60 * 60 * 1000;
+
+/** In megabytes, and in days. */
+interface Limits {
+  logBudget: number;
+  auditRetention: number;
+}
 
 /** Picks up whatever a crash, an outage or a delay has left pending. Any number of servers may sweep at once. */
-export function startSweeper(store: Store, logBudgetBytes: number, log: Logger): Consumer {
+export function startSweeper(store: Store, limits: Limits, log: Logger): Consumer {
   const sweep = async (): Promise<void> => {
     const due = await store.queues.takeDue();
     await Promise.all(
@@ -21,7 +28,8 @@ export function startSweeper(store: Store, logBudgetBytes: number, log: Logger):
   const onError = (error: unknown): void => log.debug({ err: error }, "A sweep failed");
   const stops = [
     repeat(SWEEP_MS, sweep, onError),
-    repeat(PRUNE_MS, () => store.logs.prune(logBudgetBytes), onError),
+    repeat(PRUNE_MS, () => store.logs.prune(limits.logBudget * 1024 * 1024), onError),
+    repeat(PRUNE_MS, () => store.audit.prune(limits.auditRetention * DAY_MS), onError),
   ];
   return { stop: async () => void (await Promise.all(stops.map((stop) => stop()))) };
 }

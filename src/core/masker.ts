@@ -1,13 +1,17 @@
-import { secretForms, withoutLineBreaks } from "./secret-forms.ts";
+import { openEscapeAt, UNSEEN } from "./escapes.ts";
+import { secretForms } from "./secret-forms.ts";
 
 export const MASK = "***";
 
 /** Bounds the memory that output made only of secrets or line breaks can hold. */
 const MAX_HELD = 1024 * 1024;
 
+const LINE_BREAKS = /[\r\n]/g;
+const BREAKS_AND_UNSEEN = new RegExp(`${LINE_BREAKS.source}|${UNSEEN.source}`, "g");
+
 type Span = { start: number; end: number };
 
-/** Hides secrets in text that arrives in pieces. Line breaks inside a secret do not reveal it. */
+/** Hides secrets in text that arrives in pieces. Line breaks and escape codes inside a secret do not reveal it. */
 export class Masker {
   #forms: string[] = [];
   #held = "";
@@ -42,9 +46,22 @@ export class Masker {
     return rest;
   }
 
-  /** Where the secrets are, and where the earliest unfinished one may begin. */
+  /**
+   * Where the secrets are, and where the earliest unfinished one may begin. Text with escape codes is read
+   * twice: as a terminal shows it, and as it is, since a code can hold a secret too.
+   */
   #find(text: string, unfinished: boolean): { spans: Span[]; open: number } {
-    const joined = withoutLineBreaks(text);
+    const plain = this.#findSkipping(LINE_BREAKS, text, unfinished);
+    if (text.search(UNSEEN) < 0) return plain;
+    const shown = this.#findSkipping(BREAKS_AND_UNSEEN, text, unfinished);
+    return {
+      spans: merge([...plain.spans, ...shown.spans].sort((a, b) => a.start - b.start)),
+      open: Math.min(plain.open, shown.open, openEscapeAt(text)),
+    };
+  }
+
+  #findSkipping(skipped: RegExp, text: string, unfinished: boolean): { spans: Span[]; open: number } {
+    const joined = text.replace(skipped, "");
     const found = this.#forms.flatMap((form) => occurrences(joined, form)).sort((a, b) => a.start - b.start);
     const open = unfinished
       ? this.#forms.reduce(
@@ -54,7 +71,7 @@ export class Masker {
       : joined.length;
     if (found.length === 0 && open === joined.length) return { spans: [], open: text.length };
 
-    const positions = positionsOf(text);
+    const positions = positionsOf(text, skipped);
     const at = (index: number): number => positions[index] ?? text.length;
     const spans = merge(found).map(({ start, end }) => ({ start: at(start), end: at(end - 1) + 1 }));
     return { spans, open: at(open) };
@@ -76,13 +93,16 @@ function unfinishedStart(text: string, form: string): number {
   return start < 0 ? text.length : start;
 }
 
-/** The index in `text` of each character that is not a line break. */
-function positionsOf(text: string): Uint32Array {
+/** The index in `text` of each character that is not skipped. */
+function positionsOf(text: string, skipped: RegExp): Uint32Array {
   const positions = new Uint32Array(text.length);
   let count = 0;
-  for (let index = 0; index < text.length; index++) {
-    if (text[index] !== "\n" && text[index] !== "\r") positions[count++] = index;
+  let at = 0;
+  for (const { 0: gap, index } of text.matchAll(skipped)) {
+    while (at < index) positions[count++] = at++;
+    at += gap.length;
   }
+  while (at < text.length) positions[count++] = at++;
   return positions.subarray(0, count);
 }
 

@@ -109,11 +109,27 @@ export type Outcome =
   /** Cut short: its worker died or shut down, or an apply was stopped midway. */
   | { outcome: "interrupted"; reason: string };
 
+/** When a run was taken, on the store's clock, and by which host. */
+export interface RunStart {
+  at: number;
+  worker: string;
+}
+
+/** What a plan can do to a resource, the gravest first. */
+export const RESOURCE_ACTIONS = ["destroy", "replace", "forget", "update", "create", "import", "move", "read"] as const;
+
+export interface ResourceChange {
+  action: (typeof RESOURCE_ACTIONS)[number];
+  address: string;
+}
+
 /** What a run leaves for its comment. It is too large to travel in the pull request's state. */
 export interface RunOutput {
   text: string;
   destroyed: string[];
   replaced: string[];
+  /** The first of a plan's changes, the gravest first, and how many there are. */
+  resources?: { listed: ResourceChange[]; total: number };
   /** Advice from Landfall, one line each. */
   notes: Message[];
 }

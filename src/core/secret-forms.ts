@@ -12,7 +12,7 @@ export function secretForms(secret: string): string[] {
   return [...new Set([...whole, ...fragments].map(withoutLineBreaks))];
 }
 
-export function withoutLineBreaks(text: string): string {
+function withoutLineBreaks(text: string): string {
   return text.replace(/[\r\n]/g, "");
 }
 

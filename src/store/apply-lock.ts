@@ -1,4 +1,6 @@
+import type { AuditEntry, AuditTrail } from "./audit-trail.ts";
 import type { Backend } from "./backend.ts";
+import type { Write } from "./database.ts";
 import { keys } from "./keys.ts";
 
 export interface ApplyStop {
@@ -10,8 +12,10 @@ export interface ApplyStop {
 /** The one lock that stops every change of state, on every server. */
 export class ApplyLock {
   readonly #backend: Backend;
+  readonly #audit: AuditTrail;
 
-  constructor(backend: Backend) {
+  constructor(backend: Backend, audit: AuditTrail) {
+    this.#audit = audit;
     this.#backend = backend;
   }
 
@@ -25,11 +29,18 @@ export class ApplyLock {
     const { database, vault } = this.#backend;
     return database.transact(
       [{ read: ["EXISTS", keys.applyLock], equals: 0 }],
-      [["SET", keys.applyLock, vault.seal(keys.applyLock, stop)]],
+      [["SET", keys.applyLock, vault.seal(keys.applyLock, stop)], ...this.#record("lock_applies", stop)],
     );
   }
 
-  async release(): Promise<void> {
-    await this.#backend.database.transact([], [["DEL", keys.applyLock]]);
+  async release(user: string): Promise<void> {
+    const { database } = this.#backend;
+    const deed = this.#record("unlock_applies", { user, reason: "", since: await database.now() });
+    await database.transact([{ read: ["EXISTS", keys.applyLock], equals: 1 }], [["DEL", keys.applyLock], ...deed]);
+  }
+
+  #record(action: AuditEntry["action"], { user, reason, since }: ApplyStop): Write[] {
+    const nowhere = { repository: null, pull: null, project: null, commit: null, runId: null };
+    return this.#audit.record({ at: since, user, action, result: "done", detail: reason, ...nowhere });
   }
 }

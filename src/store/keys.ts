@@ -19,7 +19,7 @@ export const keys = {
   outbox: (pull: string): string => `${PREFIX}:outbox:${pull}`,
   /** Hash of the comments that have been posted. */
   comments: (pull: string): string => `${PREFIX}:comments:${pull}`,
-  /** Hash: `job`, and `owner` once it has started. */
+  /** Hash: `job`, and `owner`, `worker` and `startedAt` once it has started. */
   run: (id: string): string => `${PREFIX}:run:${id}`,
   /** Expires unless the run's worker renews it. */
   alive: (id: string): string => `${PREFIX}:alive:${id}`,
@@ -34,6 +34,13 @@ export const keys = {
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,
+  /** Hash: id to entry, of the runs' history or of the audit trail. */
+  journal: (name: string): string => `${PREFIX}:journal:${name}`,
+  /** Sorted set of the entries that have one term. */
+  journalIndex: (name: string, term: string): string => `${PREFIX}:journal:${name}:${term}`,
+  /** A worker's last heartbeat. */
+  worker: (pool: string, id: string): string => `${PREFIX}:worker:${pool}:${id}`,
+  session: (id: string): string => `${PREFIX}:session:${id}`,
   output: (id: string): string => `${PREFIX}:output:${id}`,
 } as const;
 

@@ -2,8 +2,11 @@ import type { Job } from "../core/jobs.ts";
 import type { Decision } from "../core/lifecycle/decide.ts";
 import type { Effect } from "../core/lifecycle/events.ts";
 import type { Lock, Locks, PullState } from "../core/lifecycle/state.ts";
-import { type PullRef, pullKey } from "../core/pull.ts";
+import { type PullLink, type PullRef, pullKey } from "../core/pull.ts";
 import type { Run } from "../core/runs.ts";
+import type { AuditTrail } from "./audit-trail.ts";
+import type { History } from "./history.ts";
+import { whereOf } from "./subject.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
 import { type Inboxes, inboxOf, type Received } from "./inboxes.ts";
@@ -24,6 +27,14 @@ interface Destinations {
   outboxes: Outboxes;
   runs: Runs;
   replies: Replies;
+  history: History;
+  audit: AuditTrail;
+}
+
+/** What all the effects of one decision share. */
+interface Moment extends PullLink {
+  now: number;
+  jobFor(run: Run): Job;
 }
 
 /** Pull requests' states and their locks. */
@@ -75,9 +86,12 @@ export class Pulls {
       guards.push({ read: ["HGET", keys.locks, key], equals: before });
       if (after !== before) writes.push(after ? ["HSET", keys.locks, key, after] : ["HDEL", keys.locks, key]);
     }
-    const staged = decision.effects.map((effect) => this.#stage(received.ref, effect, jobFor));
-    writes.push(...staged.flatMap((effect) => effect.writes));
-    if (!(await this.#backend.database.transact(guards, writes))) return false;
+    const [ending, now] = await Promise.all([this.#to.history.end(received), this.#backend.database.now()]);
+    const moment = { ref: received.ref, url: decision.state?.pull?.url ?? "", now, jobFor };
+    const staged = decision.effects.map((effect, order) => this.#stage(moment, effect, order));
+    const all = [...writes, ...(ending?.writes ?? []), ...staged.flatMap((effect) => effect.writes)];
+    if (!(await this.#backend.database.transact(guards, all))) return false;
+    ending?.announce();
 
     const bells = new Map(
       staged.flatMap(({ ring }) => (ring ? [[`${ring.queue} ${ring.id}`, ring] as const] : [])),
@@ -97,12 +111,12 @@ export class Pulls {
     return ["SET", key, this.#backend.vault.seal(key, state), ...(idle ? ["EX", RETENTION_SECONDS] : [])];
   }
 
-  #stage(ref: PullRef, effect: Effect, jobFor: (run: Run) => Job): { writes: Write[]; ring?: Item } {
-    const { inboxes, outboxes, runs, replies } = this.#to;
+  #stage({ ref, url, now, jobFor }: Moment, effect: Effect, order: number): { writes: Write[]; ring?: Item } {
+    const { inboxes, outboxes, runs, replies, history, audit } = this.#to;
     switch (effect.type) {
       case "start-run": {
         const job = jobFor(effect.run);
-        return { writes: runs.create(job), ring: queueOf(job) };
+        return { writes: [...runs.create(job), ...history.begin(job, now)], ring: queueOf(job) };
       }
       case "stop-run":
         return { writes: runs.requestStop(effect.runId, effect.mode) };
@@ -111,7 +125,7 @@ export class Pulls {
       case "report":
         return { writes: outboxes.put(ref, effect.report), ring: outboxOf(ref) };
       case "audit":
-        return { writes: [] };
+        return { writes: audit.record({ at: now, ...whereOf({ ref, url }), ...effect.deed }, order) };
       case "reply":
         return { writes: replies.put(effect.callId, effect.reply) };
       case "tell":

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { hostname } from "node:os";
 import { changesState } from "../core/action.ts";
 import type { Job } from "../core/jobs.ts";
 import { lockKey } from "../core/project.ts";
@@ -6,6 +7,7 @@ import type { RunResult, StopMode } from "../core/runs.ts";
 import { GRACE_SECONDS } from "../system/supervisor.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
+import { readStart } from "./history.ts";
 import { type Inboxes, inboxOf } from "./inboxes.ts";
 import { keys, RETENTION_SECONDS } from "./keys.ts";
 import type { Item } from "./queues.ts";
@@ -76,7 +78,7 @@ export class Runs {
       queues.reschedule(queueOf(job), LEASE_MS + 500),
     ];
     const notStopped: Guard = { read: ["EXISTS", keys.stop(runId)], equals: 0 };
-    const start: Write = ["HSET", keys.run(runId), "owner", owner];
+    const start: Write = ["HSET", keys.run(runId), "owner", owner, "worker", hostname(), "startedAt", await database.now()];
     if (!(await database.transact([...unstarted(runId), notStopped], [start, ...renewal()]))) return null;
 
     const owned = ownedBy(runId, owner);
@@ -147,11 +149,12 @@ export class Runs {
   async #end(job: Job, result: RunResult, guards: Guard[], writes: Write[] = []): Promise<boolean> {
     const { database, queues } = this.#backend;
     const { id: runId, ref } = job.run;
+    const start = await readStart(this.#backend, runId);
     const ended = await database.transact(guards, [
       ...writes,
       ["DEL", keys.run(runId), keys.alive(runId), keys.stop(runId)],
       queues.markDone(queueOf(job)),
-      ...this.#inboxes.append(ref, { type: "run-ended", runId, result }),
+      ...this.#inboxes.append(ref, { type: "run-ended", runId, result, start }),
     ]);
     if (ended) await queues.ring(inboxOf(ref));
     return ended;

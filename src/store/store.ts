@@ -2,6 +2,10 @@ import { errorMessage, UserError } from "../core/user-error.ts";
 import type { Logger } from "../system/logger.ts";
 import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
+import { AuditTrail } from "./audit-trail.ts";
+import { History } from "./history.ts";
+import { Sessions } from "./sessions.ts";
+import { Workers } from "./workers.ts";
 import { Database, type RedisAddress } from "./database.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
@@ -25,6 +29,10 @@ export interface Store {
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
+  history: History;
+  audit: AuditTrail;
+  workers: Workers;
+  sessions: Sessions;
   now(): Promise<number>;
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
@@ -53,15 +61,21 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const outboxes = new Outboxes(backend);
   const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
+  const history = new History(backend);
+  const audit = new AuditTrail(backend);
   return {
     queues,
     replies,
-    applyLock: new ApplyLock(backend),
+    applyLock: new ApplyLock(backend, audit),
+    history,
+    audit,
+    workers: new Workers(backend),
+    sessions: new Sessions(backend),
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies }),
-    logs: new Logs(backend),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
+    logs: new Logs(backend, (runId) => history.forget(runId)),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.
     whyUnready: () =>

@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
+import { createCipheriv, createDecipheriv, createHmac, hkdfSync, randomBytes } from "node:crypto";
 
 const KEY_ID_BYTES = 8;
 const SALT_BYTES = 16;
@@ -12,14 +12,21 @@ const TAG_BYTES = 16;
 export class Vault {
   readonly #key: Buffer;
   readonly #keyId: Buffer;
+  readonly #blindingKey: Buffer;
 
   constructor(hexKey: string) {
     this.#key = Buffer.from(hexKey, "hex");
     this.#keyId = Buffer.from(hkdfSync("sha256", this.#key, "", "landfall key id", KEY_ID_BYTES));
+    this.#blindingKey = Buffer.from(hkdfSync("sha256", this.#key, "", "landfall blinding", 32));
   }
 
   get keyId(): string {
     return this.#keyId.toString("hex");
+  }
+
+  /** The same name for the same text, from which the text cannot be learnt without the key. */
+  blind(text: string): string {
+    return createHmac("sha256", this.#blindingKey).update(text).digest("base64url");
   }
 
   sealBytes(context: string, plain: Buffer): Buffer {

@@ -1,22 +1,130 @@
-import { stripVTControlCharacters } from "node:util";
-import express, { type Router } from "express";
+import { fileURLToPath } from "node:url";
+import express, { type ErrorRequestHandler, type Request, type Response, Router } from "express";
+import type { Settings } from "../config/settings.ts";
+import type { AuditEntry } from "../store/audit-trail.ts";
 import type { Store } from "../store/store.ts";
-import { locksPage, logPage, STYLESHEET } from "./pages.ts";
+import type { HttpClient } from "../system/http-client.ts";
+import type { Logger } from "../system/logger.ts";
+import { actionRoutes, wantsPage } from "./actions.ts";
+import { Refusal } from "./api/refusal.ts";
+import { basePathOf } from "./base-path.ts";
+import { download } from "./download.ts";
+import { html } from "./html.ts";
+import { logRoutes } from "./logs/routes.ts";
+import { type Page, type Rendered, readInput, type View } from "./page.ts";
+import { PAGES } from "./pages/all.ts";
+import { auditFilter } from "./pages/audit.ts";
+import { basicLogin, basicSignIn } from "./sign-in/basic.ts";
+import { fromOwnPage, gate, NO_SIGN_IN } from "./sign-in/gate.ts";
+import { OidcSignIn } from "./sign-in/oidc.ts";
+import { oidcSettings } from "./sign-in/oidc-settings.ts";
+import { visitorOf } from "./sign-in/visitor.ts";
+import { bareLayout, layout } from "./view/layout.ts";
 
-export function dashboardRoutes(store: Store): Router {
-  const router = express.Router();
-  router.get("/", async (_request, response) => {
-    response.send(locksPage(await store.pulls.listLocks()));
+const ASSETS = fileURLToPath(new URL("static", import.meta.url));
+
+interface Site {
+  store: Store;
+  base: string;
+  hasApplyLock: boolean;
+}
+
+/**
+ * Checks the settings now, and returns the function that makes the routes. They must come last: they answer
+ * every request. `covered` are further routes to put behind the sign-in.
+ */
+export function prepareDashboard(
+  settings: Settings,
+  http: HttpClient,
+  log: Logger,
+): (store: Store, covered: Router) => Router {
+  const login = basicLogin(settings);
+  const provider = oidcSettings(settings);
+  const base = basePathOf(settings.atlantisUrl);
+  return (store, covered) => {
+    const { sessions } = store;
+    const site = { store, base, hasApplyLock: !settings.disableGlobalApplyLock };
+    const oidc = provider && new OidcSignIn(provider, { base, sessions, http, log });
+    const methods = [oidc, login && basicSignIn(login, sessions)].filter((method) => method !== null);
+    const assets = express.static(ASSETS, { index: false, redirect: false });
+
+    const router = Router().use("/auth/static", assets);
+    if (oidc) {
+      router.use(oidc.routes()).get("/auth/signed-out", (_request, response) => {
+        response.send(bareLayout(base, message("Signed out", "Your session has ended.", base, "Sign in again")));
+      });
+    }
+    router.use(gate(methods, settings.apiSecret)).use("/static", assets);
+    router.use((_request, response, next) => {
+      response.set("cache-control", "no-store");
+      next();
+    });
+    if (oidc) router.post("/auth/sign-out", fromOwnPage, oidc.signOut);
+    router.use(covered, pageRoutes(site), logRoutes(store), actionRoutes(store, site), () => {
+      throw new Refusal(404, "There is no page at this address.");
+    });
+    return router.use(answerRefusals(site));
+  };
+}
+
+function pageRoutes(site: Site): Router {
+  const router = Router();
+  for (const page of PAGES) {
+    const open = ({ query, params }: Request, response: Response): ReturnType<Page["open"]> => {
+      response.locals.tab = page.tab;
+      if (!page.isPublic) refuseGuests(response);
+      return page.open(site.store, { ...query, ...params });
+    };
+    router.get(`/api/v1${page.api}`, async (request, response) => {
+      response.json((await open(request, response)).data);
+    });
+    router.get(page.path, async (request, response) => {
+      const { render } = await open(request, response);
+      const view = await viewOf(site, response);
+      response.send(layout(view, PAGES, page.tab, render(view)));
+    });
+  }
+  return router.get("/audit.jsonl", async ({ query }, response) => {
+    refuseGuests(response);
+    const entries = site.store.audit.all(readInput(auditFilter, query));
+    await download(response, "audit.jsonl", "application/jsonl; charset=utf-8", jsonLines(entries));
   });
-  router.get("/jobs/:id", async ({ params: { id } }, response) => {
-    const unfinished = await store.runs.isUnfinished(id);
-    const log = await store.logs.read(id);
-    response
-      .status(log === null && !unfinished ? 404 : 200)
-      .send(logPage(log && stripVTControlCharacters(log), unfinished));
-  });
-  router.get("/static/landfall.css", (_request, response) => {
-    response.type("css").send(STYLESHEET);
-  });
-  return router;
+}
+
+async function* jsonLines(pages: AsyncIterable<AuditEntry[]>): AsyncGenerator<string> {
+  for await (const entries of pages) {
+    yield entries.map((entry) => `${JSON.stringify({ time: new Date(entry.at), ...entry })}\n`).join("");
+  }
+}
+
+function refuseGuests(response: Response): void {
+  if (visitorOf(response).role === "guest") throw new Refusal(403, NO_SIGN_IN);
+}
+
+async function viewOf({ store, base, hasApplyLock }: Site, response: Response): Promise<View> {
+  const [now, applyStop] = await Promise.all([store.now(), hasApplyLock ? store.applyLock.read() : null]);
+  return { base, hasApplyLock, now, applyStop, visitor: visitorOf(response) };
+}
+
+function answerRefusals(site: Site): ErrorRequestHandler {
+  return async (error: unknown, request, response, next) => {
+    if (!(error instanceof Refusal)) return next(error);
+    response.status(error.status);
+    if (!wantsPage(request) || request.path.startsWith("/api/")) return void response.json({ error: error.message });
+    const title = error.message === NO_SIGN_IN ? "This needs a sign-in" : error.status === 404 ? "Not found" : "That did not work";
+    const isKnown = "visitor" in response.locals;
+    const page = message(title, error.message, site.base, isKnown ? "Go to the locks" : "Sign in");
+    response.send(
+      isKnown
+        ? layout(await viewOf(site, response), PAGES, response.locals.tab ?? null, page)
+        : bareLayout(site.base, page),
+    );
+  };
+}
+
+function message(title: string, text: string, base: string, onward: string): Rendered {
+  return {
+    title,
+    content: html`<div class="empty" data-refresh=""><h1>${title}</h1><p>${text}</p><a class="button" href="${base}/">${onward}</a></div>`,
+  };
 }

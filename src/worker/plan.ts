@@ -42,6 +42,7 @@ export async function plan(
   const json = await showPlan(attempt, bench, isBuiltIn);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
+  if (summary) transcript.listResources(summary.resources);
   const workspace = await bench.selectedWorkspace();
   if (isBuiltIn && (await keepsStateIn(root, bench.dir, workspace))) {
     transcript.note(

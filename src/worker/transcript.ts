@@ -1,6 +1,6 @@
 import { Masker } from "../core/masker.ts";
 import type { Message } from "../core/message.ts";
-import type { RunOutput } from "../core/runs.ts";
+import type { ResourceChange, RunOutput } from "../core/runs.ts";
 import type { Logs } from "../store/logs.ts";
 import { repeat } from "../system/waiting.ts";
 
@@ -8,6 +8,8 @@ const FLUSH_MS = 500;
 const MAX_LOG_LENGTH = 20 * 1024 * 1024;
 const KEPT_START = 256 * 1024;
 const KEPT_END = 64 * 1024;
+const MAX_RESOURCES = 2_000;
+const MAX_ADDRESS_LENGTH = 500;
 
 /** Text of bounded size that keeps its start and its end, and says so if the middle is gone. */
 class Excerpt {
@@ -103,6 +105,13 @@ export class Transcript {
   nameLosses(destroyed: string[], replaced: string[]): void {
     this.#details.destroyed = destroyed.map((address) => this.mask(address));
     this.#details.replaced = replaced.map((address) => this.mask(address));
+  }
+
+  listResources(resources: ResourceChange[]): void {
+    const listed = resources
+      .slice(0, MAX_RESOURCES)
+      .map(({ action, address }) => ({ action, address: this.mask(address).slice(0, MAX_ADDRESS_LENGTH) }));
+    this.#details.resources = { listed, total: resources.length };
   }
 
   /** Ends the log. Returns the function that stores what is left, which may be tried more than once. */

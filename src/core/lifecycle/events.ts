@@ -4,7 +4,7 @@ import type { Message } from "../message.ts";
 import type { Place } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
 import type { Reply, Report } from "../reports.ts";
-import type { Run, RunResult, StopMode } from "../runs.ts";
+import type { Run, RunResult, RunStart, StopMode } from "../runs.ts";
 import type { Selection } from "../selection.ts";
 import type { Hooks } from "../workflow.ts";
 import type { Caller } from "./state.ts";
@@ -26,7 +26,7 @@ export type PullEvent =
   /** An operator frees one lock, or stops one run, from the dashboard. */
   | { type: "release"; user: string; place: Place }
   | { type: "halt"; user: string; runId: string }
-  | { type: "run-ended"; runId: string; result: RunResult }
+  | { type: "run-ended"; runId: string; result: RunResult; start?: RunStart | null }
   /** A lock has passed to this pull request. */
   | { type: "turn" }
   /**

@@ -14,7 +14,7 @@ import { toResponse, type Wording } from "./results.ts";
 import { baseBranchOf, findTarget, requireOwnRef, type Served } from "./targets.ts";
 
 const POLL_MS = 100;
-const TOKEN_HEADER = "x-atlantis-token";
+export const TOKEN_HEADER = "x-atlantis-token";
 
 export interface Api extends Served, Wording {
   store: Store;
@@ -47,7 +47,7 @@ export function apiRoutes(api: Api): Router {
       response.json({ locked: true });
     });
     router.delete("/apply/unlock", withToken, ...guarded, async (_request, response) => {
-      await store.applyLock.release();
+      await store.applyLock.release(API_USER);
       response.json({ locked: false });
     });
   }
@@ -120,10 +120,17 @@ async function callAndWait(
   return null;
 }
 
-function toLockDetail({ dir, workspace, holder: { ref, url, user, project, since } }: Lock): object {
+/** Atlantis's id of a lock. */
+export function lockName({ dir, workspace, holder: { ref, project } }: Lock): string {
+  return `${ref.repo.owner}/${ref.repo.name}/${dir}/${workspace}/${project ?? ""}`;
+}
+
+function toLockDetail(lock: Lock): object {
+  const { dir, workspace } = lock;
+  const { ref, url, user, project, since } = lock.holder;
   const repo = `${ref.repo.owner}/${ref.repo.name}`;
   return {
-    Name: `${repo}/${dir}/${workspace}/${project ?? ""}`,
+    Name: lockName(lock),
     ProjectName: project ?? "",
     ProjectRepo: repo,
     ProjectRepoPath: dir,

@@ -1,14 +1,44 @@
-import type { RequestHandler } from "express";
+import type { Request, RequestHandler } from "express";
 import type { Settings } from "../../config/settings.ts";
 import { UserError } from "../../core/user-error.ts";
+import type { Sessions } from "../../store/sessions.ts";
 import { sameSecret } from "./same-secret.ts";
+import type { SignIn } from "./visitor.ts";
 
-export function basicAuth({ webBasicAuth, webUsername, webPassword }: Settings): RequestHandler {
-  if (!webBasicAuth) return (_request, _response, next) => next();
+const CHALLENGE = { "www-authenticate": 'Basic realm="Landfall", charset="UTF-8"' };
+
+export interface Login {
+  name: string;
+  password: string;
+}
+
+export function basicLogin({ webBasicAuth, webUsername, webPassword }: Settings): Login | null {
+  if (!webBasicAuth) return null;
   if (!webPassword) throw new UserError("--web-password is not set, and --web-basic-auth needs one.");
-  return (request, response, next) => {
-    const [, encoded = ""] = /^Basic +(\S+)$/i.exec(request.get("authorization") ?? "") ?? [];
-    if (sameSecret(Buffer.from(encoded, "base64").toString(), `${webUsername}:${webPassword}`)) next();
-    else response.set("www-authenticate", 'Basic realm="Landfall", charset="UTF-8"').sendStatus(401);
+  return { name: webUsername, password: webPassword };
+}
+
+export function basicSignIn(login: Login, sessions: Sessions): SignIn {
+  const formToken = sessions.derive("form", `${login.name}:${login.password}`);
+  return {
+    identify: async (request) =>
+      carries(request, login) ? { name: login.name, role: "operator", formToken, hasSession: false } : null,
+    challenge(_request, response): boolean {
+      response.set(CHALLENGE);
+      return false;
+    },
   };
+}
+
+/** For a worker, which has no pages and no other sign-in. */
+export function requireLogin(login: Login | null): RequestHandler {
+  return (request, response, next) => {
+    if (!login || carries(request, login)) next();
+    else response.set(CHALLENGE).sendStatus(401);
+  };
+}
+
+function carries(request: Request, { name, password }: Login): boolean {
+  const [, encoded = ""] = /^Basic +(\S+)$/i.exec(request.get("authorization") ?? "") ?? [];
+  return sameSecret(Buffer.from(encoded, "base64").toString(), `${name}:${password}`);
 }

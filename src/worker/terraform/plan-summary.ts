@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { Changes } from "../../core/runs.ts";
+import { type Changes, RESOURCE_ACTIONS, type ResourceChange } from "../../core/runs.ts";
 
 const change = z.object({ actions: z.array(z.string()), importing: z.unknown().optional() });
 
@@ -16,6 +16,7 @@ export interface PlanSummary {
   changes: Changes;
   destroyed: string[];
   replaced: string[];
+  resources: ResourceChange[];
 }
 
 /** Counts from `show -json`, as Terraform's own summary line does: a replacement is an add and a destroy. */
@@ -45,5 +46,19 @@ export function summarisePlan(json: string): PlanSummary {
     },
     destroyed: deleting(false),
     replaced: deleting(true),
+    resources: RESOURCE_ACTIONS.flatMap((action) =>
+      resources.filter((resource) => actionOf(resource) === action).map(({ address }) => ({ action, address })),
+    ),
   };
+}
+
+function actionOf({
+  change: { actions, importing },
+  previous_address,
+}: z.output<typeof planSchema>["resource_changes"][number]): ResourceChange["action"] | undefined {
+  if (actions.includes("delete")) return actions.includes("create") ? "replace" : "destroy";
+  const own = RESOURCE_ACTIONS.find((action) => actions.includes(action));
+  if (own) return own;
+  if (importing !== undefined) return "import";
+  return previous_address === undefined ? undefined : "move";
 }

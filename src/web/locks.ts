@@ -1,0 +1,54 @@
+import type { Claimant, Lock } from "../core/lifecycle/state.ts";
+import { lockKey } from "../core/project.ts";
+import type { Store } from "../store/store.ts";
+import { type Subject, whereOf } from "../store/subject.ts";
+import { Refusal } from "./api/refusal.ts";
+import { lockName } from "./api/routes.ts";
+
+export interface Claim {
+  pull: Subject["pull"];
+  user: string;
+  since: number;
+}
+
+/** A lock as anyone may see it. */
+export interface ShownLock {
+  id: string;
+  repository: string;
+  name: string | null;
+  dir: string;
+  workspace: string;
+  holder: Claim;
+  line: Claim[];
+}
+
+export function showLock(lock: Lock): ShownLock {
+  const { holder, line, dir, workspace } = lock;
+  const claim = (one: Claimant): Claim => ({ pull: whereOf(one).pull, user: one.user, since: one.since });
+  return {
+    id: lockKey(holder.ref.repo, lock),
+    repository: holder.ref.repo.id,
+    name: holder.project,
+    dir,
+    workspace,
+    holder: claim(holder),
+    line: line.map(claim),
+  };
+}
+
+/** Tells one hold on a lock from the next. */
+export function holdOf({ pull, since }: Claim): string {
+  return `${pull?.number ?? 0}.${since}`;
+}
+
+/** By Landfall's id, or by Atlantis's, with or without its project. */
+export async function findLock({ pulls }: Store, id: string): Promise<Lock> {
+  const own = (await pulls.loadLocks([id])).locks[id];
+  if (own) return own;
+  const isNamed = (lock: Lock): boolean =>
+    lockName(lock) === id || lockName(lock) === `${id}/${lock.holder.project ?? ""}`;
+  const [lock, other] = (await pulls.listLocks()).filter(isNamed);
+  if (!lock) throw new Refusal(404, "There is no such lock. It may have been freed.");
+  if (other) throw new Refusal(409, "Several locks have that name. Use an id from /api/v1/locks.");
+  return lock;
+}

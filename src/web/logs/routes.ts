@@ -1,0 +1,63 @@
+import { type Request, type Response, Router } from "express";
+import { z } from "zod";
+import type { Store } from "../../store/store.ts";
+import { pause } from "../../system/waiting.ts";
+import { Refusal } from "../api/refusal.ts";
+import { download } from "../download.ts";
+import { readInput } from "../page.ts";
+import { paint } from "./paint.ts";
+import { chunkNumber, isOver, NO_RUN, readPart } from "./reading.ts";
+
+const POLL_MS = 300;
+const HEARTBEAT_MS = 5_000;
+/** The browser then resumes, and so passes the sign-in again. */
+const STREAM_MS = 5 * 60_000;
+
+const position = z.object({ from: chunkNumber.default(0) });
+
+/** If `start` is past where the reader was, so much has been printed that the middle is left to the earlier pages. */
+interface Update {
+  start: number;
+  end: number;
+  html: string;
+  ended: boolean;
+}
+
+/** Logs are read from Redis by position, so any server can take over a reader at any point. */
+export function logRoutes(store: Store): Router {
+  const router = Router();
+  router.get("/jobs/:id/stream", (request, response) => stream(store, request, response));
+  // For a proxy that holds a stream back.
+  router.get("/jobs/:id/poll", async ({ params, query }, response) => {
+    response.json(await updateFrom(store, params.id, readInput(position, query).from));
+  });
+  router.get("/jobs/:id/raw", async ({ params: { id } }, response) => {
+    const { end } = await store.logs.readEnd(id, 0, 1, 0);
+    if (end === 0 && !(await store.history.read(id))) throw new Refusal(404, NO_RUN);
+    await download(response, `${id}.log`, "text/plain", store.logs.read(id));
+  });
+  return router;
+}
+
+async function stream(store: Store, request: Request<{ id: string }>, response: Response): Promise<void> {
+  let { from } = readInput(position, { from: request.get("last-event-id") ?? request.query.from });
+  response.set({ "cache-control": "no-store, no-transform", "x-accel-buffering": "no" }).type("text/event-stream");
+  const deadline = Date.now() + STREAM_MS;
+  for (let sentAt = 0; !response.closed && Date.now() < deadline; await pause(POLL_MS)) {
+    if (response.writableNeedDrain) continue;
+    const update = await updateFrom(store, request.params.id, from);
+    if (update.html || update.ended || Date.now() - sentAt > HEARTBEAT_MS) {
+      response.write(`retry: 1000\nid: ${update.end}\ndata: ${JSON.stringify(update)}\n\n`);
+      sentAt = Date.now();
+    }
+    if (update.ended) break;
+    from = update.end;
+  }
+  response.end();
+}
+
+async function updateFrom(store: Store, id: string, from: number): Promise<Update> {
+  const ended = await isOver(store, id, await store.history.read(id));
+  const part = await readPart(store, id, from);
+  return { start: part.start, end: part.end, html: paint(part).text, ended };
+}

@@ -1,0 +1,71 @@
+import { z } from "zod";
+import type { ApplyStop } from "../store/apply-lock.ts";
+import type { Store } from "../store/store.ts";
+import { Refusal } from "./api/refusal.ts";
+import type { Html } from "./html.ts";
+import type { Visitor } from "./sign-in/visitor.ts";
+
+/** What every page knows besides its own data. */
+export interface View {
+  /** The path that every link starts with; empty at the root. */
+  base: string;
+  visitor: Visitor;
+  now: number;
+  /** Null while applies may start. */
+  applyStop: ApplyStop | null;
+  hasApplyLock: boolean;
+}
+
+interface Listing {
+  path: string;
+  /** Where its data is served as JSON, under /api/v1. */
+  api: string;
+  /** The tab that it belongs to. The first page with that name is where the tab leads. */
+  tab: string;
+  /** Whether a server without sign-in shows it. It must then give away no run's id. */
+  isPublic?: true;
+}
+
+interface Definition<Query, Data> extends Listing {
+  /** Reads the query string and the path's parameters. */
+  query: z.ZodType<Query>;
+  /** The result is the JSON, so it holds nothing that the page's readers may not see. */
+  load(store: Store, query: Query): Promise<Data>;
+  render(data: Data, view: View, query: Query): Rendered;
+}
+
+export interface Rendered {
+  title: string;
+  content: Html;
+}
+
+export interface Page extends Listing {
+  open(store: Store, input: object): Promise<{ data: unknown; render(view: View): Rendered }>;
+}
+
+export function definePage<Query, Data>({ query, load, render, ...listing }: Definition<Query, Data>): Page {
+  return {
+    ...listing,
+    async open(store, input) {
+      const asked = readInput(query, input);
+      const data = await load(store, asked);
+      return { data, render: (view) => render(data, view, asked) };
+    },
+  };
+}
+
+/** A field that was left empty counts as absent. */
+export function readInput<T>(schema: z.ZodType<T>, input: object): T {
+  const result = schema.safeParse(Object.fromEntries(Object.entries(input).filter(([, value]) => value !== "")));
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  throw new Refusal(400, `${issue?.path.join(".")}: ${issue?.message}`);
+}
+
+/** The parameters that every list takes. */
+export const listQuery = {
+  q: z.string().max(300).optional(),
+  limit: z.coerce.number().int().min(1).max(500).default(50),
+};
+
+export const cursor = z.string().max(200).optional();

@@ -1,0 +1,64 @@
+import { z } from "zod";
+import type { AuditEntry } from "../../store/audit-trail.ts";
+import { html } from "../html.ts";
+import { cursor, definePage, listQuery } from "../page.ts";
+import { choice, noMatch, pager, searchForm, WHOLE_WORDS } from "../view/lists.ts";
+import { aside, commitText, empty, href, live, projectText, pullLink, runHref, table } from "../view/parts.ts";
+import { moment } from "../view/time.ts";
+import { resultBadge } from "../view/words.ts";
+
+const ACTIONS: Record<AuditEntry["action"], string> = {
+  plan: "Plan",
+  apply: "Apply",
+  approve: "Approve",
+  approve_policies: "Approve policies",
+  import: "Import",
+  state_rm: "State rm",
+  version: "Version",
+  unlock: "Unlock",
+  cancel: "Cancel",
+  lock_applies: "Stop applies",
+  unlock_applies: "Allow applies",
+};
+
+export const auditFilter = z.object({ q: listQuery.q, action: z.enum(Object.keys(ACTIONS)).optional() });
+
+export const auditPage = definePage({
+  path: "/audit",
+  api: "/audit",
+  tab: "Audit trail",
+  query: auditFilter.extend({ limit: listQuery.limit, before: cursor }),
+  load: ({ audit }, query) => audit.search(query),
+  render({ entries, next }, view, { before, ...filter }) {
+    const { q, action } = filter;
+    const url = href(view, "/audit");
+    const list = table(entries, {
+      When: ({ at }) => moment(at),
+      Who: ({ user }) => user,
+      Action: ({ action, runId }) =>
+        runId ? html`<a href="${runHref(view, runId)}">${ACTIONS[action]}</a>` : ACTIONS[action],
+      What: ({ project, repository, pull }) =>
+        repository
+          ? html`${project ? projectText(project) : "All projects"}${aside(html`${repository} ${pullLink(pull)}`)}`
+          : "All repositories",
+      Commit: ({ commit }) => commitText(commit),
+      Result: ({ result, detail }) => [resultBadge(result), detail && aside(detail)],
+    });
+    const nothing =
+      q || action || before
+        ? noMatch(url, WHOLE_WORDS)
+        : empty("Nothing has been done yet", "Every plan, apply, approval, unlock and cancel is recorded here. Comment plan on a pull request to make the first entry.");
+    return {
+      title: "Audit trail",
+      content: html`<div class="title"><h1>Audit trail</h1><a class="button" href="${href(view, "/audit.jsonl", { q, action })}">Export JSON Lines</a></div>
+${searchForm(url, q, "Repository, project, user or #12", choice("action", "Any action", ACTIONS, action))}
+${live("audit", [
+  entries.length > 0 ? list : nothing,
+  pager({
+    Newest: before ? href(view, "/audit", filter) : null,
+    Older: next && href(view, "/audit", { ...filter, before: next }),
+  }),
+])}`,
+    };
+  },
+});

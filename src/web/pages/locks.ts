@@ -1,0 +1,100 @@
+import { z } from "zod";
+import type { Lock } from "../../core/lifecycle/state.ts";
+import { wordsOf } from "../../store/journal.ts";
+import { html, type Insertion } from "../html.ts";
+import { type ShownLock, showLock } from "../locks.ts";
+import { definePage, listQuery, type View } from "../page.ts";
+import { NO_SIGN_IN } from "../sign-in/gate.ts";
+import { noMatch, pager, searchForm } from "../view/lists.ts";
+import { action, aside, askFirst, count, empty, href, live, pullLink, table } from "../view/parts.ts";
+import { ago } from "../view/time.ts";
+
+const LINE_SHOWN = 5;
+
+export const locksPage = definePage({
+  path: "/",
+  api: "/locks",
+  tab: "Locks",
+  isPublic: true,
+  query: z.object({
+    ...listQuery,
+    offset: z.coerce.number().int().min(0).default(0),
+    freed: z.string().optional(),
+  }),
+  async load({ pulls, applyLock }, { q, offset, limit }) {
+    const words = wordsOf(q);
+    const locks = (await pulls.listLocks()).filter((lock) => matches(lock, words)).sort(byPlace);
+    return {
+      total: locks.length,
+      waiting: locks.reduce((sum, { line }) => sum + line.length, 0),
+      locks: locks.slice(offset, offset + limit).map(showLock),
+      applyLock: await applyLock.read(),
+    };
+  },
+  render({ locks, total, waiting }, view, { q, offset, limit, freed }) {
+    const from = (start: number): string => href(view, "/", { q, limit, offset: start });
+    const nothing =
+      q || offset > 0
+        ? noMatch(href(view, "/"), "Search looks in repositories, projects, workspaces, users and pull requests.")
+        : empty("No project is locked", "A pull request takes a lock when it plans. Open one that changes Terraform files, or comment plan on one.");
+    const list = html`<p class="muted">${count(total, "lock")}${waiting > 0 ? `, ${waiting} waiting in line` : ""}</p>
+${lockTable(locks, view)}
+${pager({ Previous: offset > 0 ? from(Math.max(0, offset - limit)) : null, Next: offset + limit < total ? from(offset + limit) : null })}`;
+    return {
+      title: "Locks",
+      content: html`<div class="title"><h1>Locks</h1>${live("stop-applies", stopApplies(view))}</div>
+${freed ? html`<p class="banner good" role="status">The lock is being freed, and its pull request is told. An apply that is running keeps it until it ends.</p>` : ""}
+${searchForm(href(view, "/"), q, "Repository, project, user or pull request")}
+${live("locks", locks.length > 0 ? list : nothing)}
+${view.visitor.role === "guest" ? html`<p class="footnote">${NO_SIGN_IN}</p>` : ""}`,
+    };
+  },
+});
+
+function lockTable(locks: ShownLock[], view: View): Insertion {
+  const url = ({ id }: ShownLock): string => href(view, "/lock", { id });
+  return table(locks, {
+    Project: (lock) =>
+      html`<a class="name" href="${url(lock)}">${lock.name ?? lock.dir}</a>${lock.name ? aside(lock.dir) : ""}`,
+    Repository: ({ repository }) => repository,
+    Workspace: ({ workspace }) => workspace,
+    "Held by": ({ holder }) => html`${pullLink(holder.pull)} ${holder.user}`,
+    Since: ({ holder }) => ago(holder.since, view.now),
+    Waiting: ({ line }) => [
+      line.slice(0, LINE_SHOWN).map(({ pull }) => html`${pullLink(pull)} `),
+      line.length > LINE_SHOWN ? `and ${line.length - LINE_SHOWN} more` : "",
+    ],
+    ...(view.visitor.role === "operator" && {
+      Action: (lock: ShownLock) => html`<a class="button small" href="${url(lock)}">Unlock…</a>`,
+    }),
+  });
+}
+
+function stopApplies(view: View): Insertion {
+  if (view.visitor.role !== "operator" || !view.hasApplyLock || view.applyStop) return "";
+  return askFirst(
+    "Stop all applies…",
+    action(
+      view,
+      href(view, "/apply/lock"),
+      html`<p>No apply, import or state rm will start in any repository. Those under way finish.</p>
+<label>Reason, shown to whoever tries <input name="reason" required maxlength="500"></label>
+<button class="danger">Stop applies</button>`,
+    ),
+  );
+}
+
+/** `#1` must not find `#12`; any other word may be part of a longer one. */
+function matches({ dir, workspace, holder, line }: Lock, words: string[]): boolean {
+  if (words.length === 0) return true;
+  const people = [holder, ...line].map(({ ref, user }) => `#${ref.number} ${user}`).join(" ");
+  const text = `${holder.ref.repo.id} ${dir} ${workspace} ${holder.project ?? ""} ${people}`.toLowerCase();
+  return words.every((word) => text.includes(/^#\d+$/.test(word) ? `${word} ` : word));
+}
+
+function byPlace(a: Lock, b: Lock): number {
+  const compare = (x: string, y: string): number => (x === y ? 0 : x < y ? -1 : 1);
+  return (
+    compare(a.holder.ref.repo.id, b.holder.ref.repo.id) || compare(a.dir, b.dir) || compare(a.workspace, b.workspace)
+  );
+}

@@ -1,0 +1,62 @@
+import { z } from "zod";
+import type { RunRecord } from "../../store/history.ts";
+import { html } from "../html.ts";
+import { cursor, definePage, listQuery } from "../page.ts";
+import { choice, noMatch, pager, searchForm, WHOLE_WORDS } from "../view/lists.ts";
+import { aside, empty, href, live, projectText, pullLink, runHref, table } from "../view/parts.ts";
+import { ago, duration } from "../view/time.ts";
+import { capitalised, changesText, KINDS, resultBadge } from "../view/words.ts";
+
+const STATES = ["queued", "running", "finished", "planned", "applied", "failed", "interrupted", "refused", "cancelled"];
+
+/** Without what only the server needs to reach the run's pull request. */
+export function showRun({ ref: _ref, ...run }: RunRecord): Omit<RunRecord, "ref"> {
+  return run;
+}
+
+export const runsPage = definePage({
+  path: "/runs",
+  api: "/runs",
+  tab: "Runs",
+  query: z.object({
+    ...listQuery,
+    before: cursor,
+    kind: z.enum(Object.keys(KINDS)).optional(),
+    state: z.enum(STATES).optional(),
+  }),
+  async load({ history }, query) {
+    const { entries, next } = await history.search(query);
+    return { runs: entries.map(showRun), next };
+  },
+  render({ runs, next }, view, { before, ...filter }) {
+    const { q, kind, state } = filter;
+    const url = href(view, "/runs");
+    const list = table(runs, {
+      Run: ({ id, kind, project, repository }) =>
+        html`<a class="name" href="${runHref(view, id)}"><span class="kind">${KINDS[kind]}</span> ${project ? projectText(project) : ""}</a>${aside(repository ?? "")}`,
+      State: (run) => resultBadge(run.state),
+      Changes: ({ changes }) => changesText(changes),
+      "Pull request": ({ pull, user, branch }) => html`${pullLink(pull)} ${user}${aside(branch)}`,
+      Queued: ({ at }) => ago(at, view.now),
+      Took: ({ start, endedAt }) =>
+        start ? html`<span class="whole">${duration((endedAt ?? view.now) - start.at)}</span>` : "",
+    });
+    const nothing =
+      q || kind || state || before
+        ? noMatch(url, WHOLE_WORDS)
+        : empty("Nothing has run yet", "Open a pull request that changes Terraform files, or comment plan on one. Its runs appear here at once.");
+    const states = Object.fromEntries(STATES.map((name) => [name, capitalised(name)]));
+    return {
+      title: "Runs",
+      content: html`<div class="title"><h1>Runs</h1></div>
+${searchForm(url, q, "Repository, project, user or #12", [choice("kind", "Any kind", KINDS, kind), choice("state", "Any state", states, state)])}
+${live("runs", [
+  runs.length > 0 ? list : nothing,
+  pager({
+    Newest: before ? href(view, "/runs", filter) : null,
+    Older: next && href(view, "/runs", { ...filter, before: next }),
+  }),
+])}`,
+    };
+  },
+});

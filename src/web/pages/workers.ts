@@ -1,0 +1,78 @@
+import { z } from "zod";
+import { HEARTBEAT_MS } from "../../store/workers.ts";
+import { html } from "../html.ts";
+import { definePage } from "../page.ts";
+import { badge, empty, href, live, table } from "../view/parts.ts";
+import { ago, duration } from "../view/time.ts";
+
+const SILENT_MS = 5 * HEARTBEAT_MS;
+
+export const workersPage = definePage({
+  path: "/workers",
+  api: "/workers",
+  tab: "Workers",
+  query: z.object({}),
+  async load(store) {
+    const [seen, runs, now, backlog] = await Promise.all([
+      store.workers.list(),
+      store.history.unfinished(),
+      store.now(),
+      store.queues.countPending(),
+    ]);
+    const workers = seen.map((worker) => ({ ...worker, isSilent: now - worker.seenAt > SILENT_MS }));
+    const pools = [...new Set([...workers, ...runs].map(({ pool }) => pool))].sort().map((name) => {
+      const alive = workers.filter(({ pool, isSilent }) => pool === name && !isSilent);
+      const own = runs.filter(({ pool }) => pool === name);
+      const queued = own.filter(({ state }) => state === "queued");
+      return {
+        name,
+        workers: alive.length,
+        slots: alive.reduce((sum, { slots }) => sum + slots, 0),
+        running: own.length - queued.length,
+        queued: queued.length,
+        oldestQueuedAt: queued.at(-1)?.at ?? null,
+      };
+    });
+    return { workers, pools, backlog: { events: backlog.events ?? 0, reports: backlog.reports ?? 0 } };
+  },
+  render({ workers, pools, backlog }, view) {
+    const poolTable = table(pools, {
+      Pool: ({ name }) => html`<strong>${name}</strong>`,
+      Workers: (pool) => (pool.workers > 0 ? pool.workers : badge("bad", "None")),
+      Slots: ({ slots }) => slots,
+      Running: ({ running }) => running,
+      Queued: ({ queued }) =>
+        queued > 0 ? html`<a href="${href(view, "/runs", { state: "queued" })}">${queued}</a>` : 0,
+      "Longest wait": ({ oldestQueuedAt }) => (oldestQueuedAt ? duration(view.now - oldestQueuedAt) : ""),
+    });
+    const workerTable = table(workers, {
+      Worker: ({ name }) => html`<strong>${name}</strong>`,
+      State: ({ isSilent, running }) =>
+        isSilent ? badge("bad", "Silent") : running > 0 ? badge("busy", "Busy") : badge("good", "Idle"),
+      Pool: ({ pool }) => pool,
+      Version: ({ version }) => version,
+      Load: ({ running, slots }) =>
+        html`<progress value="${running}" max="${slots}" aria-label="Load"></progress> ${running} of ${slots}`,
+      "Last seen": ({ seenAt }) => ago(seenAt, view.now),
+    });
+    const nobody = empty(
+      "No worker is running",
+      html`Runs wait until one is. Start <code>landfall worker</code> with this server’s Redis and key, or give the server <code>--workers</code>.`,
+    );
+    const serverTable = table(
+      [
+        { name: "Events to handle", depth: backlog.events },
+        { name: "Comments and statuses to send", depth: backlog.reports },
+      ],
+      { Queue: ({ name }) => html`<strong>${name}</strong>`, "Pull requests": ({ depth }) => depth },
+    );
+    return {
+      title: "Workers",
+      content: html`<div class="title"><h1>Workers</h1></div>${live("workers", [
+        workers.length > 0 ? workerTable : nobody,
+        pools.length > 0 ? html`<h2>Queues of runs</h2>${poolTable}` : "",
+        html`<h2>Queues of the servers</h2>${serverTable}`,
+      ])}`,
+    };
+  },
+});

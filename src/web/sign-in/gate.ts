@@ -1,0 +1,54 @@
+import express, { type RequestHandler } from "express";
+import { z } from "zod";
+import { API_USER } from "../../core/pull.ts";
+import { Refusal } from "../api/refusal.ts";
+import { TOKEN_HEADER } from "../api/routes.ts";
+import { sameSecret } from "./same-secret.ts";
+import { type SignIn, type Visitor, visitorOf } from "./visitor.ts";
+
+const GUEST: Visitor = { name: "", role: "guest", formToken: "", hasSession: false };
+
+export const NO_SIGN_IN =
+  "This server has no sign-in, so it shows only its locks and nothing can be changed here. Start it with --web-basic-auth or --oidc-issuer-url.";
+
+/** Lets through only those whom one of `methods` knows, or everyone as a guest if there are none. */
+export function gate(methods: SignIn[], apiSecret: string | undefined): RequestHandler {
+  return async (request, response, next) => {
+    const hasToken = apiSecret !== undefined && sameSecret(request.get(TOKEN_HEADER) ?? "", apiSecret);
+    let visitor: Visitor | null = null;
+    for (const method of methods) visitor ??= await method.identify(request);
+    if (hasToken) visitor ??= { ...GUEST, name: API_USER, role: "viewer" };
+    if (methods.length === 0) visitor ??= GUEST;
+    if (visitor) {
+      response.locals.visitor = visitor;
+      next();
+    } else if (!methods.some((method) => method.challenge(request, response))) {
+      throw new Refusal(401, "Sign in first.");
+    }
+  };
+}
+
+const form = z.object({ token: z.string().min(1) });
+
+/**
+ * A browser adds cookies and passwords to a request that another site made it send, so its requests need the
+ * form's token. A script such as curl sends none of the headers that a browser cannot leave out.
+ */
+export const fromOwnPage: RequestHandler[] = [
+  express.urlencoded({ limit: "1mb" }),
+  (request, response, next) => {
+    const { hasSession, formToken } = visitorOf(response);
+    const isBrowser = hasSession || ["origin", "sec-fetch-site"].some((name) => name in request.headers);
+    const token = form.safeParse(request.body).data?.token;
+    if (isBrowser && !(token && sameSecret(token, formToken)))
+      throw new Refusal(403, "This form is out of date, or came from another site. Reload the page and try again.");
+    next();
+  },
+];
+
+export const operatorsOnly: RequestHandler = (_request, response, next) => {
+  const { role } = visitorOf(response);
+  if (role === "guest") throw new Refusal(403, NO_SIGN_IN);
+  if (role !== "operator") throw new Refusal(403, "Only an operator can do that, and you are a viewer.");
+  next();
+};

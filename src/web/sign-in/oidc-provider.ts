@@ -1,0 +1,78 @@
+import * as client from "openid-client";
+import { z } from "zod";
+import type { HttpClient } from "../../system/http-client.ts";
+import type { OidcSettings } from "./oidc-settings.ts";
+
+const groupList = z.union([z.array(z.string()), z.string().transform((group) => [group])]).catch([]);
+
+/** What ties the provider's answer to the browser that asked. */
+export interface Attempt {
+  state: string;
+  nonce: string;
+  verifier: string;
+}
+
+export interface Provider {
+  signInUrl(attempt: Attempt): Promise<string>;
+  /** `query` is that of the address to which the provider sent the browser back. */
+  identify(attempt: Attempt, query: string): Promise<{ name: string; groups: string[] }>;
+}
+
+/** The authorization code flow with PKCE. */
+export async function discover(settings: OidcSettings, http: HttpClient): Promise<Provider> {
+  const { issuer, clientId, clientSecret, groupsClaim } = settings;
+  const config = await client.discovery(issuer, clientId, undefined, clientAuth(clientSecret), {
+    [client.customFetch]: fetchThrough(http),
+    execute: issuer.protocol === "http:" ? [client.allowInsecureRequests] : [],
+    timeout: 10,
+  });
+  const callback = `${settings.serverUrl}/auth/callback`;
+  return {
+    signInUrl: async ({ state, nonce, verifier }) =>
+      client.buildAuthorizationUrl(config, {
+        redirect_uri: callback,
+        scope: settings.scopes.join(" "),
+        state,
+        nonce,
+        code_challenge: await client.calculatePKCECodeChallenge(verifier),
+        code_challenge_method: "S256",
+      }).href,
+    async identify({ state, nonce, verifier }, query) {
+      const tokens = await client.authorizationCodeGrant(config, new URL(callback + query), {
+        expectedState: state,
+        expectedNonce: nonce,
+        pkceCodeVerifier: verifier,
+      });
+      const token = tokens.claims();
+      if (!token) throw new Error("it sent no ID token");
+      // Many providers keep all but the subject out of the ID token.
+      const isComplete = groupsClaim in token && (token.preferred_username ?? token.email) !== undefined;
+      const more =
+        isComplete || !config.serverMetadata().userinfo_endpoint
+          ? {}
+          : await client.fetchUserInfo(config, tokens.access_token, token.sub);
+      const claims: Record<string, unknown> = { ...more, ...token };
+      const name = [claims.preferred_username, claims.email].find((value) => typeof value === "string");
+      return { name: name || token.sub, groups: groupList.parse(claims[groupsClaim]) };
+    },
+  };
+}
+
+/** Basic is the standard's default, and holds unless the provider says that it lacks it. */
+function clientAuth(secret: string | undefined): client.ClientAuth {
+  if (!secret) return client.None();
+  return (server, ...rest) => {
+    const hasBasic = server.token_endpoint_auth_methods_supported?.includes("client_secret_basic") ?? true;
+    return (hasBasic ? client.ClientSecretBasic : client.ClientSecretPost)(secret)(server, ...rest);
+  };
+}
+
+function fetchThrough(http: HttpClient): client.CustomFetch {
+  return async (url, { method, headers, body, signal }) => {
+    const reply = await http.request(url, { method, headers, body: body?.toString(), signal });
+    const pairs = Object.entries(reply.headers).flatMap(([name, values = []]) =>
+      [values].flat().map((value): [string, string] => [name, value]),
+    );
+    return new Response((await reply.body.text()) || null, { status: reply.statusCode, headers: pairs });
+  };
+}

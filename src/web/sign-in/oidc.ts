@@ -1,0 +1,117 @@
+import { randomBytes } from "node:crypto";
+import { parse } from "cookie";
+import { type CookieOptions, type Request, type RequestHandler, Router } from "express";
+import { errorMessage } from "../../core/user-error.ts";
+import type { Sessions } from "../../store/sessions.ts";
+import type { HttpClient } from "../../system/http-client.ts";
+import type { Logger } from "../../system/logger.ts";
+import { Refusal } from "../api/refusal.ts";
+import type { Attempt, Provider } from "./oidc-provider.ts";
+import type { OidcSettings } from "./oidc-settings.ts";
+import type { SignIn } from "./visitor.ts";
+
+const SESSION_COOKIE = "landfall_session";
+const SESSION_SECONDS = 8 * 60 * 60;
+const ATTEMPT_MS = 10 * 60 * 1000;
+const MAX_RETURN_LENGTH = 2_000;
+
+interface Surroundings {
+  base: string;
+  sessions: Sessions;
+  http: HttpClient;
+  log: Logger;
+}
+
+/** Sign-in through an OpenID provider. Any server can finish what another began. */
+export class OidcSignIn implements SignIn {
+  readonly #settings: OidcSettings;
+  readonly #with: Surroundings;
+  readonly #cookie: CookieOptions;
+  #provider: Provider | undefined;
+
+  constructor(settings: OidcSettings, surroundings: Surroundings) {
+    this.#settings = settings;
+    this.#with = surroundings;
+    const secure = settings.serverUrl.startsWith("https:");
+    this.#cookie = { httpOnly: true, sameSite: "lax", secure, path: surroundings.base || "/" };
+  }
+
+  readonly identify: SignIn["identify"] = async (request) => {
+    const { sessions } = this.#with;
+    const token = cookieOf(request, SESSION_COOKIE);
+    const session = token && (await sessions.read(token));
+    return session ? { ...session, formToken: sessions.derive("form", token), hasSession: true } : null;
+  };
+
+  readonly challenge: SignIn["challenge"] = (request, response) => {
+    if (request.method !== "GET" || !request.get("accept")?.includes("text/html")) return false;
+    response.redirect(`${this.#with.base}/auth/sign-in?${new URLSearchParams({ to: request.url })}`);
+    return true;
+  };
+
+  readonly signOut: RequestHandler = async (request, response) => {
+    await this.#with.sessions.end(cookieOf(request, SESSION_COOKIE) ?? "");
+    response.clearCookie(SESSION_COOKIE, this.#cookie).redirect(303, `${this.#with.base}/auth/signed-out`);
+  };
+
+  /** The routes that a stranger needs. */
+  routes(): Router {
+    return Router().get("/auth/sign-in", this.#begin).get("/auth/callback", this.#finish);
+  }
+
+  /** The attempt lives in a cookie of its own, so strangers store nothing here and several tabs can sign in at once. */
+  readonly #begin: RequestHandler = async ({ query: { to } }, response) => {
+    const seed = randomBytes(32).toString("base64url");
+    const attempt = this.#attemptOf(seed);
+    const url = await this.#ask((provider) => provider.signInUrl(attempt));
+    const page = typeof to === "string" && to.length < MAX_RETURN_LENGTH ? to : "/";
+    response.cookie(attemptCookie(attempt.state), `${seed}.${page}`, { ...this.#cookie, maxAge: ATTEMPT_MS });
+    response.redirect(url);
+  };
+
+  readonly #finish: RequestHandler = async (request, response) => {
+    const { serverUrl, operators, viewers, groupsClaim } = this.#settings;
+    const { search, searchParams } = new URL(request.url, serverUrl);
+    const cookie = attemptCookie(searchParams.get("state") ?? "");
+    const [, seed, page = ""] = /^([\w-]+)\.\/*(.*)$/s.exec(cookieOf(request, cookie) ?? "") ?? [];
+    if (!seed) throw new Refusal(400, "This sign-in took too long, or began in another browser.");
+    response.clearCookie(cookie, this.#cookie);
+    const { name, groups } = await this.#ask((provider) => provider.identify(this.#attemptOf(seed), search));
+    const isIn = (allowed: string[]): boolean => allowed.some((group) => group === "*" || groups.includes(group));
+    if (!isIn(operators) && !isIn(viewers)) {
+      this.#with.log.warn({ user: name, claim: groupsClaim, groups }, "Refused a sign-in");
+      throw new Refusal(403, `${name} is in no group of --oidc-viewer-groups or --oidc-operator-groups.`);
+    }
+    const role = isIn(operators) ? "operator" : "viewer";
+    const token = await this.#with.sessions.create({ name, role }, SESSION_SECONDS);
+    response.cookie(SESSION_COOKIE, token, { ...this.#cookie, maxAge: SESSION_SECONDS * 1000 });
+    // Whatever the page is, it can only name a path on this server.
+    response.redirect(`${serverUrl}/${page}`);
+  };
+
+  #attemptOf(seed: string): Attempt {
+    const derive = (purpose: string): string => this.#with.sessions.derive(purpose, seed);
+    return { state: derive("state"), nonce: derive("nonce"), verifier: derive("verifier") };
+  }
+
+  /** The library is loaded, and the provider found, at the first sign-in: webhooks must not depend on either. */
+  async #ask<T>(question: (provider: Provider) => Promise<T>): Promise<T> {
+    try {
+      this.#provider ??= await (await import("./oidc-provider.ts")).discover(this.#settings, this.#with.http);
+      return await question(this.#provider);
+    } catch (error) {
+      const code = error instanceof Error && "error" in error ? ` (${error.error})` : "";
+      const cause = error instanceof Error && error.cause instanceof Error ? `: ${error.cause.message}` : "";
+      this.#with.log.warn({ reason: errorMessage(error) + code + cause }, "A sign-in failed");
+      throw new Refusal(502, "The OpenID provider did not sign you in. The server's log says why.");
+    }
+  }
+}
+
+function attemptCookie(state: string): string {
+  return `landfall_sign_in_${state.slice(0, 12)}`;
+}
+
+function cookieOf(request: Request, name: string): string | undefined {
+  return parse(request.get("cookie") ?? "")[name];
+}

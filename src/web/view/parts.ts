@@ -1,0 +1,78 @@
+import { type ProjectName, DEFAULT_WORKSPACE } from "../../core/project.ts";
+import { shortCommit } from "../../core/pull.ts";
+import type { Subject } from "../../store/subject.ts";
+import { type Html, html, type Insertion } from "../html.ts";
+import type { View } from "../page.ts";
+
+type Parameters = Record<string, string | number | null | undefined>;
+
+export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
+
+export function href({ base }: Pick<View, "base">, path: string, parameters: Parameters = {}): string {
+  const given = Object.entries(parameters).flatMap(([name, value]): [string, string][] =>
+    value === undefined || value === null ? [] : [[name, String(value)]],
+  );
+  return base + path + (given.length > 0 ? `?${new URLSearchParams(given)}` : "");
+}
+
+export function runHref(view: Pick<View, "base">, id: string, more = "", parameters: Parameters = {}): string {
+  return href(view, `/jobs/${encodeURIComponent(id)}${more}`, parameters);
+}
+
+/** On a phone each row becomes a card, whose cells carry their headings. */
+export function table<Row>(rows: readonly Row[], columns: Record<string, (row: Row) => Insertion>): Html {
+  const cells = Object.entries(columns);
+  return html`<table><thead><tr>${cells.map(([name]) => html`<th scope="col">${name}</th>`)}</tr></thead>
+<tbody>${rows.map((row) => html`<tr>${cells.map(([name, cell]) => html`<td data-label="${name}"><div>${cell(row)}</div></td>`)}</tr>\n`)}</tbody></table>`;
+}
+
+export function facts(pairs: Record<string, Insertion | null>): Html {
+  return html`<dl class="facts">${Object.entries(pairs).map(([name, value]) =>
+    value === null ? "" : html`<div><dt>${name}</dt><dd>${value}</dd></div>`,
+  )}</dl>`;
+}
+
+/** A part of the page that the script keeps up to date. */
+export function live(id: string, content: Insertion): Html {
+  return html`<div id="${id}" data-live>${content}</div>`;
+}
+
+export function empty(heading: string, advice: Insertion): Html {
+  return html`<div class="empty"><h2>${heading}</h2><p>${advice}</p></div>`;
+}
+
+export function badge(tone: Tone, text: string): Html {
+  return html`<span class="badge ${tone}">${text}</span>`;
+}
+
+export function aside(text: Insertion): Html {
+  return html`<small>${text}</small>`;
+}
+
+export function count(amount: number, noun: string): string {
+  return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function pullLink(pull: Subject["pull"]): Insertion {
+  if (!pull) return "API call";
+  return /^https?:\/\//i.test(pull.url) ? html`<a href="${pull.url}">#${pull.number}</a>` : `#${pull.number}`;
+}
+
+export function projectText({ name, dir, workspace }: ProjectName): Html {
+  const note = workspace === DEFAULT_WORKSPACE ? "" : html` <span class="tag">${workspace}</span>`;
+  return html`<strong>${name ?? dir}</strong>${note}`;
+}
+
+export function commitText(commit: string | null): Insertion {
+  return commit ? html`<code title="${commit}">${shortCommit(commit)}</code>` : "";
+}
+
+/** A form that changes something. */
+export function action(view: View, url: string, fields: Insertion): Html {
+  return html`<form method="post" action="${url}"><input type="hidden" name="token" value="${view.visitor.formToken}">${fields}</form>`;
+}
+
+/** A button that opens its question first. */
+export function askFirst(label: string, question: Html): Html {
+  return html`<details class="ask"><summary class="button">${label}</summary><div class="card">${question}</div></details>`;
+}
