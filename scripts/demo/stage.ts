@@ -26,7 +26,7 @@ export interface Stage {
 }
 
 /** Starts Gitea and Landfall in a temporary folder, joined by a repository's webhook. */
-export async function setStage(lifetime: Lifetime): Promise<Stage> {
+export async function setStage(lifetime: Lifetime, serverArgs: string[] = []): Promise<Stage> {
   const dir = await mkdtemp(join(tmpdir(), "landfall-demo-"));
   lifetime.atEnd(() => rm(dir, { recursive: true, force: true, maxRetries: 5 }));
 
@@ -45,7 +45,7 @@ export async function setStage(lifetime: Lifetime): Promise<Stage> {
 
   announce("Starting Landfall");
   const secret = randomBytes(16).toString("hex");
-  const landfall = await startServer(dir, bot, secret);
+  const landfall = await startServer(dir, bot, secret, serverArgs);
   lifetime.atEnd(() => landfall.stop());
   const events = ["pull_request", "issue_comment"];
   await client.addWebhook(repo, { url: `${landfall.url}/events`, secret, events });
@@ -54,7 +54,12 @@ export async function setStage(lifetime: Lifetime): Promise<Stage> {
   return { dir, repo, botName: bot.name, developer, client, workingCopy, landfall, interrupted };
 }
 
-async function startServer(dir: string, bot: GiteaAccount, webhookSecret: string): Promise<RunningLandfall> {
+async function startServer(
+  dir: string,
+  bot: GiteaAccount,
+  webhookSecret: string,
+  args: string[],
+): Promise<RunningLandfall> {
   const port = await freePort();
   return startLandfall({
     command: "server",
@@ -63,6 +68,7 @@ async function startServer(dir: string, bot: GiteaAccount, webhookSecret: string
       ...["--data-dir", join(dir, "landfall")],
       ...["--repo-allowlist", `127.0.0.1/${organization}/*`],
       ...["--atlantis-url", `http://127.0.0.1:${port}`],
+      ...args,
     ],
     env: {
       ...terraformEnvironment(dir),

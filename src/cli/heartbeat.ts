@@ -20,7 +20,9 @@ export function startHeartbeat(
   store: Store,
   running: () => number,
 ): () => Promise<void> {
-  metrics.gauge("worker_slots", "Runs that this worker takes at once", ["pool"], async () => [[{ pool }, slots]]);
+  metrics.gauge("worker_slots", "Runs that this worker takes at once", ["pool"], async () => [
+    [{ pool }, slots],
+  ]);
   metrics.gauge("worker_runs", "Runs in this worker's hands", ["pool"], async () => [[{ pool }, running()]]);
   const worker = { id: randomUUID(), name: hostname(), pool, version: version(), slots, running: 0 };
   const beat = (): Promise<void> => store.workers.beat({ ...worker, running: running() });

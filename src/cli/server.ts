@@ -8,11 +8,12 @@ import { requiredWakeWord } from "../core/comment-grammar.ts";
 import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
 import { startReporter } from "../reporter/reporter.ts";
+import { ForgeHttpClient } from "../system/metrics.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { apiRoutes } from "../web/api/routes.ts";
-import { dashboardRoutes } from "../web/dashboard.ts";
-import { metricsRoutes } from "../web/metrics.ts";
-import { basicAuth } from "../web/sign-in/basic.ts";
+import { basePathOf, stripBasePath } from "../web/base-path.ts";
+import { prepareDashboard } from "../web/dashboard.ts";
+import { measureRuns, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
@@ -22,10 +23,12 @@ const LAST_REPORTS_MS = 3_000;
 
 export async function server(sources: SettingSources, env: Environment): Promise<void> {
   const service = new Service(sources, env);
-  const { settings, http, log } = service;
-  const forges = createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks });
+  const { settings, http, log, metrics } = service;
+  const forgeHttp = new ForgeHttpClient(http, metrics);
+  service.onStop(() => forgeHttp.close());
+  const forges = createForges({ sources, http: forgeHttp, allowUnsigned: settings.allowUnsignedWebhooks });
   const allowlist = requireAllowlist(settings);
-  const signIn = basicAuth(settings);
+  const dashboard = prepareDashboard(settings, http, log);
   const rulesFor = loadRules(settings);
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
@@ -50,11 +53,16 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const store = await service.openStore();
     const startWorker = settings.workers > 0 ? await service.prepareWorker(store) : null;
     const intake = intakeRoutes({ forges, store, allowlist, silenceAllowlistErrors, grammar, log });
-    const routes = Router().use(intake);
+    const routes = Router().use(
+      stripBasePath(basePathOf(settings.atlantisUrl)),
+      measureWebhooks(metrics),
+      intake,
+    );
     const port = await service.serve(store, [routes]);
     const serverUrl = settings.atlantisUrl ?? `http://${hostname()}:${port}`;
     routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }));
-    routes.use(signIn, metricsRoutes(service.metrics), dashboardRoutes(store));
+    routes.use(dashboard(store, metricsRoutes(metrics)));
+    measureRuns(metrics, store);
     const parts = [
       startCoordinator({
         store,
@@ -76,7 +84,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         mergeSettings: settings,
         log,
       }),
-      startSweeper(store, settings.logBudget * 1024 * 1024, log),
+      startSweeper(store, settings, log),
     ];
     service.onStop(async () => {
       await pollUntil(

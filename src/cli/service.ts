@@ -15,6 +15,7 @@ import { Proxies } from "../system/proxies.ts";
 import { Trust } from "../system/trust.ts";
 import { createApp } from "../web/app.ts";
 import { prepareWorker, type Worker } from "../worker/worker.ts";
+import { startHeartbeat } from "./heartbeat.ts";
 import { version } from "./version.ts";
 
 /** What `server` and `worker` share: parts that start in order, run until a signal, and stop in reverse. */
@@ -110,6 +111,7 @@ export class Service {
     return () => {
       const worker = start();
       this.#worker = worker;
+      this.onStop(startHeartbeat(this, store, worker.runsInProgress));
       this.onStop(() => worker.stop());
     };
   }

@@ -16,6 +16,7 @@ export const UNSEEN = new RegExp(
 
 /** Where an escape begins that the next piece of text may continue; the text's length if there is none. */
 export function openEscapeAt(text: string): number {
-  for (const { 0: code, index } of text.matchAll(UNSEEN)) if (index + code.length === text.length) return index;
+  for (const { 0: code, index } of text.matchAll(UNSEEN))
+    if (index + code.length === text.length) return index;
   return text.length;
 }

@@ -116,7 +116,16 @@ export interface RunStart {
 }
 
 /** What a plan can do to a resource, the gravest first. */
-export const RESOURCE_ACTIONS = ["destroy", "replace", "forget", "update", "create", "import", "move", "read"] as const;
+export const RESOURCE_ACTIONS = [
+  "destroy",
+  "replace",
+  "forget",
+  "update",
+  "create",
+  "import",
+  "move",
+  "read",
+] as const;
 
 export interface ResourceChange {
   action: (typeof RESOURCE_ACTIONS)[number];

@@ -36,7 +36,10 @@ export class ApplyLock {
   async release(user: string): Promise<void> {
     const { database } = this.#backend;
     const deed = this.#record("unlock_applies", { user, reason: "", since: await database.now() });
-    await database.transact([{ read: ["EXISTS", keys.applyLock], equals: 1 }], [["DEL", keys.applyLock], ...deed]);
+    await database.transact(
+      [{ read: ["EXISTS", keys.applyLock], equals: 1 }],
+      [["DEL", keys.applyLock], ...deed],
+    );
   }
 
   #record(action: AuditEntry["action"], { user, reason, since }: ApplyStop): Write[] {

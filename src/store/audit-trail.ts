@@ -48,7 +48,10 @@ export class AuditTrail {
     for (;;) {
       const old = await this.#journal.oldestBefore(limit, PRUNE_BATCH);
       if (old.length === 0) return;
-      await database.transact([], old.flatMap((entry) => this.#journal.remove(entry)));
+      await database.transact(
+        [],
+        old.flatMap((entry) => this.#journal.remove(entry)),
+      );
     }
   }
 }

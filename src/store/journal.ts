@@ -68,7 +68,9 @@ export class Journal<T extends Entry> {
     if (ids.length === 0) return [];
     const { database, vault } = this.#backend;
     const values = await database.redis.hmgetBuffer(keys.journal(this.#name), ...ids);
-    return ids.flatMap((id, index) => (values[index] ? [vault.open<T>(this.#context(id), values[index])] : []));
+    return ids.flatMap((id, index) =>
+      values[index] ? [vault.open<T>(this.#context(id), values[index])] : [],
+    );
   }
 
   /** Walks the shortest index, and keeps what the others have too. */
@@ -95,7 +97,10 @@ export class Journal<T extends Entry> {
       if (isLast) break;
     }
     const page = found.slice(0, limit);
-    return { entries: await this.read(page.map(idOf)), next: found.length > limit ? (page.at(-1) ?? null) : null };
+    return {
+      entries: await this.read(page.map(idOf)),
+      next: found.length > limit ? (page.at(-1) ?? null) : null,
+    };
   }
 
   /** Every match, a page at a time. */
@@ -111,7 +116,9 @@ export class Journal<T extends Entry> {
   async oldestBefore(at: number, limit: number): Promise<T[]> {
     const { redis } = this.#backend.database;
     const end = `(${positionOf({ at, id: "" })}`;
-    return this.read((await redis.zrangebylex(this.#index(EVERYTHING), "-", end, "LIMIT", 0, limit)).map(idOf));
+    return this.read(
+      (await redis.zrangebylex(this.#index(EVERYTHING), "-", end, "LIMIT", 0, limit)).map(idOf),
+    );
   }
 
   #indexes(terms: string[]): string[] {

@@ -31,7 +31,11 @@ export class Logs {
     const key = keys.log(runId);
     const chunks = [...split(text)].map((chunk) => this.#backend.vault.sealBytes(key, Buffer.from(chunk)));
     const bytes = chunks.reduce((sum, { length }) => sum + length, 0);
-    return this.#add(runId, bytes, chunks.map((sealed) => ["RPUSH", key, sealed]));
+    return this.#add(
+      runId,
+      bytes,
+      chunks.map((sealed) => ["RPUSH", key, sealed]),
+    );
   }
 
   saveOutput(runId: string, output: RunOutput): Promise<void> {

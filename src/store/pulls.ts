@@ -5,16 +5,16 @@ import type { Lock, Locks, PullState } from "../core/lifecycle/state.ts";
 import { type PullLink, type PullRef, pullKey } from "../core/pull.ts";
 import type { Run } from "../core/runs.ts";
 import type { AuditTrail } from "./audit-trail.ts";
-import type { History } from "./history.ts";
-import { whereOf } from "./subject.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
+import type { History } from "./history.ts";
 import { type Inboxes, inboxOf, type Received } from "./inboxes.ts";
 import { keys, RETENTION_SECONDS } from "./keys.ts";
 import { type Outboxes, outboxOf } from "./outboxes.ts";
 import type { Item } from "./queues.ts";
 import type { Replies } from "./replies.ts";
 import { queueOf, type Runs } from "./runs.ts";
+import { whereOf } from "./subject.ts";
 
 export interface LoadedLocks {
   locks: Locks;

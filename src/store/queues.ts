@@ -88,8 +88,17 @@ export class Queues {
   }
 
   async hasPending(queues: QueueName[]): Promise<boolean> {
-    const members = await this.#database.redis.zrangebyscore(keys.pending, "-inf", "+inf");
-    return members.some((text) => queues.includes(parseMember(text).queue));
+    const counts = await this.countPending();
+    return queues.some((queue) => queue in counts);
+  }
+
+  async countPending(): Promise<Partial<Record<QueueName, number>>> {
+    const counts: Partial<Record<QueueName, number>> = {};
+    for (const text of await this.#database.redis.zrangebyscore(keys.pending, "-inf", "+inf")) {
+      const { queue } = parseMember(text);
+      counts[queue] = (counts[queue] ?? 0) + 1;
+    }
+    return counts;
   }
 
   consume(queue: QueueName, concurrency: number, handle: (id: string) => Promise<void>): Consumer {

@@ -78,7 +78,16 @@ export class Runs {
       queues.reschedule(queueOf(job), LEASE_MS + 500),
     ];
     const notStopped: Guard = { read: ["EXISTS", keys.stop(runId)], equals: 0 };
-    const start: Write = ["HSET", keys.run(runId), "owner", owner, "worker", hostname(), "startedAt", await database.now()];
+    const start: Write = [
+      "HSET",
+      keys.run(runId),
+      "owner",
+      owner,
+      "worker",
+      hostname(),
+      "startedAt",
+      await database.now(),
+    ];
     if (!(await database.transact([...unstarted(runId), notStopped], [start, ...renewal()]))) return null;
 
     const owned = ownedBy(runId, owner);

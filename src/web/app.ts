@@ -3,7 +3,8 @@ import { z } from "zod";
 import type { Logger } from "../system/logger.ts";
 
 const SECURITY_HEADERS = {
-  "content-security-policy": "default-src 'none'; style-src 'self'; frame-ancestors 'none'; base-uri 'none'",
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
   "x-content-type-options": "nosniff",
   // A run's address is all that guards its log.
   "referrer-policy": "no-referrer",
@@ -53,6 +54,7 @@ function errorHandler(log: Logger): ErrorRequestHandler {
   return (error: unknown, request, response, _next) => {
     const { data } = clientError.safeParse(error);
     if (!data) log.error({ err: error, method: request.method }, "A request failed");
+    if (response.headersSent) return void response.destroy();
     const message = data?.limit
       ? `The body is larger than the limit of ${data.limit / 1024 / 1024} MB.`
       : data?.message;

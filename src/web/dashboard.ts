@@ -51,7 +51,9 @@ export function prepareDashboard(
     const router = Router().use("/auth/static", assets);
     if (oidc) {
       router.use(oidc.routes()).get("/auth/signed-out", (_request, response) => {
-        response.send(bareLayout(base, message("Signed out", "Your session has ended.", base, "Sign in again")));
+        response.send(
+          bareLayout(base, message("Signed out", "Your session has ended.", base, "Sign in again")),
+        );
       });
     }
     router.use(gate(methods, settings.apiSecret)).use("/static", assets);
@@ -110,8 +112,14 @@ function answerRefusals(site: Site): ErrorRequestHandler {
   return async (error: unknown, request, response, next) => {
     if (!(error instanceof Refusal)) return next(error);
     response.status(error.status);
-    if (!wantsPage(request) || request.path.startsWith("/api/")) return void response.json({ error: error.message });
-    const title = error.message === NO_SIGN_IN ? "This needs a sign-in" : error.status === 404 ? "Not found" : "That did not work";
+    if (!wantsPage(request) || request.path.startsWith("/api/"))
+      return void response.json({ error: error.message });
+    const title =
+      error.message === NO_SIGN_IN
+        ? "This needs a sign-in"
+        : error.status === 404
+          ? "Not found"
+          : "That did not work";
     const isKnown = "visitor" in response.locals;
     const page = message(title, error.message, site.base, isKnown ? "Go to the locks" : "Sign in");
     response.send(

@@ -9,7 +9,7 @@ class Html {
 
 export type { Html };
 
-type Insertion = string | number | Html | Insertion[];
+export type Insertion = string | number | Html | Insertion[];
 
 export function html(markup: TemplateStringsArray, ...insertions: Insertion[]): Html {
   return new Html(String.raw({ raw: markup }, ...insertions.map(render)));

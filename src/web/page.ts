@@ -56,7 +56,9 @@ export function definePage<Query, Data>({ query, load, render, ...listing }: Def
 
 /** A field that was left empty counts as absent. */
 export function readInput<T>(schema: z.ZodType<T>, input: object): T {
-  const result = schema.safeParse(Object.fromEntries(Object.entries(input).filter(([, value]) => value !== "")));
+  const result = schema.safeParse(
+    Object.fromEntries(Object.entries(input).filter(([, value]) => value !== "")),
+  );
   if (result.success) return result.data;
   const [issue] = result.error.issues;
   throw new Refusal(400, `${issue?.path.join(".")}: ${issue?.message}`);

@@ -47,7 +47,13 @@ async function beginDecision(lockKeys: string[] = []) {
 }
 
 async function createRun(ref = newRef()) {
-  const run = { id: randomUUID(), kind: "apply", ref, project: { dir: ".", workspace: "default" } } as Run;
+  const run = {
+    id: randomUUID(),
+    kind: "apply",
+    ref,
+    pull: {},
+    project: { dir: ".", workspace: "default" },
+  } as Run;
   await (await beginDecision())([{ type: "start-run", run }]);
   return run;
 }
@@ -137,11 +143,11 @@ test("an apply that was given up keeps others off its state until its worker say
 test("logs over the budget are dropped, the oldest first", async () => {
   for (const id of ["a", "b", "c"]) await store.logs.append(id, id.repeat(1000));
   await store.logs.prune(2500);
-  expect(await Promise.all(["a", "b", "c"].map((id) => store.logs.read(id)))).toEqual([
-    null,
-    "b".repeat(1000),
-    "c".repeat(1000),
-  ]);
+  expect(
+    await Promise.all(
+      ["a", "b", "c"].map((id) => store.logs.readEnd(id, 0, 9, 9999).then(({ text }) => text)),
+    ),
+  ).toEqual(["", "b".repeat(1000), "c".repeat(1000)]);
 });
 
 test("a sealed value opens only unaltered, in its own place, with its own key", () => {

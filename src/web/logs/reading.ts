@@ -10,7 +10,12 @@ export const NO_RUN = "There is no run here. Old runs and their logs are dropped
 
 export const chunkNumber = z.coerce.number().int().min(0);
 
-export function readPart({ logs }: Store, id: string, from: number, to = Number.POSITIVE_INFINITY): Promise<LogPart> {
+export function readPart(
+  { logs }: Store,
+  id: string,
+  from: number,
+  to = Number.POSITIVE_INFINITY,
+): Promise<LogPart> {
   return logs.readEnd(id, from, to, PART_LENGTH);
 }
 

@@ -41,7 +41,9 @@ export function logRoutes(store: Store): Router {
 
 async function stream(store: Store, request: Request<{ id: string }>, response: Response): Promise<void> {
   let { from } = readInput(position, { from: request.get("last-event-id") ?? request.query.from });
-  response.set({ "cache-control": "no-store, no-transform", "x-accel-buffering": "no" }).type("text/event-stream");
+  response
+    .set({ "cache-control": "no-store, no-transform", "x-accel-buffering": "no" })
+    .type("text/event-stream");
   const deadline = Date.now() + STREAM_MS;
   for (let sentAt = 0; !response.closed && Date.now() < deadline; await pause(POLL_MS)) {
     if (response.writableNeedDrain) continue;

@@ -3,7 +3,17 @@ import type { AuditEntry } from "../../store/audit-trail.ts";
 import { html } from "../html.ts";
 import { cursor, definePage, listQuery } from "../page.ts";
 import { choice, noMatch, pager, searchForm, WHOLE_WORDS } from "../view/lists.ts";
-import { aside, commitText, empty, href, live, projectText, pullLink, runHref, table } from "../view/parts.ts";
+import {
+  aside,
+  commitText,
+  empty,
+  href,
+  live,
+  projectText,
+  pullLink,
+  runHref,
+  table,
+} from "../view/parts.ts";
 import { moment } from "../view/time.ts";
 import { resultBadge } from "../view/words.ts";
 
@@ -47,7 +57,10 @@ export const auditPage = definePage({
     const nothing =
       q || action || before
         ? noMatch(url, WHOLE_WORDS)
-        : empty("Nothing has been done yet", "Every plan, apply, approval, unlock and cancel is recorded here. Comment plan on a pull request to make the first entry.");
+        : empty(
+            "Nothing has been done yet",
+            "Every plan, apply, approval, unlock and cancel is recorded here. Comment plan on a pull request to make the first entry.",
+          );
     return {
       title: "Audit trail",
       content: html`<div class="title"><h1>Audit trail</h1><a class="button" href="${href(view, "/audit.jsonl", { q, action })}">Export JSON Lines</a></div>

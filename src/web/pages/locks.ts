@@ -35,8 +35,14 @@ export const locksPage = definePage({
     const from = (start: number): string => href(view, "/", { q, limit, offset: start });
     const nothing =
       q || offset > 0
-        ? noMatch(href(view, "/"), "Search looks in repositories, projects, workspaces, users and pull requests.")
-        : empty("No project is locked", "A pull request takes a lock when it plans. Open one that changes Terraform files, or comment plan on one.");
+        ? noMatch(
+            href(view, "/"),
+            "Search looks in repositories, projects, workspaces, users and pull requests.",
+          )
+        : empty(
+            "No project is locked",
+            "A pull request takes a lock when it plans. Open one that changes Terraform files, or comment plan on one.",
+          );
     const list = html`<p class="muted">${count(total, "lock")}${waiting > 0 ? `, ${waiting} waiting in line` : ""}</p>
 ${lockTable(locks, view)}
 ${pager({ Previous: offset > 0 ? from(Math.max(0, offset - limit)) : null, Next: offset + limit < total ? from(offset + limit) : null })}`;
@@ -95,6 +101,8 @@ function matches({ dir, workspace, holder, line }: Lock, words: string[]): boole
 function byPlace(a: Lock, b: Lock): number {
   const compare = (x: string, y: string): number => (x === y ? 0 : x < y ? -1 : 1);
   return (
-    compare(a.holder.ref.repo.id, b.holder.ref.repo.id) || compare(a.dir, b.dir) || compare(a.workspace, b.workspace)
+    compare(a.holder.ref.repo.id, b.holder.ref.repo.id) ||
+    compare(a.dir, b.dir) ||
+    compare(a.workspace, b.workspace)
   );
 }

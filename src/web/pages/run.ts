@@ -8,7 +8,18 @@ import { type Html, html, type Insertion } from "../html.ts";
 import { paint } from "../logs/paint.ts";
 import { chunkNumber, isOver, NO_RUN, readPart } from "../logs/reading.ts";
 import { definePage, type View } from "../page.ts";
-import { action, askFirst, badge, commitText, count, facts, live, pullLink, runHref, type Tone } from "../view/parts.ts";
+import {
+  action,
+  askFirst,
+  badge,
+  commitText,
+  count,
+  facts,
+  live,
+  pullLink,
+  runHref,
+  type Tone,
+} from "../view/parts.ts";
 import { duration, moment } from "../view/time.ts";
 import { capitalised, changesText, KINDS, resultBadge } from "../view/words.ts";
 import { showRun } from "./runs.ts";
@@ -97,11 +108,17 @@ function resourceList({ listed, total }: NonNullable<RunOutput["resources"]>): I
     return html`<details${tone === "bad" || group.length <= OPEN_GROUP ? " open" : ""}><summary>${badge(tone, capitalised(name))} <span class="muted">${count(group.length, "resource")}</span></summary>
 <ul>${group.map(({ address }) => html`<li><code>${address}</code></li>`)}</ul></details>`;
   });
-  const rest = total > listed.length ? html`<p class="muted">The log has ${total - listed.length} more.</p>` : "";
+  const rest =
+    total > listed.length ? html`<p class="muted">The log has ${total - listed.length} more.</p>` : "";
   return html`<h2>Resources</h2><div class="card resources">${groups}${rest}</div>`;
 }
 
-function logPanel(id: string, log: LogPart, view: View, { ended, isLatest }: Record<"ended" | "isLatest", boolean>): Html {
+function logPanel(
+  id: string,
+  log: LogPart,
+  view: View,
+  { ended, isLatest }: Record<"ended" | "isLatest", boolean>,
+): Html {
   const follows = isLatest && !ended;
   const earlier = runHref(view, id, "", { before: log.start });
   return html`<div class="title log-title"><h2>Log</h2><div class="tools">

@@ -7,7 +7,17 @@ import { aside, empty, href, live, projectText, pullLink, runHref, table } from 
 import { ago, duration } from "../view/time.ts";
 import { capitalised, changesText, KINDS, resultBadge } from "../view/words.ts";
 
-const STATES = ["queued", "running", "finished", "planned", "applied", "failed", "interrupted", "refused", "cancelled"];
+const STATES = [
+  "queued",
+  "running",
+  "finished",
+  "planned",
+  "applied",
+  "failed",
+  "interrupted",
+  "refused",
+  "cancelled",
+];
 
 /** Without what only the server needs to reach the run's pull request. */
 export function showRun({ ref: _ref, ...run }: RunRecord): Omit<RunRecord, "ref"> {
@@ -44,7 +54,10 @@ export const runsPage = definePage({
     const nothing =
       q || kind || state || before
         ? noMatch(url, WHOLE_WORDS)
-        : empty("Nothing has run yet", "Open a pull request that changes Terraform files, or comment plan on one. Its runs appear here at once.");
+        : empty(
+            "Nothing has run yet",
+            "Open a pull request that changes Terraform files, or comment plan on one. Its runs appear here at once.",
+          );
     const states = Object.fromEntries(STATES.map((name) => [name, capitalised(name)]));
     return {
       title: "Runs",

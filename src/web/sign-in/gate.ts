@@ -41,7 +41,10 @@ export const fromOwnPage: RequestHandler[] = [
     const isBrowser = hasSession || ["origin", "sec-fetch-site"].some((name) => name in request.headers);
     const token = form.safeParse(request.body).data?.token;
     if (isBrowser && !(token && sameSecret(token, formToken)))
-      throw new Refusal(403, "This form is out of date, or came from another site. Reload the page and try again.");
+      throw new Refusal(
+        403,
+        "This form is out of date, or came from another site. Reload the page and try again.",
+      );
     next();
   },
 ];

@@ -23,9 +23,12 @@ export function oidcSettings(settings: Settings): OidcSettings | null {
     return null;
   }
   if (!oidcClientId) throw new UserError("--oidc-client-id is not set, and --oidc-issuer-url needs it.");
-  if (!atlantisUrl) throw new UserError("--atlantis-url is not set. The OpenID provider sends people back to it.");
+  if (!atlantisUrl)
+    throw new UserError("--atlantis-url is not set. The OpenID provider sends people back to it.");
   if (!hasGroups)
-    throw new UserError("Nobody could sign in. Set --oidc-operator-groups or --oidc-viewer-groups; * is everyone.");
+    throw new UserError(
+      "Nobody could sign in. Set --oidc-operator-groups or --oidc-viewer-groups; * is everyone.",
+    );
   return {
     issuer: new URL(oidcIssuerUrl),
     clientId: oidcClientId,

@@ -77,7 +77,8 @@ export class OidcSignIn implements SignIn {
     if (!seed) throw new Refusal(400, "This sign-in took too long, or began in another browser.");
     response.clearCookie(cookie, this.#cookie);
     const { name, groups } = await this.#ask((provider) => provider.identify(this.#attemptOf(seed), search));
-    const isIn = (allowed: string[]): boolean => allowed.some((group) => group === "*" || groups.includes(group));
+    const isIn = (allowed: string[]): boolean =>
+      allowed.some((group) => group === "*" || groups.includes(group));
     if (!isIn(operators) && !isIn(viewers)) {
       this.#with.log.warn({ user: name, claim: groupsClaim, groups }, "Refused a sign-in");
       throw new Refusal(403, `${name} is in no group of --oidc-viewer-groups or --oidc-operator-groups.`);

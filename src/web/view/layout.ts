@@ -46,7 +46,9 @@ function frame(base: string, folder: string, header: Insertion, { title, content
 function account(view: View): Html {
   const { name, role, hasSession } = view.visitor;
   if (role === "guest") return html`<div class="account"><span class="tag">read-only</span></div>`;
-  const signOut = hasSession ? action(view, href(view, "/auth/sign-out"), html`<button>Sign out</button>`) : "";
+  const signOut = hasSession
+    ? action(view, href(view, "/auth/sign-out"), html`<button>Sign out</button>`)
+    : "";
   return html`<div class="account"><span class="name">${name}</span><span class="tag">${role}</span>${signOut}</div>`;
 }
 

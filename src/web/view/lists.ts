@@ -11,7 +11,9 @@ ${choices}<button>Search</button></form>`;
 export function choice(name: string, any: string, options: Record<string, string>, chosen?: string): Html {
   return html`<select name="${name}" aria-label="${name}"><option value="">${any}</option>${Object.entries(
     options,
-  ).map(([value, text]) => html`<option value="${value}"${value === chosen ? " selected" : ""}>${text}</option>`)}</select>`;
+  ).map(
+    ([value, text]) => html`<option value="${value}"${value === chosen ? " selected" : ""}>${text}</option>`,
+  )}</select>`;
 }
 
 export function noMatch(url: string, advice: string): Html {

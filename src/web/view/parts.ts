@@ -1,4 +1,4 @@
-import { type ProjectName, DEFAULT_WORKSPACE } from "../../core/project.ts";
+import { DEFAULT_WORKSPACE, type ProjectName } from "../../core/project.ts";
 import { shortCommit } from "../../core/pull.ts";
 import type { Subject } from "../../store/subject.ts";
 import { type Html, html, type Insertion } from "../html.ts";
@@ -15,7 +15,12 @@ export function href({ base }: Pick<View, "base">, path: string, parameters: Par
   return base + path + (given.length > 0 ? `?${new URLSearchParams(given)}` : "");
 }
 
-export function runHref(view: Pick<View, "base">, id: string, more = "", parameters: Parameters = {}): string {
+export function runHref(
+  view: Pick<View, "base">,
+  id: string,
+  more = "",
+  parameters: Parameters = {},
+): string {
   return href(view, `/jobs/${encodeURIComponent(id)}${more}`, parameters);
 }
 

@@ -47,7 +47,9 @@ export function summarisePlan(json: string): PlanSummary {
     destroyed: deleting(false),
     replaced: deleting(true),
     resources: RESOURCE_ACTIONS.flatMap((action) =>
-      resources.filter((resource) => actionOf(resource) === action).map(({ address }) => ({ action, address })),
+      resources
+        .filter((resource) => actionOf(resource) === action)
+        .map(({ address }) => ({ action, address })),
     ),
   };
 }

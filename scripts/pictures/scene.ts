@@ -1,0 +1,59 @@
+import { join } from "node:path";
+import type { Stage } from "../demo/stage.ts";
+import { waitFor } from "../lib/wait-for.ts";
+import type { Files } from "../lib/working-copy.ts";
+
+const STEP_MS = 120_000;
+
+function resource(name: string, body: string): string {
+  return `resource "terraform_data" "${name}" {\n  ${body}\n}\n`;
+}
+
+/** Takes a few pull requests through real plans and applies. Returns the address of one that destroys something. */
+export async function playScene({ client, repo, workingCopy, dir, botName }: Stage): Promise<string> {
+  const remote = client.remote(repo);
+  const project = (name: string, ...resources: string[]): Files => ({
+    [`${name}/backend.tf`]: `terraform {\n  backend "local" {\n    path = "${join(dir, name)}.tfstate"\n  }\n}\n`,
+    [`${name}/main.tf`]: resources.join("\n"),
+  });
+  const answered = (number: number, times: number): Promise<unknown> =>
+    waitFor(
+      `an answer on #${number}`,
+      async () =>
+        (await client.commentsBy(botName, repo, number)).filter(({ body }) => !body.includes("(in progress)"))
+          .length >= times,
+      STEP_MS,
+    );
+  const open = async (title: string, branch: string, files: Files): ReturnType<typeof client.openPull> => {
+    await workingCopy.push({ remote, branch }, files, { remote, branch: "main" });
+    const pull = await client.openPull(repo, { title, head: branch, base: "main" });
+    await answered(pull.number, 1);
+    return pull;
+  };
+
+  const first = await open("Add the network and the cluster", "first-cluster", {
+    ...project("prod/network", resource("subnet", 'input = "10.0.1.0/24"')),
+    ...project("prod/cluster", resource("old_pool", "input = 2")),
+  });
+  await client.comment(repo, first.number, "apply");
+  await answered(first.number, 2);
+  await client.merge(repo, first.number);
+
+  await open(
+    "Add a DNS record",
+    "dns-record",
+    project("staging/dns", resource("record", "input = var.zone")),
+  );
+  const pools = await open(
+    "Swap the node pool",
+    "new-node-pool",
+    project("prod/cluster", resource("new_pool", "input = 4")),
+  );
+  await open("Grow the node pool", "more-nodes", project("prod/cluster", resource("old_pool", "input = 3")));
+  await open(
+    "Widen the subnet",
+    "wider-subnet",
+    project("prod/network", resource("subnet", 'input = "10.0.0.0/22"')),
+  );
+  return pools.html_url;
+}
