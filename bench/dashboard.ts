@@ -1,0 +1,164 @@
+// `npm run bench:dashboard`: times the list pages over a full store, and a 20 MB log in Chromium.
+import { execFileSync } from "node:child_process";
+import { cpus, loadavg } from "node:os";
+import { Redis } from "ioredis";
+import { pino } from "pino";
+import { launchChromium } from "../scripts/lib/browser.ts";
+import { startLandfall } from "../scripts/lib/landfall.ts";
+import { toolsPath } from "../scripts/lib/tools.ts";
+import type { Lock } from "../src/core/lifecycle/state.ts";
+import { lockKey } from "../src/core/project.ts";
+import { keys } from "../src/store/keys.ts";
+import { openStore, type Store } from "../src/store/store.ts";
+import { whereOf } from "../src/store/subject.ts";
+import { Trust } from "../src/system/trust.ts";
+import { encryptionKey, startRedis } from "../test/support/redis.ts";
+import { Scratch } from "../test/support/scratch.ts";
+import { sampleRef, seedRuns, write } from "../test/support/seed.ts";
+
+const LOCKS = 5_000;
+const RUNS = 50_000;
+const BATCH = 500;
+const REQUESTS = 40;
+const LIMIT_MS = 100;
+const FREEZE_MS = 500;
+const login = { username: "atlantis", password: "for-the-benchmark" };
+const LINE =
+  '      + resource_attribute_name = "a value of an ordinary length"\n        id = (known after apply)\n';
+const LOG = LINE.repeat(Math.ceil((20 * 1024 * 1024) / LINE.length));
+
+const PATHS = [
+  "/",
+  "/?q=stack-7+service-4",
+  "/runs",
+  "/runs?q=stack-7+user-3&state=failed",
+  // Two long indexes with nothing in common: the worst case.
+  "/runs?kind=plan&state=applied",
+  "/audit",
+  "/workers",
+];
+
+async function fill(store: Store, redis: Redis): Promise<void> {
+  const now = Date.now();
+  for (let first = 0; first < RUNS; first += BATCH) {
+    const numbers = Array.from({ length: BATCH }, (_, index) => first + index);
+    const runs = await seedRuns(store, redis, numbers, (n) => now - (RUNS - n) * 30_000);
+    const deeds = runs.flatMap(({ id, ref, user, pull, project }, index) => {
+      const deed = { action: "plan", result: "planned", detail: "", commit: pull.head, runId: id } as const;
+      return store.audit.record({
+        at: now - first - index,
+        user,
+        project,
+        ...whereOf({ ref, url: pull.url }),
+        ...deed,
+      });
+    });
+    await write(redis, deeds);
+  }
+  const claim = (n: number): Lock["holder"] => {
+    const ref = sampleRef(n);
+    return {
+      ref,
+      url: `https://${ref.repo.id}/pulls/${ref.number}`,
+      user: "developer",
+      project: null,
+      since: now,
+    };
+  };
+  const locks = Array.from({ length: LOCKS }, (_, n): Lock => {
+    return {
+      dir: `prod/service-${n}`,
+      workspace: "default",
+      holder: claim(n),
+      line: n % 5 ? [] : [claim(n + 50)],
+    };
+  });
+  await write(
+    redis,
+    locks.map((lock) => ["HSET", keys.locks, lockKey(lock.holder.ref.repo, lock), JSON.stringify(lock)]),
+  );
+}
+
+async function timePage(url: string): Promise<{ median: number; p95: number }> {
+  const headers = { authorization: `Basic ${btoa(`${login.username}:${login.password}`)}` };
+  const times: number[] = [];
+  for (let request = 0; request < REQUESTS; request++) {
+    const start = performance.now();
+    const response = await fetch(url, { headers });
+    await response.text();
+    if (!response.ok) throw new Error(`${url} answered ${response.status}`);
+    times.push(Math.round(performance.now() - start));
+  }
+  times.sort((a, b) => a - b);
+  return { median: times[REQUESTS / 2] ?? 0, p95: times[REQUESTS * 0.95 - 1] ?? 0 };
+}
+
+/** Opens a running run's 20 MB log, and then has 20 MB more arrive. Returns the longest pause of the tab. */
+async function timeLog(url: string, store: Store, redis: Redis): Promise<number> {
+  await redis.hset(keys.run("long"), "owner", "the benchmark");
+  await store.logs.append("long", LOG);
+  const browser = await launchChromium();
+  try {
+    const page = await browser.newPage({ httpCredentials: login });
+    await page.goto(`${url}/workers`);
+    await page.addInitScript(`window.longest = 0; new PerformanceObserver((list) => {
+      for (const { duration } of list.getEntries()) longest = Math.max(longest, duration);
+    }).observe({ type: "long-animation-frame", buffered: true });`);
+    const start = performance.now();
+    await page.goto(`${url}/jobs/long`);
+    await page.evaluate("new Promise(requestAnimationFrame)");
+    console.log(`A 20 MB log opens in ${Math.round(performance.now() - start)} ms`);
+    await store.logs.append("long", `${LOG}the very end\n`);
+    await page.locator("#log", { hasText: "the very end" }).waitFor();
+    await page.waitForTimeout(500);
+    return Math.round(await page.evaluate<number>("longest"));
+  } finally {
+    await browser.close();
+  }
+}
+
+const scratch = new Scratch();
+try {
+  const { url, env } = await scratch.own(startRedis(scratch.path("redis")));
+  const store = await openStore(
+    { url, trust: new Trust(undefined, {}) },
+    encryptionKey,
+    pino({ enabled: false }),
+  );
+  const redis = new Redis(url);
+  await scratch.own(Promise.resolve({ stop: () => [store.close(), redis.disconnect()] }));
+  await fill(store, redis);
+  console.log(`Redis holds ${/used_memory_human:(\S+)/.exec(await redis.info("memory"))?.[1]}`);
+
+  const args = [
+    ...["--workers=0", "--repo-allowlist=*", "--web-basic-auth", `--web-password=${login.password}`],
+    ...[
+      "--gitea-base-url=http://127.0.0.1:1",
+      "--gitea-user=bot",
+      "--gitea-token=unused-token",
+      "--allow-unsigned-webhooks",
+    ],
+  ];
+  const start = performance.now();
+  const server = await scratch.own(
+    startLandfall({ command: "server", args, env: { ...env, PATH: toolsPath } }),
+  );
+  const readyMs = Math.round(performance.now() - start);
+  const kilobytes = Number(execFileSync("ps", ["-o", "rss=", "-p", String(server.pid)]));
+  console.log(`The server is ready in ${readyMs} ms, and idles at ${Math.round(kilobytes / 1024)} MB`);
+
+  const pages: Record<string, { median: number; p95: number }> = {};
+  for (const path of PATHS) pages[path] = await timePage(server.url + path);
+  console.table(pages);
+  const pause = await timeLog(server.url, store, redis);
+  console.log(`The tab's longest frame took ${pause} ms (0 means under 50)`);
+  console.log(`${cpus().length} cores, load ${loadavg()[0]?.toFixed(1)}, Node ${process.version}`);
+  if (pause > FREEZE_MS || Object.values(pages).some(({ median }) => median >= LIMIT_MS)) {
+    console.error(
+      `Too slow: the limits are ${LIMIT_MS} ms for a page's median, and ${FREEZE_MS} ms for a frame.`,
+    );
+    process.exitCode = 1;
+  }
+} finally {
+  await scratch.stop();
+}

@@ -1,0 +1,57 @@
+import { randomUUID } from "node:crypto";
+import type { Redis } from "ioredis";
+import type { Job } from "../../src/core/jobs.ts";
+import type { PullRef } from "../../src/core/pull.ts";
+import type { RunResult } from "../../src/core/runs.ts";
+import type { Write } from "../../src/store/database.ts";
+import type { Received } from "../../src/store/inboxes.ts";
+import type { Store } from "../../src/store/store.ts";
+
+export function sampleRef(n: number): PullRef {
+  const name = `stack-${n % 50}`;
+  return {
+    repo: { forge: "gitea", uid: name, id: `git.example.com/platform/${name}`, owner: "platform", name },
+    number: 1 + (n % 997),
+  };
+}
+
+export async function write(redis: Redis, writes: Write[]): Promise<void> {
+  const replies = await redis.pipeline(writes.map((command) => ["call", ...command])).exec();
+  for (const [error] of replies ?? []) if (error) throw error;
+}
+
+/** Puts runs into the history as a server does, without running them. Even ones are plans; every third fails. */
+export async function seedRuns(store: Store, redis: Redis, numbers: number[], timeOf: (n: number) => number) {
+  const runs = numbers.map((n) => {
+    const ref = sampleRef(n);
+    const url = `https://${ref.repo.id}/pulls/${ref.number}`;
+    const run = {
+      id: `${randomUUID()}-1`,
+      kind: n % 2 ? "apply" : "plan",
+      ref,
+      user: `user-${n % 7}`,
+      pull: { url, head: "5e".repeat(20), headBranch: `change-${ref.number}` },
+      project: { dir: `prod/service-${n % 100}`, workspace: "default", name: null },
+    };
+    const success = n % 2 ? { outcome: "applied" } : { outcome: "planned", changes: null };
+    const result = (n % 3 ? success : { outcome: "failed", reason: "It exited with code 1." }) as RunResult;
+    return { run, result, at: timeOf(n) };
+  });
+  await write(
+    redis,
+    runs.flatMap(({ run, at }) =>
+      store.history.begin({ run, rules: { pool: "default" } } as unknown as Job, at),
+    ),
+  );
+  const endings = await Promise.all(
+    runs.map(({ run, result, at }) => {
+      const event = { type: "run-ended", runId: run.id, result, start: { at: at + 500, worker: "worker-1" } };
+      return store.history.end({ event, receivedAt: at + 9_000 } as Received);
+    }),
+  );
+  await write(
+    redis,
+    endings.flatMap((ending) => ending?.writes ?? []),
+  );
+  return runs.map(({ run }) => run);
+}
