@@ -7,6 +7,7 @@ import { startSweeper } from "../coordinator/sweeper.ts";
 import { requiredWakeWord } from "../core/comment-grammar.ts";
 import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
+import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { ForgeHttpClient } from "../system/metrics.ts";
 import { pollUntil } from "../system/waiting.ts";
@@ -15,7 +16,7 @@ import { basePathOf, stripBasePath } from "../web/base-path.ts";
 import { prepareDashboard } from "../web/dashboard.ts";
 import { measureRuns, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
-import { loadRules, requireAllowlist } from "./server-settings.ts";
+import { loadCertificate, loadReceivers, loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
 
 /** How long a stopping server goes on answering for the runs that have just ended. */
@@ -30,10 +31,12 @@ export async function server(sources: SettingSources, env: Environment): Promise
   const allowlist = requireAllowlist(settings);
   const dashboard = prepareDashboard(settings, http, log);
   const rulesFor = loadRules(settings);
+  const receivers = loadReceivers(sources, settings);
+  const certificate = loadCertificate(settings, log);
   const grammar = { ...settings, blockedArgs: settings.blockedExtraArgs };
   const policy = {
     ...settings,
-    notifies: false,
+    notifies: receivers.some(({ event }) => event === "apply"),
     autoplan: !settings.disableAutoplan,
     allowForks: settings.allowForkPrs,
     allowDrafts: settings.allowDraftPrs,
@@ -58,10 +61,10 @@ export async function server(sources: SettingSources, env: Environment): Promise
       measureWebhooks(metrics),
       intake,
     );
-    const port = await service.serve(store, [routes]);
-    const serverUrl = settings.atlantisUrl ?? `http://${hostname()}:${port}`;
+    const port = await service.serve(store, [routes], certificate);
+    const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
     routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }));
-    routes.use(dashboard(store, metricsRoutes(metrics)));
+    routes.use(dashboard(store, metricsRoutes(metrics, rulesFor.metrics?.prometheus?.endpoint)));
     measureRuns(metrics, store);
     const parts = [
       startCoordinator({
@@ -82,8 +85,11 @@ export async function server(sources: SettingSources, env: Environment): Promise
         wakeWord: requiredWakeWord(grammar),
         statusPrefix: settings.vcsStatusName,
         mergeSettings: settings,
+        commentSettings: settings,
+        receivers,
         log,
       }),
+      startNotifier({ store, http, receivers, settings, log }),
       startSweeper(store, settings, log),
     ];
     service.onStop(async () => {

@@ -7,6 +7,7 @@ import { Database, type RedisAddress } from "./database.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
+import { Letters } from "./letters.ts";
 import { Logs } from "./logs.ts";
 import { Outboxes } from "./outboxes.ts";
 import { Pulls } from "./pulls.ts";
@@ -26,6 +27,7 @@ export interface Store {
   pulls: Pulls;
   runs: Runs;
   outboxes: Outboxes;
+  letters: Letters;
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
@@ -37,11 +39,6 @@ export interface Store {
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
   close(): void;
-}
-
-export function requireKey(encryptionKey: string | undefined): string {
-  if (encryptionKey) return encryptionKey;
-  throw new UserError("--encryption-key is required with --redis-url. Make one with: openssl rand -hex 32");
 }
 
 export async function openStore(address: RedisAddress, encryptionKey: string, log: Logger): Promise<Store> {
@@ -76,6 +73,7 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     runs,
     pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
     logs: new Logs(backend, (runId) => history.forget(runId)),
+    letters: new Letters(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.
     whyUnready: () =>
@@ -112,9 +110,9 @@ async function waitForRedis(database: Database): Promise<void> {
   );
   // A Redis that is loading its data accepts the connection, and may need much longer.
   await pollUntil(10 * CONNECT_MS, async () => database.redis.status !== "connect");
-  if (connected()) return;
+  if (connected()) return database.checkSelected();
   throw new UserError(
-    `Cannot reach Redis (${database.lastError}). Check --redis-url, and that Redis is running.`,
+    `Cannot reach Redis (${database.lastError}). Check --redis-url or the other --redis settings, and that Redis is running.`,
   );
 }
 

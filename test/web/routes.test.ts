@@ -30,7 +30,9 @@ beforeAll(async () => {
     "--atlantis-url=https://tools.example/landfall",
   ];
   [open, guarded, worker] = await Promise.all([
-    install(scratch, forge, { env }),
+    install(scratch, forge, {
+      env: { ...env, LANDFALL_REPO_CONFIG_JSON: '{"metrics":{"prometheus":{"endpoint":"/stats"}}}' },
+    }),
     install(scratch, forge, { env, args }),
     startWorker(scratch, redis.env),
   ]);
@@ -139,5 +141,5 @@ test("servers and workers serve metrics, and a pool that has lost its worker sho
     workers: [],
     pools: [{ name: "default", workers: 0, queued: 1 }],
   });
-  expect(await open.page("/metrics")).toContain('atlantis_runs_unfinished{pool="default",state="queued"} 1');
+  expect(await open.page("/stats")).toContain('atlantis_runs_unfinished{pool="default",state="queued"} 1');
 });

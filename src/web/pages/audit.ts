@@ -59,7 +59,7 @@ export const auditPage = definePage({
         ? noMatch(url, WHOLE_WORDS)
         : empty(
             "Nothing has been done yet",
-            "Every plan, apply, approval, unlock and cancel is recorded here. Comment plan on a pull request to make the first entry.",
+            html`Every plan, apply, approval, unlock and cancel is recorded here. Comment <code>plan</code> on a pull request to make the first entry.`,
           );
     return {
       title: "Audit trail",

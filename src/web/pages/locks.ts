@@ -41,7 +41,7 @@ export const locksPage = definePage({
           )
         : empty(
             "No project is locked",
-            "A pull request takes a lock when it plans. Open one that changes Terraform files, or comment plan on one.",
+            html`A pull request takes a lock when it plans. Open one that changes Terraform files, or comment <code>plan</code> on one.`,
           );
     const list = html`<p class="muted">${count(total, "lock")}${waiting > 0 ? `, ${waiting} waiting in line` : ""}</p>
 ${lockTable(locks, view)}
@@ -50,7 +50,7 @@ ${pager({ Previous: offset > 0 ? from(Math.max(0, offset - limit)) : null, Next:
       title: "Locks",
       content: html`<div class="title"><h1>Locks</h1>${live("stop-applies", stopApplies(view))}</div>
 ${freed ? html`<p class="banner good" role="status">The lock is being freed, and its pull request is told. An apply that is running keeps it until it ends.</p>` : ""}
-${searchForm(href(view, "/"), q, "Repository, project, user or pull request")}
+${searchForm(href(view, "/"), q, "Repository, project, user or #12")}
 ${live("locks", locks.length > 0 ? list : nothing)}
 ${view.visitor.role === "guest" ? html`<p class="footnote">${NO_SIGN_IN}</p>` : ""}`,
     };

@@ -56,7 +56,7 @@ export const runsPage = definePage({
         ? noMatch(url, WHOLE_WORDS)
         : empty(
             "Nothing has run yet",
-            "Open a pull request that changes Terraform files, or comment plan on one. Its runs appear here at once.",
+            html`Open a pull request that changes Terraform files, or comment <code>plan</code> on one. Its runs appear here at once.`,
           );
     const states = Object.fromEntries(STATES.map((name) => [name, capitalised(name)]));
     return {

@@ -26,6 +26,14 @@ const TONES: Record<string, Tone> = {
   waiting: "warn",
 };
 
+const COUNTS = [
+  ["destroy", "red"],
+  ["forget", "yellow"],
+  ["change", "yellow"],
+  ["add", "green"],
+  ["import", "cyan"],
+] as const;
+
 export function capitalised(word: string): string {
   return word.charAt(0).toUpperCase() + word.slice(1);
 }
@@ -36,8 +44,9 @@ export function resultBadge(result: string): Html {
 
 export function changesText(changes: Changes | null): Insertion {
   if (!changes) return "";
-  if (!changes.any) return html`<span class="muted">No changes</span>`;
-  const part = (amount: number, sign: string, tone: string, verb: string): Html =>
-    html`<span class="${amount > 0 ? tone : "muted"}" title="${amount} to ${verb}">${sign}${amount}</span>`;
-  return html`<span class="changes">${part(changes.add, "+", "green", "add")} ${part(changes.change, "~", "yellow", "change")} ${part(changes.destroy, "−", "red", "destroy")}</span>`;
+  const parts = COUNTS.filter(([verb]) => changes[verb] > 0).map(
+    ([verb, colour]) => html`<span class="whole ${colour}">${changes[verb]} to ${verb}</span> `,
+  );
+  if (parts.length > 0) return html`<span class="changes">${parts}</span>`;
+  return html`<span class="muted">${changes.any ? "Outputs or moves" : "No changes"}</span>`;
 }

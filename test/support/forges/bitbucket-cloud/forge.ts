@@ -1,13 +1,9 @@
 // A stand-in for Bitbucket Cloud: real git over HTTP, and a REST API that refuses what the real one does.
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
-import { createServer } from "node:http";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import express from "express";
-import { listenOnLoopback } from "../../../../scripts/lib/ports.ts";
-import { type Interceptor, type LoggedRequest, Traffic } from "../bitbucket/traffic.ts";
+import { startHost } from "../common/host.ts";
+import { type Interceptor, type LoggedRequest, Traffic } from "../common/traffic.ts";
+import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret } from "../names.ts";
 import type { TestForge } from "../types.ts";
 import { gitRoutes } from "./git-http.ts";
@@ -34,12 +30,11 @@ function newUser(type: User["type"] = "user"): User {
 
 export async function startBitbucketCloudForge(options: Options = {}): Promise<BitbucketCloudForge> {
   const { tokenKind = "api", mayReadPermissions = true, slowMerges = false } = options;
-  const server = createServer();
-  const baseUrl = `http://127.0.0.1:${await listenOnLoopback(server)}`;
+  const { server, origin: baseUrl, dir, stop } = await startHost("bitbucket-cloud");
   let lastId = 0;
   const site: Site = {
     baseUrl,
-    dir: await mkdtemp(join(tmpdir(), "landfall-bitbucket-cloud-")),
+    dir,
     bot: newUser(tokenKind === "access" ? "app_user" : "user"),
     token: newSecret(),
     tokenKind,
@@ -51,6 +46,11 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
   };
   const people = { author: newUser(), maintainer: newUser(), reader: newUser() };
   const user = tokenKind === "access" ? "x-token-auth" : botUser;
+  const common = {
+    LANDFALL_BITBUCKET_CLOUD_API_URL: baseUrl,
+    LANDFALL_BITBUCKET_CLOUD_GIT_URL: baseUrl,
+    ...(tokenKind === "api" && { LANDFALL_BITBUCKET_API_USER: botEmail }),
+  };
 
   const traffic = new Traffic();
   const app = express().disable("etag").use(traffic.middleware).use("/2.0", restRoutes(site));
@@ -68,24 +68,24 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
       reader: people.reader.account_id,
     },
     team: null,
-    has: { labels: false, reactions: false },
+    has: { labels: false, reactions: false, approvalCommits: false },
     env: {
-      LANDFALL_BITBUCKET_CLOUD_API_URL: baseUrl,
-      LANDFALL_BITBUCKET_CLOUD_GIT_URL: baseUrl,
+      ...common,
       LANDFALL_BITBUCKET_USER: user,
-      ...(tokenKind === "api" && { LANDFALL_BITBUCKET_API_USER: botEmail }),
       LANDFALL_BITBUCKET_TOKEN: site.token,
       LANDFALL_BITBUCKET_WEBHOOK_SECRET: site.webhookSecret,
+    },
+    envBesideOthers: {
+      ...common,
+      LANDFALL_BITBUCKET_CLOUD_USER: user,
+      LANDFALL_BITBUCKET_CLOUD_TOKEN: site.token,
+      LANDFALL_BITBUCKET_CLOUD_WEBHOOK_SECRET: site.webhookSecret,
     },
     site,
     requests: traffic.requests,
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (repo) => createTestRepo(site, people, repo),
-    async stop() {
-      const closed = once(server.close(), "close");
-      server.closeAllConnections();
-      await closed;
-      await rm(site.dir, { recursive: true, force: true, maxRetries: 5 });
-    },
+    hidingPermissions: (_repo, during) => withFields(site, { mayReadPermissions: false }, during),
+    stop,
   };
 }
