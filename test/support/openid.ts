@@ -1,16 +1,17 @@
 import { once } from "node:events";
-import { createServer } from "node:http";
+import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
 import { freePort } from "../../scripts/lib/ports.ts";
+import type { Pki } from "./site/pki.ts";
 
 const GROUPS = { operator: ["staff", "platform"], viewer: ["staff"], outsider: ["sales"] };
 const CLIENT_SECRET = "the client's secret/+";
 
-/** A real OpenID provider with three accounts. Its own sign-in page loads a font from outside, so this one replaces it. */
-export async function startOpenIdProvider(landfallUrl: string) {
+/** A real OpenID provider with three accounts, under a private CA. Its own sign-in page loads a font from outside, so this one replaces it. */
+export async function startOpenIdProvider(landfallUrl: string, pki: Pki) {
   const port = await freePort();
-  const issuer = `http://127.0.0.1:${port}`;
+  const issuer = `https://127.0.0.1:${port}`;
   const provider = new Provider(issuer, {
     clients: [
       {
@@ -30,7 +31,7 @@ export async function startOpenIdProvider(landfallUrl: string) {
     }),
   });
   const callback = provider.callback();
-  const server = createServer(async (request, response) => {
+  const server = createServer(pki.issue(["127.0.0.1"]), async (request, response) => {
     if (!request.url?.startsWith("/interaction/")) return callback(request, response);
     if (request.method === "GET")
       return response
@@ -47,6 +48,7 @@ export async function startOpenIdProvider(landfallUrl: string) {
   await once(server.listen(port, "127.0.0.1"), "listening");
   return {
     env: {
+      LANDFALL_CA_BUNDLE: pki.bundleFile,
       LANDFALL_OIDC_ISSUER_URL: issuer,
       LANDFALL_OIDC_CLIENT_ID: "landfall",
       LANDFALL_OIDC_CLIENT_SECRET: CLIENT_SECRET,

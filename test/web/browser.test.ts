@@ -10,6 +10,7 @@ import { type Installation, install } from "../support/installation.ts";
 import { startOpenIdProvider } from "../support/openid.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
+import { createPki } from "../support/site/pki.ts";
 import { createGate, createProject, withWorkflow } from "../support/terraform-projects.ts";
 
 const MARKUP = "<img/src=x/onerror=alert(1)>";
@@ -23,7 +24,7 @@ describe.skipIf(skipsBrowser)("in Chromium, with two servers behind a balancer a
   let faults: string[];
 
   async function signIn(account: string, path = "/") {
-    const tab = await openTab(browser);
+    const tab = await openTab(browser, { ignoreHTTPSErrors: true });
     await tab.page.goto(site.url + path);
     await tab.page.fill("[name=account]", account);
     await tab.page.keyboard.press("Enter");
@@ -55,7 +56,7 @@ describe.skipIf(skipsBrowser)("in Chromium, with two servers behind a balancer a
     const [forge, redis, provider] = await Promise.all([
       scratch.own(startBitbucketForge()),
       scratch.own(startRedis(scratch.path("redis"))),
-      scratch.own(startOpenIdProvider(site.url)),
+      scratch.own(startOpenIdProvider(site.url, createPki(scratch.path("pki")))),
     ]);
     const env = {
       ...redis.env,

@@ -6,6 +6,11 @@ import { badge, empty, href, live, table } from "../view/parts.ts";
 import { ago, duration } from "../view/time.ts";
 
 const SILENT_MS = 5 * HEARTBEAT_MS;
+const SERVER_QUEUES = [
+  ["events", "Pull requests with events to handle"],
+  ["reports", "Pull requests with comments or statuses to send"],
+  ["notifications", "Notifications to send"],
+] as const;
 
 export const workersPage = definePage({
   path: "/workers",
@@ -33,7 +38,11 @@ export const workersPage = definePage({
         oldestQueuedAt: queued.at(-1)?.at ?? null,
       };
     });
-    return { workers, pools, backlog: { events: backlog.events ?? 0, reports: backlog.reports ?? 0 } };
+    return {
+      workers,
+      pools,
+      backlog: SERVER_QUEUES.map(([queue, name]) => ({ queue, name, depth: backlog[queue] ?? 0 })),
+    };
   },
   render({ workers, pools, backlog }, view) {
     const poolTable = table(pools, {
@@ -59,13 +68,10 @@ export const workersPage = definePage({
       "No worker is running",
       html`Runs wait until one is. Start <code>landfall worker</code> with this server’s Redis and key, or give the server <code>--workers</code>.`,
     );
-    const serverTable = table(
-      [
-        { name: "Events to handle", depth: backlog.events },
-        { name: "Comments and statuses to send", depth: backlog.reports },
-      ],
-      { Queue: ({ name }) => html`<strong>${name}</strong>`, "Pull requests": ({ depth }) => depth },
-    );
+    const serverTable = table(backlog, {
+      Queue: ({ name }) => html`<strong>${name}</strong>`,
+      Waiting: ({ depth }) => depth,
+    });
     return {
       title: "Workers",
       content: html`<div class="title"><h1>Workers</h1></div>${live("workers", [
