@@ -51,6 +51,8 @@ test.each([
   ["server", { ATLANTIS_LANGUAGE: "es" }, "--language (from ATLANTIS_LANGUAGE) cannot be honoured."],
   ["server --web-basic-auth", {}, "--web-password is not set"],
   ["server --web-basic-auth --web-password=atlantis", {}, "--web-password is Atlantis's default"],
+  ["server --oidc-client-id=x", {}, "--oidc-issuer-url is not set"],
+  ["server --oidc-issuer-url=http://login.example.com", {}, "--oidc-issuer-url must be an https:// URL"],
   ["server --stats-namespace=9lives", {}, "--stats-namespace must start with a letter"],
   ["worker", {}, "--redis-url is not set."],
 ])("%s with %j stops with one line", async (command, env, expected) => {
