@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { quote } from "shlex";
 import type { Stage } from "./action.ts";
+import type { Backend } from "./backends.ts";
 import { type Repo, repoKey } from "./pull.ts";
 import type { Workflow } from "./workflow.ts";
 
@@ -51,6 +52,11 @@ export interface Project extends ProjectName {
   policyCheck?: boolean;
   /** Whether the policy check's steps give their own verdicts, in place of Conftest's. */
   customPolicyCheck?: boolean;
+  /**
+   * Set if the pull request deletes the project. Its runs are then in the target branch's tree, and its plan is a destroy.
+   * `after` holds the projects that must be settled before it goes.
+   */
+  deletion?: { state: Backend; after: ProjectName[] };
 }
 
 /** What repos.yaml sets for all of a repository's projects, and may let atlantis.yaml override. */

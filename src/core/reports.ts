@@ -34,6 +34,8 @@ export interface Row {
   changes: Changes | null;
   partial: boolean;
   appliable: boolean;
+  /** Whether the project is deleted, so that its plan is a destroy. */
+  destroys?: true;
   /** From 1. A project follows those of earlier stages. */
   stage: number;
 }

@@ -1,4 +1,5 @@
 import type { Action } from "./action.ts";
+import type { Deletions } from "./deletions.ts";
 import type { Message } from "./message.ts";
 import type { Project, ProjectName } from "./project.ts";
 import type { ProjectChoice } from "./project-choice.ts";
@@ -78,6 +79,8 @@ export interface Discovery {
   head: string;
   baseCommit: string;
   choice: ProjectChoice;
+  /** Only a plan looks for them. */
+  deletions?: Deletions;
   pace: Pace;
   regexpPrefixes?: string[];
   automerge?: { deleteBranch: boolean };

@@ -119,11 +119,13 @@ function choiceFailure(lead: string, error: string, style: Style, room: number):
 }
 
 function nextStep({ type, done, whole, rows }: CommandAnswer, style: Style): string[] {
-  const hasWork = rows.some(({ appliable, changes }) => appliable && changes?.any !== false);
+  const hasWork = rows.some(
+    ({ appliable, changes, destroys }) => appliable && !destroys && changes?.any !== false,
+  );
   if (type !== "plan" || !done || !hasWork) return [];
   const scope = whole ? say`everything above` : say`every plan of this pull request`;
   const offers = Object.entries({
-    apply: say`to apply ${scope}`,
+    apply: say`to apply ${scope}${rows.some(({ destroys }) => destroys) ? say` except deleted projects` : []}`,
     plan: say`to plan again`,
     unlock: say`to discard the plans and free the locks`,
   }).filter(([name]) => style.allowCommands.includes(name) && !(name === "apply" && style.disableApplyAll));

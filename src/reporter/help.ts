@@ -24,11 +24,14 @@ export function helpMessage({ allowCommands, disableApplyAll }: Style): Message 
   const example = allowCommands.includes("plan")
     ? say`, as in ${comment("plan -d network -- -target=module.dns")}`
     : [];
+  const destroy = allowCommands.includes("apply")
+    ? say`| ${comment("apply -d DIR --destroy")} | Destroys one project that this pull request deletes |\n`
+    : [];
   return say`Landfall runs Terraform for this pull request.
 
 | Comment | Effect |
 |---|---|
-${rows}| ${comment("help")} | Shows this |
+${rows}${destroy}| ${comment("help")} | Shows this |
 
 Choose projects with ${"-d DIR"} and ${"-w WORKSPACE"}, or ${"-p PROJECT"}. ${"--verbose"} shows the whole log. Terraform's own arguments go after ${"--"}${example}.`;
 }

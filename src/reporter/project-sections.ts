@@ -100,7 +100,7 @@ function remarksOn(stage: Action, row: RowWithOutput, offersApply: boolean): Mes
     changes?.forget ? say`It forgets ${changes.forget}, without destroying.` : null,
     isPlan && partial ? say`This plan is partial. Applying it does not count the project as applied.` : null,
     ...(output?.notes ?? []),
-    isPlan && appliable && offersApply
+    isPlan && appliable && offersApply && !row.destroys
       ? say`To apply only this, comment ${comment(commandFor("apply", project))}.`
       : null,
   ].filter((remark) => remark !== null);

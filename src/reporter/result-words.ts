@@ -6,15 +6,16 @@ import type { Row } from "../core/reports.ts";
 import { ACTION_WORDS } from "./action-words.ts";
 
 /** A row's result in a word or two, for the table. */
-export function resultWord(stage: Action, { result, runId, changes, partial }: Row): string {
+export function resultWord(stage: Action, { result, runId, changes, partial, destroys }: Row): string {
   const suffix = partial ? " (partial)" : "";
   switch (result?.outcome) {
     case undefined:
       return runId ? "In progress" : "Queued";
     case "planned":
+      if (destroys) return changes?.any === false ? "Nothing to destroy" : `Destroy planned${suffix}`;
       return (changes?.any === false ? "No changes" : "Planned") + suffix;
     case "applied":
-      return `Applied${suffix}`;
+      return (destroys ? "Destroyed" : "Applied") + suffix;
     case "done":
       return ACTION_WORDS[stage].done;
     case "deferred":

@@ -14,6 +14,7 @@ import { checkOut } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import type { Tips } from "./checkout/mirrors.ts";
 import type { Command } from "./commands.ts";
+import { doubtSincePlan } from "./destroy-checks.ts";
 import { loadPlan, type Manifest } from "./plan-bundle.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { TOOL_NAMES, type Tool } from "./terraform/tool.ts";
@@ -50,6 +51,8 @@ export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() 
 
   const { mirror, tips } = await fetchTips(attempt);
   await checkBranches(mirror, tips, run, manifest);
+  const doubt = await doubtSincePlan(attempt, mirror, run, tips.base);
+  if (doubt) throw new StalePlan(doubt);
   const checkout = await checkOut(mirror, job, run.baseCommit, root);
   if (checkout.commit !== manifest.commit) {
     throw new StalePlan(

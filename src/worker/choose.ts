@@ -3,7 +3,7 @@ import { MAX_CONFIG_BYTES } from "../config/yaml-file.ts";
 import { fileMatcher, literalPattern } from "../core/file-patterns.ts";
 import type { JobSettings, RepoRules } from "../core/jobs.ts";
 import { Layout } from "../core/layout.ts";
-import { modulesOf } from "../core/module-graph.ts";
+import { type ModuleGraph, modulesOf } from "../core/module-graph.ts";
 import { type Project, projectId } from "../core/project.ts";
 import {
   type ChoiceInput,
@@ -32,10 +32,9 @@ export interface Question extends Pick<DiscoverRun, "selection" | "automatic" | 
   hcl: HclReader;
 }
 
-/** Reads the tree's config, and says which projects a command is for and how they are to run. */
-export async function choose(
+export async function readConfig(
   question: Question,
-): Promise<Pick<Discovery, "choice" | "pace" | "regexpPrefixes" | "automerge">> {
+): Promise<{ input: ChoiceInput & { modules: ModuleGraph }; repoConfig: RepoConfig; sources: Sources }> {
   const { tree, rules, settings } = question;
   const config = (await tree.read([rules.configFile], MAX_CONFIG_BYTES)).get(rules.configFile);
   if (!config && tree.files.includes("atlantis.yml"))
@@ -47,7 +46,7 @@ export async function choose(
   const sources = new Sources(layout, (paths, maxBytes) => tree.read(paths, maxBytes), question.hcl);
   const modules = await sources.traceModules(rootsToTrace(layout, settings));
   const mode = (rules.autodiscover ?? repoConfig.autodiscover)?.mode ?? settings.autodiscoverMode;
-  const input: ChoiceInput = {
+  const input = {
     ...question,
     layout,
     modules,
@@ -61,6 +60,16 @@ export async function choose(
     restrictFileList: settings.restrictFileList,
     silenceNoProjects: settings.silenceNoProjects,
   };
+  return { input, repoConfig, sources };
+}
+
+/** Reads the tree's config, and says which projects a command is for and how they are to run. */
+export async function choose(
+  question: Question,
+): Promise<Pick<Discovery, "choice" | "pace" | "regexpPrefixes" | "automerge">> {
+  const { settings } = question;
+  const { input, repoConfig, sources } = await readConfig(question);
+  const { modules } = input;
   const choice = chooseProjects({
     ...input,
     cloudWorkspaces: await sources.cloudWorkspaces(unlistedDirs(input)),

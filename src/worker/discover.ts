@@ -1,3 +1,4 @@
+import { NO_DELETIONS, withDeletions, withoutDeletions } from "../core/deletions.ts";
 import { fileMatcher } from "../core/file-patterns.ts";
 import type { Job } from "../core/jobs.ts";
 import { isInside, type Project } from "../core/project.ts";
@@ -6,6 +7,7 @@ import { type Attempt, fetchTips } from "./attempt.ts";
 import { checkOut } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import { choose, type Tree } from "./choose.ts";
+import { findDeletions } from "./deletions.ts";
 import type { HookSeries } from "./hooks.ts";
 import { packOverlay } from "./overlay.ts";
 import { treeInGit, treeOnDisk } from "./trees.ts";
@@ -24,7 +26,7 @@ export async function discover(errand: Errand, run: DiscoverRun): Promise<Discov
   const comparison = await compare(errand, run);
   const { mirror, job, base } = comparison;
   const tree = await treeInGit(mirror, await mirror.commitToRun(job, base));
-  return chooseFrom(errand, run, comparison, tree, []);
+  return chooseFrom(errand, run, comparison, tree, [], false);
 }
 
 /** Chooses them from the files that the hooks leave. The bundle holds what they wrote. */
@@ -39,7 +41,14 @@ export async function discoverAfterHooks(
   await hooks.run({ ...attempt, job });
   const bundle = await packOverlay(checkout);
   const untracked = job.includeGitUntrackedFiles ? await checkout.untracked() : [];
-  const result = await chooseFrom(attempt, run, comparison, await treeOnDisk(attempt.root), untracked);
+  const result = await chooseFrom(
+    attempt,
+    run,
+    comparison,
+    await treeOnDisk(attempt.root),
+    untracked,
+    bundle !== undefined,
+  );
   return { result: { ...result, hasOverlay: bundle !== undefined }, bundle };
 }
 
@@ -57,9 +66,10 @@ async function chooseFrom(
   { mirror, job, base }: Comparison,
   tree: Tree,
   alsoChanged: string[],
+  hooksWroteFiles: boolean,
 ): Promise<Discovery> {
   const { head, baseBranch } = job.run.pull;
-  const { choice, ...conduct } = await choose({
+  const question = {
     ...run,
     tree,
     changedFiles: [...(await mirror.changesOf(head, base)), ...alsoChanged],
@@ -67,13 +77,33 @@ async function chooseFrom(
     settings: job,
     rules: job.rules,
     hcl: site.toolbox.hcl,
-  });
+  };
   // A merged tree has all of the target branch, so only the head alone can lack something.
   const missing = job.checkoutStrategy === "branch" ? await mirror.changesOf(base, head) : [];
+  const deletions =
+    run.action === "plan"
+      ? await findDeletions(question, {
+          baseTree: () => treeInGit(mirror, base),
+          moves: () => mirror.movesOf(head, base),
+          missing,
+          hooksWroteFiles,
+        })
+      : NO_DELETIONS;
+  const { choice, ...conduct } = await choose({
+    ...question,
+    selection: withoutDeletions(run.selection, deletions),
+  });
   const selected = choice.selected.map((project) =>
     isAffectedBy(missing, project) ? { ...project, isBehind: true as const } : project,
   );
-  return { outcome: "discovered", head, baseCommit: base, choice: { ...choice, selected }, ...conduct };
+  return {
+    outcome: "discovered",
+    head,
+    baseCommit: base,
+    choice: withDeletions({ ...choice, selected }, deletions, run),
+    deletions,
+    ...conduct,
+  };
 }
 
 function isAffectedBy(files: string[], { dir, whenModified }: Project): boolean {

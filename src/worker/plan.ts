@@ -5,6 +5,7 @@ import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
 import { type Attempt, mirrorWith } from "./attempt.ts";
+import { checkDestroyPlan } from "./destroy-checks.ts";
 import { openProject } from "./open-project.ts";
 import { packPlan } from "./plan-bundle.ts";
 import { runSteps } from "./steps/run-steps.ts";
@@ -39,6 +40,7 @@ export async function plan(
   const copy = isBuiltIn ? null : await TerragruntCopy.find(bench.dir);
   const workingDir = copy?.dir ?? bench.dir;
   const json = await showPlan(bench, workingDir, isBuiltIn);
+  if (run.project.deletion) await checkDestroyPlan(json, workingDir, run.project.deletion.state);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
   if (summary) transcript.listResources(summary.resources);

@@ -51,6 +51,26 @@ export class Sources {
   /** The literal values in each directory, with those of override files last. */
   async #valuesAt(address: Address, dirs: string[]): Promise<Map<string, string[]>> {
     const values = new Map<string, string[]>(dirs.map((dir) => [dir, []]));
+    // Most files lack one of the words, and are never parsed.
+    const hasWords = (content: Buffer): boolean =>
+      address.every((word) => word === "*" || content.includes(word));
+    for await (const { path, text } of this.filesOf(dirs, hasWords)) {
+      const found = path.endsWith(".json")
+        ? inJson(parseJsonOrNull(text), address)
+        : inBlocks(
+            await this.#hcl.blocks(text),
+            address.filter((step) => step !== "*"),
+          );
+      for (const value of found) values.get(posix.dirname(path))?.push(value);
+    }
+    return values;
+  }
+
+  /** The wanted Terraform files of these directories, with override files last. */
+  async *filesOf(
+    dirs: string[],
+    isWanted: (content: Buffer) => boolean,
+  ): AsyncIterable<{ path: string; text: string }> {
     const isOverride = (path: string): number => Number(/(^|[/_])override\.[^/]*$/.test(path));
     const paths = dirs
       .flatMap((dir) => this.#layout.projectFiles.get(dir) ?? [])
@@ -61,19 +81,9 @@ export class Sources {
       const contents = await this.#read(batch, MAX_SOURCE_BYTES);
       for (const path of batch) {
         const content = contents.get(path);
-        // Most files lack one of the words, and are never parsed.
-        if (!content || !address.every((word) => word === "*" || content.includes(word))) continue;
-        const text = new TextDecoder().decode(content);
-        const found = path.endsWith(".json")
-          ? inJson(parseJsonOrNull(text), address)
-          : inBlocks(
-              await this.#hcl.blocks(text),
-              address.filter((step) => step !== "*"),
-            );
-        for (const value of found) values.get(posix.dirname(path))?.push(value);
+        if (content && isWanted(content)) yield { path, text: new TextDecoder().decode(content) };
       }
     }
-    return values;
   }
 }
 

@@ -1,4 +1,5 @@
 import type { Action } from "../action.ts";
+import { namesOneProject } from "../deletions.ts";
 import { comment, listOf, type Message, say } from "../message.ts";
 import { MERGE_METHODS } from "../pull.ts";
 import { nearMiss } from "../spelling.ts";
@@ -51,6 +52,9 @@ function parseProjectCommand(kind: Kind, own: string[], args: string[], grammar:
   if (kind === "apply" && grammar.disableApplyAll && selection.by === "changes") {
     return say`This server does not apply everything at once. Name a project with ${"-d"}, ${"-w"} or ${"-p"}.`;
   }
+  if (flags.destroy && !(namesOneProject(selection) && (flags.project ?? flags.dir))) {
+    return say`${"--destroy"} needs one deleted project, named with ${"-p"} or ${"-d"} and no pattern.`;
+  }
   const wish = mergeWish(flags);
   if (Array.isArray(wish)) return wish;
   const operands = read.operands.slice(kind === "state_rm" ? 1 : 0);
@@ -61,6 +65,7 @@ function parseProjectCommand(kind: Kind, own: string[], args: string[], grammar:
       args,
       ...(operands.length > 0 && { operands }),
       ...(flags.verbose !== undefined && { verbose: true }),
+      ...(flags.destroy !== undefined && { destroy: true }),
       ...wish,
     }
   );

@@ -7,10 +7,10 @@ const SHORT = new Map([
 ]);
 const COMMON = ["dir", "workspace", "project", "verbose"] as const;
 const OWN = {
-  apply: ["auto-merge-disabled", "auto-merge-method"],
+  apply: ["auto-merge-disabled", "auto-merge-method", "destroy"],
   approve_policies: ["policy-set", "clear-policy-approval"],
 } as const;
-const SWITCHES = ["verbose", "auto-merge-disabled", "clear-policy-approval"];
+const SWITCHES = ["verbose", "auto-merge-disabled", "clear-policy-approval", "destroy"];
 
 type FlagName = (typeof COMMON)[number] | (typeof OWN)[keyof typeof OWN][number];
 

@@ -14,6 +14,8 @@ export interface Order {
   /** Whether the comment is to show the whole log. */
   verbose?: true;
   merge?: MergeWish;
+  /** Whether an `apply` is to destroy the deleted project that it names. */
+  destroy?: true;
 }
 
 /** What an `apply` says of automerge. */

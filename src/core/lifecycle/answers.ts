@@ -2,6 +2,7 @@ import { listOf, type Message, say } from "../message.ts";
 import { nameOf, projectLabel } from "../project.ts";
 import { type CommandAnswer, type Row, succeeded } from "../reports.ts";
 import { isPartialPlan } from "../terraform-args.ts";
+import { deletionNotes } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { stagesOf } from "./ordering.ts";
 import { type Command, isDone, type PullState, type Task } from "./state.ts";
@@ -45,7 +46,11 @@ export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command
     startedAt: command.startedAt,
     done,
     whole: command.kind === "plan" && command.selection.by === "changes" && !command.discovery?.stop,
-    notes: [...command.notes, ...(done && command.kind === "apply" ? stillToApply(draft.state) : [])],
+    notes: [
+      ...deletionNotes(draft, command),
+      ...command.notes,
+      ...(done && command.kind === "apply" ? stillToApply(draft.state) : []),
+    ],
     error: command.error,
     rows: tasks.map((task, index) => toRow(draft, command, task, stages[index] ?? 1)),
   };
@@ -61,13 +66,14 @@ function toRow(draft: Draft, command: Command, task: Task, stage: number): Row {
     stopped: task.stop?.reason ?? null,
     changes: task.result?.outcome === "planned" ? task.result.changes : (task.plan?.changes ?? null),
     partial: task.plan?.partial ?? (task.kind === "plan" && isPartialPlan(task.project, command.args)),
+    ...(task.project.deletion && { destroys: true }),
     appliable: now?.phase === "planned" && now.plan.id === (task.plan?.id ?? task.runId),
   };
 }
 
 function stillToApply(state: PullState): Message[] {
   const labels = state.projects
-    .filter((entry) => !isSettled(entry))
+    .filter((entry) => !isSettled(entry) && !entry.project.deletion)
     .map(({ project }) => projectLabel(project));
   return labels.length === 0 ? [] : [say`Not yet applied in full: ${listOf(labels)}.`];
 }

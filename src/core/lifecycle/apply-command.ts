@@ -1,6 +1,7 @@
 import { comment, listOf, type Message, say } from "../message.ts";
 import { projectLabel } from "../project.ts";
 import { isSelected, isTooBroad } from "../selection.ts";
+import { destroyRefusal, mayApply } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { hasHooks } from "./hooks.ts";
 import { inOrder } from "./ordering.ts";
@@ -15,7 +16,7 @@ import {
 
 type ApplyOrder = Pick<
   Command,
-  "pull" | "user" | "selection" | "args" | "merge" | "verbose" | "trigger" | "caller"
+  "pull" | "user" | "selection" | "args" | "merge" | "verbose" | "trigger" | "caller" | "destroy"
 >;
 
 const MAX_REASONS = 10;
@@ -23,9 +24,15 @@ const MAX_REASONS = 10;
 export function obeyApply(draft: Draft, order: ApplyOrder, writtenAt: number): void {
   const entries = selected(draft, order);
   const refusal =
-    tooBroad(draft, order, entries) ?? unseenPlan(draft, entries, writtenAt) ?? nothingToApply(entries);
+    destroyRefusal(draft, order) ??
+    tooBroad(draft, order, entries) ??
+    unseenPlan(draft, entries, writtenAt) ??
+    nothingToApply(entries);
   if (!refusal) startApply(draft, order);
-  else if (entries.length > 0 || !draft.facts.policy.silenceNoProjects)
+  else if (
+    draft.state.projects.some(({ project }) => isSelected(order.selection, project)) ||
+    !draft.facts.policy.silenceNoProjects
+  )
     draft.notice(say`**Nothing was applied.** ${refusal}`);
 }
 
@@ -38,8 +45,10 @@ function tooBroad(
   return say`A pattern for several projects must start with one of ${"allowed_regexp_prefixes"}: ${listOf(regexpPrefixes)}.`;
 }
 
-function selected({ state }: Draft, { selection }: ApplyOrder): ProjectState[] {
-  return state.projects.filter(({ project }) => isSelected(selection, project));
+function selected({ state }: Draft, order: ApplyOrder): ProjectState[] {
+  return state.projects.filter(
+    ({ project }) => isSelected(order.selection, project) && mayApply(order, project),
+  );
 }
 
 export function startApply(draft: Draft, order: ApplyOrder): void {

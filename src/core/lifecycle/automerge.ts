@@ -20,10 +20,12 @@ export function mergeIfComplete(draft: Draft): void {
 
   const known = new Set(state.projects.map(({ project }) => projectId(project)));
   if (!state.projects.every(isSettled) || !automerge.affected.every((id) => known.has(id))) {
-    command.notes.push(say`It is not merged, since not every project that it changes has been applied.`);
+    command.notes.push(
+      say`It is not merged, since not every project that it changes has been applied or destroyed.`,
+    );
   } else if (automerge.deletesProjects) {
     command.notes.push(
-      say`It is not merged automatically, since it deletes a project whose resources still exist.`,
+      say`It is not merged automatically, since it takes away a project for which no destroy is offered.`,
     );
   } else {
     const order = {

@@ -10,11 +10,13 @@ function groupOf({ orderGroup }: Project): number {
   return orderGroup ?? 0;
 }
 
-function dependsOn(project: Project, { name }: Project): boolean {
-  return name !== null && project.dependsOn?.includes(name) === true;
+function dependsOn(project: Project, { name, deletion }: Project): boolean {
+  return !deletion && name !== null && project.dependsOn?.includes(name) === true;
 }
 
+/** A deleted project is in no stage. */
 export function follows(project: Project, upstream: Project): boolean {
+  if (project.deletion || upstream.deletion) return false;
   return dependsOn(project, upstream) || groupOf(project) > groupOf(upstream);
 }
 
@@ -60,8 +62,8 @@ export function waitsFor({ state }: Draft, task: Task, earlier: Task, inOneComma
   );
 }
 
-function holdsBack({ kind, result }: Task): boolean {
-  return !succeeded(result) && !(kind === "plan" && result?.outcome === "deferred");
+function holdsBack({ kind, result, project }: Task): boolean {
+  return !project.deletion && !succeeded(result) && !(kind === "plan" && result?.outcome === "deferred");
 }
 
 /** Why a task whose turn has come must not run, given how those before it ended. */

@@ -1,8 +1,10 @@
 import type { Order } from "../comment-grammar.ts";
+import { NO_DELETIONS } from "../deletions.ts";
 import { comment, listOf, type Message, say } from "../message.ts";
 import { nameOf, type Project, projectId, projectLabel, sameProject } from "../project.ts";
 import type { Discovery } from "../runs.ts";
 import { isSelected } from "../selection.ts";
+import { revokeDestroys, unplannedDeletions } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
@@ -72,9 +74,10 @@ export function planGrantedProjects(draft: Draft): void {
 
 export function adoptChoice(draft: Draft, command: Command, found: Discovery): void {
   const { state } = draft;
-  const { baseCommit, choice, automerge } = found;
+  const { baseCommit, choice, automerge, deletions = NO_DELETIONS } = found;
+  revokeDestroys(draft, deletions);
   state.automerge = automerge
-    ? { ...automerge, affected: choice.changed, deletesProjects: choice.removed.length > 0 }
+    ? { ...automerge, affected: choice.changed, deletesProjects: deletions.spared.length > 0 }
     : null;
   state.required = choice.required;
   state.setback = null;
@@ -84,23 +87,22 @@ export function adoptChoice(draft: Draft, command: Command, found: Discovery): v
     ({ project, touched }) =>
       touched || !isSelected(command.selection, project) || kept.has(projectId(project)),
   );
-  for (const { project } of inOrder(choice.selected.map((project) => ({ project }))))
+  // A call applies what it plans.
+  const selected = choice.selected.filter(({ deletion }) => !(deletion && command.caller));
+  for (const { project } of inOrder(selected.map((project) => ({ project }))))
     addPlanTask(draft, command, project, baseCommit);
   if (!wholePull) return;
   const vanished = state.projects.filter(({ project }) => !kept.has(projectId(project)));
   command.notes.push(
-    ...leftBehind(
-      choice.removed,
-      vanished.map(({ project }) => projectLabel(project)),
-    ),
+    ...unplannedDeletions(draft, deletions),
+    ...leftBehind(vanished.map(({ project }) => projectLabel(project))),
   );
 }
 
 /** Terraform cannot plan what is no longer there, so silence would leave its resources running unnoticed. */
-function leftBehind(removedDirs: string[], vanished: string[]): Message[] {
-  const removed = say`**Deleted:** no Terraform files are left in ${listOf(removedDirs)}. Whatever they managed still exists, and no apply here destroys it.`;
+function leftBehind(vanished: string[]): Message[] {
   const applied = say`**Applied, then taken out of this pull request:** ${listOf(vanished)}. Whatever it made still exists. Bring it back, or comment ${comment("unlock")} and then ${comment("plan")} to leave it as it is.`;
-  return [...(removedDirs.length > 0 ? [removed] : []), ...(vanished.length > 0 ? [applied] : [])];
+  return vanished.length > 0 ? [applied] : [];
 }
 
 function addPlanTask(draft: Draft, command: Command, project: Project, baseCommit: string): void {

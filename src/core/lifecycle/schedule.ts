@@ -2,6 +2,7 @@ import { changesState } from "../action.ts";
 import { say } from "../message.ts";
 import { nameOf } from "../project.ts";
 import type { Run } from "../runs.ts";
+import { reasonNotToDestroy } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
@@ -59,7 +60,7 @@ function firstRun({ state }: Draft, command: Command, id: string): Run {
 }
 
 function takeTurn(draft: Draft, command: Command, task: Task): void {
-  const because = reasonToSkip(draft, command, task);
+  const because = reasonNotToDestroy(draft, command, task) ?? reasonToSkip(draft, command, task);
   if (because) endTask(draft, task, { outcome: "skipped", because });
   else if (changesState(task.kind)) startChange(draft, command, task);
   else startTask(draft, command, task);

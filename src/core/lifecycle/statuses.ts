@@ -94,7 +94,7 @@ function combinedStatuses(state: PullState): CommitStatus[] {
 }
 
 function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
-  const entries = state.projects;
+  const entries = state.projects.filter(counts);
   const count = (...phases: ProjectPhase["phase"][]): number =>
     entries.filter(({ now }) => phases.includes(now.phase)).length;
   if (state.commands.some(isChoosingPlans) || count("planning") > 0) {
@@ -122,6 +122,11 @@ function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
   if (count("apply-failed") > 0) apply = failure(share(count("apply-failed"), "failed to apply"));
   if (count("applying") > 0) apply = pending("Apply in progress...");
   return { plan, apply };
+}
+
+/** A merge may leave a deleted project's resources alone, though not before its plan is shown, nor half destroyed. */
+function counts({ project, now }: ProjectState): boolean {
+  return !project.deletion || ["planning", "applying", "apply-failed"].includes(now.phase);
 }
 
 /** Whether the project's real state is known to match this head. */

@@ -42,7 +42,9 @@ export class Mirror {
   }
 
   /** The commit that Terraform runs on. Any worker gets the same one from the same two commits. */
-  async commitToRun({ run: { pull }, checkoutStrategy }: Job, base: string): Promise<string> {
+  async commitToRun({ run, checkoutStrategy }: Job, base: string): Promise<string> {
+    const { pull } = run;
+    if ("project" in run && run.project.deletion) return base;
     if (checkoutStrategy === "branch") return pull.head;
     const tree = await this.#git.cmd`merge-tree --write-tree --name-only ${base} ${pull.head}`.catch(
       (error: unknown) => {
@@ -59,6 +61,14 @@ export class Mirror {
   /** What `head` changes since it left `base`. A move counts under both of its paths. */
   changesOf(head: string, base: string): Promise<string[]> {
     return this.#changedFiles([`${base}...${head}`]);
+  }
+
+  /** The files that git sees `head` as having moved since it left `base`. */
+  async movesOf(head: string, base: string): Promise<{ from: string; to: string }[]> {
+    const fields = splitAtNul(
+      await this.#git.cmd`diff --name-status --find-renames -l0 --diff-filter=R -z ${`${base}...${head}`} --`,
+    );
+    return fields.flatMap((from, index) => (index % 3 === 1 ? [{ from, to: fields[index + 1] ?? "" }] : []));
   }
 
   changesBetween(from: string, to: string): Promise<string[]> {

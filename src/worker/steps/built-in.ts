@@ -64,6 +64,7 @@ async function plan(bench: Workbench, extraArgs: string[]): Promise<void> {
   const { commands, run } = bench.parts;
   await selectWorkspace(bench);
   const given = [...extraArgs, ...run.args, ...workspaceVarFile(bench)];
+  if (run.project.deletion) given.push("-destroy");
   bench.varFiles.push(...flagValues("var-file", given).map((file) => resolve(bench.dir, file)));
   await checkVarFiles(bench, { mustExist: true });
   await commands.run(

@@ -7,10 +7,14 @@ const recordSchema = z.object({
   backend: z.object({ type: z.string(), config: z.record(z.string(), z.unknown()) }).nullish(),
 });
 
+export async function recordedBackend(projectDir: string): Promise<z.output<typeof recordSchema>["backend"]> {
+  const text = await readTextIfExists(join(projectDir, ".terraform/terraform.tfstate"));
+  return text === null ? null : recordSchema.parse(JSON.parse(text)).backend;
+}
+
 /** Whether the backend that `init` recorded, if any, writes to files that go with the checkout. */
 export async function keepsStateIn(root: string, projectDir: string, workspace: string): Promise<boolean> {
-  const text = await readTextIfExists(join(projectDir, ".terraform/terraform.tfstate"));
-  const backend = text === null ? null : recordSchema.parse(JSON.parse(text)).backend;
+  const backend = await recordedBackend(projectDir);
   if (backend && backend.type !== "local") return false;
   const path = backend?.config[workspace === DEFAULT_WORKSPACE ? "path" : "workspace_dir"];
   return isInside(root, resolve(projectDir, typeof path === "string" ? path : "."));

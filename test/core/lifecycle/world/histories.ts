@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { PROJECT_NAMES, projectNamed } from "./repository.ts";
-import { apply, CANCEL, onProjects, PARTIAL, plan, UNLOCK } from "./requests.ts";
+import { apply, CANCEL, destroy, onProjects, PARTIAL, plan, UNLOCK } from "./requests.ts";
 import { World } from "./world.ts";
 
 const weighted = (...choices) => fc.oneof(...choices.map(([weight, arbitrary]) => ({ weight, arbitrary })));
@@ -8,6 +8,10 @@ const sometimes = (oneIn) => weighted([oneIn - 1, fc.constant(false)], [1, fc.co
 
 const name = fc.constantFrom(...PROJECT_NAMES);
 const changes = fc.shuffledSubarray(PROJECT_NAMES, { maxLength: 4 });
+const deletes = weighted(
+  [2, fc.constant([])],
+  [1, fc.subarray(PROJECT_NAMES, { minLength: 1, maxLength: 3 })],
+);
 const place = name.map(projectNamed).map(({ dir, workspace }) => ({ by: "place", dir, workspace }));
 
 const request = weighted(
@@ -16,6 +20,7 @@ const request = weighted(
   [2, fc.option(name).map((project) => plan(project, PARTIAL))],
   [8, fc.constant(apply())],
   [3, name.map(apply)],
+  [2, fc.option(name).map(destroy)],
   [2, fc.record({ kind: fc.constantFrom("plan", "apply"), selection: place, args: fc.constant([]) })],
   [
     3,
@@ -51,7 +56,7 @@ function step(does, fields = {}) {
 
 const anyStep = weighted(
   [20, step("comment", { request })],
-  [4, step("push", { changes, deletes: weighted([4, fc.constant([])], [1, name.map((one) => [one])]) })],
+  [4, step("push", { changes, deletes })],
   [1, step("push back")],
   [2, step("retarget")],
   [3, step("close or reopen")],
@@ -64,6 +69,7 @@ const anyStep = weighted(
   [3, step("outage", { begins: sometimes(3) })],
   [3, step("settle")],
   [6, step("review and apply")],
+  [3, step("review and destroy", { name: fc.constantFrom("network", "manual") })],
 );
 
 const HOOK = { command: "true", description: "" };
@@ -123,6 +129,11 @@ function take(world, step) {
   const number = (step.which % forge.pulls.size) + 1;
   const pull = forge.pulls.get(number);
   const sent = forge.webhooks.length;
+  const reviewAnd = (request) => {
+    world.settle();
+    world.comment(number, request);
+    world.catchUp();
+  };
   const actions = {
     comment: () => world.comment(number, step.request),
     push: () => forge.push(number, step.changes, step.deletes),
@@ -137,11 +148,8 @@ function take(world, step) {
     end: () => withOneOf(workers.jobs, (job) => world.end(job, step.fate)),
     outage: () => Object.assign(forge, { available: !step.begins }),
     settle: () => world.settle(),
-    "review and apply": () => {
-      world.settle();
-      world.comment(number, apply());
-      world.catchUp();
-    },
+    "review and apply": () => reviewAnd(apply()),
+    "review and destroy": () => reviewAnd(destroy(step.name)),
   };
   actions[step.does]();
   if (!step.prompt) return;

@@ -1,9 +1,18 @@
 import assert from "node:assert/strict";
-import { lockOf } from "./repository.ts";
+import { deletionsOf, lockOf } from "./repository.ts";
 
 /** What must have happened by the time the world is at rest. Like `Safety`, it judges from outside. */
 export class Progress {
-  reached = { applies: 0, waits: 0, handOvers: 0, interruptedApplies: 0, stops: 0, deadlocks: 0, passes: 0 };
+  reached = {
+    applies: 0,
+    waits: 0,
+    handOvers: 0,
+    interruptedApplies: 0,
+    stops: 0,
+    deadlocks: 0,
+    passes: 0,
+    destroys: 0,
+  };
   #world;
   #commentIds = new Set();
   /** Locks that were handed over and not yet used, with their new holders. */
@@ -17,6 +26,7 @@ export class Progress {
 
   sawEnd(run, { outcome }) {
     if (outcome === "applied") this.reached.applies++;
+    if (outcome === "applied" && run.project.deletion) this.reached.destroys++;
     if (outcome === "interrupted" && run.kind === "apply") this.reached.interruptedApplies++;
   }
 
@@ -49,7 +59,7 @@ export class Progress {
         !this.#waitsOnItself(number) || this.#warned.has(number),
         "a deadlocked pull request was not told",
       );
-      assert(this.#awaitedBy(number).length === 0 || !safety.passes(number, "plan"), "a waiter passes");
+      assert(!this.#waitsToPlanALiveProject(number) || !safety.passes(number, "plan"), "a waiter passes");
     }
     for (const { holder, line } of locks.values()) {
       const claimants = [holder, ...line].map(({ ref }) => ref.number);
@@ -123,6 +133,14 @@ export class Progress {
     return [...this.#world.locks.values()]
       .filter(({ line }) => line.some(({ ref }) => ref.number === number))
       .map(({ holder }) => holder.ref.number);
+  }
+
+  #waitsToPlanALiveProject(number) {
+    const commit = this.#world.forge.commits.get(this.#headOf(number));
+    const deleted = commit ? deletionsOf(commit).certain.map(({ project }) => lockOf(project)) : [];
+    return [...this.#world.locks].some(
+      ([key, { line }]) => !deleted.includes(key) && line.some(({ ref }) => ref.number === number),
+    );
   }
 
   #waitsOnItself(number) {

@@ -1,3 +1,4 @@
+import { withDeletions, withoutDeletions } from "../../../../src/core/deletions.ts";
 import { Layout } from "../../../../src/core/layout.ts";
 import { lockKey } from "../../../../src/core/project.ts";
 import { chooseProjects } from "../../../../src/core/project-choice.ts";
@@ -43,14 +44,35 @@ export function requiredNames(baseBranch, commit) {
     .map(({ project }) => project.name);
 }
 
+/** `app` keeps its files when a project goes, so those are spared. If both others go, `manual` goes first. */
+export function deletionsOf({ deletes }) {
+  const gone = CONFIGURED.filter(({ project }) => deletes.includes(project.name));
+  const after = ({ name }) =>
+    name === "network" && deletes.includes("manual") ? [projectNamed("manual")] : [];
+  return {
+    certain: gone
+      .filter(({ project }) => project.dir !== "app")
+      .map(({ project, autoplan }) => ({
+        project: { ...project, deletion: { after: after(project) } },
+        autoplan,
+      })),
+    spared: gone
+      .filter(({ project }) => project.dir === "app")
+      .map(({ project }) => ({ label: project.name, why: ["its files stay"] })),
+  };
+}
+
 /** What a worker finds when it runs a discovery on this commit. */
 export function discover(run, commit, { automerge, pace, traits }) {
   const present = CONFIGURED.filter(({ project }) => !commit.deletes.includes(project.name)).map(
     ({ project, autoplan }) => ({ project: { ...project, ...traits?.[project.name] }, autoplan }),
   );
+  const deletions = deletionsOf(run.action === "plan" ? commit : { deletes: [] });
+  for (const { project } of deletions.certain) project.lockMode = traits?.[project.name]?.lockMode;
   try {
     const choice = chooseProjects({
       ...run,
+      selection: withoutDeletions(run.selection, deletions),
       configured: present,
       defaultWorkflow: WORKFLOW,
       autoplanFileList: [],
@@ -64,7 +86,8 @@ export function discover(run, commit, { automerge, pace, traits }) {
       head: run.pull.head,
       pace: { parallelPlan: true, parallelApply: false, ...pace },
       baseCommit: `tip-of-${run.pull.baseBranch}`,
-      choice,
+      choice: withDeletions(choice, deletions, run),
+      deletions,
       automerge,
     };
   } catch (error) {

@@ -10,6 +10,10 @@ export function apply(name = null) {
   return { kind: "apply", selection: selecting(name), args: [] };
 }
 
+export function destroy(name = null) {
+  return { ...apply(name), destroy: true };
+}
+
 export function onProjects(kind, name = null) {
   return { kind, selection: selecting(name), args: [], operands: ["null_resource.one"] };
 }

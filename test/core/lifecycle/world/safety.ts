@@ -42,6 +42,7 @@ export class Safety {
     const isDownstream = ({ ref, project }) =>
       ref.number === run.ref.number &&
       project &&
+      !run.project.deletion &&
       (project.dependsOn?.includes(run.project.name) ||
         (project.orderGroup ?? 0) > (run.project.orderGroup ?? 0));
     if (plan.fingerprint !== "none")
@@ -117,6 +118,7 @@ export class Safety {
     const { request, receivedAt, writtenAt } = this.#comments.get(run.user);
     assert.equal(request.kind, "apply", "nobody asked for this apply");
     assert(asksFor(request.selection, run.project), "nobody asked to apply this project");
+    this.#checkDestroy(plan.run, run, request);
     // A plan that the apply itself repeated counts as the latest one before it, if their changes are equal.
     const earlier = [...this.#plans.values()].filter(
       (other) => other.run.user !== run.user && isDeepStrictEqual(subjectOf(other.run), subjectOf(run)),
@@ -131,6 +133,15 @@ export class Safety {
     // Without the forge's clock, a late webhook cannot be told from a prompt one.
     if (forge.clockOffset === null) return;
     assert(reviewed.finishedAt < writtenAt + CLOCK_OFFSET, "the plan finished after the comment was written");
+  }
+
+  #checkDestroy(plan, { user, project, pull }, { destroy = false, selection }) {
+    assert.equal(plan.project.deletion !== undefined, destroy, "a destroy and its flag do not go together");
+    if (!destroy) return;
+    assert(["name", "place"].includes(selection.by), "a project is destroyed without being named");
+    assert.notEqual(plan.user, user, "a destroy is planned by its own apply");
+    const { deletes } = this.#world.forge.commits.get(pull.head);
+    assert(deletes.includes(project.name), "a project that is not deleted is destroyed");
   }
 
   #checkRunning() {

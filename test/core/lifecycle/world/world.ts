@@ -30,6 +30,7 @@ export class World {
   runs = [];
   delivered = [];
   audit = [];
+  replies = [];
   #now = 0;
 
   constructor({ tellsTime = true, config = {}, ...policy } = {}) {
@@ -138,6 +139,7 @@ export class World {
     else if (effect.type === "drop-plan") this.workers.storedPlans.delete(effect.planId);
     else if (effect.type === "report") this.forge.show(number, effect.report);
     else if (effect.type === "audit") this.audit.push(effect.deed);
+    else if (effect.type === "reply") this.replies.push(effect.reply);
     else this.#append(effect.ref.number, effect.event);
   }
 

@@ -1,0 +1,104 @@
+import { type Deletions, destroyCommand, namesOneProject } from "../deletions.ts";
+import { comment, listOf, type Message, say } from "../message.ts";
+import { commandFor, type Project, projectLabel, sameProject } from "../project.ts";
+import { isSelected } from "../selection.ts";
+import type { Draft } from "./draft.ts";
+import type { Command, ProjectState, Task } from "./state.ts";
+import { isSettled } from "./statuses.ts";
+
+type ApplyOrder = Pick<Command, "selection" | "trigger" | "destroy">;
+
+const LEAVING = say`To leave its resources as they are, merge without that.`;
+
+/** Of the projects that an apply selects, a deleted one needs the flag and its own name, and no other takes the flag. */
+export function mayApply({ selection, trigger, destroy }: ApplyOrder, { deletion }: Project): boolean {
+  return deletion ? destroy === true && trigger === "comment" && namesOneProject(selection) : !destroy;
+}
+
+/** Why an apply is refused whole, given the deleted projects among those that it selects. */
+export function destroyRefusal({ state }: Draft, { selection, destroy }: ApplyOrder): Message | null {
+  const projects = state.projects.map(({ project }) => project).filter((one) => isSelected(selection, one));
+  const deleted = projects.filter(({ deletion }) => deletion);
+  if (!destroy) {
+    if (deleted.length === 0 || deleted.length < projects.length) return null;
+    const commands = listOf(deleted.map((project) => comment(destroyCommand(project))));
+    return say`A deleted project is destroyed only by a command of its own: ${commands}. ${LEAVING}`;
+  }
+  if (deleted.length === 0)
+    return say`${"--destroy"} is only for a project that this pull request deletes, and there is no such destroy plan.`;
+  return projects.length === 1 && namesOneProject(selection)
+    ? null
+    : say`${"--destroy"} takes one project. Name it with ${"-p"}.`;
+}
+
+/** The last word before a destroy starts, however its task came about. */
+export function reasonNotToDestroy(draft: Draft, command: Command, { kind, project }: Task): Message | null {
+  if (!project.deletion || kind === "plan") return null;
+  if (!mayApply(command, project)) return say`only ${comment(destroyCommand(project))} destroys it`;
+  const first = goingFirst(draft, project);
+  return first.length > 0
+    ? say`${listOf(first)} may rely on it, and must be destroyed or applied first`
+    : null;
+}
+
+function goingFirst(draft: Draft, { deletion }: Project): string[] {
+  return (deletion?.after ?? [])
+    .filter((name) => {
+      const entry = draft.entryOf(name);
+      return !entry || !isSettled(entry);
+    })
+    .map(projectLabel);
+}
+
+/**
+ * Drops each destroy plan whose project is no longer certain to be deleted, whichever projects the command is for.
+ * One that was destroyed stays, as an ordinary project that needs a plan.
+ */
+export function revokeDestroys({ state }: Draft, { certain }: Deletions): void {
+  state.projects = state.projects.flatMap((entry): ProjectState[] => {
+    const { deletion, ...project } = entry.project;
+    if (!deletion || certain.some((other) => sameProject(other.project, project))) return [entry];
+    const reason = say`this pull request no longer deletes it`;
+    return entry.touched ? [{ ...entry, project, now: { phase: "stale", reason } }] : [];
+  });
+}
+
+/** For what has gone and gets no destroy plan, whose resources would otherwise run on unnoticed. */
+export function unplannedDeletions(draft: Draft, { certain, spared }: Deletions): Message[] {
+  return [
+    ...spared.map(
+      ({ label, why }) =>
+        say`**No destroy is offered for ${label}**, which this pull request takes away: ${why}. Whatever it managed still exists.`,
+    ),
+    ...certain
+      .filter(({ project }) => draft.entryOf(project)?.now.phase !== "planning")
+      .filter(({ autoplan }) => !autoplan)
+      .map(
+        ({ project }) =>
+          say`**This pull request deletes ${projectLabel(project)}.** Comment ${comment(commandFor("plan", project))} to plan its destruction. ${LEAVING}`,
+      ),
+  ];
+}
+
+/** What a command's comment says first of deleted projects. */
+export function deletionNotes(draft: Draft, { kind, tasks }: Command): Message[] {
+  if (kind === "plan") return tasks.flatMap((task) => (task.project.deletion ? [offer(draft, task)] : []));
+  if (kind !== "apply") return [];
+  return draft.state.projects
+    .filter(({ project }) => project.deletion && !tasks.some((task) => sameProject(task.project, project)))
+    .filter((entry) => entry.now.phase === "planned" && !isSettled(entry))
+    .map(
+      ({ project }) =>
+        say`**${projectLabel(project)} is deleted, and not destroyed.** Only ${comment(destroyCommand(project))} does that.`,
+    );
+}
+
+function offer(draft: Draft, { project, result }: Task): Message {
+  const lead = say`**This pull request deletes ${projectLabel(project)}.**`;
+  if (result?.outcome !== "planned")
+    return say`${lead} There is no plan to destroy it yet. Merging leaves its resources as they are.`;
+  if (result.changes?.any === false) return say`${lead} Its state holds nothing to destroy.`;
+  const first = goingFirst(draft, project);
+  const order = first.length > 0 ? say` Destroy or apply ${listOf(first)} first.` : [];
+  return say`${lead} To destroy its resources, comment ${comment(destroyCommand(project))}.${order} ${LEAVING}`;
+}
