@@ -5,7 +5,7 @@ import { BUILT_IN_STEPS, type OutputOption, type Step } from "../core/workflow.t
 import { either, shellKeys, toScript } from "./script.ts";
 import { isPlainMap, section } from "./yaml-file.ts";
 
-const STEP_NAMES = [...BUILT_IN_STEPS, "run", "env", "multienv"] as const;
+const STEP_NAMES = [...BUILT_IN_STEPS, "run", "env", "multienv", "wait_for"] as const;
 
 const outputName = z.string().pipe(z.enum(["show", "hide", "strip_refreshing"]));
 
@@ -40,6 +40,31 @@ const envStep = section({
   if (command !== undefined) return { type: "env", name, ...toScript(command, shell) };
   if (shell.shell || shell.shellArgs) context.addIssue("has a shell but no command.");
   return { type: "env", name, value: value ?? "" };
+});
+
+const UNIT_MS: Record<string, number> = { "": 1_000, s: 1_000, m: 60_000, h: 3_600_000 };
+
+const duration = z
+  .string()
+  .regex(/^\d{1,5}[smh]?$/, "must be a time such as 30s, 5m or 1h.")
+  .transform((text) => Number.parseInt(text, 10) * (UNIT_MS[text.replace(/\d+/, "")] ?? 0))
+  .refine((ms) => ms > 0 && ms <= 24 * 3_600_000, "must be from 1s to 24h.");
+
+const waitStep = section({
+  command: z.string().optional(),
+  url: z
+    .string()
+    .regex(/^(https?:\/\/|\$)/, "must start with http://, https:// or a $VARIABLE.")
+    .optional(),
+  timeout: duration.prefault("5m"),
+  interval: duration.prefault("5s"),
+  ...shellKeys,
+}).transform(({ command, url, timeout, interval, ...shell }, context): Step => {
+  const timing = { type: "wait_for", timeoutMs: timeout, intervalMs: interval } as const;
+  if (command !== undefined && url === undefined) return { ...timing, ...toScript(command, shell) };
+  if (command === undefined && url !== undefined) return { ...timing, url };
+  context.addIssue("takes either a command or a url.");
+  return z.NEVER;
 });
 
 const builtInSteps = Object.fromEntries(
@@ -77,6 +102,7 @@ const keyedStep = z
       run: scriptStep("run"),
       env: envStep.optional(),
       multienv: scriptStep("multienv"),
+      wait_for: waitStep.optional(),
     }),
   )
   .transform((given, context): Step => {

@@ -21,7 +21,13 @@ export type OutputOption = "show" | "hide" | "strip_refreshing" | { filter: stri
 export type Step =
   | BuiltInStep
   | ({ type: "run" | "multienv"; output?: OutputOption[] } & Script)
-  | ({ type: "env"; name: string } & (Script | { value: string }));
+  | ({ type: "env"; name: string } & (Script | { value: string }))
+  | WaitStep;
+
+export type WaitStep = { type: "wait_for"; timeoutMs: number; intervalMs: number } & (
+  | Script
+  | { url: string }
+);
 
 export type WorkflowStage = "plan" | "apply" | "import" | "state_rm" | "policy_check";
 
@@ -47,7 +53,7 @@ export function hasScripts(steps: Step[]): boolean {
 
 /** Nobody knows what a script does, so it counts. */
 export function canChangeState(step: Step): boolean {
-  return "command" in step || !["init", "show", "env"].includes(step.type);
+  return "command" in step || !["init", "show", "env", "wait_for"].includes(step.type);
 }
 
 export function argvOf({ shell = ["sh", "-c"], command }: Script): string[] {

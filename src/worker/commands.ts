@@ -15,6 +15,8 @@ export interface Command extends Omit<SupervisedCommand, "logFile"> {
   edit?(output: string): string;
   /** Stands for its arguments in the log. */
   heading?: string;
+  /** Kills it when it aborts. Such a command leaves nothing running in the background. */
+  ending?: AbortSignal;
   /** Is awaited once it has ended and before its output is logged, to name secrets that it has made. */
   beforeLogging?(): Promise<void>;
 }
@@ -23,11 +25,13 @@ export class CommandFailed extends UserError {
   /** Ended by a signal, and so with no chance to tidy up. */
   readonly wasKilled: boolean;
   readonly output: string;
+  readonly title: string;
 
   constructor(title: string, code: number | null, output: string) {
     super(code === null ? `${title} was killed.` : `${title} exited with code ${code}.`);
     this.wasKilled = code === null || code === 128 + 9;
     this.output = output;
+    this.title = title;
   }
 }
 
@@ -76,6 +80,7 @@ export class Commands {
     const child = supervise({ ...command, logFile });
     this.#started.push(child);
     this.#signal.addEventListener("abort", child.interrupt);
+    command.ending?.addEventListener("abort", child.dispose);
     try {
       const [program = "", ...args] = command.argv;
       const heading = command.heading ?? [basename(program), ...args].join(" ");
@@ -90,6 +95,8 @@ export class Commands {
       // Even if its output cannot be read, a running Terraform is waited for and never killed.
       await child.exited.catch(() => null);
       this.#signal.removeEventListener("abort", child.interrupt);
+      command.ending?.removeEventListener("abort", child.dispose);
+      if (command.ending) await child.dispose();
     }
   }
 }

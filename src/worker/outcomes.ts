@@ -26,6 +26,8 @@ export function resultOfFailure(error: unknown, cause: Cause | null, progress: P
   }
   if (cause === "cancel") return { outcome: "cancelled" };
   if (progress === "preparing") return { outcome: "refused", reason, stale: error instanceof StalePlan };
+  if (cause === null && error instanceof CommandFailed && !error.title.endsWith(" init"))
+    return { outcome: "failed", reason, afterInit: true };
   // An interrupted plan is tried again, which would not help one that is too slow.
   return { outcome: cause === null || cause === "timeout" ? "failed" : "interrupted", reason };
 }

@@ -9,6 +9,7 @@ import { openProject } from "./open-project.ts";
 import { packPlan } from "./plan-bundle.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
+import { fingerprintOf } from "./terraform/fingerprint.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
@@ -22,7 +23,7 @@ const NEEDED_BY_INIT = /^TF_(TOKEN_|VAR_|CLI_CONFIG_FILE$)/;
 export async function plan(
   attempt: Attempt,
   run: PlanRun,
-): Promise<{ changes: Changes | null; bundle: Buffer }> {
+): Promise<{ changes: Changes | null; fingerprint: string | undefined; bundle: Buffer }> {
   const { site, root, transcript } = attempt;
   const mirror = await mirrorWith(attempt, run.baseCommit);
   const { bench, versionWasRequested } = await openProject(attempt, run, mirror);
@@ -71,7 +72,11 @@ export async function plan(
     boundToPath: needsItsCopy || json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
     inputs: await withLinkTargets(root, [...sources, ...bench.varFiles], links),
   });
-  return { changes: summary?.changes ?? null, bundle };
+  return {
+    changes: summary?.changes ?? null,
+    fingerprint: json === null ? undefined : fingerprintOf(json),
+    bundle,
+  };
 }
 
 /** The plan as JSON. A custom workflow need not leave one that Terraform can read. */

@@ -3,12 +3,15 @@ import type { Workbench } from "../workbench.ts";
 import { runBuiltInStep } from "./built-in.ts";
 import { runScriptStep } from "./scripts.ts";
 import { checkVarFiles } from "./var-files.ts";
+import { waitFor } from "./wait-for.ts";
 
 /** The first step that fails ends them. */
 export async function runSteps(bench: Workbench, steps: Step[]): Promise<void> {
   // A script may hand the comment's arguments on to Terraform.
   await checkVarFiles(bench, { mustExist: false });
   for (const step of steps) {
-    await ("extraArgs" in step ? runBuiltInStep(bench, step) : runScriptStep(bench, step));
+    if ("extraArgs" in step) await runBuiltInStep(bench, step);
+    else if (step.type === "wait_for") await waitFor(bench, step);
+    else await runScriptStep(bench, step);
   }
 }

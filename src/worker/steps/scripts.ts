@@ -1,7 +1,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { inheritedSecrets } from "../../core/secret-variables.ts";
 import { UserError } from "../../core/user-error.ts";
-import { argvOf, type BuiltInStep, type Script, type Step } from "../../core/workflow.ts";
+import { argvOf, type BuiltInStep, type Script, type Step, type WaitStep } from "../../core/workflow.ts";
 import { ifExists } from "../../system/files.ts";
 import type { Command } from "../commands.ts";
 import type { Workbench } from "../workbench.ts";
@@ -12,7 +12,7 @@ import { editOutput } from "./output.ts";
 const MAX_PRINTED_BYTES = 120 * 1024;
 
 type Variables = Record<string, string>;
-type ScriptStep = Exclude<Step, BuiltInStep>;
+type ScriptStep = Exclude<Step, BuiltInStep | WaitStep>;
 
 export async function runScriptStep(bench: Workbench, step: ScriptStep): Promise<void> {
   const { commands, transcript } = bench.parts;
