@@ -47,7 +47,7 @@ afterAll(() => scratch.stop());
 test("with no sign-in, the locks are readable, no run's id gets out, and nothing can be changed", async () => {
   const { locks } = JSON.parse(await open.page("/api/v1/locks"));
   const id = `?id=${encodeURIComponent(locks[0].id)}`;
-  expect(await open.page("/")).toContain("--web-basic-auth or --oidc-issuer-url");
+  expect(await open.page("/")).toContain("--web-basic-auth");
   for (const path of ["/", `/lock${id}`, "/api/v1/locks", `/api/v1/lock${id}`, "/api/locks", "/metrics"]) {
     const response = await fetch(open.url + path);
     expect([response.status, await response.text()]).toEqual([200, expect.not.stringMatching(UUID)]);

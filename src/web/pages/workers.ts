@@ -8,7 +8,7 @@ import { ago, duration } from "../view/time.ts";
 const SILENT_MS = 5 * HEARTBEAT_MS;
 const SERVER_QUEUES = [
   ["events", "Pull requests with events to handle"],
-  ["reports", "Pull requests with comments or statuses to send"],
+  ["reports", "Pull requests with reports to send"],
   ["notifications", "Notifications to send"],
 ] as const;
 
