@@ -20,6 +20,7 @@ import { OidcSignIn } from "./sign-in/oidc.ts";
 import { oidcSettings } from "./sign-in/oidc-settings.ts";
 import { visitorOf } from "./sign-in/visitor.ts";
 import { bareLayout, layout } from "./view/layout.ts";
+import { prose } from "./view/parts.ts";
 
 const ASSETS = fileURLToPath(new URL("static", import.meta.url));
 
@@ -133,6 +134,6 @@ function answerRefusals(site: Site): ErrorRequestHandler {
 function message(title: string, text: string, base: string, onward: string): Rendered {
   return {
     title,
-    content: html`<div class="empty" data-refresh=""><h1>${title}</h1><p>${text}</p><a class="button" href="${base}/">${onward}</a></div>`,
+    content: html`<div class="empty" data-refresh=""><h1>${title}</h1><p>${prose(text)}</p><a class="button" href="${base}/">${onward}</a></div>`,
   };
 }

@@ -3,7 +3,7 @@ import { type Html, html } from "../html.ts";
 import { findLock, holdOf, type ShownLock, showLock } from "../locks.ts";
 import { definePage, type View } from "../page.ts";
 import { NO_SIGN_IN } from "../sign-in/gate.ts";
-import { action, facts, href, pullLink, table } from "../view/parts.ts";
+import { action, facts, href, prose, pullLink, table } from "../view/parts.ts";
 import { ago } from "../view/time.ts";
 
 export const lockPage = definePage({
@@ -43,7 +43,7 @@ function unlock({ id, holder, line: [next] }: ShownLock, view: View): Html {
   const { role } = view.visitor;
   if (role !== "operator") {
     const why = role === "guest" ? NO_SIGN_IN : "Only an operator can unlock here.";
-    return html`<p class="footnote">${why} To free the lock, comment <code>unlock</code> on its pull request.</p>`;
+    return html`<p class="footnote">${prose(why)} To free the lock, comment <code>unlock</code> on its pull request.</p>`;
   }
   return html`<h2>Unlock it?</h2><div class="card">${action(
     view,
