@@ -52,8 +52,8 @@ export function withDeletions(
 export function unfitForDestroy({ plan, apply }: Workflow): Message | null {
   if (!plan.some(({ type }) => type === "plan") || !apply.some(({ type }) => type === "apply"))
     return say`its workflow does not use the built-in ${"plan"} and ${"apply"} steps`;
-  if (apply.some(({ type }) => type === "run"))
-    return say`its workflow runs a script at apply, which was not written for a destroy`;
+  if (apply.some(({ type }) => type === "run" || type === "wait_for"))
+    return say`its workflow runs a script or waits at apply, which was not written for a destroy`;
   const isPartial = [...plan, ...apply].some(
     (step) => step.type === "init" && step.extraArgs.map(flagName).includes("backend-config"),
   );

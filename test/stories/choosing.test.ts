@@ -27,7 +27,7 @@ test("a move plans both directories, and a deleted project is called out", async
   const plan = await planned(pull);
   expect(plan).toContain("| `a` | 0 | 0 | 0 | [No changes]");
   expect(plan).toContain("| `b` | 1 | 0 | 0 | [Planned]");
-  expect(plan).toContain("no Terraform files are left in `old`");
+  expect(plan).toContain("This pull request deletes `old`");
 });
 
 test("a pull request that changes no project passes without a comment", async () => {

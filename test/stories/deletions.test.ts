@@ -57,7 +57,11 @@ test("a deleted project is destroyed only on its own command, and is planned aga
 test("a moved project is offered no destroy, and automerge waits for a deleted one", async () => {
   const { project, repo } = await repoWithProject();
   const pull = await repo.openPull({
-    files: { "old/main.tf": null, "new/main.tf": project.source("one"), "atlantis.yaml": "{version: 3, automerge: true}" },
+    files: {
+      "old/main.tf": null,
+      "new/main.tf": project.source("one"),
+      "atlantis.yaml": "{version: 3, automerge: true}",
+    },
   });
   expect(await planOf(pull)).toMatch(/No destroy is offered for `old`.*moved to `new\/main.tf`/);
   const rewritten = `${"# Written afresh.\n".repeat(100)}${project.source("one")}`;
@@ -75,8 +79,20 @@ test("a moved project is offered no destroy, and automerge waits for a deleted o
 });
 
 test.each([
-  ["another state", (path) => [{ env: { name: "TF_CLI_ARGS_init", value: `-backend-config=path=${path}.other` } }, "init", "plan"], "did not use the backend"],
-  ["another plan", () => ["init", "plan", { run: "terraform plan -out=$PLANFILE" }], "would not destroy null_resource.main"],
+  [
+    "another state",
+    (path) => [
+      { env: { name: "TF_CLI_ARGS_init", value: `-backend-config=path=${path}.other` } },
+      "init",
+      "plan",
+    ],
+    "did not use the backend",
+  ],
+  [
+    "another plan",
+    () => ["init", "plan", { run: "terraform plan -out=$PLANFILE" }],
+    "would not destroy null_resource.main",
+  ],
 ])("a workflow that leads to %s gets no destroy plan, and the statuses pass", async (_case, steps, words) => {
   const project = createProject(scratch);
   const repo = await landfall.createRepo({

@@ -44,7 +44,9 @@ async function find(base, edits, history = {}) {
     { baseTree: async () => treeOf(before), moves: async () => [], missing: [], ...history },
   );
   return {
-    certain: certain.map(({ project }) => [project, ...project.deletion.after].map(projectLabel).join(" after ")),
+    certain: certain.map(({ project }) =>
+      [project, ...project.deletion.after].map(projectLabel).join(" after "),
+    ),
     spared: spared.map(({ label, why }) => `${label}: ${plainText(why)}`).join("\n"),
   };
 }
@@ -53,15 +55,27 @@ const inJson = JSON.stringify({ terraform: { backend: { s3: { bucket: "b", key: 
 
 test.each([
   ["a discovered project", {}, {}, ["old"]],
-  ["one beside others", { "a/main.tf": s3("old.tfstate", "other") }, { "b/main.tf": s3("x/old.tfstate") }, ["old"]],
+  [
+    "one beside others",
+    { "a/main.tf": s3("old.tfstate", "other") },
+    { "b/main.tf": s3("x/old.tfstate") },
+    ["old"],
+  ],
   ["one beside an untouched partial backend", { "a/main.tf": block('backend "s3" {}') }, {}, ["old"]],
   ["one in JSON", { "old/main.tf": null, "old/a.tf.json": inJson }, { "old/a.tf.json": null }, ["old"]],
   ["a cloud workspace", { "old/main.tf": CLOUD }, {}, ["old (old-prod)"]],
-  ["each workspace", config("projects: [{dir: old}, {dir: old, workspace: w}]"), config("projects: []"), ["old", "old (w)"]],
+  [
+    "each workspace",
+    config("projects: [{dir: old}, {dir: old, workspace: w}]"),
+    config("projects: []"),
+    ["old", "old (w)"],
+  ],
   [
     "a chain, downstream first",
     {
-      ...config("projects: [{name: old, dir: old}, {name: a, dir: a, depends_on: [old]}, {name: b, dir: b, execution_order_group: 1}]"),
+      ...config(
+        "projects: [{name: old, dir: old}, {name: a, dir: a, depends_on: [old]}, {name: b, dir: b, execution_order_group: 1}]",
+      ),
       "a/main.tf": s3("a"),
       "b/main.tf": s3("b"),
     },
@@ -69,7 +83,12 @@ test.each([
     ["a after b", "b", "old after a after b"],
   ],
   ["no project, if a file stays", { "old/more.tf": "" }, {}, []],
-  ["no project, if it is renamed", config("projects: [{name: a, dir: old}]"), { ...OLD, ...config("projects: [{name: b, dir: old}]") }, []],
+  [
+    "no project, if it is renamed",
+    config("projects: [{name: a, dir: old}]"),
+    { ...OLD, ...config("projects: [{name: b, dir: old}]") },
+    [],
+  ],
 ])("finds %s", async (_case, base, edits, certain) => {
   expect(await find(base, edits)).toEqual({ certain, spared: "" });
 });
@@ -79,34 +98,45 @@ const PAIR = {
   "a/main.tf": "",
 };
 
-test.each([
-  ["git sees old/x.tf as moved", {}, {}, { moves: async () => [{ from: "old/x.tf", to: "new/x.tf" }] }],
-  ["new has the same backend", {}, { "new/a.tf": s3("/old.tfstate") }],
-  ["old/prod has the same backend", {}, { "old/prod/a.tf.json": inJson }],
-  ["twin has the same backend", { "twin/a.tf": s3("old.tfstate") }, {}],
-  ["new has the same backend", { "old/main.tf": CLOUD }, { "new/a.tf": CLOUD.replace("cloud", 'backend "remote"') }],
-  ["a/prod.tfbackend names its state", {}, { "a/prod.tfbackend": 'key="old.tfstate"' }],
-  ["new has changed too", {}, { "new/a.tf": block('backend "s3" {}') }],
-  ["new has changed too", {}, { "new/terragrunt.hcl": "" }],
-  ["new/a.tf imports", {}, { "new/a.tf": `${s3("new")}import {\nto = a.b\nid = "c"\n}` }],
-  ["it has no backend", { "old/main.tf": "" }, {}],
-  ["do not say in full", { "old/main.tf": block('backend "s3" {\nbucket = "b"\n}') }, {}],
-  ["do not say in full", { "old/main.tf": s3(`a/$\{var.key}`) }, {}],
-  ["more than one backend", { "old/override.tf": s3("x") }, { "old/override.tf": null }],
-  ["relative path", { "old/main.tf": block('backend "local" {\npath = "../a.tfstate"\n}') }, {}],
-  ["Terragrunt", { "old/terragrunt.hcl": "" }, { "old/terragrunt.hcl": null }],
-  ["hooks write files", {}, {}, { hooksWroteFiles: true }],
-  ["the target branch has changed it", {}, {}, { missing: ["old/new.tf"] }],
-  ["suggests workspaces", { "old/env/prod.tfvars": "" }, {}],
-  ["not a project of the target branch", config("projects: [{dir: a}]"), {}],
-  ["its files stay", config("projects: [{dir: old}]"), { ...OLD, ...config("projects: [{dir: a}]") }],
-  ["its name now belongs to new", config("projects: [{name: n, dir: old}]"), { ...config("projects: [{name: n, dir: new}]"), "new/a.tf": s3("new") }],
-  ["a still depends on it", PAIR, {}],
-  ["a depends on it, and is not destroyed", PAIR, { ...config("projects: []"), "a/main.tf": null }],
-  ["built-in", workflow("plan: {steps: [{run: make}]}"), {}],
-  ["script at apply", workflow("apply: {steps: [apply, {run: make}]}"), {}],
-  ["-backend-config", workflow("plan: {steps: [{init: {extra_args: [-backend-config=x]}}, plan]}"), {}],
-  ["cannot be read", config("nonsense: 1"), config("projects: []")],
-].map(([why, base, edits, history]) => ({ why, base, edits, history })))("offers no destroy: $why", async ({ why, base, edits, history }) => {
+test.each(
+  [
+    ["git sees old/x.tf as moved", {}, {}, { moves: async () => [{ from: "old/x.tf", to: "new/x.tf" }] }],
+    ["new has the same backend", {}, { "new/a.tf": s3("/old.tfstate") }],
+    ["old/prod has the same backend", {}, { "old/prod/a.tf.json": inJson }],
+    ["twin has the same backend", { "twin/a.tf": s3("old.tfstate") }, {}],
+    [
+      "new has the same backend",
+      { "old/main.tf": CLOUD },
+      { "new/a.tf": CLOUD.replace("cloud", 'backend "remote"') },
+    ],
+    ["a/prod.tfbackend names its state", {}, { "a/prod.tfbackend": 'key="old.tfstate"' }],
+    ["new has changed too", {}, { "new/a.tf": block('backend "s3" {}') }],
+    ["new has changed too", {}, { "new/terragrunt.hcl": "" }],
+    ["new/a.tf imports", {}, { "new/a.tf": `${s3("new")}import {\nto = a.b\nid = "c"\n}` }],
+    ["it has no backend", { "old/main.tf": "" }, {}],
+    ["do not say in full", { "old/main.tf": block('backend "s3" {\nbucket = "b"\n}') }, {}],
+    ["do not say in full", { "old/main.tf": s3(`a/$\{var.key}`) }, {}],
+    ["more than one backend", { "old/override.tf": s3("x") }, { "old/override.tf": null }],
+    ["relative path", { "old/main.tf": block('backend "local" {\npath = "../a.tfstate"\n}') }, {}],
+    ["Terragrunt", { "old/terragrunt.hcl": "" }, { "old/terragrunt.hcl": null }],
+    ["hooks write files", {}, {}, { hooksWroteFiles: true }],
+    ["the target branch has changed it", {}, {}, { missing: ["old/new.tf"] }],
+    ["suggests workspaces", { "old/env/prod.tfvars": "" }, {}],
+    ["not a project of the target branch", config("projects: [{dir: a}]"), {}],
+    ["its files stay", config("projects: [{dir: old}]"), { ...OLD, ...config("projects: [{dir: a}]") }],
+    [
+      "its name now belongs to new",
+      config("projects: [{name: n, dir: old}]"),
+      { ...config("projects: [{name: n, dir: new}]"), "new/a.tf": s3("new") },
+    ],
+    ["a still depends on it", PAIR, {}],
+    ["a depends on it, and is not destroyed", PAIR, { ...config("projects: []"), "a/main.tf": null }],
+    ["built-in", workflow("plan: {steps: [{run: make}]}"), {}],
+    ["script or waits at apply", workflow("apply: {steps: [apply, {wait_for: {command: make}}]}"), {}],
+    ["script or waits at apply", workflow("apply: {steps: [apply, {run: make}]}"), {}],
+    ["-backend-config", workflow("plan: {steps: [{init: {extra_args: [-backend-config=x]}}, plan]}"), {}],
+    ["cannot be read", config("nonsense: 1"), config("projects: []")],
+  ].map(([why, base, edits, history]) => ({ why, base, edits, history })),
+)("offers no destroy: $why", async ({ why, base, edits, history }) => {
   expect(await find(base, edits, history)).toEqual({ certain: [], spared: expect.stringContaining(why) });
 });

@@ -121,14 +121,14 @@ test("a project that is applied and then reverted is planned again, to undo it",
   expect(verdicts(world)).toEqual(["success", "pending"]);
 });
 
-test("a project that is applied and then deleted blocks the pull request until it is unlocked", () => {
-  const world = worldWith(["network"]);
+test("a project that is applied and then dropped blocks the pull request until it is unlocked", () => {
+  const world = worldWith(["staging"]);
   ask(world, 1, apply());
-  world.forge.push(1, [], ["network"]);
+  world.forge.push(1, [], ["staging"]);
   world.settle();
-  expect(textOf(lastComment(world))).toContain("Applied, then taken out of this pull request:** network");
+  expect(textOf(lastComment(world))).toContain("Applied, then taken out of this pull request:** staging");
   expect(verdicts(world)).toEqual(["failure", "failure"]);
-  expect(claimants(world, "network")).toEqual([1]);
+  expect(claimants(world, "staging")).toEqual([1]);
   ask(world, 1, UNLOCK);
   ask(world, 1, plan());
   expect(verdicts(world)).toEqual(["success", "success"]);

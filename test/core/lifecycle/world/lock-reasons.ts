@@ -36,7 +36,7 @@ export class LockReasons {
 
   #sawResult(number, { runId, result }) {
     const run = this.#world.runs.find(({ id }) => id === runId);
-    const mayWaitForStage = result.afterInit && (run.project.dependsOn?.length || run.project.orderGroup);
+    const mayWaitForStage = result.afterInit && (run.project?.dependsOn?.length || run.project?.orderGroup);
     if (run.kind === "plan" && result.outcome === "failed" && !mayWaitForStage) {
       this.#dropUnapplied(number, ({ name }) => name === run.project.name);
     }

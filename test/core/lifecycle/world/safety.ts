@@ -171,5 +171,6 @@ function versionOf({ head, baseBranch }) {
 }
 
 function asksFor({ by, ...traits }, project) {
+  if (by === "pattern") return new RegExp(`^(${traits.pattern})$`).test(project.name);
   return by === "changes" || Object.entries(traits).every(([trait, value]) => project[trait] === value);
 }
