@@ -2,12 +2,12 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { ask, commentWith, statusBecomes } from "../support/conversation.ts";
 import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
-import { install } from "../support/installation.ts";
+import { type Installation, install } from "../support/installation.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createProject, withWorkflow } from "../support/terraform-projects.ts";
 
 const scratch = new Scratch();
-let landfall;
+let landfall: Installation;
 beforeAll(async () => {
   landfall = await install(scratch, await scratch.own(startBitbucketForge()));
 });
