@@ -8,6 +8,8 @@ export interface LandfallOptions extends ProcessOptions {
   command: "server" | "worker";
   args: string[];
   port?: number;
+  /** A program and its arguments that set something up and then become Landfall. */
+  wrapper?: string[];
 }
 
 export interface RunningLandfall extends RunningProcess {
@@ -17,11 +19,12 @@ export interface RunningLandfall extends RunningProcess {
 
 /** Runs the built program on loopback, and resolves once it is ready. */
 export async function startLandfall(options: LandfallOptions): Promise<RunningLandfall> {
-  const { command, args, port = await freePort(), ...processOptions } = options;
+  const { command, args, port = await freePort(), wrapper = [], ...processOptions } = options;
   const url = `http://127.0.0.1:${port}`;
+  const [program = "", ...leading] = [...wrapper, process.execPath];
   const landfall = startProcess(
-    process.execPath,
-    [entryPoint, command, "--port", String(port), "--bind-address", "127.0.0.1", ...args],
+    program,
+    [...leading, entryPoint, command, "--port", String(port), "--bind-address", "127.0.0.1", ...args],
     processOptions,
   );
   await waitUntilServing(`landfall ${command}`, landfall, `${url}/readyz`);

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { globText } from "./patterns.ts";
-import { commaList, type SettingsTable, toggle } from "./setting.ts";
+import { commaList, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
 
 const globList = commaList.pipe(z.array(globText));
 
@@ -38,5 +38,16 @@ export const JOB_SETTINGS = {
   varFileAllowlist: {
     help: "Directories outside the repository from which a comment may name a -var-file, comma-separated",
     schema: commaList.default([]),
+  },
+  maxLogSize: {
+    help: "Megabytes of a run's log to keep; after them the cut is marked and only the last 64 KB follow",
+    schema: wholeNumber(1, 1_000),
+    default: "20",
+  },
+  maxPlanSize: {
+    help: "Megabytes, compressed, of a plan with its modules and the files that it made; a larger one fails",
+    // Redis takes no value of 512 MB.
+    schema: wholeNumber(1, 500),
+    default: "100",
   },
 } as const satisfies SettingsTable;

@@ -3,6 +3,7 @@ import { COMMENT_SETTINGS } from "./comment-settings.ts";
 import { GATE_SETTINGS } from "./gate-settings.ts";
 import { JOB_SETTINGS } from "./job-settings.ts";
 import { LIFECYCLE_SETTINGS } from "./lifecycle-settings.ts";
+import { LIMIT_SETTINGS } from "./limit-settings.ts";
 import { MOOT_SETTINGS } from "./moot-settings.ts";
 import { NOTIFICATION_SETTINGS } from "./notification-settings.ts";
 import { REDIS_SETTINGS } from "./redis-settings.ts";
@@ -112,6 +113,7 @@ export const SETTINGS = {
 
   ...JOB_SETTINGS,
   ...LIFECYCLE_SETTINGS,
+  ...LIMIT_SETTINGS,
   ...COMMENT_SETTINGS,
   ...NOTIFICATION_SETTINGS,
 

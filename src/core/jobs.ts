@@ -62,6 +62,9 @@ export interface JobSettings {
   parallelApply: boolean;
   failOnPreWorkflowHookError: boolean;
   varFileAllowlist: string[];
+  /** In megabytes. */
+  maxLogSize: number;
+  maxPlanSize: number;
 }
 
 /** A run with everything that a worker needs from the server's settings. */

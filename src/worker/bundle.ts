@@ -7,7 +7,6 @@ import { z } from "zod";
 import { UserError } from "../core/user-error.ts";
 import type { Checkout } from "./checkout/checkout.ts";
 
-const MAX_BUNDLE_BYTES = 100 * 1024 * 1024;
 const LENGTH_BYTES = 4;
 const PROVIDERS = /(^|\/)\.terraform\/providers$/;
 const HISTORY_OF_A_MODULE = /(^|\/)(\.terraform\/modules|\.terragrunt-cache)\/.*\/\.git$/;
@@ -31,12 +30,16 @@ export interface Bundle<Manifest extends Contents = Contents> {
 export interface Packing {
   /** Names what is packed, for an error. */
   title: string;
+  maxMegabytes: number;
   facts?: object;
   isLeftOut?(path: string): boolean;
 }
 
 /** Packs all that was written in a checkout, as: the manifest's length, the manifest in JSON, a gzipped tar. */
-export async function packBundle(checkout: Checkout, { title, facts, isLeftOut }: Packing): Promise<Buffer> {
+export async function packBundle(
+  checkout: Checkout,
+  { title, maxMegabytes, facts, isLeftOut }: Packing,
+): Promise<Buffer> {
   const { written, deleted } = await checkout.differences();
   const needProviders: string[] = [];
   const isCarried = (path: string): boolean => {
@@ -54,8 +57,8 @@ export async function packBundle(checkout: Checkout, { title, facts, isLeftOut }
     ? create({ cwd: checkout.root, gzip: true, filter: isCarried }, paths)
     : []) {
     size += chunk.length;
-    if (size > MAX_BUNDLE_BYTES)
-      throw new UserError(`${title} exceed the limit of ${MAX_BUNDLE_BYTES / 1024 / 1024} MB.`);
+    if (size > maxMegabytes * 1024 * 1024)
+      throw new UserError(`${title} exceed the ${maxMegabytes} MB of --max-plan-size.`);
     chunks.push(chunk);
   }
   const contents: Contents = { commit: checkout.commit, deleted, needProviders };

@@ -37,7 +37,7 @@ export async function discoverAfterHooks(
   const { mirror, job, base } = comparison;
   const checkout = await checkOut(mirror, job, base, attempt.root);
   await hooks.run({ ...attempt, job });
-  const bundle = await packOverlay(checkout);
+  const bundle = await packOverlay(checkout, attempt.job.maxPlanSize);
   const untracked = job.includeGitUntrackedFiles ? await checkout.untracked() : [];
   const result = await chooseFrom(attempt, run, comparison, await treeOnDisk(attempt.root), untracked);
   return { result: { ...result, hasOverlay: bundle !== undefined }, bundle };

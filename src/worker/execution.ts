@@ -52,12 +52,12 @@ export class Execution {
       ...site.secrets,
       ...[git, ...gitLogins].map(({ authorization }) => authorization.replace(/^\S+ /, "")),
     ];
-    this.#stopper = new Stopper(lease, site.runTimeoutMs, shutdown);
+    this.#stopper = new Stopper(lease, site, shutdown, () => this.#progress !== "applying");
     this.#transcript = new Transcript(
       run.id,
       site.store.logs,
       [...this.#secrets, ...inheritedSecrets(site.environment)],
-      "verbose" in run && run.verbose,
+      { isVerbose: "verbose" in run && run.verbose === true, maxLogSize: lease.job.maxLogSize },
     );
     this.#progress = changesState(run.kind) ? "preparing" : "planning";
   }
@@ -93,6 +93,8 @@ export class Execution {
   async #perform(): Promise<Ending> {
     const { job } = this.#lease;
     const { run } = job;
+    await this.#stopper.checkDisk();
+    this.#stopper.signal.throwIfAborted();
     if ("project" in run) {
       const name = digest(pullKey(run.ref), projectId(run.project));
       return this.#inCheckout(name, (attempt) => this.#runStage(attempt, run));
@@ -127,6 +129,10 @@ export class Execution {
         const transcript = this.#transcript;
         transcript.addSecrets(injectedSecrets);
         return await work({ site, job, signal, root, environment, injectedSecrets, commands, transcript });
+      } catch (error) {
+        // A full disk makes programs fail without a word, and is no longer full once the run's files are gone.
+        await this.#stopper.checkDisk();
+        throw error;
       } finally {
         // A failure to tidy up must not turn a finished apply into a failed one.
         await this.#tidy(commands, root).catch((error: unknown) =>
@@ -182,6 +188,7 @@ export class Execution {
 
   async #explain(error: unknown, log: Logger): Promise<Ending> {
     const { mirrors, environment } = this.#site;
+    await this.#stopper.checkDisk();
     const { cause } = this.#stopper;
     const details = cause ? null : detailsForOperator(error);
     if (details) log.error({ details: this.#transcript.mask(details) }, "Run failed");

@@ -15,6 +15,8 @@ const STOP_REASONS: Record<Cause, string> = {
   cancel: "It was cancelled.",
   shutdown: "Its worker was shut down.",
   timeout: "It ran for longer than --run-timeout allows.",
+  "full-disk":
+    "Its worker's disk is full, down to the --min-free-disk that is kept free. Make room in --data-dir.",
   "cut-off": "Its worker lost touch with Redis.",
 };
 
@@ -28,8 +30,11 @@ export function resultOfFailure(error: unknown, cause: Cause | null, progress: P
   if (progress === "preparing") return { outcome: "refused", reason, stale: error instanceof StalePlan };
   if (cause === null && error instanceof CommandFailed && !error.title.endsWith(" init"))
     return { outcome: "failed", reason, afterInit: true };
-  // An interrupted plan is tried again, which would not help one that is too slow.
-  return { outcome: cause === null || cause === "timeout" ? "failed" : "interrupted", reason };
+  // An interrupted plan is tried again, which would not help one that is too slow or too large.
+  return {
+    outcome: cause === null || cause === "timeout" || cause === "full-disk" ? "failed" : "interrupted",
+    reason,
+  };
 }
 
 /** What belongs in the worker's log but not on a pull request. */

@@ -5,8 +5,11 @@ import { type Checkout, checkOut } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 
 /** The files that the pre-workflow hooks wrote or deleted, if there are any. */
-export async function packOverlay(checkout: Checkout): Promise<Buffer | undefined> {
-  const packed = await packBundle(checkout, { title: "The files that the pre-workflow hooks wrote" });
+export async function packOverlay(checkout: Checkout, maxMegabytes: number): Promise<Buffer | undefined> {
+  const packed = await packBundle(checkout, {
+    title: "The files that the pre-workflow hooks wrote",
+    maxMegabytes,
+  });
   return isEmpty(readBundle(packed, contentsSchema)) ? undefined : packed;
 }
 

@@ -29,10 +29,12 @@ export type Manifest = z.output<typeof manifestSchema>;
 
 export function packPlan(
   checkout: Checkout,
+  maxMegabytes: number,
   projectDir: string,
   facts: Omit<Manifest, keyof Contents>,
 ): Promise<Buffer> {
   return packBundle(checkout, {
+    maxMegabytes,
     title: "The plan, its modules and the files it made",
     facts,
     // Terragrunt also copies each dependency, only to read its outputs.

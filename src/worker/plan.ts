@@ -59,7 +59,7 @@ export async function plan(
   // At another path Terragrunt makes a new copy, in which no workspace is selected.
   const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));
   const ephemeral = await new RootModule(workingDir, tool.distribution, hcl).ephemeralVariables();
-  const bundle = await packPlan(checkout, run.project.dir, {
+  const bundle = await packPlan(checkout, attempt.job.maxPlanSize, run.project.dir, {
     distribution: tool.distribution,
     toolVersion: tool.version,
     versionWasRequested,

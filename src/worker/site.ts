@@ -20,5 +20,6 @@ export interface Site {
   toolbox: Toolbox;
   providers: ProviderStore;
   runTimeoutMs: number;
+  minFreeBytes: number;
   log: Logger;
 }

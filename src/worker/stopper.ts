@@ -1,11 +1,14 @@
+import { statfs } from "node:fs/promises";
 import { LEASE_MS, type RunLease } from "../store/runs.ts";
 import { repeat } from "../system/waiting.ts";
+import type { Site } from "./site.ts";
 
 const RENEW_MS = 1_000;
+const DISK_MS = 250;
 /** A worker that is cut off must stop by itself before the server gives its run up. */
 const CUT_OFF_MS = LEASE_MS - 5_000;
 
-export type StopCause = "cancel" | "shutdown" | "timeout" | "cut-off";
+export type StopCause = "cancel" | "shutdown" | "timeout" | "cut-off" | "full-disk";
 
 /** Keeps a run's lease alive, and aborts its signal when there is a cause to stop. */
 export class Stopper {
@@ -13,8 +16,14 @@ export class Stopper {
   readonly #cleanUps: (() => unknown)[];
   #cause: StopCause | null = null;
 
-  constructor(lease: RunLease, timeoutMs: number, shutdown: AbortSignal) {
-    const timeout = setTimeout(() => this.#stop("timeout"), timeoutMs);
+  readonly #site: Site;
+  readonly #yieldsDisk: () => boolean;
+
+  /** `yieldsDisk` says whether the run may be stopped for want of space. A change of state under way is better finished. */
+  constructor(lease: RunLease, site: Site, shutdown: AbortSignal, yieldsDisk: () => boolean) {
+    this.#site = site;
+    this.#yieldsDisk = yieldsDisk;
+    const timeout = setTimeout(() => this.#stop("timeout"), site.runTimeoutMs);
     const cutOff = setTimeout(() => this.#stop("cut-off"), CUT_OFF_MS);
     const onShutdown = (): void => this.#stop("shutdown");
     shutdown.addEventListener("abort", onShutdown);
@@ -28,6 +37,11 @@ export class Stopper {
     this.#cleanUps = [
       // A failed renewal needs no handling of its own: enough of them let `cutOff` fire.
       repeat(RENEW_MS, renew, () => undefined),
+      repeat(
+        DISK_MS,
+        () => this.checkDisk(),
+        () => undefined,
+      ),
       () => clearTimeout(timeout),
       () => clearTimeout(cutOff),
       () => shutdown.removeEventListener("abort", onShutdown),
@@ -40,6 +54,15 @@ export class Stopper {
 
   get cause(): StopCause | null {
     return this.#cause;
+  }
+
+  /** Stops the run before it takes the space that the embedded Redis and the other runs need. */
+  async checkDisk(): Promise<void> {
+    const disk = await statfs(this.#site.dataDir).catch(() => null);
+    if (!disk || !this.#yieldsDisk()) return;
+    // Some file systems have no fixed number of files, or of blocks, and report 0 for it.
+    const lacksBytes = disk.blocks > 0 && disk.bavail * disk.bsize <= this.#site.minFreeBytes;
+    if (lacksBytes || (disk.files > 0 && disk.ffree === 0)) this.#stop("full-disk");
   }
 
   async dispose(): Promise<void> {

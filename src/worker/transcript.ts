@@ -2,47 +2,15 @@ import { Masker } from "../core/masker.ts";
 import type { Message } from "../core/message.ts";
 import type { ResourceChange, RunOutput } from "../core/runs.ts";
 import type { Logs } from "../store/logs.ts";
+import { Turns } from "../system/turns.ts";
 import { repeat } from "../system/waiting.ts";
+import { Excerpt } from "./excerpt.ts";
 
 const FLUSH_MS = 500;
-const MAX_LOG_LENGTH = 20 * 1024 * 1024;
+const FLUSH_LENGTH = 256 * 1024;
 const KEPT_START = 256 * 1024;
-const KEPT_END = 64 * 1024;
 const MAX_RESOURCES = 2_000;
 const MAX_ADDRESS_LENGTH = 500;
-
-/** Text of bounded size that keeps its start and its end, and says so if the middle is gone. */
-class Excerpt {
-  #start = "";
-  #end = "";
-  #dropped = 0;
-  #room: number;
-
-  constructor(startLength: number) {
-    this.#room = startLength;
-  }
-
-  add(text: string): void {
-    const fits = text.slice(0, this.#room);
-    this.#room -= fits.length;
-    this.#start += fits;
-    const end = this.#end + text.slice(fits.length);
-    this.#dropped += Math.max(0, end.length - KEPT_END);
-    this.#end = end.slice(-KEPT_END);
-  }
-
-  /** Hands over the start so far, and forgets it. */
-  takeStart(): string {
-    const start = this.#start;
-    this.#start = "";
-    return start;
-  }
-
-  takeRest(): string {
-    const gap = this.#dropped > 0 ? `\n[${this.#dropped} characters are left out here]\n` : "";
-    return this.takeStart() + gap + this.#end;
-  }
-}
 
 /** The one way for text to leave a run: its log, and what its comment shows. All of it is masked here. */
 export class Transcript {
@@ -51,14 +19,21 @@ export class Transcript {
   readonly #runId: string;
   readonly #logs: Logs;
   readonly #masker: Masker;
-  readonly #log = new Excerpt(MAX_LOG_LENGTH);
+  readonly #log: Excerpt;
   readonly #shown = new Excerpt(KEPT_START);
   readonly #details: Omit<RunOutput, "text"> = { destroyed: [], replaced: [], notes: [] };
   readonly #stopFlushing: () => Promise<void>;
+  readonly #flushes = new Turns();
   #unsent = "";
 
-  constructor(runId: string, logs: Logs, secrets: readonly string[], isVerbose = false) {
+  constructor(
+    runId: string,
+    logs: Logs,
+    secrets: readonly string[],
+    { isVerbose, maxLogSize }: { isVerbose: boolean; maxLogSize: number },
+  ) {
     this.isVerbose = isVerbose;
+    this.#log = new Excerpt(maxLogSize * 1024 * 1024);
     this.#runId = runId;
     this.#logs = logs;
     this.#masker = new Masker(secrets);
@@ -86,7 +61,20 @@ export class Transcript {
       excerpt.add(text);
     };
     this.#log.add(`$ ${this.mask(heading)}\n`);
-    for await (const chunk of output) add(this.#masker.write(chunk));
+    let sinceFlush = 0;
+    let isStoring = true;
+    for await (const chunk of output) {
+      add(this.#masker.write(chunk));
+      sinceFlush += chunk.length;
+      if (sinceFlush < FLUSH_LENGTH) continue;
+      // A flood waits in its file on disk, not in memory.
+      sinceFlush = 0;
+      if (isStoring)
+        isStoring = await this.#flush().then(
+          () => true,
+          () => false,
+        );
+    }
     add(this.#masker.end());
     this.#log.add("\n");
     return excerpt.takeRest();
@@ -134,10 +122,12 @@ export class Transcript {
     };
   }
 
-  async #flush(): Promise<void> {
-    this.#unsent += this.#log.takeStart();
-    if (this.#unsent === "") return;
-    await this.#logs.append(this.#runId, this.#unsent);
-    this.#unsent = "";
+  #flush(): Promise<void> {
+    return this.#flushes.take(this.#runId, async () => {
+      this.#unsent += this.#log.takeStart();
+      if (this.#unsent === "") return;
+      await this.#logs.append(this.#runId, this.#unsent);
+      this.#unsent = "";
+    });
   }
 }

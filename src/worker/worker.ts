@@ -6,6 +6,7 @@ import type { Store } from "../store/store.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { Logger } from "../system/logger.ts";
 import { Turns } from "../system/turns.ts";
+import { repeat } from "../system/waiting.ts";
 import { checkGit } from "./checkout/git.ts";
 import { Mirrors } from "./checkout/mirrors.ts";
 import { inheritedEnvironment, withoutSecrets } from "./environment.ts";
@@ -18,6 +19,7 @@ import { Toolbox } from "./terraform/toolbox.ts";
 
 /** Discoveries have their own queue and their own slots, so that they never wait behind a long run. */
 const DISCOVERIES_AT_ONCE = 4;
+const HOUR_MS = 60 * 60 * 1000;
 
 export interface WorkerOptions {
   store: Store;
@@ -62,6 +64,7 @@ export async function prepareWorker({
     toolbox: new Toolbox({ dataDir, path: environment.PATH, http, settings }),
     providers: new ProviderStore(dataDir, settings),
     runTimeoutMs: settings.runTimeout * 1000,
+    minFreeBytes: settings.minFreeDisk * 1024 * 1024,
   };
   await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.checkDefault()]);
   await clearLeftovers(dataDir, log);
@@ -83,12 +86,21 @@ function startWorker(site: Site, settings: Settings): Worker {
     store.queues.consume(`discover-${settings.pool}`, DISCOVERIES_AT_ONCE, handle),
     store.queues.consume(`runs-${settings.pool}`, settings.workers, handle),
   ];
+  const prune = async (): Promise<void> => {
+    const time = Date.now() - settings.cacheDays * 24 * HOUR_MS;
+    await site.providers.dropUnusedSince(time);
+    await site.mirrors.dropUnusedSince(time, { path: site.environment.PATH });
+  };
+  const warn = (error: unknown): void => site.log.warn({ err: error }, "Could not prune the caches");
+  void prune().catch(warn);
+  const stopPruning = repeat(HOUR_MS, prune, warn);
   return {
     runsInProgress: () => inProgress,
     async stop(): Promise<void> {
       const patience = setTimeout(() => shutdown.abort(), settings.shutdownTimeout * 1000);
       await Promise.all(consumers.map((consumer) => consumer.stop()));
       clearTimeout(patience);
+      await stopPruning();
     },
   };
 }

@@ -10,6 +10,7 @@ interface Options {
   args?: string[];
   env?: Record<string, string>;
   dataDir?: string;
+  wrapper?: string[];
 }
 
 /** A Landfall server wired to a forge. Its settings come from the environment, so `args` and `env` override them. */
@@ -26,7 +27,10 @@ export async function install(scratch: Scratch, forge: TestForge, options: Optio
     LANDFALL_REPO_CONFIG_JSON: JSON.stringify(OPEN_RULES),
     ...options.env,
   };
-  const start = () => scratch.own(startLandfall({ command: "server", args: options.args ?? [], env, port }));
+  const start = () =>
+    scratch.own(
+      startLandfall({ command: "server", args: options.args ?? [], env, port, wrapper: options.wrapper }),
+    );
   let server = await start();
   const createRepo = (files: Files = { "README.md": "Infrastructure\n" }) =>
     forge.createRepo({ files, webhookUrl: `${url}/events` });

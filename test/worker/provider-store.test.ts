@@ -48,7 +48,7 @@ describe.each([
           output = saved;
         },
       };
-      const transcript = new Transcript("run", logs, []);
+      const transcript = new Transcript("run", logs, [], { isVerbose: false, maxLogSize: 1 });
       const commands = new Commands(scratchDir, transcript, new AbortController().signal);
       const command = (...argv: string[]) => ({
         title: program,
@@ -117,11 +117,12 @@ describe.each([
     expect(await init(lock)).toBe("reused");
   });
 
-  test("an entry that has long been unused goes when another is added", async () => {
+  test("an entry that has long been unused is removed", async () => {
     const { init, store, entries } = await setUp();
     mkdirSync(join(store, "old"), { recursive: true });
     utimesSync(join(store, "old"), 0, 0);
     await init(null);
+    await new ProviderStore(join(store, "..")).dropUnusedSince(Date.now() - 60_000);
     expect(entries()).toEqual([expect.stringContaining("null_3.3.0_")]);
   });
 

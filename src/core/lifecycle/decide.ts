@@ -9,6 +9,7 @@ import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts
 import { Draft } from "./draft.ts";
 import type { Effect, Facts, Policy, PullEvent } from "./events.ts";
 import { startPostHooks } from "./hooks.ts";
+import { countCommand } from "./limits.ts";
 import { settleLocks } from "./locks.ts";
 import { planGrantedProjects, startCommand } from "./plan-command.ts";
 import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
@@ -77,7 +78,7 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if (request.kind === "approve_policies")
     draft.notice(say`Policy checks are off on this server, so there is nothing to approve.`);
   else if ("selection" in request) {
-    const pull = pullOrRefusal(draft);
+    const pull = countCommand(draft) ?? pullOrRefusal(draft);
     const order = { ...request, user, trigger: "comment" as const };
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
     else if (pull && request.kind === "apply") obeyApply(draft, { ...order, pull }, writtenAt);

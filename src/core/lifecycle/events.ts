@@ -67,6 +67,8 @@ export interface Policy {
   emojiReaction?: string;
   discardApprovalOnPlan: boolean;
   parallelPoolSize: number;
+  maxProjectsPerCommand: number;
+  maxCommandsPerMinute: number;
   silenceNoProjects: boolean;
   silenceVcsStatusNoPlans: boolean;
   silenceVcsStatusNoProjects: boolean;

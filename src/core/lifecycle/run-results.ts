@@ -6,6 +6,7 @@ import type { RunResult } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { abandonDiscovery, endTask, planOf } from "./endings.ts";
 import { reportHooks } from "./hooks.ts";
+import { withinProjectLimit } from "./limits.ts";
 import { adoptChoice } from "./plan-command.ts";
 import { judgeFailure, outrunDownstream } from "./stages.ts";
 import { type Command, isOwnedBy, type Task, type Work } from "./state.ts";
@@ -27,7 +28,7 @@ export function recordResult(draft: Draft, runId: string, result: RunResult): vo
     if (command.discovery && isThisRun(command.discovery)) {
       reportHooks(draft, command.pull, runId, result);
       if (shouldRetry(command.discovery, result)) command.discovery.status = "queued";
-      else endDiscovery(draft, command, runId, result);
+      else endDiscovery(draft, command, runId, withinProjectLimit(draft, result));
     }
     const task = command.tasks.find(isThisRun);
     if (!task || result.outcome === "discovered") continue;

@@ -30,6 +30,8 @@ export interface PullState {
   statuses: CommitStatus[];
   /** Keys of the locks that it holds or is in line for. */
   locks: string[];
+  /** When the commands of the last minute arrived. */
+  recentCommands?: number[];
   /** Recent deadlock probes and reported cycles, so that neither is handled twice. */
   seen: string[];
 }

@@ -1,16 +1,20 @@
 import { existsSync } from "node:fs";
-import { mkdir, rm } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { GitError } from "simple-git";
 import type { GitRef, Job } from "../../core/jobs.ts";
 import { repoKey } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import { ifExists } from "../../system/files.ts";
 import { openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { Turns } from "../../system/turns.ts";
 import { digest } from "../digest.ts";
 import { type GitContext, gitIn } from "./git.ts";
 import { Mirror } from "./mirror.ts";
+
+/** A folder of the mirror, with a file for each ref whose time says when that was last wanted. */
+const USES = "uses";
 
 export interface Tips {
   base: string;
@@ -40,7 +44,7 @@ export class Mirrors {
     const dir = this.#dirOf(job);
     const mirror = new Mirror(dir, context);
     await this.#writers.take(dir, async () => {
-      if (existsSync(join(dir, "HEAD")) && (await mirror.has(commits))) return;
+      if (existsSync(join(dir, "HEAD")) && (await mirror.has(commits))) return noteUse(dir, job);
       await this.#fetchEither(dir, job, context);
       await mirror.require(commits);
     });
@@ -61,6 +65,23 @@ export class Mirrors {
         return true;
       }
     });
+  }
+
+  /** Forgets the branches that no run has wanted since then, and removes a mirror that has no others. */
+  async dropUnusedSince(time: number, context: GitContext): Promise<void> {
+    for (const name of (await ifExists(readdir(this.#root))) ?? []) {
+      const dir = join(this.#root, name);
+      await this.#writers.take(dir, async () => {
+        const refs = (await ifExists(readdir(join(dir, USES)))) ?? [];
+        const times = await Promise.all(refs.map((ref) => stat(join(dir, USES, ref))));
+        const unused = refs.filter((_ref, index) => (times[index]?.mtimeMs ?? 0) < time);
+        if (unused.length === refs.length) return rm(dir, { recursive: true, force: true });
+        for (const ref of unused) {
+          await gitIn(dir, context).cmd`update-ref -d ${`refs/landfall/${ref}`}`;
+          await rm(join(dir, USES, ref));
+        }
+      });
+    }
   }
 
   #dirOf({ run }: Job): string {
@@ -87,6 +108,7 @@ export class Mirrors {
       await gitIn(dir, context)
         .cmd`init --bare --object-format=${run.pull.head.length === 64 ? "sha256" : "sha1"}`;
     }
+    await noteUse(dir, { git: source });
     const refs = [source.base, source.head];
     for (const url of new Set(refs.map((ref) => ref.url))) {
       await this.#fetchFrom(
@@ -129,6 +151,13 @@ export class Mirrors {
       await relay.close();
     }
   }
+}
+
+async function noteUse(dir: string, { git }: Pick<Job, "git">): Promise<void> {
+  await mkdir(join(dir, USES), { recursive: true });
+  await Promise.all(
+    [git.base, git.head].map((ref) => writeFile(join(dir, USES, basename(localRef(ref))), "")),
+  );
 }
 
 /** Branch names are hashed, because `a` and `a/b` cannot both be refs. */

@@ -8,9 +8,6 @@ import type { LockedProvider } from "./lock-file.ts";
 import { ProviderPackage } from "./provider-package.ts";
 import { PLATFORM } from "./release-site.ts";
 
-/** Longer than any run may last. */
-const UNUSED_KEPT_MS = 30 * 24 * 60 * 60 * 1000;
-
 /**
  * Unpacked providers that Terraform has installed and verified, kept under their `h1:` hash.
  *
@@ -62,7 +59,6 @@ export class ProviderStore {
         await rename(place, entry);
         await symlink(entry, place);
       });
-      await this.#dropUnused();
     }
   }
 
@@ -101,12 +97,12 @@ export class ProviderStore {
     await rm(entry, { recursive: true, force: true });
   }
 
-  async #dropUnused(): Promise<void> {
-    for (const name of await readdir(this.#dir)) {
+  async dropUnusedSince(time: number): Promise<void> {
+    for (const name of (await ifExists(readdir(this.#dir))) ?? []) {
       const entry = join(this.#dir, name);
       await this.#turns.take(entry, async () => {
         const stats = await ifExists(stat(entry));
-        if (stats && Date.now() - stats.mtimeMs > UNUSED_KEPT_MS) await this.#remove(entry);
+        if (stats && stats.mtimeMs < time) await this.#remove(entry);
       });
     }
   }

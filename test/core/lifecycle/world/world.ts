@@ -16,6 +16,8 @@ const POLICY = {
   allowDrafts: false,
   silenceForkErrors: false,
   parallelPoolSize: 15,
+  maxProjectsPerCommand: 1000,
+  maxCommandsPerMinute: 30,
   servesBranch: () => true,
   hooks: { pre: [], post: [] },
 };
