@@ -1,0 +1,90 @@
+// `npm run bench`: times a push's webhook to its finished comment and status. docs/performance.md has the method.
+import { spawnSync } from "node:child_process";
+import { cpus, loadavg } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { Command, Option } from "commander";
+import { z } from "zod";
+import { hasOnlyLoopback, inPrivateNetwork, NO_PRIVATE_NETWORK } from "../scripts/lib/private-network.ts";
+import { Scratch } from "../test/support/scratch.ts";
+import { SIDES, type Turn } from "./plan/sides.ts";
+import { setStage } from "./plan/stage.ts";
+import { WORKLOADS, type Workload } from "./plan/workloads.ts";
+
+const WARM_UP_ROUNDS = 2;
+/** Lets a side finish its tidying, which must not slow the next. */
+const REST_MS = 200;
+const TITLES = { limit: "The limit", landfall: "Landfall", atlantis: "Atlantis 0.9.0 (an old release)" };
+
+type Side = keyof typeof SIDES;
+type Options = { workload: (keyof typeof WORKLOADS)[]; side: Side[]; rounds: number; lockFiles: boolean };
+
+function readOptions(): Options {
+  const some = (flag: string, all: object): Option =>
+    new Option(`--${flag} <name...>`).choices(Object.keys(all)).default(Object.keys(all));
+  return new Command("npm run bench --")
+    .addOption(some("workload", WORKLOADS))
+    .addOption(some("side", SIDES))
+    .option("--rounds <count>", "timed turns of each side", (text) => z.int().min(1).parse(Number(text)), 9)
+    .option("--no-lock-files", "commit no .terraform.lock.hcl")
+    .parse()
+    .opts<Options>();
+}
+
+function median(values: number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const middle = (sorted.length - 1) / 2;
+  return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
+}
+
+async function measure(workload: Workload, { side, rounds, lockFiles }: Options): Promise<Map<Side, number[]>> {
+  const scratch = new Scratch();
+  try {
+    const stage = await setStage(scratch, lockFiles);
+    const turns: [Side, Turn][] = [];
+    for (const name of side) turns.push([name, await SIDES[name](stage, workload)]);
+    const times = new Map<Side, number[]>(side.map((name) => [name, []]));
+    for (let round = -WARM_UP_ROUNDS; round < rounds; round++) {
+      for (const [name, turn] of round % 2 === 0 ? turns : turns.toReversed()) {
+        await sleep(REST_MS);
+        const ms = await turn(`push ${round}`);
+        if (round >= 0) times.get(name)?.push(ms);
+      }
+    }
+    return times;
+  } finally {
+    await scratch.stop();
+  }
+}
+
+/** Returns whether Landfall missed its target. */
+function report({ title, target }: Workload, times: Map<Side, number[]>): boolean {
+  console.log(`\n${title} (load ${loadavg()[0]?.toFixed(1)})`);
+  const limit = times.get("limit");
+  let missed = false;
+  for (const [side, own] of times) {
+    let line = `  ${TITLES[side].padEnd(32)}${median(own).toFixed(0).padStart(6)} ms`;
+    if (limit && side !== "limit") {
+      const ratios = own.map((ms, round) => ms / (limit[round] ?? Number.NaN));
+      const [least, middle, most] = [Math.min(...ratios), median(ratios), Math.max(...ratios)];
+      line += `  ${middle.toFixed(2)} times the limit (${least.toFixed(2)} to ${most.toFixed(2)})`;
+      if (side === "landfall") {
+        missed = middle > target;
+        line += `, target ${target}: ${missed ? "MISSED" : "met"}`;
+      }
+    }
+    console.log(line);
+  }
+  return missed;
+}
+
+const options = readOptions();
+if (options.side.includes("atlantis") && !hasOnlyLoopback()) {
+  const again = inPrivateNetwork([process.execPath, ...process.execArgv, ...process.argv.slice(1)]);
+  if (again) process.exit(spawnSync(...again, { stdio: "inherit" }).status ?? 1);
+  console.log(NO_PRIVATE_NETWORK);
+  options.side = options.side.filter((side) => side !== "atlantis");
+}
+console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`);
+for (const name of options.workload) {
+  if (report(WORKLOADS[name], await measure(WORKLOADS[name], options))) process.exitCode = 1;
+}

@@ -1,0 +1,95 @@
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { startAtlantis } from "../../scripts/lib/atlantis.ts";
+import { startLandfall } from "../../scripts/lib/landfall.ts";
+import { isFinal } from "../../test/support/conversation.ts";
+import type { TestPull, TestRepo } from "../../test/support/forges/types.ts";
+import { type Stage, terraform } from "./stage.ts";
+import { changeOf, type Files, projectDirs, repositoryOf, type Workload } from "./workloads.ts";
+
+const POLL_MS = 4;
+const PATIENCE_MS = 300_000;
+const PLANS_AT_ONCE = 2;
+
+/** Changes every project to hold the value, and returns the milliseconds until all of them are planned. */
+export type Turn = (value: string) => Promise<number>;
+
+/** Pushes the files, and returns the function that sends the webhook. */
+type Push = (repo: TestRepo, pull: TestPull, files: Files) => Promise<() => Promise<void>>;
+
+export const SIDES = { limit, landfall, atlantis } satisfies Record<
+  string,
+  (stage: Stage, workload: Workload) => Promise<Turn>
+>;
+
+async function limit({ scratch, env, stateUrl }: Stage, workload: Workload): Promise<Turn> {
+  const root = scratch.path("limit");
+  const dirs = projectDirs(workload).map((dir) => join(root, dir));
+  const write = async (value: string): Promise<void> => {
+    for (const [path, source] of Object.entries(changeOf(workload, stateUrl, value)))
+      await writeFile(join(root, path), source);
+  };
+  for (const dir of dirs) await mkdir(dir, { recursive: true });
+  await write("");
+  for (const dir of dirs) await terraform(env, dir, "init");
+  return async (value) => {
+    await write(value);
+    const waiting = dirs.values();
+    const planInTurn = async (): Promise<void> => {
+      for (const dir of waiting) await terraform(env, dir, "plan", "-out=default.tfplan");
+    };
+    const start = performance.now();
+    await Promise.all(Array.from({ length: PLANS_AT_ONCE }, planInTurn));
+    return performance.now() - start;
+  };
+}
+
+async function landfall(stage: Stage, workload: Workload): Promise<Turn> {
+  const { scratch, forge, caFile } = stage;
+  const args = ["--repo-allowlist=127.0.0.1/*", "--ca-bundle", caFile, "--data-dir", scratch.path("data")];
+  const env = { ...stage.env, ...forge.env };
+  const { url } = await scratch.own(startLandfall({ command: "server", args, env }));
+  return pushesTo(url, stage, workload, (repo, pull, files) => repo.holdWebhooks(() => pull.push(files)));
+}
+
+async function atlantis(stage: Stage, workload: Workload): Promise<Turn> {
+  const { scratch, forge, caFile } = stage;
+  const settings = Object.entries(forge.env).map(([name, value]) => [name.replace("LANDFALL", "ATLANTIS"), value]);
+  const env = { ...stage.env, ...Object.fromEntries(settings), SSL_CERT_FILE: caFile, GIT_SSL_CAINFO: caFile };
+  const args = ["--repo-whitelist=127.0.0.1/*"];
+  const { url } = await scratch.own(startAtlantis({ home: scratch.path("home"), env, args }));
+  // This release knows no webhook for a push, so it is told that the pull request was opened.
+  return pushesTo(url, stage, workload, async (repo, pull, files) => {
+    await repo.dropWebhooks(() => pull.push(files).then(() => pull.close()));
+    return repo.holdWebhooks(() => pull.reopen());
+  });
+}
+
+/** The clock starts when the push is on the forge and its webhook leaves. */
+async function pushesTo(url: string, { forge, stateUrl, lockFile }: Stage, workload: Workload, push: Push): Promise<Turn> {
+  const files = repositoryOf(workload, stateUrl, lockFile);
+  const repo = await forge.createRepo({ files, webhookUrl: `${url}/events` });
+  const pull = await repo.openPull({ files: changeOf(workload, stateUrl, "opened") });
+  await untilPlanned(pull, workload, "opened");
+  return async (value) => {
+    const sendWebhook = await push(repo, pull, changeOf(workload, stateUrl, value));
+    const start = performance.now();
+    await sendWebhook();
+    await untilPlanned(pull, workload, value);
+    return performance.now() - start;
+  };
+}
+
+/** Until a finished comment shows the value in every project's plan, and every plan status has passed. */
+async function untilPlanned(pull: TestPull, { projects }: Workload, value: string): Promise<void> {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    const statuses = await pull.statuses();
+    const plans = Object.entries(statuses).filter(([name]) => name.startsWith("atlantis/plan"));
+    if (plans.some(([, { state }]) => state === "failure")) break;
+    if (!statuses["atlantis/plan"] || plans.some(([, { state }]) => state !== "success")) continue;
+    const comments = (await pull.botComments()).filter(isFinal);
+    if (comments.some(({ text }) => text.split(`"${value}"`).length > projects)) return;
+  }
+  throw new Error(`The push was not planned. The last comment is:\n${(await pull.botComments()).at(-1)?.text}`);
+}

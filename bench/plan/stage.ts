@@ -1,0 +1,41 @@
+import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { createServer } from "node:http";
+import { join } from "node:path";
+import { execa } from "execa";
+import { terraformEnvironment, toolsBin } from "../../scripts/lib/tools.ts";
+import { type BitbucketForge, startBitbucketForge } from "../../test/support/forges/bitbucket/forge.ts";
+import type { Scratch } from "../../test/support/scratch.ts";
+import { createPki } from "../../test/support/site/pki.ts";
+import { serve } from "../../test/support/site/serve.ts";
+import { projectSource } from "./workloads.ts";
+
+/** What all the sides share. */
+export interface Stage {
+  scratch: Scratch;
+  forge: BitbucketForge;
+  caFile: string;
+  /** An http backend in which every state is empty. */
+  stateUrl: string;
+  /** What the projects have committed, if anything. */
+  lockFile: string | null;
+  env: Record<string, string>;
+}
+
+export async function setStage(scratch: Scratch, commitsLockFiles: boolean): Promise<Stage> {
+  const pki = createPki(scratch.path("pki"));
+  const forge = await scratch.own(startBitbucketForge({ tls: pki.issue(["127.0.0.1"]) }));
+  const states = await scratch.own(serve(createServer((_request, response) => response.writeHead(404).end())));
+  const stateUrl = `http://127.0.0.1:${states.port}`;
+  const env = terraformEnvironment(scratch.path("terraform"));
+  const dir = scratch.path("lock");
+  await mkdir(dir);
+  await writeFile(join(dir, "main.tf"), projectSource(stateUrl, ""));
+  await terraform(env, dir, "init");
+  const lockFile = commitsLockFiles ? await readFile(join(dir, ".terraform.lock.hcl"), "utf8") : null;
+  return { scratch, forge, caFile: pki.bundleFile, stateUrl, lockFile, env };
+}
+
+export async function terraform(env: Stage["env"], cwd: string, ...args: string[]): Promise<string> {
+  const options = { cwd, env, extendEnv: false };
+  return (await execa(join(toolsBin, "terraform"), [...args, "-input=false", "-no-color"], options)).stdout;
+}

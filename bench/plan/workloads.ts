@@ -1,0 +1,54 @@
+import { randomBytes } from "node:crypto";
+
+export interface Workload {
+  title: string;
+  projects: number;
+  /** Files of 8 KB that belong to no project. */
+  otherFiles: number;
+  /** The most that Landfall may take, as a multiple of the limit. */
+  target: number;
+}
+
+export const WORKLOADS = {
+  one: { title: "One project", projects: 1, otherFiles: 0, target: 1.6 },
+  large: { title: "One project among 5,000 files of 8 KB", projects: 1, otherFiles: 5_000, target: 1.8 },
+  twenty: { title: "Twenty projects", projects: 20, otherFiles: 0, target: 1.6 },
+} satisfies Record<string, Workload>;
+
+const FILE_BYTES = 8 * 1024;
+const FILES_PER_DIR = 50;
+
+export type Files = Record<string, string>;
+
+export function projectDirs({ projects }: Workload): string[] {
+  return Array.from({ length: projects }, (_, index) => `project-${index}`);
+}
+
+export function projectSource(stateUrl: string, value: string): string {
+  return `terraform {
+  backend "http" {
+    address = "${stateUrl}"
+  }
+}
+
+resource "null_resource" "main" {
+  triggers = { value = "${value}" }
+}
+`;
+}
+
+/** What a push holds: a change to every project. */
+export function changeOf(workload: Workload, stateUrl: string, value: string): Files {
+  return Object.fromEntries(
+    projectDirs(workload).map((dir) => [`${dir}/main.tf`, projectSource(`${stateUrl}/${dir}`, value)]),
+  );
+}
+
+export function repositoryOf(workload: Workload, stateUrl: string, lockFile: string | null): Files {
+  const files = changeOf(workload, stateUrl, "on the target branch");
+  if (lockFile !== null)
+    for (const dir of projectDirs(workload)) files[`${dir}/.terraform.lock.hcl`] = lockFile;
+  for (let index = 0; index < workload.otherFiles; index++)
+    files[`assets/${Math.floor(index / FILES_PER_DIR)}/${index}.txt`] = randomBytes(FILE_BYTES / 2).toString("hex");
+  return files;
+}
