@@ -3,6 +3,7 @@ import { Router } from "express";
 import { JOB_SETTINGS } from "../config/job-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
+import { DriftScheduler } from "../coordinator/drift.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
 import { requiredWakeWord } from "../core/comment-grammar.ts";
 import { createForges } from "../forges/registry.ts";
@@ -11,6 +12,7 @@ import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import { ForgeHttpClient } from "../system/metrics.ts";
 import { pollUntil } from "../system/waiting.ts";
+import { driftRoutes } from "../web/api/drift.ts";
 import { apiRoutes } from "../web/api/routes.ts";
 import { basePathOf, stripBasePath } from "../web/base-path.ts";
 import { prepareDashboard } from "../web/dashboard.ts";
@@ -63,10 +65,13 @@ export async function server(sources: SettingSources, env: Environment): Promise
     );
     const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
-    routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }));
+    const api = { ...settings, store, forges, allowlist, serverUrl };
+    routes.use(apiRoutes(api), driftRoutes(api));
     routes.use(dashboard(store, metricsRoutes(metrics, rulesFor.metrics?.prometheus?.endpoint)));
     measureRuns(metrics, store);
+    const drift = new DriftScheduler({ store, forges, rulesFor, allowlist, log });
     const parts = [
+      await drift.start(),
       startCoordinator({
         store,
         forges,
@@ -76,6 +81,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         writeGitCreds,
         permissionRules,
         requirementSettings,
+        onRepo: (repo) => drift.remember(repo),
         log,
       }),
       startReporter({

@@ -12,5 +12,9 @@ export const LIFECYCLE_SETTINGS = {
   silenceVcsStatusNoPlans: toggle(false, "Post no status for a push that changes no project"),
   silenceVcsStatusNoProjects: toggle(false, "Post no status for a push or comment that matches no project"),
   apiSecret: secret("Turns the API on. Callers send it as X-Atlantis-Token"),
+  enableDriftDetection: toggle(
+    false,
+    "Serve /api/drift/detect and /api/drift/status. A drift schedule works without it",
+  ),
   disableGlobalApplyLock: toggle(false, "Do not offer the lock that stops all applies"),
 } as const satisfies SettingsTable;

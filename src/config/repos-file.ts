@@ -1,12 +1,14 @@
 import { z } from "zod";
 import type { AccessRules } from "../core/access.ts";
 import type { Stage } from "../core/action.ts";
+import type { DriftSchedule } from "../core/drift.ts";
 import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import type { Requirement } from "../core/project.ts";
 import { nearMiss } from "../core/spelling.ts";
 import { autodiscoverSchema, OVERRIDABLE, OVERRIDES, overrideConduct } from "./common-keys.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
+import { driftSchema, NEVER } from "./drift.ts";
 import { gatherHooks, hookListSchema } from "./hooks.ts";
 import { globText, isSlashed, pathInRepo, searchFor, slashedRegex } from "./patterns.ts";
 import { policiesSchema } from "./policies.ts";
@@ -20,9 +22,10 @@ export const poolName = z.string().regex(/^[\w-]{1,63}$/, "must be made of lette
 
 const repoMatcher = z
   .string()
-  .transform((id, context): ((repoId: string) => boolean) =>
-    isSlashed(id) ? searchFor(id, context) : (repoId) => repoId === id.normalize(),
-  );
+  .transform((id, context): { text: string; matches(repoId: string): boolean } => ({
+    text: id,
+    matches: isSlashed(id) ? searchFor(id, context) : (repoId) => repoId === id.normalize(),
+  }));
 
 /** A rule grants power, so syntax that other matchers know must not quietly match nothing here. */
 const ruleGlob = globText.refine(
@@ -53,6 +56,7 @@ const entrySchema = section({
   post_workflow_hooks: hookListSchema,
   credentials: setsByStageSchema.optional(),
   projects: z.array(projectRuleSchema).optional(),
+  drift: driftSchema,
 });
 
 type Entry = z.output<typeof entrySchema>;
@@ -111,6 +115,7 @@ interface ServerRules {
   access: AccessRules;
   gates: GateRules;
   teamAuthz: TeamAuthz | undefined;
+  drift: DriftSchedule | undefined;
 }
 
 export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules };
@@ -119,6 +124,12 @@ export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules 
 export interface ReposFile extends RulesLookup {
   metrics: z.output<typeof metricsSchema>;
   externalStores: z.output<typeof externalStoresSchema>;
+  driftSchedules: DriftSchedule[];
+}
+
+function scheduleOf(entry: Entry | undefined): DriftSchedule | undefined {
+  if (!entry?.drift || entry.drift.schedule === NEVER) return undefined;
+  return { entry: entry.id.text, cron: entry.drift.schedule, timezone: entry.drift.timezone };
 }
 
 /** Reads repos.yaml. Every entry that matches a repository counts, and the last to set a key wins. */
@@ -133,7 +144,7 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
     external_stores: externalStores,
   } = parseYamlFile(name, content, reposFileSchema);
   const rulesFor: RulesLookup = (repoId) => {
-    const matching = repos.filter((entry) => entry.id(repoId.normalize()));
+    const matching = repos.filter((entry) => entry.id.matches(repoId.normalize()));
     const merged: Partial<Entry> = Object.assign({}, ...matching);
     const allowedOverrides = merged.allowed_overrides ?? [];
     // As in Atlantis an empty list counts as unset, so it cannot lift what an earlier entry requires.
@@ -165,8 +176,10 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
           projects: merged.projects,
         },
         teamAuthz,
+        drift: scheduleOf(matching.findLast((entry) => entry.drift)),
       },
     };
   };
-  return Object.assign(rulesFor, { metrics, externalStores });
+  const driftSchedules = repos.flatMap((entry) => scheduleOf(entry) ?? []);
+  return Object.assign(rulesFor, { metrics, externalStores, driftSchedules });
 }

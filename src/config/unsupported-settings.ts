@@ -60,9 +60,6 @@ export const UNSUPPORTED_SETTINGS = {
   languageConfigFile: mustBe(undefined, ENGLISH),
   enablePolicyChecks: mustBeOff(NO_POLICIES),
   quietPolicyChecks: mustBeOff(NO_POLICIES),
-  enableDriftDetection: mustBeOff(
-    "Landfall does not detect drift. Remove the setting, and call /api/plan on a schedule",
-  ),
   enableDriftRemediation: mustBeOff(
     "Landfall does not apply drift away unreviewed. Remove the setting, and correct drift in a pull request",
   ),

@@ -3,6 +3,7 @@ import { decide, locksInvolved, needsForge } from "../core/lifecycle/decide.ts";
 import type { Facts, Policy } from "../core/lifecycle/events.ts";
 import { gatesInvolved } from "../core/lifecycle/gating.ts";
 import { newPullState, type PullState } from "../core/lifecycle/state.ts";
+import type { Repo } from "../core/pull.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
 import { inboxOf, type Received } from "../store/inboxes.ts";
 import type { Consumer } from "../store/queues.ts";
@@ -27,6 +28,8 @@ export interface Coordinator extends JobRules {
   policy: Omit<Policy, "servesBranch" | "hooks">;
   permissionRules: PermissionRules;
   requirementSettings: RequirementSettings;
+  /** Hears of a repository under its present name. */
+  onRepo(repo: Repo): Promise<void>;
   log: Logger;
 }
 
@@ -56,6 +59,7 @@ async function handle(coordinator: Coordinator, letter: Received): Promise<numbe
   const stored = (await store.pulls.loadState(ref)) ?? newPullState(ref);
   // Only a webhook knows the repository's present name; other events repeat an earlier one.
   const state = event.type === "changed" || event.type === "command" ? { ...stored, ref } : stored;
+  if (["changed", "command", "call"].includes(event.type)) await coordinator.onRepo(ref.repo);
   const received = { ...letter, ref: state.ref };
   const inquiry = new Inquiry(forgeOf(coordinator.forges, ref.repo), store, received, state.pull);
   const { teamAuthz } = coordinator.rulesFor(state.ref.repo.id).server;

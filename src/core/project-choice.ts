@@ -58,6 +58,7 @@ export function chooseProjects(input: ChoiceInput): ProjectChoice {
     touched.ids.has(projectId(project)) || touched.dirs.has(project.dir);
   const select = (selection: Selection, isAllowed?: typeof isChanged): Project[] => {
     if (selection.by === "changes") return [...(input.automatic ? required : changed), ...applied];
+    if (selection.by === "all") return [...existing(catalogue.listed), ...discovered];
     if (selection.by === "list") return existing(selection.projects);
     // An API call changes no files, so there is nothing to restrict it to.
     if (selection.by === "any") return selection.of.flatMap((one) => select(one));
@@ -96,7 +97,9 @@ function changedListed(input: ChoiceInput): ChoiceInput["configured"] {
 
 function discoveredDirs(input: ChoiceInput, catalogue: Catalogue): string[] {
   if (!catalogue.discovers) return [];
-  const files = input.changedFiles
+  const files = (
+    input.selection.by === "all" ? [...input.layout.projectFiles.values()].flat() : input.changedFiles
+  )
     .filter(fileMatcher(input.autoplanFileList))
     .filter((file) => !/terraform\.tfstate|tflint\.hcl/.test(file));
   // A module that calls a changed module is still no project.

@@ -15,7 +15,7 @@ export interface PullRef {
   /** 0 for a call. */
   number: number;
   /** Set for an API call on a branch, tag or commit. It lives as a pull request of its own until it ends. */
-  call?: { id: string; cloneUrl: string };
+  call?: { id: string; cloneUrl: string; drift?: "scheduled" | "called" };
 }
 
 /** A pull request as the forge described it when last asked. */

@@ -70,6 +70,7 @@ export type Report =
   | { kind: "reaction"; id: string; emoji: string }
   | { kind: "merge"; id: string; baseBranch: string; order: MergeOrder }
   | { kind: "discard-approvals"; id: string }
+  | { kind: "drift"; id: string; ref: string; baseBranch: string; answer: CommandAnswer }
   | {
       kind: "notification";
       id: string;

@@ -4,6 +4,8 @@ import { compileRegex } from "./regex.ts";
 
 export type Selection =
   | { by: "changes" }
+  /** Every project of the tree, changed or not. */
+  | { by: "all" }
   | { by: "name"; name: string }
   | ({ by: "place" } & Place)
   /** A regular expression that must match a project's whole name. */
@@ -21,6 +23,7 @@ export function isSelected(selection: Selection, project: ProjectName): boolean 
 export function selector(selection: Selection): (project: ProjectName) => boolean {
   switch (selection.by) {
     case "changes":
+    case "all":
       return () => true;
     case "name":
       return ({ name }) => name === selection.name;

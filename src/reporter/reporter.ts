@@ -9,6 +9,7 @@ import type { Logger } from "../system/logger.ts";
 import { retryDelay } from "../system/waiting.ts";
 import { automerge, type MergeSettings } from "./automerge.ts";
 import { CommentThread } from "./comments.ts";
+import { recordCheck } from "./drift.ts";
 import { type CommentSettings, runUrl } from "./markdown.ts";
 import { lettersFor } from "./notifications/announcement.ts";
 import { announceApply } from "./notifications/apply.ts";
@@ -22,7 +23,15 @@ const REFUSAL_PATIENCE_MS = 30 * 60 * 1000;
  * A notification needs no forge, so it must not wait behind one that is down. Whoever sees a status change finds
  * its comment there, and a merge may need the apply status to have passed.
  */
-const ORDER = ["notification", "reaction", "discard-approvals", "comment", "status", "merge"] as const;
+const ORDER = [
+  "drift",
+  "notification",
+  "reaction",
+  "discard-approvals",
+  "comment",
+  "status",
+  "merge",
+] as const;
 
 export interface Reporter {
   store: Store;
@@ -96,6 +105,7 @@ async function deliver(
     await remove(letters.flatMap((letter) => store.letters.put(letter)));
     return null;
   }
+  if (report.kind === "drift") return remove(await recordCheck(reporter, ref, report)).then(() => null);
   if (report.kind === "merge") {
     const message = await automerge(forge, ref, report, Date.now() - queuedAt, reporter.mergeSettings);
     return message && thread.write(report.id, { type: "notice", message });

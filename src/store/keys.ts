@@ -33,6 +33,12 @@ export const keys = {
   reply: (id: string): string => `${PREFIX}:reply:${id}`,
   /** Set while all applies are stopped. */
   applyLock: `${PREFIX}:apply-lock`,
+  /** The drift result of one repository and ref, and a sorted set of those, oldest first. */
+  drift: (name: string): string => `${PREFIX}:drift-result:${name}`,
+  driftIndex: `${PREFIX}:drift-results`,
+  /** Hashes: the drift schedules, and the repositories that webhooks and calls have shown. */
+  driftSchedules: `${PREFIX}:drift-schedules`,
+  repos: `${PREFIX}:repos`,
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,

@@ -4,12 +4,15 @@ import { withDeadline } from "../system/waiting.ts";
 import type { Database, Guard, Write } from "./database.ts";
 import { keys, PREFIX } from "./keys.ts";
 
-export type QueueName = "events" | "reports" | "notifications" | `discover-${string}` | `runs-${string}`;
+export type QueueName =
+  "events" | "reports" | "notifications" | "drift" | `discover-${string}` | `runs-${string}`;
 
 /** Something to attend to: a pull request's inbox or outbox, or a run. */
 export interface Item {
   queue: QueueName;
   id: string;
+  /** Taken only when nothing else waits in its queue. */
+  isBackground?: boolean;
 }
 
 export interface Consumer {
@@ -57,13 +60,15 @@ export class Queues {
   }
 
   /** Never fails: the sweep rings again. One item is never in two hands, short of a stall. */
-  async ring({ queue, id }: Item): Promise<void> {
+  async ring({ queue, id, isBackground }: Item): Promise<void> {
     const options = {
       deduplication: { id, keepLastIfActive: true },
+      // To BullMQ, 0 is no priority, which goes before any.
+      priority: isBackground ? 1 : 0,
       removeOnComplete: true,
       removeOnFail: true,
     };
-    await this.#queue(queue)
+    await this.open(queue)
       .add("ring", id, options)
       .catch((error: unknown) => this.#log.debug({ err: error }, "Could not ring a queue"));
   }
@@ -102,17 +107,27 @@ export class Queues {
   }
 
   consume(queue: QueueName, concurrency: number, handle: (id: string) => Promise<void>): Consumer {
+    return this.consumeJobs(queue, concurrency, (id) =>
+      handle(id).catch((error: unknown) =>
+        this.#log.error({ err: error, queue, id }, "Work failed; it will be tried again"),
+      ),
+    );
+  }
+
+  /** A job whose handler rejects has failed, and is tried again only if its options say so. */
+  consumeJobs(
+    queue: QueueName,
+    concurrency: number,
+    handle: (data: string, jobId: string) => Promise<void>,
+  ): Consumer {
     const connection = this.#database.connect({ maxRetriesPerRequest: null });
     const inHand = new Set<Promise<void>>();
     let stopped = false;
-    const process = async ({ data: id }: { data: string }): Promise<void> => {
+    const process = async ({ data, id = "" }: { data: string; id?: string }): Promise<void> => {
       if (stopped) return;
-      const work = handle(id).catch((error: unknown) =>
-        this.#log.error({ err: error, queue, id }, "Work failed; it will be tried again"),
-      );
+      const work = handle(data, id);
       inHand.add(work);
-      await work;
-      inHand.delete(work);
+      await work.finally(() => inHand.delete(work));
     };
     const worker = new Worker<string>(queue, process, {
       connection,
@@ -128,7 +143,7 @@ export class Queues {
       stop: async (): Promise<void> => {
         stopped = true;
         const closing = worker.close();
-        await Promise.all(inHand);
+        await Promise.allSettled(inHand);
         // BullMQ would wait for an absent Redis for ever.
         await withDeadline(2_000, closing).catch(() =>
           this.#log.debug({ queue }, "Left a queue without closing it"),
@@ -138,7 +153,7 @@ export class Queues {
     };
   }
 
-  #queue(name: QueueName): Queue {
+  open(name: QueueName): Queue {
     const known = this.#queues.get(name);
     if (known) return known;
     const queue = new Queue(name, {

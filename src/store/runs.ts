@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { changesState } from "../core/action.ts";
+import { isDrift } from "../core/drift.ts";
 import type { Job } from "../core/jobs.ts";
 import { lockKey } from "../core/project.ts";
 import type { RunResult, StopMode } from "../core/runs.ts";
@@ -33,7 +34,11 @@ export interface RunLease {
 }
 
 export function queueOf({ run, rules }: Job): Item {
-  return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
+  return {
+    queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`,
+    id: run.id,
+    isBackground: isDrift(run.ref),
+  };
 }
 
 /** Runs from their creation to their one result, and the plans that they leave. */

@@ -4,6 +4,8 @@ import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
 import { AuditTrail } from "./audit-trail.ts";
 import { Database, type RedisAddress } from "./database.ts";
+import { DriftResults } from "./drift.ts";
+import { DriftSchedules } from "./drift-schedules.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
@@ -31,6 +33,8 @@ export interface Store {
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
+  drift: DriftResults;
+  driftSchedules: DriftSchedules;
   history: History;
   audit: AuditTrail;
   workers: Workers;
@@ -59,6 +63,7 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
   const history = new History(backend);
+  const logs = new Logs(backend, (runId) => history.forget(runId));
   const audit = new AuditTrail(backend);
   return {
     queues,
@@ -72,7 +77,9 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     outboxes,
     runs,
     pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
-    logs: new Logs(backend, (runId) => history.forget(runId)),
+    logs,
+    drift: new DriftResults(backend, logs),
+    driftSchedules: new DriftSchedules(backend),
     letters: new Letters(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.

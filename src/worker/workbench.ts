@@ -1,5 +1,6 @@
 import { mkdir, symlink } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
+import { isDrift } from "../core/drift.ts";
 import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { ProjectRun } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
@@ -90,7 +91,10 @@ export class Workbench {
   }
 
   get environment(): Variables {
-    return this.variables.environment;
+    const { environment } = this.variables;
+    if (!isDrift(this.parts.run.ref)) return environment;
+    // This reaches the Terraform of a script too.
+    return { ...environment, TF_CLI_ARGS_plan: `${environment.TF_CLI_ARGS_plan ?? ""} -lock=false`.trim() };
   }
 
   /** Sets variables for the later steps. */

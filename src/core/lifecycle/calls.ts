@@ -1,9 +1,11 @@
+import { isDrift } from "../drift.ts";
 import { type Message, say } from "../message.ts";
 import { API_USER, type Pull } from "../pull.ts";
 import { type Reply, succeeded } from "../reports.ts";
 import { toAnswer } from "./answers.ts";
 import { startApply } from "./apply-command.ts";
 import type { Draft } from "./draft.ts";
+import { endCheck, startCheck } from "./drift.ts";
 import type { PullEvent } from "./events.ts";
 import { startCommand } from "./plan-command.ts";
 import { pullOrRefusal } from "./pull-changes.ts";
@@ -18,6 +20,11 @@ export function pullOfCall({ ref, baseBranch }: Call, headRepo: Pull["headRepo"]
 }
 
 export function obeyCall(draft: Draft, call: Call): void {
+  const { ref } = draft.state;
+  if (isDrift(ref)) {
+    startCheck(draft, call, pullOfCall(call, ref.repo));
+    return;
+  }
   const { caller, selection } = call;
   const pull = pullOrRefusal(draft) ?? say`This server leaves that pull request alone.`;
   const refusal = Array.isArray(pull) ? pull : objectionTo(draft, call, pull);
@@ -52,6 +59,10 @@ export function continueCalls(draft: Draft): void {
   for (const command of draft.state.commands.filter(isDone)) {
     const { caller, kind, tasks, pull } = command;
     if (!caller) continue;
+    if (isDrift(draft.state.ref)) {
+      endCheck(draft, command, caller);
+      continue;
+    }
     const answer = toAnswer(draft, command);
     const answers = [...caller.answers, answer];
     if (

@@ -7,6 +7,7 @@ import { mergeIfComplete } from "./automerge.ts";
 import { continueCalls, obeyCall } from "./calls.ts";
 import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
 import { Draft } from "./draft.ts";
+import { factsUnderDrift } from "./drift.ts";
 import type { Effect, Facts, Policy, PullEvent } from "./events.ts";
 import { startPostHooks } from "./hooks.ts";
 import { settleLocks } from "./locks.ts";
@@ -27,7 +28,7 @@ export interface Decision {
 
 /** The whole life of a pull request. `locks` must hold every key that `locksInvolved` names. */
 export function decide(state: PullState, locks: Locks, event: PullEvent, facts: Facts): Decision {
-  const draft = new Draft(state, locks, facts);
+  const draft = new Draft(state, locks, factsUnderDrift(state.ref, facts));
   forgetEndedDeadlocks(draft);
   observePull(draft, event);
   handle(draft, event);

@@ -33,7 +33,8 @@ export class Draft {
 
   report(report: Report): void {
     // A call on a branch has no pull request to write to.
-    if (!this.state.ref.call || report.kind === "notification") this.effects.push({ type: "report", report });
+    if (!this.state.ref.call || report.kind === "notification" || report.kind === "drift")
+      this.effects.push({ type: "report", report });
   }
 
   audit(user: string, action: Deed["action"], more: Partial<Deed> = {}): void {

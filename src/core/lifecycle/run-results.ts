@@ -4,6 +4,7 @@ import { nameOf } from "../project.ts";
 import type { TaskOutcome } from "../reports.ts";
 import type { RunResult } from "../runs.ts";
 import type { Draft } from "./draft.ts";
+import { choiceUnderDrift } from "./drift.ts";
 import { abandonDiscovery, endTask, planOf } from "./endings.ts";
 import { reportHooks } from "./hooks.ts";
 import { adoptChoice } from "./plan-command.ts";
@@ -91,7 +92,7 @@ function endDiscovery(draft: Draft, command: Command, runId: string, result: Run
   if (result.hasOverlay) command.overlayId = runId;
   state.pace = result.pace;
   state.regexpPrefixes = result.regexpPrefixes;
-  if (command.kind === "plan") adoptChoice(draft, command, result);
+  if (command.kind === "plan") adoptChoice(draft, command, choiceUnderDrift(state.ref, result));
   else adoptProjects(draft, command, result);
 }
 

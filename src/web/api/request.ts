@@ -48,6 +48,12 @@ const TARGET = {
 
 export const callSchema = lenient({ ...TARGET, ref: refName, pr: z.int().nonnegative().default(0) });
 
+export const detectSchema = lenient({
+  ...TARGET,
+  ref: refName.optional(),
+  include_plan_output: z.boolean().default(false),
+});
+
 export type CallRequest = z.output<typeof callSchema>;
 
 export function parse<T>(schema: z.ZodType<T>, input: unknown): T {

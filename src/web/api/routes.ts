@@ -27,7 +27,7 @@ export interface Api extends Served, Wording {
 export function apiRoutes(api: Api): Router {
   const { store } = api;
   const router = express.Router();
-  const guarded = [requireToken(api.apiSecret), express.json({ type: () => true, limit: "1mb" })];
+  const guarded = guards(api);
   for (const kind of ["plan", "apply"] as const) {
     router.post(`/api/${kind}`, ...guarded, (request, response) =>
       runCall(api, kind, request.body, response),
@@ -54,6 +54,10 @@ export function apiRoutes(api: Api): Router {
   return router.use(answerRefusals);
 }
 
+export function guards({ apiSecret }: Api): RequestHandler[] {
+  return [requireToken(apiSecret), express.json({ type: () => true, limit: "1mb" })];
+}
+
 function requireToken(secret: string | undefined): RequestHandler {
   return (request, _response, next) => {
     if (!secret) throw new Refusal(503, "The API is off. Start the server with --api-secret.");
@@ -66,10 +70,15 @@ function requireToken(secret: string | undefined): RequestHandler {
 
 const bodyFault = z.object({ status: z.int().min(400).max(499), type: z.string() });
 
-const answerRefusals: ErrorRequestHandler = (error: unknown, _request, response, next) => {
+export function asRefusal(error: unknown): Refusal | null {
+  if (error instanceof Refusal) return error;
   const { data: fault } = bodyFault.safeParse(error);
-  if (error instanceof Refusal) response.status(error.status).json({ error: error.message });
-  else if (fault) response.status(fault.status).json({ error: "The body must be JSON of at most 1 MB." });
+  return fault ? new Refusal(fault.status, "The body must be JSON of at most 1 MB.") : null;
+}
+
+const answerRefusals: ErrorRequestHandler = (error: unknown, _request, response, next) => {
+  const refusal = asRefusal(error);
+  if (refusal) response.status(refusal.status).json({ error: refusal.message });
   else next(error);
 };
 
@@ -102,7 +111,7 @@ async function runCall(api: Api, kind: "plan" | "apply", body: unknown, response
 }
 
 /** Null if the caller hangs up. The call then goes on without it. */
-async function callAndWait(
+export async function callAndWait(
   store: Store,
   ref: PullRef,
   response: Response,

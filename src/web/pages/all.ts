@@ -1,5 +1,6 @@
 import type { Page } from "../page.ts";
 import { auditPage } from "./audit.ts";
+import { driftPage } from "./drift.ts";
 import { lockPage } from "./lock.ts";
 import { locksPage } from "./locks.ts";
 import { runPage } from "./run.ts";
@@ -7,4 +8,12 @@ import { runsPage } from "./runs.ts";
 import { workersPage } from "./workers.ts";
 
 /** A page that is listed here gets its route, its JSON, its tab and the sign-in. */
-export const PAGES: readonly Page[] = [locksPage, lockPage, runsPage, runPage, workersPage, auditPage];
+export const PAGES: readonly Page[] = [
+  locksPage,
+  lockPage,
+  runsPage,
+  runPage,
+  driftPage,
+  workersPage,
+  auditPage,
+];

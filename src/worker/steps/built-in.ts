@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join, resolve } from "node:path";
+import { isDrift } from "../../core/drift.ts";
 import { flagName, flagValues } from "../../core/terraform-args.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { BuiltInStep } from "../../core/workflow.ts";
@@ -88,6 +89,9 @@ async function selectWorkspace(bench: Workbench): Promise<void> {
   const { commands, run } = bench.parts;
   const { workspace } = run.project;
   if ((await bench.selectedWorkspace()) === workspace) return;
-  if (await commands.succeeds(bench.terraform(["workspace", "select", "-no-color", workspace]))) return;
+  const select = bench.terraform(["workspace", "select", "-no-color", workspace]);
+  // A new workspace is a write to the backend.
+  if (isDrift(run.ref)) return commands.run(select);
+  if (await commands.succeeds(select)) return;
   await commands.run(bench.terraform(["workspace", "new", "-no-color", workspace]));
 }

@@ -1,0 +1,141 @@
+import { randomUUID } from "node:crypto";
+import { isSlashed } from "../config/patterns.ts";
+import type { ReposFile } from "../config/repos-file.ts";
+import { isAllowlisted } from "../core/allowlist.ts";
+import { type DriftSchedule, driftRef } from "../core/drift.ts";
+import { driftCall } from "../core/lifecycle/drift.ts";
+import type { Repo } from "../core/pull.ts";
+import { ForgeError } from "../forges/api.ts";
+import type { Forge, FoundRepo } from "../forges/forge.ts";
+import { scheduleId } from "../store/drift-schedules.ts";
+import type { Consumer } from "../store/queues.ts";
+import type { Store } from "../store/store.ts";
+import type { Logger } from "../system/logger.ts";
+
+const MAX_PROBLEMS = 20;
+
+interface Parts {
+  store: Store;
+  forges: readonly Forge[];
+  rulesFor: ReposFile;
+  allowlist: readonly string[];
+  log: Logger;
+}
+
+/** Where to ask for a repository. One that is not `isKnown` is a guess from an entry's id. */
+interface Lead {
+  forge: Forge;
+  fullName: string;
+  isKnown: boolean;
+}
+
+/** Turns each time of a drift schedule into one call for each of its repositories. */
+export class DriftScheduler {
+  readonly #parts: Parts;
+
+  constructor(parts: Parts) {
+    this.#parts = parts;
+  }
+
+  /** Forges are not asked for lists, so this is how a regex comes to have repositories. */
+  async remember(repo: Repo, seenAt: number = Date.now()): Promise<void> {
+    await this.#parts.store.driftSchedules.remember({ repo, schedule: this.#scheduleOf(repo.id), seenAt });
+  }
+
+  async start(): Promise<Consumer> {
+    const { store, rulesFor, log } = this.#parts;
+    const schedules = rulesFor.driftSchedules;
+    await store.driftSchedules.replace(schedules);
+    for (const { repo, schedule, seenAt } of await store.driftSchedules.knownRepos())
+      if (schedule !== this.#scheduleOf(repo.id)) await this.remember(repo, seenAt);
+    if (schedules.length === 0) return { stop: () => Promise.resolve() };
+    // A forge that is away must not hold up the start.
+    for (const schedule of schedules)
+      this.#introduce(schedule).catch((error: unknown) =>
+        log.warn({ err: error }, "Could not look a drift schedule up"),
+      );
+    return store.queues.consumeJobs("drift", 1, (id, firingId) =>
+      this.#fire(id, firingId).catch((error: unknown) => {
+        log.warn({ err: error }, "A drift schedule did not start all of its checks; it will be tried again");
+        throw error;
+      }),
+    );
+  }
+
+  #scheduleOf(repoId: string): string | null {
+    const { rulesFor, allowlist } = this.#parts;
+    const { drift } = rulesFor(repoId).server;
+    return drift && isAllowlisted(allowlist, repoId) ? scheduleId(drift) : null;
+  }
+
+  async #introduce(schedule: DriftSchedule): Promise<void> {
+    const leads = await this.#leads(schedule);
+    if (!leads.some(({ isKnown }) => isKnown)) await this.#survey(schedule, leads);
+  }
+
+  /** A firing that is tried again has the same id, so it starts no repository's check twice. */
+  async #fire(id: string, firingId: string): Promise<void> {
+    const { store, rulesFor, log } = this.#parts;
+    const schedule = rulesFor.driftSchedules.find((one) => scheduleId(one) === id);
+    if (!schedule) throw new Error("The schedule is from another server's repos.yaml");
+    const { found, outage } = await this.#survey(schedule, await this.#leads(schedule));
+    for (const { repo, url, defaultBranch: branch } of found) {
+      const ref = driftRef(repo, url, "scheduled");
+      if (await store.pulls.loadState(ref)) {
+        log.info({ repo: repo.id }, "Left out a drift check, since the last one has not ended");
+        continue;
+      }
+      const call = driftCall(randomUUID(), `refs/heads/${branch}`, branch, { by: "all" });
+      if (await store.inboxes.deliver(ref, call, firingId))
+        log.info({ repo: repo.id }, "Started a drift check");
+    }
+    if (outage) throw outage;
+  }
+
+  async #leads(schedule: DriftSchedule): Promise<Lead[]> {
+    const { store, forges } = this.#parts;
+    const isCovered = (repoId: string): boolean => this.#scheduleOf(repoId) === scheduleId(schedule);
+    const known = (await store.driftSchedules.knownRepos())
+      .filter(({ repo }) => isCovered(repo.id))
+      .flatMap(({ repo }) =>
+        forges
+          .filter(({ name }) => name === repo.forge)
+          .map((forge) => ({ forge, fullName: `${repo.owner}/${repo.name}`, isKnown: true })),
+      );
+    const { entry } = schedule;
+    if (known.length > 0 || isSlashed(entry) || !isCovered(entry)) return known;
+    return forges.map((forge) => ({ forge, fullName: entry.slice(entry.indexOf("/") + 1), isKnown: false }));
+  }
+
+  /** Asks the forge for each repository as it is now, and leaves what stood in the way for the dashboard. */
+  async #survey(
+    schedule: DriftSchedule,
+    leads: Lead[],
+  ): Promise<{ found: FoundRepo[]; outage?: ForgeError }> {
+    const { store, log } = this.#parts;
+    const found: FoundRepo[] = [];
+    const problems: string[] = [];
+    let outage: ForgeError | undefined;
+    for (const { forge, fullName, isKnown } of leads) {
+      try {
+        const one = await forge.findRepo(fullName);
+        if (!one && isKnown) problems.push(`${fullName}: the forge does not show this repository.`);
+        // A new name may put it under another entry, or outside the allowlist.
+        if (one) await this.remember(one.repo);
+        if (!one || this.#scheduleOf(one.repo.id) !== scheduleId(schedule)) continue;
+        if (one.defaultBranch) found.push(one);
+        else problems.push(`${fullName}: it has no default branch.`);
+      } catch (error) {
+        if (!(error instanceof ForgeError)) throw error;
+        problems.push(`${fullName}: ${error.message}`);
+        if (error.isTransient) outage = error;
+      }
+    }
+    const { entry } = schedule;
+    for (const reason of problems) log.warn({ entry, reason }, "A drift schedule left a repository out");
+    if (found.length + problems.length === 0)
+      log.warn({ entry }, "A drift schedule has no repository yet. A webhook or an API call makes one known");
+    await store.driftSchedules.noteProblems(schedule, problems.slice(0, MAX_PROBLEMS));
+    return { found, outage };
+  }
+}

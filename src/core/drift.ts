@@ -1,0 +1,129 @@
+import { type ProjectName, projectId } from "./project.ts";
+import type { PullRef, Repo } from "./pull.ts";
+import type { Row } from "./reports.ts";
+import type { Changes, ResourceChange, RunOutput } from "./runs.ts";
+
+const MAX_RESOURCES = 50;
+const MAX_ERROR_LENGTH = 1_000;
+
+/** The `drift` of one entry of repos.yaml. */
+export interface DriftSchedule {
+  /** The entry's `id` as it is written. */
+  entry: string;
+  cron: string;
+  timezone: string;
+}
+
+export type Verdict =
+  | { verdict: "clean" }
+  | { verdict: "error"; error: string }
+  /** `resources` holds the gravest, and is null if the run's output was dropped before it was read. */
+  | {
+      verdict: "drifted";
+      changes: Changes;
+      resources: { listed: ResourceChange[]; total: number } | null;
+      changedOutside: boolean;
+    };
+
+export type ProjectDrift = Verdict & {
+  project: ProjectName;
+  runId: string | null;
+  checkId: string;
+  commit: string;
+  checkedAt: number;
+};
+
+/** What is known of one branch, tag or commit. */
+export interface DriftRecord {
+  repo: Repo;
+  ref: string;
+  baseBranch: string;
+  checkedAt: number;
+  /** Why the last check could choose no projects. Those listed are then from earlier checks. */
+  error: string | null;
+  projects: ProjectDrift[];
+}
+
+/** All of a repository's checks share one inbox, which is what lets only one run at a time. */
+export function driftRef(repo: Repo, cloneUrl: string, drift: "scheduled" | "called"): PullRef {
+  return { repo, number: 0, call: { id: "drift", cloneUrl, drift } };
+}
+
+export function isDrift({ call }: PullRef): boolean {
+  return call?.drift !== undefined;
+}
+
+/** Only a plan that Terraform could read says anything about drift. */
+export function verdictOf({ result }: Row, output: RunOutput | null): Verdict {
+  if (result?.outcome !== "planned") {
+    return {
+      verdict: "error",
+      error: shorten(result && "reason" in result ? result.reason : "It was stopped."),
+    };
+  }
+  if (!result.changes) return { verdict: "error", error: "The workflow left no plan at $PLANFILE to read." };
+  if (!result.changes.any) return { verdict: "clean" };
+  const { resources, text = "" } = output ?? {};
+  return {
+    verdict: "drifted",
+    changes: result.changes,
+    resources: resources ? { ...resources, listed: resources.listed.slice(0, MAX_RESOURCES) } : null,
+    changedOutside: /Objects have changed outside of/.test(text),
+  };
+}
+
+export function shorten(error: string): string {
+  return error.slice(0, MAX_ERROR_LENGTH);
+}
+
+/** A check of the whole tree replaces what was known. Any other speaks only for the projects that it planned. */
+export function updated(before: DriftRecord | null, check: DriftRecord, isWhole: boolean): DriftRecord {
+  if (!before || (isWhole && check.error === null)) return check;
+  const byId = new Map([...before.projects, ...check.projects].map((one) => [projectId(one.project), one]));
+  return { ...check, error: isWhole ? check.error : before.error, projects: [...byId.values()] };
+}
+
+/** Whether people should hear of it. A clean project is no news, and an error's wording varies from run to run. */
+export function isNews(before: DriftRecord | null, after: DriftRecord): boolean {
+  const troubles = (record: DriftRecord | null): Map<string, ProjectDrift> =>
+    new Map(
+      record?.projects
+        .filter(({ verdict }) => verdict !== "clean")
+        .map((one) => [projectId(one.project), one]),
+    );
+  const [old, now] = [troubles(before), troubles(after)];
+  return (
+    Boolean(before?.error) !== Boolean(after.error) ||
+    old.size !== now.size ||
+    [...now].some(([id, one]) => differs(old.get(id), one))
+  );
+}
+
+function differs(a: Verdict | undefined, b: Verdict): boolean {
+  if (a?.verdict !== "drifted" || b.verdict !== "drifted") return a?.verdict !== b.verdict;
+  const gist = ({ changes, resources }: typeof a): string =>
+    JSON.stringify([changes, a.resources && b.resources && resources]);
+  return gist(a) !== gist(b);
+}
+
+export function tally(projects: readonly Verdict[]): Record<Verdict["verdict"], number> {
+  const counts = { clean: 0, drifted: 0, error: 0 };
+  for (const { verdict } of projects) counts[verdict]++;
+  return counts;
+}
+
+/** The counts under the names that Atlantis's API and notifications share. */
+export function countsOf(
+  one: Verdict,
+): Record<`to_${Exclude<keyof Changes, "any">}`, number> & { summary: string } {
+  const changes = one.verdict === "drifted" ? one.changes : null;
+  const { add = 0, change = 0, destroy = 0, import: imports = 0, forget = 0 } = changes ?? {};
+  return {
+    to_add: add,
+    to_change: change,
+    to_destroy: destroy,
+    to_import: imports,
+    to_forget: forget,
+    summary: changes ? `Plan: ${add} to add, ${change} to change, ${destroy} to destroy.` : "",
+  };
+}

@@ -1,0 +1,80 @@
+import type { Receiver } from "../config/notification-settings.ts";
+import { countsOf, type DriftRecord, isNews, tally, updated } from "../core/drift.ts";
+import { projectLabel } from "../core/project.ts";
+import type { PullRef } from "../core/pull.ts";
+import type { Write } from "../store/database.ts";
+import type { Check } from "../store/drift.ts";
+import type { Store } from "../store/store.ts";
+import { type Announcement, lettersFor } from "./notifications/announcement.ts";
+
+const MAX_NAMED = 10;
+
+interface Recorder {
+  store: Store;
+  receivers: readonly Receiver[];
+  serverUrl: string;
+}
+
+/** The writes that keep a check's result, announce it if it is news, and answer its caller. */
+export async function recordCheck(
+  { store, receivers, serverUrl }: Recorder,
+  { repo, call }: PullRef,
+  check: Check,
+): Promise<Write[]> {
+  const { id, answer } = check;
+  const isCalled = call?.drift === "called";
+  const reply = isCalled ? store.replies.put(id, { answers: [answer], refusal: null }) : [];
+  // It may only have misspelt a ref or a project, which is for the caller alone to hear.
+  if (isCalled && answer.error !== null) return reply;
+  const before = await store.drift.read(repo, check.ref);
+  const after = updated(before, await store.drift.findingsOf(repo, check), answer.whole);
+  const letters = isNews(before, after) ? lettersFor(receivers, announce(id, after, serverUrl)) : [];
+  return [...store.drift.put(after), ...letters.flatMap((letter) => store.letters.put(letter)), ...reply];
+}
+
+/** The JSON has the shape of Atlantis's. */
+function announce(id: string, { repo, ref, error, projects }: DriftRecord, serverUrl: string): Announcement {
+  const repository = `${repo.owner}/${repo.name}`;
+  const counts = tally(projects);
+  const hasFailed = error !== null || counts.error > 0;
+  const fact = (title: string, wanted: keyof typeof counts): Record<string, string> => {
+    const labels = projects
+      .filter(({ verdict }) => verdict === wanted)
+      .map(({ project }) => projectLabel(project));
+    const more = labels.length > MAX_NAMED ? ` and ${labels.length - MAX_NAMED} more` : "";
+    return labels.length > 0 ? { [title]: labels.slice(0, MAX_NAMED).join(", ") + more } : {};
+  };
+  const hasDrift = error === null && counts.drifted > 0;
+  return {
+    event: "drift",
+    id,
+    json: {
+      repository,
+      ref,
+      detection_id: id,
+      projects_with_drift: counts.drifted,
+      total_projects: projects.length,
+      error: error ?? undefined,
+      projects: projects.map((one) => ({
+        project_name: one.project.name ?? "",
+        path: one.project.dir,
+        workspace: one.project.workspace,
+        has_drift: one.verdict === "drifted",
+        ...countsOf(one),
+        error: one.verdict === "error" ? one.error : undefined,
+      })),
+    },
+    summary: {
+      isGood: !hasDrift && !hasFailed,
+      words: hasDrift ? "Drift found in" : hasFailed ? "Could not check for drift in" : "No more drift in",
+      subject: repository,
+      url: `${serverUrl}/drift`,
+      facts: {
+        Branch: ref,
+        ...fact("Drifted", "drifted"),
+        ...fact("Failed", "error"),
+        ...(error && { Error: error }),
+      },
+    },
+  };
+}

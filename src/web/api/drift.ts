@@ -1,0 +1,157 @@
+import { randomUUID } from "node:crypto";
+import { stripVTControlCharacters } from "node:util";
+import express, { type ErrorRequestHandler, type Request, type Response, type Router } from "express";
+import { z } from "zod";
+import { countsOf, type DriftRecord, driftRef, type ProjectDrift, tally } from "../../core/drift.ts";
+import { driftCall } from "../../core/lifecycle/drift.ts";
+import { plainText } from "../../core/message.ts";
+import { normaliseDir } from "../../core/project.ts";
+import { Refusal } from "./refusal.ts";
+import { detectSchema, lenient, parse, selectionOf } from "./request.ts";
+import { type Api, asRefusal, callAndWait, guards } from "./routes.ts";
+import { baseBranchOf, findTarget, requireOwnRef } from "./targets.ts";
+
+const CODES: Record<number, string> = {
+  401: "UNAUTHORIZED",
+  403: "FORBIDDEN",
+  409: "CONFLICT",
+  500: "INTERNAL_ERROR",
+  502: "SERVICE_UNAVAILABLE",
+  503: "SERVICE_UNAVAILABLE",
+};
+
+const filter = z.string().optional();
+const statusSchema = lenient({
+  repository: z.string(),
+  type: z.string(),
+  project: filter,
+  path: filter,
+  workspace: filter,
+  ref: filter,
+  base_branch: filter,
+});
+
+/** Atlantis's drift routes, which alone have an envelope. */
+export function driftRoutes(api: Api & { enableDriftDetection: boolean }): Router {
+  const router = express.Router().use(...guards(api));
+  router.use("/remediate", () => {
+    throw new Refusal(403, "Landfall never applies drift away. Correct it in a pull request.");
+  });
+  router.use((_request, _response, next) => {
+    if (api.enableDriftDetection) return next();
+    throw new Refusal(503, "The drift routes are off. Start the server with --enable-drift-detection.");
+  });
+  router.post("/detect", (request, response) => detect(api, request, response));
+  router.get("/status", async (request, response) => {
+    response.json(envelope(request, { data: await status(api, request.query) }));
+  });
+  return express.Router().use("/api/drift", router.use(answerRefusals));
+}
+
+async function detect(api: Api, request: Request, response: Response): Promise<void> {
+  const { store } = api;
+  if (!api.allowCommands.includes("plan")) throw new Refusal(403, "--allow-commands does not have plan.");
+  const asked = parse(detectSchema, request.body);
+  if (asked.ref) requireOwnRef(asked.ref);
+  const target = await findTarget(api, asked.type, asked.repository);
+  const named = asked.ref ?? `refs/heads/${target.defaultBranch}`;
+  const baseBranch = asked.base_branch ?? baseBranchOf(named, target);
+  const id = randomUUID();
+  const call = driftCall(id, named, baseBranch, selectionOf(asked) ?? { by: "all" });
+  const reply = await callAndWait(store, driftRef(target.repo, target.url, "called"), response, call);
+  if (!reply) return;
+  const [answer] = reply.answers;
+  if (!answer) throw new Refusal(409, plainText(reply.refusal ?? []));
+  if (answer.error !== null) throw new Refusal(500, answer.error);
+
+  const ref = named.replace(/^refs\/heads\//, "");
+  const found = await store.drift.findingsOf(target.repo, { id, ref, baseBranch, answer });
+  const projects = [];
+  for (const one of found.projects) {
+    const output = asked.include_plan_output && one.runId ? await store.logs.readOutput(one.runId) : null;
+    projects.push({
+      ...toProject(found, one),
+      plan_output: output ? stripVTControlCharacters(output.text) : undefined,
+    });
+  }
+  const summary = summaryOf(found.projects);
+  const data = {
+    id,
+    repository: asked.repository,
+    projects,
+    detected_at: new Date(found.checkedAt),
+    summary,
+  };
+  response.status(summary.projects_with_errors > 0 ? 207 : 200).json(envelope(request, { data }));
+}
+
+async function status(api: Api, query: unknown): Promise<object> {
+  const asked = parse(statusSchema, query);
+  const { repo } = await findTarget(api, asked.type, asked.repository);
+  const fits = (wanted: string | undefined, value: string | null): boolean => !wanted || wanted === value;
+  const records = (await api.store.drift.list(repo)).filter(
+    ({ ref, baseBranch }) =>
+      fits(asked.ref?.replace(/^refs\/heads\//, ""), ref) && fits(asked.base_branch, baseBranch),
+  );
+  const dir = asked.path && (normaliseDir(asked.path) ?? asked.path);
+  const rows = records.flatMap((record) =>
+    record.projects
+      .filter(
+        ({ project }) =>
+          fits(asked.project, project.name) &&
+          fits(dir, project.dir) &&
+          fits(asked.workspace, project.workspace),
+      )
+      .map((one) => ({ record, one })),
+  );
+  return {
+    repository: asked.repository,
+    projects: rows.map(({ record, one }) => toProject(record, one)),
+    checked_at: new Date(),
+    summary: summaryOf(rows.map(({ one }) => one)),
+    error: records.find(({ error }) => error)?.error ?? undefined,
+  };
+}
+
+function toProject({ ref, baseBranch }: DriftRecord, one: ProjectDrift): object {
+  const { summary, ...counts } = countsOf(one);
+  const total = Object.values(counts).reduce((sum, count) => sum + count);
+  return {
+    project_name: one.project.name ?? "",
+    directory: one.project.dir,
+    workspace: one.project.workspace,
+    ref,
+    base_branch: baseBranch,
+    resolved_commit: one.commit,
+    detection_id: one.checkId,
+    has_drift: one.verdict === "drifted",
+    drift:
+      one.verdict === "drifted"
+        ? { ...counts, total_changes: total, summary, changes_outside: one.changedOutside }
+        : undefined,
+    last_checked: new Date(one.checkedAt),
+    error: one.verdict === "error" ? one.error : undefined,
+  };
+}
+
+function summaryOf(projects: ProjectDrift[]): Record<string, number> & { projects_with_errors: number } {
+  const { clean, drifted, error } = tally(projects);
+  return {
+    total_projects: projects.length,
+    projects_with_drift: drifted,
+    projects_without_drift: clean,
+    projects_with_errors: error,
+  };
+}
+
+function envelope(request: Request, content: { data: object } | { error: object }): object {
+  const id = request.get("x-request-id") || randomUUID();
+  return { success: "data" in content, ...content, request_id: id, timestamp: new Date() };
+}
+
+const answerRefusals: ErrorRequestHandler = (thrown: unknown, request, response, next) => {
+  const refusal = asRefusal(thrown);
+  if (!refusal) return next(thrown);
+  const error = { code: CODES[refusal.status] ?? "VALIDATION_ERROR", message: refusal.message };
+  response.status(refusal.status).json(envelope(request, { error }));
+};
