@@ -1,4 +1,5 @@
 import type { Action } from "./action.ts";
+import type { SetVerdict } from "./findings.ts";
 import type { Message } from "./message.ts";
 import type { Project, ProjectName } from "./project.ts";
 import type { ProjectChoice } from "./project-choice.ts";
@@ -100,8 +101,9 @@ export type Outcome =
   /**
    * `changes` is null when a custom workflow left no plan that Terraform can read.
    * Two plans have one `fingerprint` only if they would make the very same changes.
+   * `verdicts` has one for each policy set, if policies are checked.
    */
-  | { outcome: "planned"; changes: Changes | null; fingerprint?: string }
+  | { outcome: "planned"; changes: Changes | null; fingerprint?: string; verdicts?: SetVerdict[] }
   | { outcome: "applied" }
   /** Of any other run that did its work. */
   | { outcome: "done" }

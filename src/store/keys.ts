@@ -33,6 +33,9 @@ export const keys = {
   reply: (id: string): string => `${PREFIX}:reply:${id}`,
   /** Set while all applies are stopped. */
   applyLock: `${PREFIX}:apply-lock`,
+  /** Hash: project id to its latest policy verdicts. The index holds these keys, scored by when they were written. */
+  findings: (origin: string): string => `${PREFIX}:findings:${origin}`,
+  findingsIndex: `${PREFIX}:findings`,
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,

@@ -6,6 +6,7 @@ import { type PullRef, pullKey } from "../core/pull.ts";
 import type { Run } from "../core/runs.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
+import type { Findings } from "./findings.ts";
 import { type Inboxes, inboxOf, type Received } from "./inboxes.ts";
 import { keys, RETENTION_SECONDS } from "./keys.ts";
 import { type Outboxes, outboxOf } from "./outboxes.ts";
@@ -20,6 +21,7 @@ export interface LoadedLocks {
 }
 
 interface Destinations {
+  findings: Findings;
   inboxes: Inboxes;
   outboxes: Outboxes;
   runs: Runs;
@@ -108,6 +110,8 @@ export class Pulls {
         return { writes: runs.requestStop(effect.runId, effect.mode) };
       case "drop-plan":
         return { writes: [["UNLINK", keys.plan(effect.planId)]] };
+      case "findings":
+        return { writes: this.#to.findings.put(ref, effect.update) };
       case "report":
         return { writes: outboxes.put(ref, effect.report), ring: outboxOf(ref) };
       case "audit":

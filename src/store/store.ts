@@ -3,6 +3,7 @@ import type { Logger } from "../system/logger.ts";
 import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
 import { Database, type RedisAddress } from "./database.ts";
+import { Findings } from "./findings.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
 import { Letters } from "./letters.ts";
@@ -24,6 +25,7 @@ export interface Store {
   runs: Runs;
   outboxes: Outboxes;
   letters: Letters;
+  findings: Findings;
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
@@ -48,16 +50,18 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const backend = { database, vault, queues };
   const inboxes = new Inboxes(backend);
   const outboxes = new Outboxes(backend);
+  const findings = new Findings(backend);
   const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
   return {
     queues,
     replies,
     applyLock: new ApplyLock(backend),
+    findings,
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies }),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, findings }),
     letters: new Letters(backend),
     logs: new Logs(backend),
     now: () => database.now(),

@@ -1,5 +1,6 @@
 import type { Deed } from "../audit.ts";
 import type { Request } from "../comment-grammar.ts";
+import type { FindingsUpdate } from "../findings.ts";
 import type { Message } from "../message.ts";
 import type { Place } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
@@ -80,6 +81,7 @@ export type Effect =
   | { type: "start-run"; run: Run }
   | { type: "stop-run"; runId: string; mode: StopMode }
   | { type: "drop-plan"; planId: string }
+  | { type: "findings"; update: FindingsUpdate }
   | { type: "report"; report: Report }
   | { type: "audit"; deed: Deed }
   | { type: "reply"; callId: string; reply: Reply }

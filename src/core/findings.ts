@@ -1,0 +1,45 @@
+import type { ProjectName } from "./project.ts";
+
+export interface Finding {
+  /** Such as `main.deny_public_bucket`. */
+  rule: string;
+  message: string;
+}
+
+/** What one policy set made of one plan. Its text is masked and bounded. */
+export type SetVerdict = { set: string; warnings?: Finding[] } & (
+  | { result: "passed" }
+  | {
+      result: "failed";
+      /** The first of `count`. */
+      findings: Finding[];
+      count: number;
+      /** Digests of all that an approval would accept, shown or not. */
+      items: string[];
+    }
+  /** The set could not judge the plan. */
+  | { result: "broken"; reason: string }
+);
+
+/** The verdicts on a project's latest plan. */
+export interface CheckedProject {
+  project: ProjectName;
+  commit: string;
+  /** On the store's clock. */
+  checkedAt: number;
+  verdicts: SetVerdict[];
+  /** The failed sets that owners have let through. */
+  approved?: string[];
+}
+
+/** News for the report on policies, of a pull request or, from a drift run, of its repository's default branch. */
+export interface FindingsUpdate {
+  origin: "pull" | "drift";
+  /** Of the pull request; empty for drift. */
+  url: string;
+  /** On the store's clock. */
+  at: number;
+  projects: CheckedProject[];
+  /** Whether the origin's other projects are forgotten. */
+  isWhole: boolean;
+}
