@@ -9,11 +9,12 @@ import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/route.ts";
 import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
+import { ForgeHttpClient } from "../system/metrics.ts";
 import { pollUntil } from "../system/waiting.ts";
 import { apiRoutes } from "../web/api/routes.ts";
-import { dashboardRoutes } from "../web/dashboard.ts";
-import { metricsRoutes } from "../web/metrics.ts";
-import { basicAuth } from "../web/sign-in/basic.ts";
+import { basePathOf, stripBasePath } from "../web/base-path.ts";
+import { prepareDashboard } from "../web/dashboard.ts";
+import { measureRuns, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/environment.ts";
 import { loadCertificate, loadReceivers, loadRules, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
@@ -23,10 +24,12 @@ const LAST_REPORTS_MS = 3_000;
 
 export async function server(sources: SettingSources, env: Environment): Promise<void> {
   const service = new Service(sources, env);
-  const { settings, http, log } = service;
-  const forges = createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks });
+  const { settings, http, log, metrics } = service;
+  const forgeHttp = new ForgeHttpClient(http, metrics);
+  service.onStop(() => forgeHttp.close());
+  const forges = createForges({ sources, http: forgeHttp, allowUnsigned: settings.allowUnsignedWebhooks });
   const allowlist = requireAllowlist(settings);
-  const signIn = basicAuth(settings);
+  const dashboard = prepareDashboard(settings, http, log);
   const rulesFor = loadRules(settings);
   const receivers = loadReceivers(sources, settings);
   const certificate = loadCertificate(settings, log);
@@ -53,11 +56,16 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const store = await service.openStore();
     const startWorker = settings.workers > 0 ? await service.prepareWorker(store) : null;
     const intake = intakeRoutes({ forges, store, allowlist, silenceAllowlistErrors, grammar, log });
-    const routes = Router().use(intake);
+    const routes = Router().use(
+      stripBasePath(basePathOf(settings.atlantisUrl)),
+      measureWebhooks(metrics),
+      intake,
+    );
     const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
     routes.use(apiRoutes({ ...settings, store, forges, allowlist, serverUrl }));
-    routes.use(signIn, metricsRoutes(service.metrics), dashboardRoutes(store));
+    routes.use(dashboard(store, metricsRoutes(metrics, rulesFor.metrics?.prometheus?.endpoint)));
+    measureRuns(metrics, store);
     const parts = [
       startCoordinator({
         store,
@@ -82,7 +90,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         log,
       }),
       startNotifier({ store, http, receivers, settings, log }),
-      startSweeper(store, settings.logBudget * 1024 * 1024, log),
+      startSweeper(store, settings, log),
     ];
     service.onStop(async () => {
       await pollUntil(

@@ -52,7 +52,7 @@ export const SETTINGS = {
 
   ...REDIS_SETTINGS,
   logBudget: {
-    help: "Megabytes of run logs to keep in Redis",
+    help: "Megabytes of run logs and history to keep in Redis",
     schema: wholeNumber(1, 1_000_000),
     default: "256",
   },

@@ -2,8 +2,10 @@ import { errorMessage, UserError } from "../core/user-error.ts";
 import type { Logger } from "../system/logger.ts";
 import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
+import { AuditTrail } from "./audit-trail.ts";
 import { Database, type RedisAddress } from "./database.ts";
 import { Findings } from "./findings.ts";
+import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
 import { Letters } from "./letters.ts";
@@ -13,7 +15,9 @@ import { Pulls } from "./pulls.ts";
 import { Queues } from "./queues.ts";
 import { Replies } from "./replies.ts";
 import { Runs } from "./runs.ts";
+import { Sessions } from "./sessions.ts";
 import { Vault } from "./vault.ts";
+import { Workers } from "./workers.ts";
 
 const FORMAT_VERSION = "1";
 const CONNECT_MS = 10_000;
@@ -29,6 +33,10 @@ export interface Store {
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
+  history: History;
+  audit: AuditTrail;
+  workers: Workers;
+  sessions: Sessions;
   now(): Promise<number>;
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
@@ -53,17 +61,23 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const findings = new Findings(backend);
   const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
+  const history = new History(backend);
+  const audit = new AuditTrail(backend);
   return {
     queues,
     replies,
-    applyLock: new ApplyLock(backend),
     findings,
+    applyLock: new ApplyLock(backend, audit),
+    history,
+    audit,
+    workers: new Workers(backend),
+    sessions: new Sessions(backend),
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, findings }),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit, findings }),
+    logs: new Logs(backend, (runId) => history.forget(runId)),
     letters: new Letters(backend),
-    logs: new Logs(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.
     whyUnready: () =>
