@@ -39,6 +39,9 @@ export const keys = {
   /** Hashes: the drift schedules, and the repositories that webhooks and calls have shown. */
   driftSchedules: `${PREFIX}:drift-schedules`,
   repos: `${PREFIX}:repos`,
+  /** Hash: project id to its latest policy verdicts. The index holds these keys, scored by when they were written. */
+  findings: (origin: string): string => `${PREFIX}:findings:${origin}`,
+  findingsIndex: `${PREFIX}:findings`,
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,

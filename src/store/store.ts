@@ -6,6 +6,7 @@ import { AuditTrail } from "./audit-trail.ts";
 import { Database, type RedisAddress } from "./database.ts";
 import { DriftResults } from "./drift.ts";
 import { DriftSchedules } from "./drift-schedules.ts";
+import { Findings } from "./findings.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
@@ -30,6 +31,7 @@ export interface Store {
   runs: Runs;
   outboxes: Outboxes;
   letters: Letters;
+  findings: Findings;
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
@@ -60,6 +62,7 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const backend = { database, vault, queues };
   const inboxes = new Inboxes(backend);
   const outboxes = new Outboxes(backend);
+  const findings = new Findings(backend);
   const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
   const history = new History(backend);
@@ -68,6 +71,7 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   return {
     queues,
     replies,
+    findings,
     applyLock: new ApplyLock(backend, audit),
     history,
     audit,
@@ -76,10 +80,10 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
     logs,
     drift: new DriftResults(backend, logs),
     driftSchedules: new DriftSchedules(backend),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit, findings }),
     letters: new Letters(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.
