@@ -9,6 +9,7 @@ repos:
     branch: /^main$/ # pull requests to other branches are ignored
     allowed_overrides: [workflow] # atlantis.yaml may choose a workflow,
     allowed_workflows: [checked] # from among these
+    drift: { schedule: "0 6 * * *" } # plan the default branch each morning, in UTC
 
   - id: /^git\.example\.com/sandbox//
     repo_locks: { mode: on_apply } # several pull requests may plan one project

@@ -80,7 +80,7 @@ export class DriftScheduler {
     if (!schedule) throw new Error("The schedule is from another server's repos.yaml");
     const { found, outage } = await this.#survey(schedule, await this.#leads(schedule));
     for (const { repo, url, defaultBranch: branch } of found) {
-      const ref = driftRef(repo, url, "scheduled");
+      const ref = driftRef(repo, url, { isScheduled: true, isDefaultBranch: true });
       if (await store.pulls.loadState(ref)) {
         log.info({ repo: repo.id }, "Left out a drift check, since the last one has not ended");
         continue;

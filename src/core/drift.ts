@@ -1,5 +1,5 @@
 import { type ProjectName, projectId } from "./project.ts";
-import type { PullRef, Repo } from "./pull.ts";
+import type { DriftOrigin, PullRef, Repo } from "./pull.ts";
 import type { Row } from "./reports.ts";
 import type { Changes, ResourceChange, RunOutput } from "./runs.ts";
 
@@ -45,12 +45,17 @@ export interface DriftRecord {
 }
 
 /** All of a repository's checks share one inbox, which is what lets only one run at a time. */
-export function driftRef(repo: Repo, cloneUrl: string, drift: "scheduled" | "called"): PullRef {
+export function driftRef(repo: Repo, cloneUrl: string, drift: DriftOrigin): PullRef {
   return { repo, number: 0, call: { id: "drift", cloneUrl, drift } };
 }
 
 export function isDrift({ call }: PullRef): boolean {
   return call?.drift !== undefined;
+}
+
+/** A branch has one record, however it is named. */
+export function shortRef(ref: string): string {
+  return ref.replace(/^refs\/heads\//, "");
 }
 
 /** Only a plan that Terraform could read says anything about drift. */

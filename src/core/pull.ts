@@ -15,7 +15,13 @@ export interface PullRef {
   /** 0 for a call. */
   number: number;
   /** Set for an API call on a branch, tag or commit. It lives as a pull request of its own until it ends. */
-  call?: { id: string; cloneUrl: string; drift?: "scheduled" | "called" };
+  call?: { id: string; cloneUrl: string; drift?: DriftOrigin };
+}
+
+/** Marks a call as a drift check. */
+export interface DriftOrigin {
+  isScheduled: boolean;
+  isDefaultBranch: boolean;
 }
 
 /** A pull request as the forge described it when last asked. */

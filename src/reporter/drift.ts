@@ -22,7 +22,7 @@ export async function recordCheck(
   check: Check,
 ): Promise<Write[]> {
   const { id, answer } = check;
-  const isCalled = call?.drift === "called";
+  const isCalled = !call?.drift?.isScheduled;
   const reply = isCalled ? store.replies.put(id, { answers: [answer], refusal: null }) : [];
   // It may only have misspelt a ref or a project, which is for the caller alone to hear.
   if (isCalled && answer.error !== null) return reply;

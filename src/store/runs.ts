@@ -128,9 +128,10 @@ export class Runs {
       finish: async (result, plan) => {
         await changeLease("DEL");
         const key = keys.plan(runId);
-        const writes: Write[] = plan
-          ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]
-          : [];
+        // With no plan kept, a drift check leaves nothing that could be applied.
+        const isKept = !(isDrift(run.ref) && run.kind === "plan");
+        const writes: Write[] =
+          plan && isKept ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]] : [];
         return this.#end(job, result, [owned], writes);
       },
     };

@@ -1,6 +1,5 @@
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
-import { isDrift } from "../core/drift.ts";
 import { say } from "../core/message.ts";
 import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
@@ -23,7 +22,7 @@ const NEEDED_BY_INIT = /^TF_(TOKEN_|VAR_|CLI_CONFIG_FILE$)/;
 export async function plan(
   attempt: Attempt,
   run: PlanRun,
-): Promise<{ changes: Changes | null; bundle?: Buffer }> {
+): Promise<{ changes: Changes | null; bundle: Buffer }> {
   const { site, root, transcript } = attempt;
   const mirror = await mirrorWith(attempt, run.baseCommit);
   const { bench, versionWasRequested } = await openProject(attempt, run, mirror);
@@ -49,9 +48,6 @@ export async function plan(
       say`**This project keeps its state in the checkout**, where the next plan will not find it. Give it a remote backend before you apply.`,
     );
   }
-
-  // With no plan kept, there is nothing that could be applied.
-  if (isDrift(run.ref)) return { changes: summary?.changes ?? null };
 
   const { hcl } = site.toolbox;
   const modules = await moduleDirs(workingDir);

@@ -66,6 +66,7 @@ const repos = `repos:
     pre_workflow_hooks: [{run: ./before.sh, description: Before}]
     post_workflow_hooks: [{run: ./after.sh}]
     credentials: [read]
+    drift: {schedule: "0 6 * * 1-5", timezone: Europe/Oslo}
     projects:
       - {dir: "réseau/**", workspace: "*", apply_allowed: {teams: [ops]}}
 credentials:

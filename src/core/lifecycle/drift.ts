@@ -1,6 +1,7 @@
-import { isDrift } from "../drift.ts";
+import { isDrift, shortRef } from "../drift.ts";
 import { plainText, say } from "../message.ts";
 import type { Pull, PullRef } from "../pull.ts";
+import type { CommandAnswer } from "../reports.ts";
 import type { Discovery } from "../runs.ts";
 import type { Selection } from "../selection.ts";
 import { toAnswer } from "./answers.ts";
@@ -55,15 +56,28 @@ export function choiceUnderDrift(ref: PullRef, found: Discovery): Discovery {
 /** The reporter stores the result, and only then answers the caller. */
 export function endCheck(draft: Draft, command: Command, { id }: Caller): void {
   const { pull, selection, discovery } = command;
-  const answer = toAnswer(draft, command);
-  const error = discovery?.stop ? plainText(say`Stopped because ${discovery.stop.reason}.`) : answer.error;
+  const error = discovery?.stop ? plainText(say`Stopped because ${discovery.stop.reason}.`) : command.error;
+  const answer = { ...toAnswer(draft, command), error, whole: selection.by === "all" };
+  if (error === null && draft.state.ref.call?.drift?.isDefaultBranch) recordVerdicts(draft, answer);
   draft.report({
     kind: "drift",
     id,
-    ref: pull.headBranch.replace(/^refs\/heads\//, ""),
+    ref: shortRef(pull.headBranch),
     baseBranch: pull.baseBranch,
-    answer: { ...answer, error, whole: selection.by === "all" },
+    answer,
   });
   draft.state.pull = null;
   draft.state.projects = [];
+}
+
+/** A project whose plan failed keeps its earlier verdicts, or the report would say that it breaks no policy. */
+function recordVerdicts({ effects, facts }: Draft, { rows, head: commit, whole }: CommandAnswer): void {
+  const at = facts.receivedAt;
+  const projects = rows.flatMap(({ project, result }) =>
+    result?.outcome === "planned" && result.verdicts
+      ? [{ project, commit, checkedAt: at, verdicts: result.verdicts }]
+      : [],
+  );
+  const isWhole = whole && rows.every(({ result }) => result?.outcome === "planned");
+  effects.push({ type: "findings", update: { origin: "drift", url: "", at, projects, isWhole } });
 }

@@ -2,7 +2,14 @@ import { randomUUID } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
 import express, { type ErrorRequestHandler, type Request, type Response, type Router } from "express";
 import { z } from "zod";
-import { countsOf, type DriftRecord, driftRef, type ProjectDrift, tally } from "../../core/drift.ts";
+import {
+  countsOf,
+  type DriftRecord,
+  driftRef,
+  type ProjectDrift,
+  shortRef,
+  tally,
+} from "../../core/drift.ts";
 import { driftCall } from "../../core/lifecycle/drift.ts";
 import { plainText } from "../../core/message.ts";
 import { normaliseDir } from "../../core/project.ts";
@@ -57,14 +64,15 @@ async function detect(api: Api, request: Request, response: Response): Promise<v
   const named = asked.ref ?? `refs/heads/${target.defaultBranch}`;
   const baseBranch = asked.base_branch ?? baseBranchOf(named, target);
   const id = randomUUID();
+  const ref = shortRef(named);
+  const origin = { isScheduled: false, isDefaultBranch: ref === target.defaultBranch };
   const call = driftCall(id, named, baseBranch, selectionOf(asked) ?? { by: "all" });
-  const reply = await callAndWait(store, driftRef(target.repo, target.url, "called"), response, call);
+  const reply = await callAndWait(store, driftRef(target.repo, target.url, origin), response, call);
   if (!reply) return;
   const [answer] = reply.answers;
   if (!answer) throw new Refusal(409, plainText(reply.refusal ?? []));
   if (answer.error !== null) throw new Refusal(500, answer.error);
 
-  const ref = named.replace(/^refs\/heads\//, "");
   const found = await store.drift.findingsOf(target.repo, { id, ref, baseBranch, answer });
   const projects = [];
   for (const one of found.projects) {
@@ -91,7 +99,7 @@ async function status(api: Api, query: unknown): Promise<object> {
   const fits = (wanted: string | undefined, value: string | null): boolean => !wanted || wanted === value;
   const records = (await api.store.drift.list(repo)).filter(
     ({ ref, baseBranch }) =>
-      fits(asked.ref?.replace(/^refs\/heads\//, ""), ref) && fits(asked.base_branch, baseBranch),
+      fits(asked.ref && shortRef(asked.ref), ref) && fits(asked.base_branch, baseBranch),
   );
   const dir = asked.path && (normaliseDir(asked.path) ?? asked.path);
   const rows = records.flatMap((record) =>
