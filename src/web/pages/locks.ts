@@ -6,7 +6,7 @@ import { type ShownLock, showLock } from "../locks.ts";
 import { definePage, listQuery, type View } from "../page.ts";
 import { NO_SIGN_IN } from "../sign-in/gate.ts";
 import { noMatch, pager, searchForm } from "../view/lists.ts";
-import { action, aside, askFirst, count, empty, href, live, pullLink, table } from "../view/parts.ts";
+import { action, aside, askFirst, count, empty, href, live, prose, pullLink, table } from "../view/parts.ts";
 import { ago } from "../view/time.ts";
 
 const LINE_SHOWN = 5;
@@ -52,7 +52,7 @@ ${pager({ Previous: offset > 0 ? from(Math.max(0, offset - limit)) : null, Next:
 ${freed ? html`<p class="banner good" role="status">The lock is being freed, and its pull request is told. An apply that is running keeps it until it ends.</p>` : ""}
 ${searchForm(href(view, "/"), q, "Repository, project, user or #12")}
 ${live("locks", locks.length > 0 ? list : nothing)}
-${view.visitor.role === "guest" ? html`<p class="footnote">${NO_SIGN_IN}</p>` : ""}`,
+${view.visitor.role === "guest" ? html`<p class="footnote">${prose(NO_SIGN_IN)}</p>` : ""}`,
     };
   },
 });
