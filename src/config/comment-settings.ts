@@ -34,6 +34,7 @@ export const COMMENT_SETTINGS = {
     default: "-chdir,--chdir,-plugin-dir,--plugin-dir",
   },
   hideUnchangedPlanComments: toggle(false, "Leave projects without changes out of a plan's comment"),
+  quietPolicyChecks: toggle(false, "Say nothing in a comment of the policy sets that pass"),
   disableMarkdownFolding: toggle(false, "Never fold a long or outdated plan away"),
   vcsStatusName: { help: "Prefix of commit statuses", schema: z.string(), default: "atlantis" },
 } as const satisfies SettingsTable;

@@ -35,6 +35,7 @@ export const JOB_SETTINGS = {
   parallelPlan: toggle(true, "Run a command's plans side by side, unless atlantis.yaml says otherwise"),
   parallelApply: toggle(false, "Run a command's applies side by side, unless atlantis.yaml says otherwise"),
   failOnPreWorkflowHookError: toggle(false, "Stop a command if one of its pre-workflow hooks fails"),
+  enablePolicyChecks: toggle(false, "Check each plan against the policy sets of repos.yaml"),
   varFileAllowlist: {
     help: "Directories outside the repository from which a comment may name a -var-file, comma-separated",
     schema: commaList.default([]),

@@ -37,8 +37,6 @@ function holdsNoTemplates(dir: string): boolean {
 const NO_AZURE =
   "Landfall does not serve Azure DevOps. Remove the setting, and keep Atlantis for those repositories";
 const ENGLISH = "Landfall comments only in English, in its own words. Remove the setting";
-const NO_POLICIES =
-  "Landfall does not check policies. Remove the setting, and run conftest as a step of the plan workflow";
 
 /** Atlantis's flags that ask for something that Landfall cannot do. Each is accepted at its default. */
 export const UNSUPPORTED_SETTINGS = {
@@ -58,8 +56,6 @@ export const UNSUPPORTED_SETTINGS = {
   ),
   language: mustBe("en", ENGLISH),
   languageConfigFile: mustBe(undefined, ENGLISH),
-  enablePolicyChecks: mustBeOff(NO_POLICIES),
-  quietPolicyChecks: mustBeOff(NO_POLICIES),
   enableDriftDetection: mustBeOff(
     "Landfall does not detect drift. Remove the setting, and call /api/plan on a schedule",
   ),

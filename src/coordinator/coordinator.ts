@@ -11,6 +11,7 @@ import type { Logger } from "../system/logger.ts";
 import { Gatekeeper, type RequirementSettings } from "./gatekeeper.ts";
 import { Inquiry, NotYet } from "./inquiry.ts";
 import { type JobRules, prepareJobs } from "./jobs.ts";
+import { findOwnership } from "./ownership.ts";
 import { type PermissionRules, Permissions } from "./permissions.ts";
 
 const PULLS_AT_ONCE = 16;
@@ -24,7 +25,7 @@ interface Informants {
 export interface Coordinator extends JobRules {
   store: Store;
   forges: readonly Forge[];
-  policy: Omit<Policy, "servesBranch" | "hooks">;
+  policy: Omit<Policy, "servesBranch" | "hooks" | "checks">;
   permissionRules: PermissionRules;
   requirementSettings: RequirementSettings;
   log: Logger;
@@ -85,12 +86,23 @@ async function gatherFacts(
   state: PullState,
   { id, event, receivedAt }: Received,
 ): Promise<Facts> {
-  const { server, hooks } = coordinator.rulesFor(state.ref.repo.id);
-  const policy = { ...coordinator.policy, servesBranch: server.servesBranch, hooks };
+  const { server, hooks, ...rules } = coordinator.rulesFor(state.ref.repo.id);
+  const checks = { ...rules, enablePolicyChecks: coordinator.jobSettings.enablePolicyChecks };
+  const policy = { ...coordinator.policy, servesBranch: server.servesBranch, hooks, checks };
   const forbidden = await permissions.refusal(event);
   // The pull request is read first, so that its evidence is never older than the head that is applied.
   const forge = needsForge(state, event, policy) ? await inquiry.pull() : null;
   const mayStart = !forbidden && (forge !== null || event.type === "run-ended");
   const gates = await gatekeeper.judge(mayStart ? gatesInvolved(state, event) : [], server.gates);
-  return { eventId: id, receivedAt, forge, forbidden, gates, approver: gatekeeper.approver, policy };
+  const ownership = forbidden ? undefined : await findOwnership(event, rules.policies, permissions);
+  return {
+    eventId: id,
+    receivedAt,
+    forge,
+    forbidden,
+    gates,
+    ownership,
+    approver: gatekeeper.approver,
+    policy,
+  };
 }

@@ -7,7 +7,12 @@ export interface Finding {
 }
 
 /** What one policy set made of one plan. Its text is masked and bounded. */
-export type SetVerdict = { set: string; warnings?: Finding[] } & (
+export type SetVerdict = {
+  set: string;
+  /** As it was then, for the report. The gate goes by the present rules. */
+  mode: "audit" | "enforce";
+  warnings?: Finding[];
+} & (
   | { result: "passed" }
   | {
       result: "failed";
@@ -40,6 +45,17 @@ export interface FindingsUpdate {
   /** On the store's clock. */
   at: number;
   projects: CheckedProject[];
+  /** Projects to forget. */
+  dropped?: ProjectName[];
   /** Whether the origin's other projects are forgotten. */
   isWhole: boolean;
+}
+
+/** For a reader that takes plain text. */
+export function verdictText(verdict: SetVerdict): string {
+  if (verdict.result === "broken") return verdict.reason;
+  const lines = (level: string, findings: Finding[] = []): string[] =>
+    findings.map(({ rule, message }) => `${level} - ${rule} - ${message}`);
+  const failures = verdict.result === "failed" ? lines("FAIL", verdict.findings) : [];
+  return [...failures, ...lines("WARN", verdict.warnings)].join("\n");
 }

@@ -61,6 +61,7 @@ export interface JobSettings {
   parallelPlan: boolean;
   parallelApply: boolean;
   failOnPreWorkflowHookError: boolean;
+  enablePolicyChecks: boolean;
   varFileAllowlist: string[];
 }
 

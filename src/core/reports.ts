@@ -1,5 +1,6 @@
 import type { Action } from "./action.ts";
 import type { Message } from "./message.ts";
+import type { Standing } from "./policies.ts";
 import type { ProjectName } from "./project.ts";
 import type { MergeOrder, Pull, PullLink } from "./pull.ts";
 import type { Changes, Outcome } from "./runs.ts";
@@ -34,6 +35,8 @@ export interface Row {
   changes: Changes | null;
   partial: boolean;
   appliable: boolean;
+  /** Absent unless it has a plan that policies judge. */
+  policies?: Standing[];
   /** From 1. A project follows those of earlier stages. */
   stage: number;
 }

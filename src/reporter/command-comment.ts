@@ -7,6 +7,7 @@ import { type CommandAnswer, type Row, showsPlan, succeeded } from "../core/repo
 import { ACTION_WORDS } from "./action-words.ts";
 import { endOfOutput, fitParagraphs, lengthOf, OMISSION_ROOM, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, link, renderMessage, runUrl, type Style, tableRow } from "./markdown.ts";
+import { policyParagraphs } from "./policy-words.ts";
 import { isUnchanged, projectSections, type RowWithOutput } from "./project-sections.ts";
 import { hintFor, resultWord } from "./result-words.ts";
 
@@ -40,6 +41,7 @@ export function renderCommand(
       left() / 2,
     ),
   );
+  paragraphs.push(...policyParagraphs(unsorted, style, left() / 2));
   if (answer.error !== null)
     paragraphs.push(...choiceFailure(words.neverStarted, answer.error, style, left() / 2));
   if (answer.done && paragraphs.length === 1) {

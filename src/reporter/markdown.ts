@@ -8,6 +8,7 @@ export interface CommentSettings {
   allowCommands: readonly string[];
   disableApplyAll?: boolean;
   hideUnchangedPlanComments?: boolean;
+  quietPolicyChecks?: boolean;
   disableMarkdownFolding?: boolean;
 }
 

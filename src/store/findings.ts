@@ -22,17 +22,19 @@ export class Findings {
     this.#backend = backend;
   }
 
-  put(ref: PullRef, { origin, url, at, projects, isWhole }: FindingsUpdate): Write[] {
+  put(ref: PullRef, { origin, url, at, projects, dropped = [], isWhole }: FindingsUpdate): Write[] {
     const id = origin === "pull" ? pullKey(ref) : repoKey(ref.repo);
     const key = keys.findings(`${origin}:${id}`);
-    const clear: Write[] = [
-      ["UNLINK", key],
-      ["ZREM", keys.findingsIndex, key],
-    ];
-    if (projects.length === 0) return isWhole ? clear : [];
+    const clear: Write[] = isWhole
+      ? [
+          ["UNLINK", key],
+          ["ZREM", keys.findingsIndex, key],
+        ]
+      : dropped.map((project) => ["HDEL", key, projectId(project)]);
+    if (projects.length === 0) return clear;
     const where = { origin, url, repo: ref.repo.id, number: origin === "pull" ? ref.number : 0 };
     return [
-      ...(isWhole ? clear : []),
+      ...clear,
       ...projects.map((checked): Write => {
         const record: FindingsRecord = { ...checked, ...where };
         return ["HSET", key, projectId(checked.project), this.#backend.vault.seal(key, record)];

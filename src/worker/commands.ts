@@ -63,6 +63,11 @@ export class Commands {
     return (await this.#execute(command)).code === 0;
   }
 
+  /** The same, with its masked output. */
+  outcomeOf(command: Command): Promise<{ code: number | null; output: string }> {
+    return this.#execute(command);
+  }
+
   /** A step may start something in the background for later steps, so nothing is killed until now. */
   async dispose(): Promise<void> {
     await Promise.all(this.#started.map((child) => child.dispose()));

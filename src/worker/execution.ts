@@ -139,8 +139,8 @@ export class Execution {
   async #runStage(attempt: Attempt, run: ProjectRun): Promise<Ending> {
     switch (run.kind) {
       case "plan": {
-        const { changes, bundle } = await plan(attempt, run);
-        return { result: { outcome: "planned", changes }, bundle };
+        const { bundle, ...found } = await plan(attempt, run);
+        return { result: { outcome: "planned", ...found }, bundle };
       }
       case "version":
         await showVersion(attempt, run);

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
+import type { SetVerdict } from "../core/findings.ts";
 import { say } from "../core/message.ts";
 import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
@@ -7,6 +8,7 @@ import { UserError } from "../core/user-error.ts";
 import { type Attempt, mirrorWith } from "./attempt.ts";
 import { openProject } from "./open-project.ts";
 import { packPlan } from "./plan-bundle.ts";
+import { checkPolicies } from "./policies/check.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
@@ -22,7 +24,7 @@ const NEEDED_BY_INIT = /^TF_(TOKEN_|VAR_|CLI_CONFIG_FILE$)/;
 export async function plan(
   attempt: Attempt,
   run: PlanRun,
-): Promise<{ changes: Changes | null; bundle: Buffer }> {
+): Promise<{ changes: Changes | null; verdicts?: SetVerdict[]; bundle: Buffer }> {
   const { site, root, transcript } = attempt;
   const mirror = await mirrorWith(attempt, run.baseCommit);
   const { bench, versionWasRequested } = await openProject(attempt, run, mirror);
@@ -71,7 +73,9 @@ export async function plan(
     boundToPath: needsItsCopy || json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
     inputs: await withLinkTargets(root, [...sources, ...bench.varFiles], links),
   });
-  return { changes: summary?.changes ?? null, bundle };
+  // After the packing, so that no step of this stage can alter what is applied.
+  const verdicts = await checkPolicies(bench, json);
+  return { changes: summary?.changes ?? null, verdicts, bundle };
 }
 
 /** The plan as JSON. A custom workflow need not leave one that Terraform can read. */

@@ -30,6 +30,7 @@ export class Workbench {
   readonly dir: string;
   readonly planFile: string;
   readonly showFile: string;
+  readonly policyFile: string;
   /** Absolute paths of the variable files that the plan step was given. */
   readonly varFiles: string[] = [];
   /** What `env` and `multienv` steps have set. */
@@ -60,6 +61,7 @@ export class Workbench {
     const stem = join(this.dir, `${name === null ? "" : `${name.replaceAll("/", "::")}-`}${workspace}`);
     this.planFile = `${stem}.tfplan`;
     this.showFile = `${stem}.json`;
+    this.policyFile = `${stem}-policyout.json`;
     this.#base = {
       TF_IN_AUTOMATION: "true",
       CHECKPOINT_DISABLE: "1",
@@ -73,7 +75,7 @@ export class Workbench {
       WORKSPACE: workspace,
       PLANFILE: this.planFile,
       SHOWFILE: this.showFile,
-      POLICYCHECKFILE: `${stem}-policyout.json`,
+      POLICYCHECKFILE: this.policyFile,
       ATLANTIS_TERRAFORM_VERSION: tool.version,
       ATLANTIS_TERRAFORM_DISTRIBUTION: TOOL_NAMES[tool.distribution].program,
       ATLANTIS_PR_APPROVED: String(job.standing?.approved ?? false),

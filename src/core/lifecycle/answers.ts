@@ -4,6 +4,7 @@ import { type CommandAnswer, type Row, succeeded } from "../reports.ts";
 import { isPartialPlan } from "../terraform-args.ts";
 import type { Draft } from "./draft.ts";
 import { stagesOf } from "./ordering.ts";
+import { standings } from "./policies.ts";
 import { type Command, isDone, type PullState, type Task } from "./state.ts";
 import { isSettled } from "./statuses.ts";
 
@@ -26,6 +27,7 @@ function progressOf({ discovery, tasks }: Command): string {
 
 /** Trouble is never silenced. */
 function isSilenced({ project, kind, result }: Task): boolean {
+  if (result?.outcome === "planned" && result.verdicts?.some((one) => one.result !== "passed")) return false;
   return (project.silenced ?? []).some((stage) => stage === kind) && (result === null || succeeded(result));
 }
 
@@ -53,7 +55,10 @@ export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command
 
 function toRow(draft: Draft, command: Command, task: Task, stage: number): Row {
   const now = draft.entryOf(task.project)?.now;
+  const plan = task.plan ?? (now?.phase === "planned" && now.plan.id === task.runId ? now.plan : null);
+  const policies = plan ? standings(draft, task.project, plan) : [];
   return {
+    ...(policies.length > 0 && { policies }),
     project: nameOf(task.project),
     stage,
     runId: task.runId,

@@ -76,13 +76,18 @@ export function startApply(draft: Draft, order: ApplyOrder): void {
  * Events are handled in the order of their arrival, so a plan that ended after the comment arrived
  * is still running here. The forge's clock covers a webhook that was itself delivered late.
  */
-function unseenPlan({ state, facts }: Draft, entries: ProjectState[], writtenAt: number): Message | null {
+export function unseenPlan(
+  { state, facts }: Draft,
+  entries: ProjectState[],
+  writtenAt: number,
+  command = "apply",
+): Message | null {
   const offset = facts.forge?.status === "found" ? facts.forge.clockOffset : null;
   const unseen = ({ now }: ProjectState): boolean =>
     now.phase === "planning" ||
     (now.phase === "planned" && offset !== null && now.plan.finishedAt > writtenAt + offset);
   if (!state.commands.some(isChoosingPlans) && !entries.some(unseen)) return null;
-  return say`A plan had not finished when this comment was written, so nobody can have reviewed it. Read the plan, then comment ${comment("apply")} again.`;
+  return say`A plan had not finished when this comment was written, so nobody can have reviewed it. Read the plan, then comment ${comment(command)} again.`;
 }
 
 function nothingToApply(entries: ProjectState[]): Message | null {

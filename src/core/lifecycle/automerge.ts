@@ -1,6 +1,7 @@
 import { say } from "../message.ts";
 import { projectId } from "../project.ts";
 import type { Draft } from "./draft.ts";
+import { isHeldByPolicy } from "./policies.ts";
 import { isDone } from "./state.ts";
 import { isSettled } from "./statuses.ts";
 
@@ -21,6 +22,8 @@ export function mergeIfComplete(draft: Draft): void {
   const known = new Set(state.projects.map(({ project }) => projectId(project)));
   if (!state.projects.every(isSettled) || !automerge.affected.every((id) => known.has(id))) {
     command.notes.push(say`It is not merged, since not every project that it changes has been applied.`);
+  } else if (state.projects.some((entry) => isHeldByPolicy(draft, entry))) {
+    command.notes.push(say`It is not merged, since a plan has not passed its policies.`);
   } else if (automerge.deletesProjects) {
     command.notes.push(
       say`It is not merged automatically, since it deletes a project whose resources still exist.`,

@@ -3,6 +3,7 @@ import { say } from "../message.ts";
 import { lockKey } from "../project.ts";
 import { answerCommands } from "./answers.ts";
 import { obeyApply } from "./apply-command.ts";
+import { obeyApprovePolicies } from "./approve-policies.ts";
 import { mergeIfComplete } from "./automerge.ts";
 import { continueCalls, obeyCall } from "./calls.ts";
 import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
@@ -11,6 +12,7 @@ import type { Effect, Facts, Policy, PullEvent } from "./events.ts";
 import { startPostHooks } from "./hooks.ts";
 import { settleLocks } from "./locks.ts";
 import { planGrantedProjects, startCommand } from "./plan-command.ts";
+import { reportFindings } from "./policies.ts";
 import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
 import { recordResult } from "./run-results.ts";
 import { startReadyWork } from "./schedule.ts";
@@ -41,6 +43,7 @@ export function decide(state: PullState, locks: Locks, event: PullEvent, facts: 
   startPostHooks(draft);
   answerCommands(draft, state);
   reportCombinedStatuses(draft);
+  reportFindings(draft, state);
   const kept = plansInUse(draft.state);
   const overlay = event.type === "run-ended" && "hasOverlay" in event.result && event.result.hasOverlay;
   for (const planId of [...plansInUse(state), ...(overlay ? [event.runId] : [])]) {
@@ -74,14 +77,15 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if (request.kind === "refused") draft.notice(request.reason);
   else if (request.kind === "cancel") cancel(draft, user);
   else if (request.kind === "unlock") unlock(draft, user);
-  else if (request.kind === "approve_policies")
-    draft.notice(say`Policy checks are off on this server, so there is nothing to approve.`);
   else if ("selection" in request) {
     const pull = pullOrRefusal(draft);
-    const order = { ...request, user, trigger: "comment" as const };
+    const asker = { user, trigger: "comment" as const };
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
-    else if (pull && request.kind === "apply") obeyApply(draft, { ...order, pull }, writtenAt);
-    else if (pull) startCommand(draft, { ...order, pull });
+    else if (!pull) return;
+    else if (request.kind === "approve_policies")
+      obeyApprovePolicies(draft, { ...request, user, pull }, writtenAt);
+    else if (request.kind === "apply") obeyApply(draft, { ...request, ...asker, pull }, writtenAt);
+    else startCommand(draft, { ...request, ...asker, pull });
   }
 }
 

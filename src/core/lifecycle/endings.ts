@@ -52,7 +52,7 @@ function phaseAfter(draft: Draft, task: Task, result: TaskOutcome): ProjectPhase
 export function planOf(
   draft: Draft,
   task: Task,
-  { changes, fingerprint }: TaskOutcome & { outcome: "planned" },
+  { changes, fingerprint, verdicts }: TaskOutcome & { outcome: "planned" },
 ): Plan {
   return {
     id: task.runId ?? "",
@@ -60,6 +60,7 @@ export function planOf(
     partial: isPartialPlan(task.project, draft.entryOf(task.project)?.args ?? []),
     changes,
     fingerprint,
+    verdicts,
   };
 }
 

@@ -2,6 +2,7 @@ import type { Deed } from "../audit.ts";
 import type { Request } from "../comment-grammar.ts";
 import type { FindingsUpdate } from "../findings.ts";
 import type { Message } from "../message.ts";
+import type { PolicyRules } from "../policies.ts";
 import type { Place } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
 import type { Reply, Report } from "../reports.ts";
@@ -55,6 +56,8 @@ export interface Facts {
   gates: Record<string, Message[]>;
   /** Whose approval met `approved`, if a gate asked for one. */
   approver: string | null;
+  /** For `approve_policies`: the owning teams that its user is in, and why others could not be looked up. */
+  ownership?: { teams: string[]; doubt: Message | null };
   policy: Policy;
 }
 
@@ -75,6 +78,7 @@ export interface Policy {
   notifies: boolean;
   servesBranch(branch: string): boolean;
   hooks: Hooks;
+  checks: PolicyRules;
 }
 
 export type Effect =

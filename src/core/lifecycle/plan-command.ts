@@ -8,6 +8,7 @@ import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
 import { holdsLock, locksOnPlan, requestLock } from "./locks.ts";
 import { inOrder } from "./ordering.ts";
+import { loosened } from "./policies.ts";
 import { allTasks, type Command, isChoosingPlans, newWork, type Task } from "./state.ts";
 import { stopCommand, stopTask } from "./stopping.ts";
 
@@ -128,6 +129,7 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
     user: command.user,
     args: command.args,
     touched: previous?.touched ?? false,
+    approvals: loosened(previous?.approvals),
     baseCommit,
     overlayId: command.overlayId,
   });

@@ -8,6 +8,7 @@ import { unmet } from "./gating.ts";
 import { hooksRun } from "./hooks.ts";
 import { takeLockNow } from "./locks.ts";
 import { reasonToSkip, waitsFor } from "./ordering.ts";
+import { policyObjections } from "./policies.ts";
 import { mustReplan } from "./stages.ts";
 import { allTasks, type Command, isDiscovering, isOwnedBy, type Task, type Work } from "./state.ts";
 import { outdatePlace } from "./state-commands.ts";
@@ -70,7 +71,11 @@ function startChange(draft: Draft, command: Command, task: Task): void {
   if (forge?.status === "unavailable") {
     stopTask(draft, task, "withdraw", say`the forge could not be asked for the pull request's present state`);
   } else if (forge?.status === "found") {
-    const shut = unmet(draft, { stage: task.kind, project: task.project, user: command.user });
+    const shut = [
+      ...unmet(draft, { stage: task.kind, project: task.project, user: command.user }),
+      // A task that plans again comes back here with the plan that it would really apply.
+      ...(mustReplan(draft, task) ? [] : policyObjections(draft, task)),
+    ];
     const reasons = shut.length > 0 ? shut : takeLockNow(draft, task.project, command);
     if (reasons.length > 0) {
       endTask(draft, task, { outcome: "blocked", reasons });

@@ -1,5 +1,6 @@
 import { type Action, changesState } from "../action.ts";
 import type { Order } from "../comment-grammar.ts";
+import type { SetVerdict } from "../findings.ts";
 import type { Message } from "../message.ts";
 import type { Place, Project } from "../project.ts";
 import type { Pull, PullLink, PullRef } from "../pull.ts";
@@ -57,6 +58,18 @@ export interface ProjectState {
   overlayId?: string;
   /** Whether a project upstream has changed since its plan began. */
   isOutrun?: boolean;
+  approvals?: PolicyApproval[];
+}
+
+/** One owner's latest approval of a set's findings. */
+export interface PolicyApproval {
+  set: string;
+  user: string;
+  /** The owning teams that the user was in. */
+  teams: string[];
+  /** Null once someone has asked for a newer plan. */
+  plan: Pick<Plan, "id" | "fingerprint"> | null;
+  items: string[];
 }
 
 export interface Plan {
@@ -66,6 +79,7 @@ export interface Plan {
   partial: boolean;
   changes: Changes | null;
   fingerprint?: string;
+  verdicts?: SetVerdict[];
 }
 
 /** A piece of a command that needs a run, and more than one if a worker is lost. */

@@ -1,8 +1,10 @@
 import type { Stage } from "../action.ts";
+import { checksPolicies } from "../policies.ts";
 import { projectId } from "../project.ts";
 import type { CommitStatus, TaskOutcome } from "../reports.ts";
 import type { Changes } from "../runs.ts";
 import type { Draft } from "./draft.ts";
+import { isHeldByPolicy } from "./policies.ts";
 import {
   type Command,
   isChoosingPlans,
@@ -53,10 +55,10 @@ function describeChanges(changes: Changes | null): string {
   return `Plan: ${changes.add} to add, ${changes.change} to change, ${changes.destroy} to destroy.`;
 }
 
-/** Reports the two statuses that branch protection names, where they differ from what was last reported. */
+/** Reports the statuses that branch protection names, where they differ from what was last reported. */
 export function reportCombinedStatuses(draft: Draft): void {
   const { state } = draft;
-  const wanted = isSilenced(draft) ? [] : combinedStatuses(state);
+  const wanted = isSilenced(draft) ? [] : combinedStatuses(draft);
   const counterpart = (among: CommitStatus[], { commit, name }: CommitStatus): CommitStatus | undefined =>
     among.find((status) => status.commit === commit && status.name === name);
 
@@ -84,16 +86,32 @@ function isSilenced({ state, facts: { policy } }: Draft): boolean {
   return policy.silenceVcsStatusNoProjects || (policy.silenceVcsStatusNoPlans && !wasAsked);
 }
 
-function combinedStatuses(state: PullState): CommitStatus[] {
+function combinedStatuses(draft: Draft): CommitStatus[] {
+  const { state } = draft;
   if (!state.pull?.open) return [];
   const { head: commit, headBranch: branch } = state.pull;
-  const verdicts = combinedVerdicts(state);
-  return verdicts
-    ? (["plan", "apply"] as const).map((name) => ({ commit, branch, name, runId: null, ...verdicts[name] }))
-    : [];
+  const held = state.projects.filter((entry) => isHeldByPolicy(draft, entry));
+  const verdicts = combinedVerdicts(state, held);
+  if (!verdicts) return [];
+  const all = { ...verdicts, ...policyVerdict(draft, verdicts.plan, held.length) };
+  return Object.entries(all).map(([name, verdict]) => ({ commit, branch, name, runId: null, ...verdict }));
 }
 
-function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
+/** It follows the plan's status until there are plans to judge. Once posted on a head, it is kept up. */
+function policyVerdict({ state, facts }: Draft, plan: Verdict, held: number): { policy_check?: Verdict } {
+  const { checks } = facts.policy;
+  const isWanted =
+    checksPolicies(checks) ||
+    state.projects.some(({ project }) => checksPolicies(checks, project)) ||
+    state.statuses.some(({ name, commit }) => name === "policy_check" && commit === state.pull?.head);
+  if (!isWanted) return {};
+  const total = state.projects.length;
+  if (held > 0) return { policy_check: failure(`${held}/${total} projects failed policy checks.`) };
+  if (plan.state !== "success") return { policy_check: plan };
+  return { policy_check: success(`${total}/${total} projects had policies checked successfully.`) };
+}
+
+function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage, Verdict> | null {
   const entries = state.projects;
   const count = (...phases: ProjectPhase["phase"][]): number =>
     entries.filter(({ now }) => phases.includes(now.phase)).length;
@@ -105,7 +123,7 @@ function combinedVerdicts(state: PullState): Record<Stage, Verdict> | null {
 
   const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
   const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
-  const settled = entries.filter(isSettled).length;
+  const settled = entries.filter((entry) => isSettled(entry) && !held.includes(entry)).length;
 
   let plan = success(share(count("planned", "applying", "applied", "apply-failed"), "planned successfully"));
   if (count("deferred") > 0) plan = pending(share(count("deferred"), "waiting for an earlier stage"));

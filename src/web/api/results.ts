@@ -3,6 +3,7 @@ import { plainText, say } from "../../core/message.ts";
 import { commandFor } from "../../core/project.ts";
 import { type CommandAnswer, type Reply, type Row, succeeded } from "../../core/reports.ts";
 import type { Logs } from "../../store/logs.ts";
+import { policyCheckResults, policyFailure } from "./policy-results.ts";
 
 const COMMAND_NUMBERS: Record<string, number> = { apply: 0, plan: 1 };
 
@@ -31,7 +32,8 @@ export async function toResponse(
     ProjectResults: results,
     PlansDeleted: false,
   };
-  const isGood = !refusal && !answer?.error && rows.every(({ result }) => succeeded(result));
+  const isGood =
+    !refusal && !answer?.error && rows.every((row) => succeeded(row.result) && !policyFailure(row));
   return { status: isGood ? 200 : 500, body };
 }
 
@@ -57,9 +59,9 @@ function toResult(
     ProjectName: project.name ?? "",
     SilencePRComments: null,
     Error: result && "reason" in result ? `${text.trim()}\n${result.reason}`.trim() : null,
-    Failure: failureOf(row),
+    Failure: failureOf(row) || policyFailure(row),
     PlanSuccess: result?.outcome === "planned" ? plan : null,
-    PolicyCheckResults: null,
+    PolicyCheckResults: policyCheckResults(row, serverUrl, executableName),
     ApplySuccess: result?.outcome === "applied" ? text : "",
     VersionSuccess: "",
     ImportSuccess: null,

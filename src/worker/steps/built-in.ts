@@ -40,7 +40,7 @@ const RUNNERS: Record<BuiltInStep["type"], Runner> = {
       `-backup=${bench.parts.commands.newFile()}`,
       ...extraArgs,
     ]),
-  policy_check: () => Promise.reject(new UserError("This worker cannot check policies.")),
+  policy_check: () => Promise.reject(new UserError("The policy_check step runs only in its own stage.")),
 };
 
 export function runBuiltInStep(bench: Workbench, { type, extraArgs }: BuiltInStep): Promise<void> {

@@ -19,6 +19,11 @@ export class Workers {
     this.#config = config;
   }
 
+  /** What the policies make of a plan. A test may replace it. */
+  verdictsOn(_run) {
+    return undefined;
+  }
+
   create(run) {
     this.jobs.push({ run, begun: false, claimed: false, stop: null });
   }
@@ -41,6 +46,7 @@ export class Workers {
     this.advance(job);
     if (fate === "succeeds" || fate === "fails") this.advance(job);
     const result = this.#resultOf(job, fate);
+    if (result.outcome === "planned") result.verdicts = this.verdictsOn(job.run);
     if (result.outcome === "planned" || result.hasOverlay) this.storedPlans.add(job.run.id);
     this.jobs = this.jobs.filter((other) => other !== job);
     return result;

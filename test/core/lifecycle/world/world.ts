@@ -18,6 +18,7 @@ const POLICY = {
   parallelPoolSize: 15,
   servesBranch: () => true,
   hooks: { pre: [], post: [] },
+  checks: { enablePolicyChecks: false, policies: { sets: [] }, conduct: {}, allowedOverrides: [] },
 };
 const MAX_ROUNDS = 200;
 
@@ -30,6 +31,7 @@ export class World {
   runs = [];
   delivered = [];
   audit = [];
+  findings = [];
   #now = 0;
 
   constructor({ tellsTime = true, config = {}, ...policy } = {}) {
@@ -138,6 +140,7 @@ export class World {
     else if (effect.type === "drop-plan") this.workers.storedPlans.delete(effect.planId);
     else if (effect.type === "report") this.forge.show(number, effect.report);
     else if (effect.type === "audit") this.audit.push(effect.deed);
+    else if (effect.type === "findings") this.findings.push(effect.update);
     else this.#append(effect.ref.number, effect.event);
   }
 

@@ -1,0 +1,122 @@
+import type { CheckedProject } from "../findings.ts";
+import { sameUser } from "../gates.ts";
+import type { Message } from "../message.ts";
+import { blocks, isApproved, objection, type PolicySet, type Standing, setsFor } from "../policies.ts";
+import { nameOf, type Project, projectId } from "../project.ts";
+import type { Draft } from "./draft.ts";
+import {
+  allTasks,
+  isOwnedBy,
+  type Plan,
+  type PolicyApproval,
+  type ProjectState,
+  type PullState,
+  type Task,
+} from "./state.ts";
+
+/** Why a user may not approve for a set, or null if they may. */
+export function barToApproving(
+  { owners, preventSelfApprove }: PolicySet,
+  { user, teams }: Pick<PolicyApproval, "user" | "teams">,
+  author: string,
+): "not-owner" | "author" | null {
+  const isOwner =
+    owners.users.some((name) => sameUser(name, user)) || owners.teams.some((team) => teams.includes(team));
+  if (!isOwner) return "not-owner";
+  return preventSelfApprove && sameUser(user, author) ? "author" : null;
+}
+
+function covers(approval: PolicyApproval, set: PolicySet, plan: Plan, items: string[]): boolean {
+  if (approval.plan?.id === plan.id) return true;
+  const isSamePlan = plan.fingerprint !== undefined && plan.fingerprint === approval.plan?.fingerprint;
+  return (isSamePlan || set.stickyApprovals) && items.every((item) => approval.items.includes(item));
+}
+
+export function standings(
+  { state, facts }: Pick<Draft, "state" | "facts">,
+  project: Project,
+  plan: Plan,
+): Standing[] {
+  const sets = setsFor(facts.policy.checks, project);
+  if (sets.length === 0) return [];
+  const entry = state.projects.find((other) => projectId(other.project) === projectId(project));
+  return sets.map((set) => {
+    const { name, mode, owners, approveCount } = set;
+    const verdict = plan.verdicts?.find((verdict) => verdict.set === name) ?? null;
+    const counting = (entry?.approvals ?? []).filter(
+      (approval) =>
+        approval.set === name &&
+        verdict?.result === "failed" &&
+        covers(approval, set, plan, verdict.items) &&
+        barToApproving(set, approval, state.pull?.author ?? approval.user) === null,
+    );
+    return {
+      set: { name, mode, owners, approveCount },
+      verdict,
+      approvers: counting.map(({ user }) => user),
+    };
+  });
+}
+
+/** What the policies have against applying the plan that the task holds. */
+export function policyObjections(draft: Draft, { project, plan }: Task): Message[] {
+  return plan ? standings(draft, project, plan).filter(blocks).map(objection) : [];
+}
+
+/** The plan that awaits an apply, or is in one. */
+function livePlan(state: PullState, entry: ProjectState): Plan | null {
+  if (entry.now.phase === "planned") return entry.now.plan;
+  if (entry.now.phase !== "applying") return null;
+  return allTasks(state).find(({ task }) => isOwnedBy(entry, task))?.task.plan ?? null;
+}
+
+export function isHeldByPolicy(draft: Draft, entry: ProjectState): boolean {
+  const plan = livePlan(draft.state, entry);
+  return plan !== null && standings(draft, entry.project, plan).some(blocks);
+}
+
+/** When someone asks for a new plan, approvals let go of theirs. Only sticky ones can count after that. */
+export function loosened(approvals: PolicyApproval[] | undefined): PolicyApproval[] | undefined {
+  return approvals?.map((approval) => ({ ...approval, plan: null }));
+}
+
+/** Tells the report of the verdicts and approvals that differ from `before`, and of the projects that have left. */
+export function reportFindings(draft: Draft, before: PullState): void {
+  const { state, facts } = draft;
+  if (state.ref.call || facts.policy.checks.policies.sets.length === 0) return;
+  const earlier = new Set(
+    checkedProjects({ state: before, facts }).map((checked) => JSON.stringify(checked)),
+  );
+  const news = checkedProjects(draft).filter((checked) => !earlier.has(JSON.stringify(checked)));
+  const present = new Set(state.projects.map(({ project }) => projectId(project)));
+  const left = before.projects.map(({ project }) => project).filter((one) => !present.has(projectId(one)));
+  if (news.length + left.length === 0) return;
+  const isChecked = ({ verdicts }: CheckedProject): boolean => verdicts.length > 0;
+  const unchecked = news.filter((checked) => !isChecked(checked)).map(({ project }) => project);
+  draft.effects.push({
+    type: "findings",
+    update: {
+      origin: "pull",
+      url: state.pull?.url ?? "",
+      at: facts.receivedAt,
+      projects: news.filter(isChecked),
+      dropped: [...left.map(nameOf), ...unchecked],
+      isWhole: present.size === 0,
+    },
+  });
+}
+
+function checkedProjects({ state, facts }: Pick<Draft, "state" | "facts">): CheckedProject[] {
+  return state.projects.flatMap((entry) => {
+    const plan = livePlan(state, entry);
+    if (!plan) return [];
+    const approved = standings({ state, facts }, entry.project, plan).filter(isApproved);
+    return {
+      project: nameOf(entry.project),
+      commit: state.pull?.head ?? "",
+      checkedAt: plan.finishedAt,
+      verdicts: plan.verdicts ?? [],
+      approved: approved.map(({ set }) => set.name),
+    };
+  });
+}

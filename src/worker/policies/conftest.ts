@@ -1,0 +1,109 @@
+import { mkdir, readFile, stat } from "node:fs/promises";
+import { delimiter, isAbsolute } from "node:path";
+import { z } from "zod";
+import type { Finding } from "../../core/findings.ts";
+import type { PolicySet } from "../../core/policies.ts";
+import { UserError } from "../../core/user-error.ts";
+import { findProgram, outputOf } from "../../system/programs.ts";
+import type { Attempt } from "../attempt.ts";
+import { parseJsonOrNull } from "../terraform/root-module.ts";
+import type { Workbench } from "../workbench.ts";
+import type { Evidence } from "./verdict.ts";
+
+const MAX_OUTPUT_MB = 16;
+
+const results = z
+  .array(z.object({ msg: z.string(), metadata: z.object({ query: z.string().optional() }).optional() }))
+  .default([]);
+
+const outputSchema = z.array(
+  z.object({
+    namespace: z.string(),
+    successes: z.number(),
+    failures: results,
+    warnings: results,
+    exceptions: results,
+  }),
+);
+
+type Namespace = z.output<typeof outputSchema>[number];
+
+/** Only the worker's own PATH is searched: a step may have put the checkout on the run's. */
+export async function findConftest({ site, job }: Attempt): Promise<string> {
+  const { dir } = site.toolbox.installed;
+  const dirs = [site.environment.PATH, dir].join(delimiter);
+  const wanted = job.rules.policies.conftestVersion ?? site.environment.DEFAULT_CONFTEST_VERSION;
+  const version = wanted?.replace(/^v/, "");
+  const named = version ? await findProgram([`conftest${version}`], dirs) : null;
+  if (named) return named;
+  const plain = await findProgram(["conftest"], dirs);
+  if (plain && (!version || (await versionOf(plain)) === version)) return plain;
+  throw new UserError(
+    version
+      ? `The worker has no Conftest ${version}. Install it as conftest${version} on PATH or in ${dir}.`
+      : `The worker has no conftest. Install it on PATH or in ${dir}.`,
+  );
+}
+
+async function versionOf(program: string): Promise<string | undefined> {
+  const output = await outputOf(program, ["--version"], {}).catch(() => "");
+  return /^(?:Conftest|Version): v?(\S+)/m.exec(output)?.[1];
+}
+
+export async function runConftest(
+  bench: Workbench,
+  program: string,
+  set: PolicySet,
+  extraArgs: string[],
+): Promise<Evidence> {
+  if (!isAbsolute(set.path)) return { broken: `Its path, ${set.path}, must be absolute.` };
+  const { commands, environment } = bench.parts;
+  // Conftest reads conftest.toml and relative paths from its working directory, so that is an empty one.
+  const cwd = commands.newFile();
+  await mkdir(cwd, { recursive: true });
+  const stdoutFile = commands.newFile();
+  // It also takes any flag from a CONFTEST_ variable, which a step may have read from the checkout.
+  const env = Object.fromEntries(
+    Object.entries(bench.environment).filter(
+      ([name, value]) => !name.startsWith("CONFTEST_") || environment[name] === value,
+    ),
+  );
+  const args = extraArgs.filter((arg) => arg !== "--quiet");
+  const argv = [program, "test", "-p", set.path, bench.showFile, "--no-color", ...args, "--output", "json"];
+  const { code, output } = await commands.outcomeOf({ title: "conftest", argv, cwd, env, stdoutFile });
+
+  if ((await stat(stdoutFile)).size > MAX_OUTPUT_MB * 1024 * 1024)
+    return { broken: `Conftest printed more than the limit of ${MAX_OUTPUT_MB} MB.` };
+  const namespaces = outputSchema.safeParse(parseJsonOrNull(await readFile(stdoutFile, "utf8"))).data;
+  const fault = { broken: output.trim() || `Conftest gave no result (exit code ${code}).` };
+  if (!namespaces) return fault;
+  const evidence = toEvidence(namespaces, args.includes("--fail-on-warn"));
+  if (code !== 0 && "failures" in evidence && evidence.failures.length === 0) return fault;
+  if ("text" in evidence) bench.parts.transcript.log(evidence.text);
+  return evidence;
+}
+
+function toEvidence(namespaces: Namespace[], failsOnWarnings: boolean): Evidence {
+  const evaluated = namespaces.some(
+    ({ successes, failures, warnings, exceptions }) =>
+      successes + failures.length + warnings.length + exceptions.length > 0,
+  );
+  if (!evaluated) {
+    return {
+      broken:
+        "It evaluated no rule. Conftest runs the deny, violation and warn rules of the package main, unless extra_args has --namespace or --all-namespaces.",
+    };
+  }
+  const all = (kind: "failures" | "warnings"): (Finding & { line: string })[] =>
+    namespaces.flatMap(({ namespace, [kind]: found }) =>
+      found.map(({ msg, metadata }) => ({
+        rule: metadata?.query?.replace(/^data\./, "") ?? namespace,
+        message: msg,
+        line: `${kind === "failures" ? "FAIL" : "WARN"} - <redacted plan file> - ${namespace} - ${msg}`,
+      })),
+    );
+  const failures = [...all("failures"), ...(failsOnWarnings ? all("warnings") : [])];
+  // Conftest's order changes from run to run.
+  const lines = failures.map(({ line }) => line).sort();
+  return { failures, warnings: failsOnWarnings ? [] : all("warnings"), text: lines.join("\n") };
+}
