@@ -3,6 +3,7 @@ import { auditPage } from "./audit.ts";
 import { driftPage } from "./drift.ts";
 import { lockPage } from "./lock.ts";
 import { locksPage } from "./locks.ts";
+import { policiesPage } from "./policies.ts";
 import { runPage } from "./run.ts";
 import { runsPage } from "./runs.ts";
 import { workersPage } from "./workers.ts";
@@ -13,6 +14,7 @@ export const PAGES: readonly Page[] = [
   lockPage,
   runsPage,
   runPage,
+  policiesPage,
   driftPage,
   workersPage,
   auditPage,
