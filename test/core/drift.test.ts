@@ -81,7 +81,11 @@ function startCheck(isDefaultBranch = true) {
   const of = (type) => effects.filter((effect) => effect.type === type);
   const send = (event) => {
     const gates = Object.fromEntries(gatesInvolved(state, event).map((gate) => [gateKey(gate), []]));
-    const policy = { parallelPoolSize: 15, hooks: { pre: [], post: [{ command: "true" }] } };
+    const policy = {
+      checks: load("")(repo.id),
+      parallelPoolSize: 15,
+      hooks: { pre: [], post: [{ command: "true" }] },
+    };
     const facts = { eventId: `e${effects.length}`, receivedAt: 5, forge: null, gates, policy };
     // No lock is loaded, so asking for one would throw.
     const decision = decide(state, {}, event, facts as never);

@@ -2,11 +2,13 @@ import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parseReposFile } from "../../src/config/repos-file.ts";
+import { driftRef } from "../../src/core/drift.ts";
 import type { Effect } from "../../src/core/lifecycle/events.ts";
 import type { Locks } from "../../src/core/lifecycle/state.ts";
 import { pullKey } from "../../src/core/pull.ts";
 import type { Run } from "../../src/core/runs.ts";
 import { keys } from "../../src/store/keys.ts";
+import { queueOf } from "../../src/store/runs.ts";
 import { openStore, type Store } from "../../src/store/store.ts";
 import { Vault } from "../../src/store/vault.ts";
 import { Trust } from "../../src/system/trust.ts";
@@ -157,4 +159,15 @@ test("a sealed value opens only unaltered, in its own place, with its own key", 
   expect(() => vault.open("there", sealed)).toThrow("altered");
   expect(() => new Vault("cd".repeat(32)).open("here", sealed)).toThrow("another key");
   expect(() => vault.open("here", Buffer.from(sealed).fill(0, 24, 28))).toThrow("altered");
+});
+
+test("a drift run waits behind a pull request's run that came later", async () => {
+  const pull = newRef();
+  const drift = driftRef(pull.repo, "url", { isScheduled: true, isDefaultBranch: true });
+  for (const [id, ref] of Object.entries({ drift, pull }))
+    await store.queues.ring(queueOf({ run: { id, ref }, rules: { pool: "ranked" } } as never));
+  const taken = [];
+  const consumer = store.queues.consume("discover-ranked", 1, async (id) => void taken.push(id));
+  await expect.poll(() => taken, { timeout: 20_000 }).toEqual(["pull", "drift"]);
+  await consumer.stop();
 });

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { launchChromium } from "../../scripts/lib/browser.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
@@ -17,6 +17,7 @@ const EVERY_SECONDS = 3;
 
 const scratch = new Scratch();
 const [rulesFile, managed] = [scratch.path("repos.yaml"), scratch.path("managed")];
+const policyDir = scratch.path("policies");
 let servers: Installation[];
 let repo: TestRepo;
 let redis: Awaited<ReturnType<typeof startRedis>>;
@@ -24,9 +25,10 @@ let receiver: Awaited<ReturnType<typeof startReceiver>>;
 
 function writeRules(...entries) {
   const open = { id: "/.*/", allowed_overrides: ["workflow"], allow_custom_workflows: true };
+  const policies = { policy_sets: [{ name: "files", source: "local", path: policyDir, mode: "audit" }] };
   writeFileSync(
     rulesFile,
-    JSON.stringify({ repos: [{ ...open, plan_requirements: ["approved"] }, ...entries] }),
+    JSON.stringify({ repos: [{ ...open, plan_requirements: ["approved"] }, ...entries], policies }),
   );
 }
 
@@ -64,11 +66,16 @@ beforeAll(async () => {
   receiver = await scratch.own(startReceiver());
   const config = scratch.path("config.yaml");
   writeFileSync(config, JSON.stringify({ webhooks: [{ event: "drift", kind: "http", url: receiver.url }] }));
+  mkdirSync(policyDir);
+  const rule =
+    'deny contains "no local files" if input.planned_values.root_module.resources[_].type == "local_file"';
+  writeFileSync(`${policyDir}/files.rego`, `package main\nimport rego.v1\n${rule}\n`);
   writeRules();
   const env = {
     ...redis.env,
     ATLANTIS_CONFIG: config,
     ATLANTIS_API_SECRET: SECRET,
+    ATLANTIS_ENABLE_POLICY_CHECKS: "true",
     ATLANTIS_ENABLE_DRIFT_DETECTION: "true",
     LANDFALL_REPO_CONFIG_JSON: "",
     LANDFALL_REPO_CONFIG: rulesFile,
@@ -87,7 +94,7 @@ beforeAll(async () => {
 });
 afterAll(() => scratch.stop());
 
-test("a check by call finds a project clean, and tells nobody", async () => {
+test("a check by call finds a project clean, tells nobody, and reports what breaks a policy", async () => {
   expect(await detect({ ref: "main", include_plan_output: true })).toMatchObject({
     status: 200,
     body: {
@@ -103,6 +110,7 @@ test("a check by call finds a project clean, and tells nobody", async () => {
   expect(await status({ path: "./net/" })).toMatchObject({ projects: [{ ref: "main" }] });
   expect(await status({ ref: "other" })).toMatchObject({ projects: [] });
   expect(receiver.posts).toEqual([]);
+  expect(JSON.stringify((await send("/api/v1/policies")).body)).toContain("no local files");
 });
 
 test("a file altered by hand is drift after one scheduled run of two servers, and is announced once", async () => {
@@ -125,12 +133,15 @@ test("a file altered by hand is drift after one scheduled run of two servers, an
   expect(new Set(firings).size).toBeGreaterThan(1);
   expect(firings).toHaveLength(new Set(firings).size);
 
-  await restartWith({ id: "/nothing-yet/", drift: { schedule: "0 6 * * *", timezone: "Europe/Oslo" } });
+  await restartWith(
+    { id: "/.*/", drift: { schedule: "@yearly" } },
+    { id: "/nothing-yet/", drift: { schedule: "0 6 * * *", timezone: "Europe/Oslo" } },
+  );
   await waitFor(
     "all work to end",
     async () => !(await redis.use((client) => client.exists("{landfall}:pending"))),
   );
-  expect(await redis.use((client) => client.zcard("{landfall}:drift:delayed"))).toBe(1);
+  expect(await redis.use((client) => client.zcard("{landfall}:drift:delayed"))).toBe(2);
   expect(receiver.posts).toMatchObject([
     {
       body: {
@@ -168,6 +179,14 @@ test("a check holds no lock, runs alone, and shows a failed plan as an error", a
   });
 });
 
+test("a webhook makes a repository known to a regex", async () => {
+  const shown = await servers[0].createRepo();
+  const covered = async () => (await send("/api/v1/drift")).body.schedules.flatMap(({ repos }) => repos);
+  expect(await covered()).not.toContain(shown.id);
+  await shown.openPull({ files: { "notes.txt": "x" } });
+  await waitFor("the repository to be covered", async () => (await covered()).includes(shown.id));
+});
+
 test("what cannot be done is refused in the envelope, and changes no result", async () => {
   const before = (await status()).projects;
   for (const [answer, code, words] of [
@@ -199,7 +218,6 @@ test.skipIf(skipsBrowser)("the page needs a sign-in, and shows results and sched
   expect(await row("/nothing-yet/")).toContain("No repository yet");
   expect(await page.locator("main img").count()).toBe(0);
   await expectAccessible(page);
-  await page.screenshot({ path: "/tmp/drift/page.png" }); // SHOT
   await page.getByRole("link", { name: "net", exact: true }).click();
   await page.locator("main", { hasText: "will be created" }).waitFor();
   expect(faults).toEqual([]);
