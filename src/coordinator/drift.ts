@@ -82,12 +82,12 @@ export class DriftScheduler {
     for (const { repo, url, defaultBranch: branch } of found) {
       const ref = driftRef(repo, url, { isScheduled: true, isDefaultBranch: true });
       if (await store.pulls.loadState(ref)) {
-        log.info({ repo: repo.id }, "Left out a drift check, since the last one has not ended");
+        log.info({ repo: repo.id, firingId }, "Left out a drift check, since the last one has not ended");
         continue;
       }
       const call = driftCall(randomUUID(), `refs/heads/${branch}`, branch, { by: "all" });
       if (await store.inboxes.deliver(ref, call, firingId))
-        log.info({ repo: repo.id }, "Started a drift check");
+        log.info({ repo: repo.id, firingId }, "Started a drift check");
     }
     if (outage) throw outage;
   }

@@ -1,9 +1,10 @@
-import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { launchChromium } from "../../scripts/lib/browser.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { expectAccessible, openTab, skipsBrowser } from "../support/browser.ts";
 import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
+import { startGitlabForge } from "../support/forges/gitlab/forge.ts";
 import type { TestRepo } from "../support/forges/types.ts";
 import { type Installation, install } from "../support/installation.ts";
 import { startReceiver } from "../support/receivers.ts";
@@ -13,7 +14,6 @@ import { createGate, createProject, withWorkflow } from "../support/terraform-pr
 
 const SECRET = "the-api-secret";
 const MARKUP = "<img src=x onerror=alert(1)>";
-const EVERY_SECONDS = 3;
 
 const scratch = new Scratch();
 const [rulesFile, managed] = [scratch.path("repos.yaml"), scratch.path("managed")];
@@ -116,7 +116,7 @@ test("a check by call finds a project clean, tells nobody, and reports what brea
 test("a file altered by hand is drift after one scheduled run of two servers, and is announced once", async () => {
   writeFileSync(managed, "by hand");
   await restartWith(
-    { id: repo.id, drift: { schedule: `*/${EVERY_SECONDS} * * * * *` } },
+    { id: repo.id, drift: { schedule: "*/3 * * * * *" } },
     { id: "/nothing-yet/", drift: { schedule: "0 6 * * *", timezone: "Europe/Oslo" } },
   );
   await nextCheck();
@@ -129,7 +129,7 @@ test("a file altered by hand is drift after one scheduled run of two servers, an
   const firings = logs()
     .split("\n")
     .filter((line) => /(Started|Left out) a drift check/.test(line))
-    .map((line) => Math.floor(new Date(JSON.parse(line).time).getTime() / 1000 / EVERY_SECONDS));
+    .map((line) => JSON.parse(line).firingId);
   expect(new Set(firings).size).toBeGreaterThan(1);
   expect(firings).toHaveLength(new Set(firings).size);
 
@@ -187,6 +187,41 @@ test("a webhook makes a repository known to a regex", async () => {
   await waitFor("the repository to be covered", async () => (await covered()).includes(shown.id));
 });
 
+test("an exact id is looked up on the forge, unless the allowlist leaves it out", async () => {
+  const forge = await scratch.own(startGitlabForge());
+  const create = () => forge.createRepo({ files: { "README.md": "x" }, webhookUrl: receiver.url });
+  const [barred, served] = [await create(), await create()];
+  const repos = [barred, served].map(({ id }) => ({ id, drift: { schedule: "@yearly" } }));
+  const env = {
+    ATLANTIS_API_SECRET: SECRET,
+    LANDFALL_REPO_ALLOWLIST: served.id,
+    LANDFALL_REPO_CONFIG_JSON: JSON.stringify({ repos }),
+    LANDFALL_WEB_BASIC_AUTH: "true",
+    LANDFALL_WEB_PASSWORD: "the-password",
+  };
+  const { url, server } = await install(scratch, forge, { env, args: ["--workers=0"] });
+  await waitFor("the warning", () => server().output().includes("has no repository yet"));
+  const get = (path) => fetch(url + path, { headers: { "X-Atlantis-Token": SECRET } });
+  const covered = async () =>
+    (await (await get("/api/v1/drift")).json()).schedules.flatMap((one) => one.repos);
+  await expect.poll(covered, { timeout: 20_000 }).toEqual([served.id]);
+  expect(await (await get("/api/drift/status")).text()).toContain("--enable-drift-detection");
+});
+
+test("a check creates no workspace", async () => {
+  const project = createProject(scratch);
+  const fresh = await servers[0].createRepo({ "main.tf": project.backend });
+  const { status, body } = await detect(
+    { paths: [{ workspace: "absent" }], include_plan_output: true },
+    fresh,
+  );
+  expect([status, body.data.projects[0].plan_output]).toEqual([
+    207,
+    expect.stringContaining("doesn't exist"),
+  ]);
+  expect(existsSync(`${project.path}/workspaces/absent`)).toBe(false);
+});
+
 test("what cannot be done is refused in the envelope, and changes no result", async () => {
   const before = (await status()).projects;
   for (const [answer, code, words] of [
@@ -218,6 +253,7 @@ test.skipIf(skipsBrowser)("the page needs a sign-in, and shows results and sched
   expect(await row("/nothing-yet/")).toContain("No repository yet");
   expect(await page.locator("main img").count()).toBe(0);
   await expectAccessible(page);
+  await page.screenshot({ path: "/tmp/drift/page.png", caret: "initial", fullPage: true }); // SHOT
   await page.getByRole("link", { name: "net", exact: true }).click();
   await page.locator("main", { hasText: "will be created" }).waitFor();
   expect(faults).toEqual([]);

@@ -40,7 +40,7 @@ export const driftPage = definePage({
       Next: ({ nextAt }) => (nextAt ? moment(nextAt) : ""),
       Repositories: ({ repos, problems }) => [
         repos.length > 0
-          ? count(repos.length, "repo")
+          ? repos.length
           : html`${badge("warn", "No repository yet")}${aside("A webhook or an API call makes one known.")}`,
         problems.map((problem) => html`<div class="red">${problem}</div>`),
       ],
