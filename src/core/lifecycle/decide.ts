@@ -11,6 +11,7 @@ import { Draft } from "./draft.ts";
 import { factsUnderDrift } from "./drift.ts";
 import type { Effect, Facts, Policy, PullEvent } from "./events.ts";
 import { startPostHooks } from "./hooks.ts";
+import { countCommand } from "./limits.ts";
 import { settleLocks } from "./locks.ts";
 import { planGrantedProjects, startCommand } from "./plan-command.ts";
 import { reportFindings } from "./policies.ts";
@@ -79,7 +80,7 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if (request.kind === "cancel") cancel(draft, user);
   else if (request.kind === "unlock") unlock(draft, user);
   else if ("selection" in request) {
-    const pull = pullOrRefusal(draft);
+    const pull = countCommand(draft) ?? pullOrRefusal(draft);
     const asker = { user, trigger: "comment" as const };
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
     else if (!pull) return;
