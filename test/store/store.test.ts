@@ -171,3 +171,20 @@ test("a drift run waits behind a pull request's run that came later", async () =
   await expect.poll(() => taken, { timeout: 20_000 }).toEqual(["pull", "drift"]);
   await consumer.stop();
 });
+
+test("a drift run's plan is never stored", async () => {
+  const id = randomUUID();
+  const ref = driftRef(newRef().repo, "url", { isScheduled: true, isDefaultBranch: true });
+  const run = {
+    id,
+    kind: "plan",
+    ref,
+    user: "@drift",
+    pull: {},
+    project: { dir: ".", workspace: "default" },
+  };
+  await (await beginDecision())([{ type: "start-run", run: run as never }]);
+  const lease = await store.runs.begin(id);
+  expect(await lease?.finish({ outcome: "planned", changes: null }, Buffer.from("plan"))).toBe(true);
+  expect(await store.runs.readPlan(id)).toBeNull();
+});

@@ -253,7 +253,6 @@ test.skipIf(skipsBrowser)("the page needs a sign-in, and shows results and sched
   expect(await row("/nothing-yet/")).toContain("No repository yet");
   expect(await page.locator("main img").count()).toBe(0);
   await expectAccessible(page);
-  await page.screenshot({ path: "/tmp/drift/page.png", caret: "initial", fullPage: true }); // SHOT
   await page.getByRole("link", { name: "net", exact: true }).click();
   await page.locator("main", { hasText: "will be created" }).waitFor();
   expect(faults).toEqual([]);
