@@ -84,6 +84,7 @@ function startCheck(isDefaultBranch = true) {
     const policy = {
       checks: load("")(repo.id),
       parallelPoolSize: 15,
+      maxProjectsPerCommand: 1,
       hooks: { pre: [], post: [{ command: "true" }] },
     };
     const facts = { eventId: `e${effects.length}`, receivedAt: 5, forge: null, gates, policy };
