@@ -35,6 +35,8 @@ export interface Row {
   changes: Changes | null;
   partial: boolean;
   appliable: boolean;
+  /** Whether the project is deleted, so that its plan is a destroy. */
+  destroys?: true;
   /** Absent unless it has a plan that policies judge. */
   policies?: Standing[];
   /** From 1. A project follows those of earlier stages. */

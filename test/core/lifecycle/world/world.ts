@@ -33,6 +33,7 @@ export class World {
   runs = [];
   delivered = [];
   audit = [];
+  replies = [];
   findings = [];
   #now = 0;
 
@@ -142,6 +143,7 @@ export class World {
     else if (effect.type === "drop-plan") this.workers.storedPlans.delete(effect.planId);
     else if (effect.type === "report") this.forge.show(number, effect.report);
     else if (effect.type === "audit") this.audit.push(effect.deed);
+    else if (effect.type === "reply") this.replies.push(effect.reply);
     else if (effect.type === "findings") this.findings.push(effect.update);
     else this.#append(effect.ref.number, effect.event);
   }
