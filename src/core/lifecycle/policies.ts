@@ -2,7 +2,7 @@ import type { CheckedProject } from "../findings.ts";
 import { sameUser } from "../gates.ts";
 import type { Message } from "../message.ts";
 import { blocks, isApproved, objection, type PolicySet, type Standing, setsFor } from "../policies.ts";
-import { nameOf, type Project, projectId } from "../project.ts";
+import { nameOf, type Project, projectId, sameProject } from "../project.ts";
 import type { Draft } from "./draft.ts";
 import {
   allTasks,
@@ -39,7 +39,7 @@ export function standings(
 ): Standing[] {
   const sets = setsFor(facts.policy.checks, project);
   if (sets.length === 0) return [];
-  const entry = state.projects.find((other) => projectId(other.project) === projectId(project));
+  const entry = state.projects.find((other) => sameProject(other.project, project));
   return sets.map((set) => {
     const { name, mode, owners, approveCount } = set;
     const verdict = plan.verdicts?.find((verdict) => verdict.set === name) ?? null;

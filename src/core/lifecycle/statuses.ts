@@ -123,7 +123,7 @@ function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage,
 
   const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
   const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
-  const settled = entries.filter((entry) => isSettled(entry) && !held.includes(entry)).length;
+  const settled = entries.filter(isSettled).length;
 
   let plan = success(share(count("planned", "applying", "applied", "apply-failed"), "planned successfully"));
   if (count("deferred") > 0) plan = pending(share(count("deferred"), "waiting for an earlier stage"));
@@ -136,6 +136,7 @@ function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage,
     apply = success(
       share(total, count("applied") > 0 || total === 0 ? "applied successfully" : "up to date"),
     );
+  if (held.some(isSettled)) apply = failure(share(held.length, "failed policy checks"));
   if (plan.state === "failure") apply = plan;
   if (count("apply-failed") > 0) apply = failure(share(count("apply-failed"), "failed to apply"));
   if (count("applying") > 0) apply = pending("Apply in progress...");

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { SetVerdict } from "../../core/findings.ts";
+import { groupBy } from "../../core/group-by.ts";
 import type { FindingsRecord } from "../../store/findings.ts";
 import { type Html, html, type Insertion } from "../html.ts";
 import { definePage, listQuery, type View } from "../page.ts";
@@ -74,7 +75,7 @@ function detail(
   records: FindingsRecord[],
   name: string,
   limit: number,
-): { rules: (Group & { rule: string })[]; broken: Group } {
+): { rules: (Group & { rule: string })[]; faults: Group } {
   const failures: { rule: string; one: Case }[] = [];
   const broken: Case[] = [];
   for (const record of records) {
@@ -83,14 +84,14 @@ function detail(
     const base = { ...place, isApproved: approved?.includes(name) === true };
     if (verdict?.result === "broken") broken.push({ ...base, messages: [verdict.reason] });
     if (verdict?.result !== "failed") continue;
-    for (const [rule, findings] of Map.groupBy(verdict.findings, ({ rule }) => rule))
+    for (const [rule, findings] of groupBy(verdict.findings, ({ rule }) => rule))
       failures.push({ rule, one: { ...base, messages: findings.map(({ message }) => message) } });
   }
   const group = (cases: Case[]): Group => ({ total: cases.length, cases: cases.slice(0, limit) });
-  const rules = [...Map.groupBy(failures, ({ rule }) => rule)]
+  const rules = [...groupBy(failures, ({ rule }) => rule)]
     .map(([rule, hits]) => ({ rule, ...group(hits.map(({ one }) => one)) }))
     .toSorted((a, b) => b.total - a.total || a.rule.localeCompare(b.rule, "en"));
-  return { rules, broken: group(broken) };
+  return { rules, faults: group(broken) };
 }
 
 export const policiesPage = definePage({
@@ -126,7 +127,7 @@ export const policiesPage = definePage({
     const report = chosen
       ? [
           html`<h2>If <code>${chosen.name}</code> is enforced</h2><p>${forecast(chosen)}</p>`,
-          section("The set could not judge", chosen.broken, view),
+          section("The set could not judge", chosen.faults, view),
           chosen.rules.map((group) => section(html`<code>${group.rule}</code> fails`, group, view)),
         ]
       : html`<p class="footnote">No plan on record was checked against a set of that name.</p>`;

@@ -29,7 +29,7 @@ const outputSchema = z.array(
 type Namespace = z.output<typeof outputSchema>[number];
 
 /** Only the worker's own PATH is searched: a step may have put the checkout on the run's. */
-export async function findConftest({ site, job }: Attempt): Promise<string> {
+export async function findConftest({ site, job, commands }: Attempt): Promise<string> {
   const { dir } = site.toolbox.installed;
   const dirs = [site.environment.PATH, dir].join(delimiter);
   const wanted = job.rules.policies.conftestVersion ?? site.environment.DEFAULT_CONFTEST_VERSION;
@@ -37,7 +37,7 @@ export async function findConftest({ site, job }: Attempt): Promise<string> {
   const named = version ? await findProgram([`conftest${version}`], dirs) : null;
   if (named) return named;
   const plain = await findProgram(["conftest"], dirs);
-  if (plain && (!version || (await versionOf(plain)) === version)) return plain;
+  if (plain && (!version || (await versionOf(plain, commands.scratchDir)) === version)) return plain;
   throw new UserError(
     version
       ? `The worker has no Conftest ${version}. Install it as conftest${version} on PATH or in ${dir}.`
@@ -45,8 +45,13 @@ export async function findConftest({ site, job }: Attempt): Promise<string> {
   );
 }
 
-async function versionOf(program: string): Promise<string | undefined> {
-  const output = await outputOf(program, ["--version"], {}).catch(() => "");
+/** Conftest 0.68 looks for plugins at start, and crashes if it has neither this nor HOME. */
+function pluginsIn(dir: string): Record<string, string> {
+  return { XDG_DATA_HOME: dir };
+}
+
+async function versionOf(program: string, scratchDir: string): Promise<string | undefined> {
+  const output = await outputOf(program, ["--version"], pluginsIn(scratchDir)).catch(() => "");
   return /^(?:Conftest|Version): v?(\S+)/m.exec(output)?.[1];
 }
 
@@ -63,11 +68,12 @@ export async function runConftest(
   await mkdir(cwd, { recursive: true });
   const stdoutFile = commands.newFile();
   // It also takes any flag from a CONFTEST_ variable, which a step may have read from the checkout.
-  const env = Object.fromEntries(
+  const trusted = Object.fromEntries(
     Object.entries(bench.environment).filter(
       ([name, value]) => !name.startsWith("CONFTEST_") || environment[name] === value,
     ),
   );
+  const env = { ...trusted, ...pluginsIn(cwd) };
   const args = extraArgs.filter((arg) => arg !== "--quiet");
   const argv = [program, "test", "-p", set.path, bench.showFile, "--no-color", ...args, "--output", "json"];
   const { code, output } = await commands.outcomeOf({ title: "conftest", argv, cwd, env, stdoutFile });
@@ -79,7 +85,7 @@ export async function runConftest(
   if (!namespaces) return fault;
   const evidence = toEvidence(namespaces, args.includes("--fail-on-warn"));
   if (code !== 0 && "failures" in evidence && evidence.failures.length === 0) return fault;
-  if ("text" in evidence) bench.parts.transcript.log(evidence.text);
+  if ("lines" in evidence) bench.parts.transcript.log(evidence.lines.join("\n"));
   return evidence;
 }
 
@@ -103,7 +109,7 @@ function toEvidence(namespaces: Namespace[], failsOnWarnings: boolean): Evidence
       })),
     );
   const failures = [...all("failures"), ...(failsOnWarnings ? all("warnings") : [])];
-  // Conftest's order changes from run to run.
+  // An approval must not depend on Conftest's order.
   const lines = failures.map(({ line }) => line).sort();
-  return { failures, warnings: failsOnWarnings ? [] : all("warnings"), text: lines.join("\n") };
+  return { failures, warnings: failsOnWarnings ? [] : all("warnings"), lines };
 }

@@ -18,7 +18,7 @@ export async function runCustomCheck(
   const failing = (messages: string[]): Evidence => ({
     failures: messages.map((message) => ({ rule: "custom", message })),
     warnings: [],
-    text,
+    lines: messages.length > 0 ? text.split("\n") : [],
   });
   if (REPORTS_FAILURE.test(text)) {
     const lines = shown.split("\n").filter((line) => line.trim() !== "");

@@ -1,5 +1,6 @@
 import { RE2JS } from "re2js";
 import type { Finding, SetVerdict } from "../../core/findings.ts";
+import { groupBy } from "../../core/group-by.ts";
 import type { PolicySet } from "../../core/policies.ts";
 import { digest } from "../digest.ts";
 
@@ -11,14 +12,14 @@ const MAX_TEXT_LENGTH = 400;
 
 /** What one step found out about one set. */
 export type Evidence =
-  /** `text` is the failures as the step would print them, for `policy_item_regex`. */
-  { failures: Finding[]; warnings: Finding[]; text: string } | { broken: string };
+  /** `lines` are the failures in full, as the step would print them. An approval is for these. */
+  { failures: Finding[]; warnings: Finding[]; lines: string[] } | { broken: string };
 
 /** `mask` comes before any cut, which could otherwise leave half of a secret. */
 export function toVerdict(set: PolicySet, evidence: Evidence[], mask: (text: string) => string): SetVerdict {
   const fit = (text: string, length: number): string => {
     const masked = mask(text);
-    return masked.length > length ? `${masked.slice(0, length - 1).toWellFormed()}…` : masked;
+    return masked.length > length ? `${masked.slice(0, length - 1).replace(/\p{Surrogate}$/u, "")}…` : masked;
   };
   const shown = (findings: Finding[], limit: number): Finding[] =>
     fairShare(findings, limit).map(({ rule, message }) => ({
@@ -39,14 +40,17 @@ export function toVerdict(set: PolicySet, evidence: Evidence[], mask: (text: str
     MAX_WARNINGS,
   );
   if (failures.length === 0) return { ...about, result: "passed", warnings };
-  const items = itemsOf(set, failures, parts.map(({ text }) => text).join("\n"));
+  const items = itemsOf(
+    set,
+    parts.flatMap(({ lines }) => lines),
+  );
   const findings = shown(failures, MAX_FINDINGS);
   return { ...about, result: "failed", findings, count: failures.length, items, warnings };
 }
 
 /** Takes from each rule in turn, so that a noisy one hides no other. */
 function fairShare(findings: Finding[], limit: number): Finding[] {
-  return [...Map.groupBy(findings, ({ rule }) => rule).values()]
+  return [...groupBy(findings, ({ rule }) => rule).values()]
     .flatMap((ofRule) => ofRule.map((finding, turn) => ({ finding, turn })))
     .toSorted((a, b) => a.turn - b.turn)
     .slice(0, limit)
@@ -54,10 +58,10 @@ function fairShare(findings: Finding[], limit: number): Finding[] {
     .toSorted((a, b) => a.rule.localeCompare(b.rule, "en"));
 }
 
-function itemsOf(set: PolicySet, failures: Finding[], text: string): string[] {
-  const matches = set.stickyApprovals ? matchesOf(set.itemRegex, text) : [];
+function itemsOf(set: PolicySet, lines: string[]): string[] {
+  const matches = set.stickyApprovals ? matchesOf(set.itemRegex, lines.join("\n")) : [];
   // If the pattern finds nothing, an approval must not stick to whatever comes next.
-  const texts = matches.length > 0 ? matches : failures.map((finding) => JSON.stringify(finding));
+  const texts = matches.length > 0 ? matches : lines;
   const items = [...new Set(texts.map((item) => digest(item)))].sort();
   return items.length > MAX_ITEMS ? [digest(items.join())] : items;
 }
