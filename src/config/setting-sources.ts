@@ -63,7 +63,8 @@ export class SettingSources {
     );
     const values = Object.entries(this.#table).flatMap(([key, setting]) => {
       const text = setting.secret ? this.#given(key)?.text : undefined;
-      if (text === undefined) return [];
+      // Masking Atlantis's default password, which is never in use, would hide that word everywhere.
+      if (text === undefined || text === "atlantis") return [];
       if (setting.secretParts) return setting.secretParts(text);
       return text.includes("://") && URL.canParse(text) ? urlPasswords(text) : [text];
     });

@@ -23,10 +23,7 @@ export const WEB_SETTINGS = {
   },
   webPassword: {
     help: "The password for --web-basic-auth; there is no default",
-    schema: z
-      .string()
-      .refine((text) => text !== "atlantis", "is Atlantis's default, which everyone knows. Choose another.")
-      .optional(),
+    schema: z.string().optional(),
     secret: true,
     worker: true,
   },

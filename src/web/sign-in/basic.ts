@@ -15,6 +15,8 @@ export interface Login {
 export function basicLogin({ webBasicAuth, webUsername, webPassword }: Settings): Login | null {
   if (!webBasicAuth) return null;
   if (!webPassword) throw new UserError("--web-password is not set, and --web-basic-auth needs one.");
+  if (webPassword === "atlantis")
+    throw new UserError("--web-password is Atlantis's default, which everyone knows. Choose another.");
   return { name: webUsername, password: webPassword };
 }
 
