@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { changesState } from "../core/action.ts";
+import { isDrift } from "../core/drift.ts";
 import type { Job } from "../core/jobs.ts";
 import { lockKey } from "../core/project.ts";
 import type { RunResult, StopMode } from "../core/runs.ts";
@@ -33,7 +34,11 @@ export interface RunLease {
 }
 
 export function queueOf({ run, rules }: Job): Item {
-  return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
+  return {
+    queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`,
+    id: run.id,
+    isBackground: isDrift(run.ref),
+  };
 }
 
 /** Runs from their creation to their one result, and the plans that they leave. */
@@ -123,9 +128,10 @@ export class Runs {
       finish: async (result, plan) => {
         await changeLease("DEL");
         const key = keys.plan(runId);
-        const writes: Write[] = plan
-          ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]
-          : [];
+        // With no plan kept, a drift check leaves nothing that could be applied.
+        const isKept = !(isDrift(run.ref) && run.kind === "plan");
+        const writes: Write[] =
+          plan && isKept ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]] : [];
         return this.#end(job, result, [owned], writes);
       },
     };

@@ -4,6 +4,9 @@ import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
 import { AuditTrail } from "./audit-trail.ts";
 import { Database, type RedisAddress } from "./database.ts";
+import { DriftResults } from "./drift.ts";
+import { DriftSchedules } from "./drift-schedules.ts";
+import { Findings } from "./findings.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
@@ -28,9 +31,12 @@ export interface Store {
   runs: Runs;
   outboxes: Outboxes;
   letters: Letters;
+  findings: Findings;
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
+  drift: DriftResults;
+  driftSchedules: DriftSchedules;
   history: History;
   audit: AuditTrail;
   workers: Workers;
@@ -56,13 +62,16 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const backend = { database, vault, queues };
   const inboxes = new Inboxes(backend);
   const outboxes = new Outboxes(backend);
+  const findings = new Findings(backend);
   const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
   const history = new History(backend);
+  const logs = new Logs(backend, (runId) => history.forget(runId));
   const audit = new AuditTrail(backend);
   return {
     queues,
     replies,
+    findings,
     applyLock: new ApplyLock(backend, audit),
     history,
     audit,
@@ -71,8 +80,10 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
-    logs: new Logs(backend, (runId) => history.forget(runId)),
+    logs,
+    drift: new DriftResults(backend, logs),
+    driftSchedules: new DriftSchedules(backend),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit, findings }),
     letters: new Letters(backend),
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.

@@ -1,5 +1,6 @@
 import { existsSync } from "node:fs";
 import { readFile, rm } from "node:fs/promises";
+import type { SetVerdict } from "../core/findings.ts";
 import { say } from "../core/message.ts";
 import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
@@ -8,6 +9,7 @@ import { type Attempt, mirrorWith } from "./attempt.ts";
 import { checkDestroyPlan } from "./destroy-checks.ts";
 import { openProject } from "./open-project.ts";
 import { packPlan } from "./plan-bundle.ts";
+import { checkPolicies } from "./policies/check.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { fingerprintOf } from "./terraform/fingerprint.ts";
@@ -24,7 +26,12 @@ const NEEDED_BY_INIT = /^TF_(TOKEN_|VAR_|CLI_CONFIG_FILE$)/;
 export async function plan(
   attempt: Attempt,
   run: PlanRun,
-): Promise<{ changes: Changes | null; fingerprint: string | undefined; bundle: Buffer }> {
+): Promise<{
+  changes: Changes | null;
+  fingerprint: string | undefined;
+  verdicts?: SetVerdict[];
+  bundle: Buffer;
+}> {
   const { site, root, transcript } = attempt;
   const mirror = await mirrorWith(attempt, run.baseCommit);
   const { bench, versionWasRequested } = await openProject(attempt, run, mirror);
@@ -74,9 +81,12 @@ export async function plan(
     boundToPath: needsItsCopy || json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
     inputs: await withLinkTargets(root, [...sources, ...bench.varFiles], links),
   });
+  // After the packing, so that no step of this stage can alter what is applied.
+  const verdicts = await checkPolicies(bench, json);
   return {
     changes: summary?.changes ?? null,
     fingerprint: json === null ? undefined : fingerprintOf(json),
+    verdicts,
     bundle,
   };
 }

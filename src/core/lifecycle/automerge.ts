@@ -1,6 +1,7 @@
 import { say } from "../message.ts";
 import { projectId } from "../project.ts";
 import type { Draft } from "./draft.ts";
+import { isHeldByPolicy } from "./policies.ts";
 import { isDone } from "./state.ts";
 import { isSettled } from "./statuses.ts";
 
@@ -23,6 +24,8 @@ export function mergeIfComplete(draft: Draft): void {
     command.notes.push(
       say`It is not merged, since not every project that it changes has been applied or destroyed.`,
     );
+  } else if (state.projects.some((entry) => isHeldByPolicy(draft, entry))) {
+    command.notes.push(say`It is not merged, since a plan has not passed its policies.`);
   } else if (automerge.deletesProjects) {
     command.notes.push(
       say`It is not merged automatically, since it takes away a project for which no destroy is offered.`,
