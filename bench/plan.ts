@@ -36,8 +36,14 @@ function median(values: number[]): number {
   return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
 }
 
-async function measure(workload: Workload, { side, rounds, lockFiles }: Options): Promise<Map<Side, number[]>> {
+async function measure(
+  workload: Workload,
+  { side, rounds, lockFiles }: Options,
+): Promise<Map<Side, number[]>> {
   const scratch = new Scratch();
+  // Atlantis has a process group of its own, which no signal to ours reaches.
+  const stop = (): void => void scratch.stop().finally(() => process.exit(1));
+  process.on("SIGINT", stop).on("SIGTERM", stop);
   try {
     const stage = await setStage(scratch, lockFiles);
     const turns: [Side, Turn][] = [];
@@ -53,6 +59,7 @@ async function measure(workload: Workload, { side, rounds, lockFiles }: Options)
     return times;
   } finally {
     await scratch.stop();
+    process.off("SIGINT", stop).off("SIGTERM", stop);
   }
 }
 
@@ -84,7 +91,9 @@ if (options.side.includes("atlantis") && !hasOnlyLoopback()) {
   console.log(NO_PRIVATE_NETWORK);
   options.side = options.side.filter((side) => side !== "atlantis");
 }
-console.log(`${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`);
+console.log(
+  `${cpus().length} × ${cpus()[0]?.model}, Node ${process.version}, load ${loadavg()[0]?.toFixed(1)}`,
+);
 for (const name of options.workload) {
   if (report(WORKLOADS[name], await measure(WORKLOADS[name], options))) process.exitCode = 1;
 }

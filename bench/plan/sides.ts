@@ -55,8 +55,16 @@ async function landfall(stage: Stage, workload: Workload): Promise<Turn> {
 
 async function atlantis(stage: Stage, workload: Workload): Promise<Turn> {
   const { scratch, forge, caFile } = stage;
-  const settings = Object.entries(forge.env).map(([name, value]) => [name.replace("LANDFALL", "ATLANTIS"), value]);
-  const env = { ...stage.env, ...Object.fromEntries(settings), SSL_CERT_FILE: caFile, GIT_SSL_CAINFO: caFile };
+  const settings = Object.entries(forge.env).map(([name, value]) => [
+    name.replace("LANDFALL", "ATLANTIS"),
+    value,
+  ]);
+  const env = {
+    ...stage.env,
+    ...Object.fromEntries(settings),
+    SSL_CERT_FILE: caFile,
+    GIT_SSL_CAINFO: caFile,
+  };
   const args = ["--repo-whitelist=127.0.0.1/*"];
   const { url } = await scratch.own(startAtlantis({ home: scratch.path("home"), env, args }));
   // This release knows no webhook for a push, so it is told that the pull request was opened.
@@ -67,7 +75,12 @@ async function atlantis(stage: Stage, workload: Workload): Promise<Turn> {
 }
 
 /** The clock starts when the push is on the forge and its webhook leaves. */
-async function pushesTo(url: string, { forge, stateUrl, lockFile }: Stage, workload: Workload, push: Push): Promise<Turn> {
+async function pushesTo(
+  url: string,
+  { forge, stateUrl, lockFile }: Stage,
+  workload: Workload,
+  push: Push,
+): Promise<Turn> {
   const files = repositoryOf(workload, stateUrl, lockFile);
   const repo = await forge.createRepo({ files, webhookUrl: `${url}/events` });
   const pull = await repo.openPull({ files: changeOf(workload, stateUrl, "opened") });
@@ -91,5 +104,7 @@ async function untilPlanned(pull: TestPull, { projects }: Workload, value: strin
     const comments = (await pull.botComments()).filter(isFinal);
     if (comments.some(({ text }) => text.split(`"${value}"`).length > projects)) return;
   }
-  throw new Error(`The push was not planned. The last comment is:\n${(await pull.botComments()).at(-1)?.text}`);
+  throw new Error(
+    `The push was not planned. The last comment is:\n${(await pull.botComments()).at(-1)?.text}`,
+  );
 }

@@ -24,7 +24,9 @@ export interface Stage {
 export async function setStage(scratch: Scratch, commitsLockFiles: boolean): Promise<Stage> {
   const pki = createPki(scratch.path("pki"));
   const forge = await scratch.own(startBitbucketForge({ tls: pki.issue(["127.0.0.1"]) }));
-  const states = await scratch.own(serve(createServer((_request, response) => response.writeHead(404).end())));
+  const states = await scratch.own(
+    serve(createServer((_request, response) => response.writeHead(404).end())),
+  );
   const stateUrl = `http://127.0.0.1:${states.port}`;
   const env = terraformEnvironment(scratch.path("terraform"));
   const dir = scratch.path("lock");

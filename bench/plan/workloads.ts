@@ -49,6 +49,8 @@ export function repositoryOf(workload: Workload, stateUrl: string, lockFile: str
   if (lockFile !== null)
     for (const dir of projectDirs(workload)) files[`${dir}/.terraform.lock.hcl`] = lockFile;
   for (let index = 0; index < workload.otherFiles; index++)
-    files[`assets/${Math.floor(index / FILES_PER_DIR)}/${index}.txt`] = randomBytes(FILE_BYTES / 2).toString("hex");
+    files[`assets/${Math.floor(index / FILES_PER_DIR)}/${index}.txt`] = randomBytes(FILE_BYTES / 2).toString(
+      "hex",
+    );
   return files;
 }

@@ -8,7 +8,9 @@ export const NO_PRIVATE_NETWORK =
   "Atlantis is left out: it listens on every interface, and `unshare` and `ip` could not make a private network here.";
 
 export function hasOnlyLoopback(): boolean {
-  return Object.values(networkInterfaces()).every((addresses) => addresses?.every(({ internal }) => internal));
+  return Object.values(networkInterfaces()).every((addresses) =>
+    addresses?.every(({ internal }) => internal),
+  );
 }
 
 /** The command that runs `argv` in a network namespace with only loopback, or null where none can be made. */

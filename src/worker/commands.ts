@@ -13,6 +13,8 @@ export interface Command extends Omit<SupervisedCommand, "logFile"> {
   shown?: boolean;
   /** Changes its output for the comment. The log has it as it was. */
   edit?(output: string): string;
+  /** Says from its output that a failure will be tried again, and so is not for the comment. */
+  willRetry?(output: string): boolean;
   /** Stands for its arguments in the log. */
   heading?: string;
   /** Kills it when it aborts. Such a command leaves nothing running in the background. */
@@ -57,7 +59,7 @@ export class Commands {
   /** Throws unless the command succeeds. */
   async run(command: Command): Promise<void> {
     const { code, output } = await this.#execute(command);
-    if (!this.#transcript.isVerbose && (command.shown || code !== 0))
+    if (!this.#transcript.isVerbose && (code === 0 ? command.shown : !command.willRetry?.(output)))
       this.#transcript.show(command.edit?.(output) ?? output);
     if (code !== 0) throw new CommandFailed(command.title, code, output);
   }

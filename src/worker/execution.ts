@@ -12,6 +12,7 @@ import type { Logger } from "../system/logger.ts";
 import { pause } from "../system/waiting.ts";
 import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
 import type { Attempt } from "./attempt.ts";
+import type { Checkout } from "./checkout/checkout.ts";
 import { Commands } from "./commands.ts";
 import { digest } from "./digest.ts";
 import { discover, discoverAfterHooks } from "./discover.ts";
@@ -43,6 +44,7 @@ export class Execution {
   #hooks: HookSeries | undefined;
   #progress: Progress;
   #claimedAt = 0;
+  #reusable: Checkout | undefined;
 
   constructor(site: Site, lease: RunLease, shutdown: AbortSignal) {
     const { run, git, gitLogins } = lease.job;
@@ -145,7 +147,8 @@ export class Execution {
   async #runStage(attempt: Attempt, run: ProjectRun): Promise<Ending> {
     switch (run.kind) {
       case "plan": {
-        const { bundle, ...made } = await plan(attempt, run);
+        const { bundle, checkout, ...made } = await plan(attempt, run);
+        this.#reusable = checkout;
         return { result: { outcome: "planned", ...made }, bundle };
       }
       case "version":
@@ -183,6 +186,7 @@ export class Execution {
         say`**State was written to the checkout, not to a backend.** The worker keeps it in ${listOf(kept)}. Put it in a backend with ${"terraform state push"} before the next plan, which would make everything again.`,
       );
     }
+    await this.#reusable?.retire();
     await rm(root, { recursive: true, force: true });
   }
 

@@ -1,5 +1,6 @@
 import { resolve } from "node:path";
 import type { PlanRun, ToolRun } from "../core/runs.ts";
+import { hasScripts } from "../core/workflow.ts";
 import type { Attempt } from "./attempt.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import { checkOutWithOverlay } from "./overlay.ts";
@@ -13,7 +14,10 @@ export async function openProject(
   mirror: Mirror,
 ): Promise<{ bench: Workbench; versionWasRequested: boolean }> {
   const { site, signal, root } = attempt;
-  const checkout = await checkOutWithOverlay(attempt, mirror, run);
+  const { plan, policy_check } = run.project.workflow;
+  // A script may leave a daemon behind, which would go on writing into the tree when another run has it.
+  const spares = run.kind === "plan" && !hasScripts([...plan, ...policy_check]) ? site.spares : undefined;
+  const checkout = await checkOutWithOverlay(attempt, mirror, run, spares);
   const distribution = run.project.terraformDistribution ?? site.toolbox.defaultDistribution;
   const rootModule = new RootModule(resolve(root, run.project.dir), distribution, site.toolbox.hcl);
   const { tool, wasRequested, listFailure } = await site.toolbox.choose(

@@ -3,6 +3,7 @@ import type { Attempt } from "./attempt.ts";
 import { contentsSchema, isEmpty, packBundle, readBundle, unpackBundle } from "./bundle.ts";
 import { type Checkout, checkOut } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
+import type { SpareTrees } from "./checkout/spare-trees.ts";
 
 /** The files that the pre-workflow hooks wrote or deleted, if there are any. */
 export async function packOverlay(checkout: Checkout, maxMegabytes: number): Promise<Buffer | undefined> {
@@ -18,8 +19,9 @@ export async function checkOutWithOverlay(
   { site, job, root }: Attempt,
   mirror: Mirror,
   { baseCommit, overlayId }: { baseCommit: string; overlayId?: string },
+  spares?: SpareTrees,
 ): Promise<Checkout> {
-  const checkout = await checkOut(mirror, job, baseCommit, root);
+  const checkout = await checkOut(mirror, job, baseCommit, root, spares);
   if (overlayId === undefined) return checkout;
   const packed = await site.store.runs.readPlan(overlayId);
   if (!packed) throw new UserError("The files that the pre-workflow hooks wrote are no longer stored.");

@@ -6,13 +6,15 @@ import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
 import { type Attempt, mirrorWith } from "./attempt.ts";
+import type { Checkout } from "./checkout/checkout.ts";
 import { checkDestroyPlan } from "./destroy-checks.ts";
 import { openProject } from "./open-project.ts";
 import { packPlan } from "./plan-bundle.ts";
-import { checkPolicies } from "./policies/check.ts";
+import { checkPolicies, policySetsOf } from "./policies/check.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { fingerprintOf } from "./terraform/fingerprint.ts";
+import { readPlanFile } from "./terraform/plan-file.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
@@ -31,6 +33,7 @@ export async function plan(
   fingerprint: string | undefined;
   verdicts?: SetVerdict[];
   bundle: Buffer;
+  checkout: Checkout;
 }> {
   const { site, root, transcript } = attempt;
   const mirror = await mirrorWith(attempt, run.baseCommit);
@@ -47,7 +50,13 @@ export async function plan(
   const isBuiltIn = steps.some(({ type }) => type === "plan");
   const copy = isBuiltIn ? null : await TerragruntCopy.find(bench.dir);
   const workingDir = copy?.dir ?? bench.dir;
-  const json = await showPlan(bench, workingDir, isBuiltIn);
+  const { hcl } = site.toolbox;
+  const rootModule = new RootModule(workingDir, tool.distribution, hcl);
+  // Only these look into the values, which cannot be read without the providers' schemas.
+  const needsValues = run.project.deletion !== undefined || policySetsOf(bench).length > 0;
+  const reading =
+    isBuiltIn && !needsValues ? await readPlanFile(bench.planFile, tool, await rootModule.variables()) : null;
+  const json = reading?.json ?? (await showPlan(bench, workingDir, isBuiltIn));
   if (run.project.deletion) await checkDestroyPlan(json, workingDir, run.project.deletion.state);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
@@ -59,15 +68,13 @@ export async function plan(
     );
   }
 
-  const { hcl } = site.toolbox;
   const modules = await moduleDirs(workingDir);
   const sources = (await copy?.origins(root, modules, hcl)) ?? modules;
-  const links = [...(await mirror.listFiles(checkout.commit))]
-    .filter(([, { isLink }]) => isLink)
-    .map(([path]) => path);
+  const links = [...checkout.files].filter(([, { isLink }]) => isLink).map(([path]) => path);
   // At another path Terragrunt makes a new copy, in which no workspace is selected.
   const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));
-  const ephemeral = await new RootModule(workingDir, tool.distribution, hcl).ephemeralVariables();
+  const ephemeral = await rootModule.ephemeralVariables();
+  const holdsRoot = reading ? reading.holds(root) : json?.includes(root);
   const bundle = await packPlan(checkout, attempt.job.maxPlanSize, run.project.dir, {
     distribution: tool.distribution,
     toolVersion: tool.version,
@@ -78,7 +85,7 @@ export async function plan(
       Object.entries(bench.stepVariables).filter(([name]) => NEEDED_BY_INIT.test(name)),
     ),
     workspace,
-    boundToPath: needsItsCopy || json?.includes(root) || (await readsAbsolutePath(modules)) ? root : null,
+    boundToPath: needsItsCopy || holdsRoot || (await readsAbsolutePath(modules)) ? root : null,
     inputs: await withLinkTargets(root, [...sources, ...bench.varFiles], links),
   });
   // After the packing, so that no step of this stage can alter what is applied.
@@ -88,6 +95,7 @@ export async function plan(
     fingerprint: json === null ? undefined : fingerprintOf(json),
     verdicts,
     bundle,
+    checkout,
   };
 }
 

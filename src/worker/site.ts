@@ -3,6 +3,8 @@ import type { HttpClient } from "../system/http-client.ts";
 import type { Logger } from "../system/logger.ts";
 import type { Turns } from "../system/turns.ts";
 import type { Mirrors } from "./checkout/mirrors.ts";
+import type { SpareTrees } from "./checkout/spare-trees.ts";
+import type { InitMemory } from "./terraform/init-memory.ts";
 import type { ProviderStore } from "./terraform/provider-store.ts";
 import type { Toolbox } from "./terraform/toolbox.ts";
 
@@ -16,6 +18,8 @@ export interface Site {
   /** Landfall's own secrets. No run inherits them, and they are masked should one come by them. */
   secrets: string[];
   mirrors: Mirrors;
+  spares: SpareTrees;
+  inits: InitMemory;
   checkoutTurns: Turns;
   toolbox: Toolbox;
   providers: ProviderStore;

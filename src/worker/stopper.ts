@@ -58,11 +58,17 @@ export class Stopper {
 
   /** Stops the run before it takes the space that the embedded Redis and the other runs need. */
   async checkDisk(): Promise<void> {
+    if (!(await this.#lacksSpace())) return;
+    await this.#site.spares.dropUnusedSince(Number.POSITIVE_INFINITY);
+    if ((await this.#lacksSpace()) && this.#yieldsDisk()) this.#stop("full-disk");
+  }
+
+  async #lacksSpace(): Promise<boolean> {
     const disk = await statfs(this.#site.dataDir).catch(() => null);
-    if (!disk || !this.#yieldsDisk()) return;
+    if (!disk) return false;
     // Some file systems have no fixed number of files, or of blocks, and report 0 for it.
     const lacksBytes = disk.blocks > 0 && disk.bavail * disk.bsize <= this.#site.minFreeBytes;
-    if (lacksBytes || (disk.files > 0 && disk.ffree === 0)) this.#stop("full-disk");
+    return lacksBytes || (disk.files > 0 && disk.ffree === 0);
   }
 
   async dispose(): Promise<void> {

@@ -9,10 +9,12 @@ import { Turns } from "../system/turns.ts";
 import { repeat } from "../system/waiting.ts";
 import { checkGit } from "./checkout/git.ts";
 import { Mirrors } from "./checkout/mirrors.ts";
+import { SpareTrees } from "./checkout/spare-trees.ts";
 import { inheritedEnvironment, withoutSecrets } from "./environment.ts";
 import { Execution } from "./execution.ts";
 import { clearLeftovers } from "./leftovers.ts";
 import type { Site } from "./site.ts";
+import { newInitMemory } from "./terraform/init-memory.ts";
 import { ProviderStore } from "./terraform/provider-store.ts";
 import { tokenVariable } from "./terraform/remote-backend.ts";
 import { Toolbox } from "./terraform/toolbox.ts";
@@ -60,6 +62,8 @@ export async function prepareWorker({
     secrets,
     log,
     mirrors: new Mirrors(dataDir, http),
+    spares: new SpareTrees(dataDir, log),
+    inits: newInitMemory(),
     checkoutTurns: new Turns(),
     toolbox: new Toolbox({ dataDir, path: environment.PATH, http, settings }),
     providers: new ProviderStore(dataDir, settings),
@@ -68,6 +72,7 @@ export async function prepareWorker({
   };
   await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.checkDefault()]);
   await clearLeftovers(dataDir, log);
+  await site.spares.clearLeftovers();
   return () => startWorker(site, settings);
 }
 
@@ -88,6 +93,7 @@ function startWorker(site: Site, settings: Settings): Worker {
   ];
   const prune = async (): Promise<void> => {
     const time = Date.now() - settings.cacheDays * 24 * HOUR_MS;
+    await site.spares.dropUnusedSince(time);
     await site.providers.dropUnusedSince(time);
     await site.mirrors.dropUnusedSince(time, { path: site.environment.PATH });
   };

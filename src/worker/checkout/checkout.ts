@@ -1,49 +1,59 @@
-import { appendFile, mkdir, rm, writeFile } from "node:fs/promises";
-import { basename, dirname, join } from "node:path";
+import { mkdir, readFile, realpath, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { basename, dirname, join, relative } from "node:path";
 import type { Job } from "../../core/jobs.ts";
+import { ifExists } from "../../system/files.ts";
+import { digest } from "../digest.ts";
 import { gitIn, splitAtNul } from "./git.ts";
 import type { Mirror } from "./mirror.ts";
+import type { Listing } from "./mirror-memory.ts";
+import type { Pristine } from "./scrub.ts";
+import type { SpareTrees } from "./spare-trees.ts";
 
 export interface Checkout {
   root: string;
   commit: string;
+  files: Listing;
   /** What differs from the commit, ignored files included. A new directory is listed as a whole. */
   differences(): Promise<{ written: string[]; deleted: string[] }>;
   /** The new files that .gitignore does not cover. */
   untracked(): Promise<string[]>;
-  /** Whether git tracks the file at this absolute path. */
+  /** Whether the commit has the file at this absolute path. */
   tracks(file: string): Promise<boolean>;
+  /** Hands the tree to the spares that it was checked out with, if any. Nothing may be running in it. */
+  retire(): Promise<void>;
 }
 
-/** A fresh working tree that borrows the mirror's objects and shares nothing else with it. */
+/** A working tree with a new `.git`, which borrows the mirror's objects and shares nothing else with it. */
 export async function checkOut(
   mirror: Mirror,
   job: Job,
   baseCommit: string,
   root: string,
+  spares?: SpareTrees,
 ): Promise<Checkout> {
   const commit = await mirror.commitToRun(job, baseCommit);
+  const files = await mirror.listFiles(commit);
+  const kind = kindOfTree(mirror, files);
   await rm(root, { recursive: true, force: true });
-  await mkdir(root, { recursive: true });
+  const spare = await spares?.take(kind, root);
+  await writeGitDir(root, mirror, job, { commit, baseCommit });
+  const indexFile = join(root, ".git/index");
+  if (spare) await restoreIndex(indexFile, spare);
   const git = gitIn(root, mirror.context);
-  await git.cmd`init --object-format=${commit.length === 64 ? "sha256" : "sha1"}`;
-  await writeFile(join(root, ".git/objects/info/alternates"), `${join(mirror.dir, "objects")}\n`);
-  // Scripts in workflows look for the remote, and for the target branch under it.
-  await appendFile(
-    join(root, ".git/config"),
-    `[remote "origin"]\n\turl = ${JSON.stringify(job.git.base.url)}\n`,
-  );
-  await writeFile(
-    join(root, ".git/packed-refs"),
-    `${baseCommit} refs/remotes/origin/${job.run.pull.baseBranch}\n`,
-  );
-  await git.cmd`checkout --detach ${commit}`;
+  await git.cmd`read-tree --reset -u ${commit}`;
+  const [index, { mtimeMs }, { mode }] = await Promise.all([
+    readFile(indexFile),
+    stat(indexFile),
+    stat(root),
+  ]);
+  const pristine = { files, index, writtenAtMs: mtimeMs, dirMode: mode };
   return {
     root,
     commit,
+    files,
     async differences() {
       // ls-files compares with the index, which a step may have changed.
-      await git.cmd`read-tree --reset ${commit}`;
+      await restoreIndex(indexFile, pristine);
       const lines = splitAtNul(await git.cmd`ls-files -t -z --others --directory --modified --deleted`);
       const tagged = (...tags: string[]): string[] =>
         lines.filter((line) => tags.includes(line.charAt(0))).map((line) => line.slice(2));
@@ -51,8 +61,52 @@ export async function checkOut(
       return { written: tagged("?", "C").filter((path) => !deleted.includes(path)), deleted };
     },
     untracked: async () => splitAtNul(await git.cmd`ls-files -z --others --exclude-standard`),
-    // Asking from the file's own directory resolves the links on the way to it.
-    tracks: async (file) =>
-      (await gitIn(dirname(file), mirror.context).cmd`ls-files -- ${basename(file)}`) !== "",
+    async tracks(file) {
+      const dir = await ifExists(realpath(dirname(file)));
+      return dir !== null && files.has(relative(root, join(dir, basename(file))));
+    },
+    retire: async () => spares?.keep(kind, root, pristine),
   };
+}
+
+/** Attributes say how a file is written out, and git does not write an unchanged file again when they change. */
+function kindOfTree(mirror: Mirror, files: Listing): string {
+  const attributes: string[] = [];
+  for (const [path, { blob, isLink }] of files)
+    if (path.endsWith(".gitattributes")) attributes.push(`${path} ${blob} ${isLink}`);
+  return digest(mirror.dir, JSON.stringify(attributes));
+}
+
+/** The least that git takes for a repository, which spares a process. */
+async function writeGitDir(
+  root: string,
+  mirror: Mirror,
+  { git, run }: Job,
+  { commit, baseCommit }: { commit: string; baseCommit: string },
+): Promise<void> {
+  const format = commit.length === 64 ? "1\n[extensions]\n\tobjectformat = sha256" : "0";
+  const contents = {
+    HEAD: commit,
+    "objects/info/alternates": join(mirror.dir, "objects"),
+    // Scripts in workflows look for the remote, and for the target branch under it.
+    config: `[core]\n\trepositoryformatversion = ${format}\n[remote "origin"]\n\turl = ${JSON.stringify(git.base.url)}`,
+    "packed-refs": `${baseCommit} refs/remotes/origin/${run.pull.baseBranch}`,
+  };
+  const gitDir = join(root, ".git");
+  await mkdir(join(gitDir, "objects/info"), { recursive: true });
+  await Promise.all([
+    ...["refs", "info", "hooks"].map((name) => mkdir(join(gitDir, name))),
+    ...Object.entries(contents).map(([name, text]) => writeFile(join(gitDir, name), `${text}\n`)),
+  ]);
+}
+
+/** With its time, by which git knows the files that it must read because they may have changed unseen. */
+async function restoreIndex(
+  file: string,
+  { index, writtenAtMs }: Pick<Pristine, "index" | "writtenAtMs">,
+): Promise<void> {
+  await rm(file, { force: true });
+  await writeFile(file, index);
+  const seconds = Math.floor(writtenAtMs / 1000);
+  await utimes(file, seconds, seconds);
 }

@@ -44,18 +44,23 @@ export function gitIn(
       ]),
     ),
   };
-  return simpleGit({
-    baseDir: dir,
-    abort: signal,
-    input: () => input,
-    strict: true,
-    allowEnvironment: Object.keys(env),
-    allowConfig: Object.keys(config),
-    completion: { onClose: true, onExit: false },
-    // By default a failure that prints nothing on stderr passes for success.
-    errors: (error, { exitCode, stdOut, stdErr }) =>
-      error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
-  }).env(env);
+  return (
+    simpleGit({
+      baseDir: dir,
+      abort: signal,
+      input: () => input,
+      strict: true,
+      allowEnvironment: Object.keys(env),
+      allowConfig: Object.keys(config),
+      completion: { onClose: true, onExit: false },
+      // By default a failure that prints nothing on stderr passes for success.
+      errors: (error, { exitCode, stdOut, stdErr }) =>
+        error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
+    })
+      .env(env)
+      // simple-git sleeps for 50 ms after a command that printed nothing, so it is handed an empty chunk.
+      .outputHandler((_command, stdout) => stdout.once("end", () => stdout.emit("data", Buffer.alloc(0))))
+  );
 }
 
 export function splitAtNul(output: string): string[] {

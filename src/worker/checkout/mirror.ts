@@ -4,21 +4,18 @@ import type { Job } from "../../core/jobs.ts";
 import { shortCommit } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { type GitContext, gitIn, splitAtNul } from "./git.ts";
+import { type Listing, MirrorMemory } from "./mirror-memory.ts";
 
 const MAX_LINK_DEPTH = 8;
-
-export interface TreeEntry {
-  blob: string;
-  isLink: boolean;
-  isSubmodule: boolean;
-}
 
 /** Questions to one repository's mirror. */
 export class Mirror {
   readonly dir: string;
   readonly context: GitContext;
+  readonly #memory: MirrorMemory;
 
-  constructor(dir: string, context: GitContext) {
+  constructor(dir: string, context: GitContext, memory = new MirrorMemory()) {
+    this.#memory = memory;
     this.dir = dir;
     this.context = context;
   }
@@ -46,6 +43,11 @@ export class Mirror {
     const { pull } = run;
     if ("project" in run && run.project.deletion) return base;
     if (checkoutStrategy === "branch") return pull.head;
+    const key = `${this.dir} ${base} ${pull.head}`;
+    return this.#memory.recall(this.#memory.merges, key, () => this.#merge(base, pull));
+  }
+
+  async #merge(base: string, pull: Job["run"]["pull"]): Promise<string> {
     const tree = await this.#git.cmd`merge-tree --write-tree --name-only ${base} ${pull.head}`.catch(
       (error: unknown) => {
         const conflicts = errorMessage(error)
@@ -79,7 +81,11 @@ export class Mirror {
     return splitAtNul(await this.#git.cmd`diff --name-only --no-renames -z ${revisions} --`);
   }
 
-  async listFiles(commit: string): Promise<Map<string, TreeEntry>> {
+  listFiles(commit: string): Promise<Listing> {
+    return this.#memory.recall(this.#memory.listings, commit, () => this.#listFiles(commit));
+  }
+
+  async #listFiles(commit: string): Promise<Listing> {
     const lines = splitAtNul(await this.#git.cmd`ls-tree -r -z ${commit}`);
     return new Map(
       lines.map((line) => {
@@ -91,11 +97,7 @@ export class Mirror {
   }
 
   /** Follows links within the tree, and leaves out a path that is no file. */
-  async readFiles(
-    files: Map<string, TreeEntry>,
-    paths: string[],
-    maxBytes: number,
-  ): Promise<Map<string, Buffer>> {
+  async readFiles(files: Listing, paths: string[], maxBytes: number): Promise<Map<string, Buffer>> {
     const contents = new Map<string, Buffer>();
     let wanted = paths
       .filter((path) => files.get(path)?.isSubmodule === false)

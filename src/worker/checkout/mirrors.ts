@@ -12,6 +12,7 @@ import { Turns } from "../../system/turns.ts";
 import { digest } from "../digest.ts";
 import { type GitContext, gitIn } from "./git.ts";
 import { Mirror } from "./mirror.ts";
+import { MirrorMemory } from "./mirror-memory.ts";
 
 /** A folder of the mirror, with a file for each ref whose time says when that was last wanted. */
 const USES = "uses";
@@ -26,6 +27,7 @@ export class Mirrors {
   readonly #root: string;
   readonly #http: HttpClient;
   readonly #writers = new Turns();
+  readonly #memory = new MirrorMemory();
 
   constructor(dataDir: string, http: HttpClient) {
     this.#root = join(dataDir, "mirrors");
@@ -36,15 +38,17 @@ export class Mirrors {
   async fetch(job: Job, context: GitContext): Promise<{ mirror: Mirror; tips: Tips }> {
     const dir = this.#dirOf(job);
     const tips = await this.#writers.take(dir, () => this.#fetchEither(dir, job, context));
-    return { mirror: new Mirror(dir, context), tips };
+    return { mirror: new Mirror(dir, context, this.#memory), tips };
   }
 
   /** Fetches only if one of the commits is not here yet. */
   async withCommits(job: Job, commits: string[], context: GitContext): Promise<Mirror> {
     const dir = this.#dirOf(job);
-    const mirror = new Mirror(dir, context);
+    const mirror = new Mirror(dir, context, this.#memory);
     await this.#writers.take(dir, async () => {
-      if (existsSync(join(dir, "HEAD")) && (await mirror.has(commits))) return noteUse(dir, job);
+      const wereFetched = commits.every((commit) => this.#memory.present.has(`${dir} ${commit}`));
+      if (existsSync(join(dir, "HEAD")) && (wereFetched || (await mirror.has(commits))))
+        return noteUse(dir, job);
       await this.#fetchEither(dir, job, context);
       await mirror.require(commits);
     });
@@ -57,6 +61,7 @@ export class Mirrors {
       return false;
     const dir = this.#dirOf(job);
     return this.#writers.take(dir, async () => {
+      this.#memory.forget();
       try {
         await gitIn(dir, context).cmd`fsck --connectivity-only --no-dangling`;
         return false;
@@ -67,7 +72,7 @@ export class Mirrors {
     });
   }
 
-  /** Forgets the branches that no run has wanted since then, and removes a mirror that has no others. */
+  /** Forgets the branches that no run has wanted since then, removes a mirror that has no others, and packs the rest. */
   async dropUnusedSince(time: number, context: GitContext): Promise<void> {
     for (const name of (await ifExists(readdir(this.#root))) ?? []) {
       const dir = join(this.#root, name);
@@ -80,6 +85,9 @@ export class Mirrors {
           await gitIn(dir, context).cmd`update-ref -d ${`refs/landfall/${ref}`}`;
           await rm(join(dir, USES, ref));
         }
+        await gitIn(dir, context, { "gc.autoDetach": "false" }).cmd`gc --auto --quiet`.finally(() =>
+          this.#memory.forget(),
+        );
       });
     }
   }
@@ -104,6 +112,7 @@ export class Mirrors {
 
   async #fetch(dir: string, { git: source, run }: Job, context: GitContext): Promise<Tips> {
     if (!existsSync(join(dir, "HEAD"))) {
+      this.#memory.forget();
       await mkdir(dir, { recursive: true });
       await gitIn(dir, context)
         .cmd`init --bare --object-format=${run.pull.head.length === 64 ? "sha256" : "sha1"}`;
@@ -122,6 +131,7 @@ export class Mirrors {
     const [base = "", head = ""] = (
       await gitIn(dir, context).cmd`rev-parse ${refs.map((ref) => `${localRef(ref)}^{commit}`)}`
     ).split("\n");
+    for (const commit of [base, head]) this.#memory.present.set(`${dir} ${commit}`, true);
     return { base, head };
   }
 
@@ -136,12 +146,8 @@ export class Mirrors {
     await Promise.all(refs.map((ref) => rm(join(dir, `${localRef(ref)}.lock`), { force: true })));
     const relay = await openGitRelay(this.#http, url, authorization);
     try {
-      const git = gitIn(dir, context, {
-        "remote.forge.url": relay.url,
-        "gc.autoDetach": "false",
-        "maintenance.autoDetach": "false",
-      });
-      await git.cmd`fetch --verbose --no-tags --no-write-fetch-head forge ${refs.map((ref) => `+${ref.ref}:${localRef(ref)}`)}`;
+      const git = gitIn(dir, context, { "remote.forge.url": relay.url });
+      await git.cmd`fetch --no-auto-maintenance --no-tags --no-write-fetch-head forge ${refs.map((ref) => `+${ref.ref}:${localRef(ref)}`)}`;
     } catch (error) {
       const reason = relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim();
       throw new UserError(`Could not fetch ${url}: ${reason}`, {

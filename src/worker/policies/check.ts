@@ -11,13 +11,17 @@ import { findConftest, runConftest } from "./conftest.ts";
 import { runCustomCheck } from "./custom.ts";
 import { type Evidence, toVerdict } from "./verdict.ts";
 
+export function policySetsOf({ parts: { job, run } }: Workbench): PolicySet[] {
+  return setsFor({ ...job.rules, enablePolicyChecks: job.enablePolicyChecks }, run.project);
+}
+
 /** Runs the policy_check stage on a finished plan. If it fails, the sets are broken and the plan stands. */
 export async function checkPolicies(
   bench: Workbench,
   planJson: string | null,
 ): Promise<SetVerdict[] | undefined> {
-  const { job, run, signal } = bench.parts;
-  const sets = setsFor({ ...job.rules, enablePolicyChecks: job.enablePolicyChecks }, run.project);
+  const { signal } = bench.parts;
+  const sets = policySetsOf(bench);
   if (sets.length === 0) return undefined;
   const check = new Check(bench, sets);
   try {

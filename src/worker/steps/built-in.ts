@@ -5,11 +5,14 @@ import { isDrift } from "../../core/drift.ts";
 import { flagName, flagValues } from "../../core/terraform-args.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { BuiltInStep } from "../../core/workflow.ts";
+import { type Command, CommandFailed } from "../commands.ts";
 import { expandVariables } from "../environment.ts";
 import type { Workbench } from "../workbench.ts";
+import { InitShortcut } from "./init-shortcut.ts";
 import { checkVarFiles } from "./var-files.ts";
 
 const UNATTENDED = ["-input=false", "-no-color"];
+const ASKS_FOR_INIT = /(terraform|tofu)\s+init\b|Failed to load plugin schemas/;
 
 type Runner = (bench: Workbench, extraArgs: string[]) => Promise<void>;
 
@@ -44,11 +47,30 @@ const RUNNERS: Record<BuiltInStep["type"], Runner> = {
   policy_check: () => Promise.reject(new UserError("The policy_check step runs only in its own stage.")),
 };
 
-export function runBuiltInStep(bench: Workbench, { type, extraArgs }: BuiltInStep): Promise<void> {
-  return RUNNERS[type](
-    bench,
-    extraArgs.map((arg) => expandVariables(arg, bench.environment)),
-  );
+export function runBuiltInStep(bench: Workbench, step: BuiltInStep): Promise<void> {
+  return RUNNERS[step.type](bench, argsOf(bench, step));
+}
+
+function argsOf(bench: Workbench, { extraArgs }: BuiltInStep): string[] {
+  return extraArgs.map((arg) => expandVariables(arg, bench.environment));
+}
+
+/** A plain `init` and the `plan` after it. The first is skipped if it would only do again what it did before. */
+export async function initAndPlan(bench: Workbench, step: BuiltInStep): Promise<void> {
+  const shortcut = await InitShortcut.for(bench);
+  if (await shortcut?.take()) {
+    // `init` also reads the state, which may have come to need another provider.
+    const asksForInit = (output: string): boolean => ASKS_FOR_INIT.test(output);
+    try {
+      return await plan(bench, argsOf(bench, step), asksForInit);
+    } catch (error) {
+      if (!(error instanceof CommandFailed && asksForInit(error.output))) throw error;
+      await shortcut?.undo();
+    }
+  }
+  await init(bench, []);
+  await shortcut?.learn();
+  await runBuiltInStep(bench, step);
 }
 
 async function init(bench: Workbench, extraArgs: string[]): Promise<void> {
@@ -61,15 +83,15 @@ async function init(bench: Workbench, extraArgs: string[]): Promise<void> {
   await bench.init(["init", ...defaults.filter((arg) => !given.includes(flagName(arg))), ...extraArgs]);
 }
 
-async function plan(bench: Workbench, extraArgs: string[]): Promise<void> {
+async function plan(bench: Workbench, extraArgs: string[], willRetry?: Command["willRetry"]): Promise<void> {
   const { commands, run } = bench.parts;
-  await selectWorkspace(bench);
+  await selectWorkspace(bench, willRetry);
   const given = [...extraArgs, ...run.args, ...workspaceVarFile(bench)];
   if (run.project.deletion) given.push("-destroy");
   bench.varFiles.push(...flagValues("var-file", given).map((file) => resolve(bench.dir, file)));
   await checkVarFiles(bench, { mustExist: true });
   await commands.run(
-    bench.terraform(["plan", `-out=${bench.planFile}`, ...UNATTENDED, ...given], { shown: true }),
+    bench.terraform(["plan", `-out=${bench.planFile}`, ...UNATTENDED, ...given], { shown: true, willRetry }),
   );
 }
 
@@ -86,7 +108,7 @@ function workspaceVarFile({ dir, parts }: Workbench): string[] {
   return existsSync(file) ? [`-var-file=${file}`] : [];
 }
 
-async function selectWorkspace(bench: Workbench): Promise<void> {
+async function selectWorkspace(bench: Workbench, willRetry?: Command["willRetry"]): Promise<void> {
   const { commands, run } = bench.parts;
   const { workspace } = run.project;
   if ((await bench.selectedWorkspace()) === workspace) return;
@@ -94,5 +116,5 @@ async function selectWorkspace(bench: Workbench): Promise<void> {
   // A new workspace is a write to the backend.
   if (isDrift(run.ref)) return commands.run(select);
   if (await commands.succeeds(select)) return;
-  await commands.run(bench.terraform(["workspace", "new", "-no-color", workspace]));
+  await commands.run(bench.terraform(["workspace", "new", "-no-color", workspace], { willRetry }));
 }

@@ -1,6 +1,6 @@
 import type { Step } from "../../core/workflow.ts";
 import type { Workbench } from "../workbench.ts";
-import { runBuiltInStep } from "./built-in.ts";
+import { initAndPlan, runBuiltInStep } from "./built-in.ts";
 import { runScriptStep } from "./scripts.ts";
 import { checkVarFiles } from "./var-files.ts";
 import { waitFor } from "./wait-for.ts";
@@ -9,8 +9,13 @@ import { waitFor } from "./wait-for.ts";
 export async function runSteps(bench: Workbench, steps: Step[]): Promise<void> {
   // A script may hand the comment's arguments on to Terraform.
   await checkVarFiles(bench, { mustExist: false });
-  for (const step of steps) {
-    if ("extraArgs" in step) await runBuiltInStep(bench, step);
+  const rest = steps.entries();
+  for (const [index, step] of rest) {
+    const next = steps[index + 1];
+    if (step.type === "init" && step.extraArgs.length === 0 && next?.type === "plan") {
+      rest.next();
+      await initAndPlan(bench, next);
+    } else if ("extraArgs" in step) await runBuiltInStep(bench, step);
     else if (step.type === "wait_for") await waitFor(bench, step);
     else await runScriptStep(bench, step);
   }

@@ -13,6 +13,7 @@ export interface Block {
   /** Only those whose value is a literal or a list of literals. Each is given as a list of texts. */
   attributes: Map<string, string[]>;
   blocks: Block[];
+  text: string;
 }
 
 /** Reads the blocks of HCL. It passes over mistakes, which Terraform explains better. */
@@ -63,7 +64,13 @@ function toBlock(node: Node, depth: number): Block {
     if (name && values) attributes.set(name.text, values);
   }
   const inner = depth < MAX_DEPTH ? itemsOf(node, "block") : [];
-  return { type, labels, attributes, blocks: inner.map((block) => toBlock(block, depth + 1)) };
+  return {
+    type,
+    labels,
+    attributes,
+    blocks: inner.map((block) => toBlock(block, depth + 1)),
+    text: node.text,
+  };
 }
 
 function literalsOf(node: Node): string[] | null {

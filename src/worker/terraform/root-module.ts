@@ -35,6 +35,13 @@ export class RootModule {
     return constraints;
   }
 
+  async variables(): Promise<Set<string>> {
+    const names = new Set<string>();
+    for await (const { blocks } of this.#filesMentioning("variable"))
+      for (const { type, labels } of blocks) if (type === "variable") names.add(labels[0] ?? "");
+    return names;
+  }
+
   async ephemeralVariables(): Promise<Set<string>> {
     const names = new Set<string>();
     for await (const { blocks } of this.#filesMentioning("ephemeral")) {
@@ -77,6 +84,7 @@ function jsonBlocks(source: string): Block[] {
         labels,
         attributes: new Map(literals.map(([name, value]) => [name, [String(value)]])),
         blocks: [],
+        text: JSON.stringify(body),
       };
     });
   return jsonObjects.parse(parseJsonOrNull(source)).flatMap((file) => [

@@ -1,0 +1,36 @@
+import { LRUCache } from "lru-cache";
+import { Turns } from "../../system/turns.ts";
+
+const COMMITS_KEPT = 2_000;
+const LISTINGS_KEPT = 4;
+
+export interface TreeEntry {
+  blob: string;
+  isLink: boolean;
+  isSubmodule: boolean;
+}
+
+/** The files of a commit, by path. */
+export type Listing = ReadonlyMap<string, TreeEntry>;
+
+/** What git has lately said of commits, so that a discovery and all of its runs ask once. */
+export class MirrorMemory {
+  readonly present = new LRUCache<string, true>({ max: COMMITS_KEPT });
+  readonly merges = new LRUCache<string, string>({ max: COMMITS_KEPT });
+  readonly listings = new LRUCache<string, Listing>({ max: LISTINGS_KEPT });
+  readonly #turns = new Turns();
+
+  /** A failure is not shared: it may be only that the asking run was stopped. */
+  recall<T extends {}>(cache: LRUCache<string, T>, key: string, ask: () => Promise<T>): Promise<T> {
+    return this.#turns.take(key, async () => {
+      const answer = cache.get(key) ?? (await ask());
+      cache.set(key, answer);
+      return answer;
+    });
+  }
+
+  /** For whenever a mirror may have lost objects. */
+  forget(): void {
+    for (const cache of [this.present, this.merges, this.listings]) cache.clear();
+  }
+}

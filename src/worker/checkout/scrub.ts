@@ -1,0 +1,39 @@
+import { lstatSync } from "node:fs";
+import { chmod, lstat, readdir, rm } from "node:fs/promises";
+import { join, posix } from "node:path";
+import type { Listing } from "./mirror-memory.ts";
+
+/** A working tree as git left it. */
+export interface Pristine {
+  files: Listing;
+  dirMode: number;
+  index: Buffer;
+  /** When git wrote the index, which it does last, by the file system's clock. */
+  writtenAtMs: number;
+}
+
+/**
+ * Removes all but the files that nothing has touched since git wrote them. `git clean` would pass over a
+ * `.git` in a tracked directory, what is in a submodule, pipes and permissions.
+ */
+export async function scrub(root: string, { files, dirMode, writtenAtMs }: Pristine): Promise<void> {
+  const dirs = new Set(["."]);
+  for (const path of files.keys())
+    for (let dir = posix.dirname(path); !dirs.has(dir); dir = posix.dirname(dir)) dirs.add(dir);
+
+  async function scrubDir(dir: string): Promise<void> {
+    for (const name of await readdir(join(root, dir))) {
+      const path = dir === "." ? name : `${dir}/${name}`;
+      // Thousands of these cost far less without the thread pool.
+      const stats = lstatSync(`${root}/${path}`);
+      // A program can set a file's mtime back, but not its ctime.
+      if (!stats.isDirectory() && files.has(path) && stats.ctimeMs < writtenAtMs) continue;
+      if (stats.mode === dirMode && dirs.has(path)) await scrubDir(path);
+      else await rm(join(root, path), { recursive: true });
+    }
+  }
+
+  if (!(await lstat(root)).isDirectory()) throw new Error(`${root} is no longer a directory.`);
+  await chmod(root, dirMode);
+  await scrubDir(".");
+}
