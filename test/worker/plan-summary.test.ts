@@ -43,7 +43,7 @@ test.each([
   ],
   ["a removed block", forgetting("a") + output(1), { forget: 1 }, {}, ["forget"]],
 ])("%s", async (_name, after, counts, losses, actions) => {
-  const { json } = await realPlan(a + output(1), after);
+  const { json, reading } = await realPlan(a + output(1), after);
   const expected = {
     changes: { ...nothing, ...counts },
     destroyed: [],
@@ -53,6 +53,7 @@ test.each([
   };
   expect(summarisePlan(json).resources.map(({ action }) => action)).toEqual(actions);
   expect(summarisePlan(json)).toEqual(expected);
+  expect(summarisePlan(reading.json)).toEqual(summarisePlan(json));
   const fromOlderVersion = JSON.stringify({ ...JSON.parse(json), applyable: undefined });
   expect(summarisePlan(fromOlderVersion)).toEqual(expected);
 });
