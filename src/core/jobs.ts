@@ -63,6 +63,9 @@ export interface JobSettings {
   failOnPreWorkflowHookError: boolean;
   enablePolicyChecks: boolean;
   varFileAllowlist: string[];
+  /** In megabytes. */
+  maxLogSize: number;
+  maxPlanSize: number;
 }
 
 /** A run with everything that a worker needs from the server's settings. */

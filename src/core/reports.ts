@@ -37,6 +37,8 @@ export interface Row {
   appliable: boolean;
   /** Absent unless it has a plan that policies judge. */
   policies?: Standing[];
+  /** Whether the project is deleted, so that its plan is a destroy. */
+  destroys?: true;
   /** From 1. A project follows those of earlier stages. */
   stage: number;
 }

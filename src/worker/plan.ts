@@ -6,11 +6,13 @@ import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { Changes, PlanRun } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
 import { type Attempt, mirrorWith } from "./attempt.ts";
+import { checkDestroyPlan } from "./destroy-checks.ts";
 import { openProject } from "./open-project.ts";
 import { packPlan } from "./plan-bundle.ts";
 import { checkPolicies } from "./policies/check.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
+import { fingerprintOf } from "./terraform/fingerprint.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
@@ -24,7 +26,12 @@ const NEEDED_BY_INIT = /^TF_(TOKEN_|VAR_|CLI_CONFIG_FILE$)/;
 export async function plan(
   attempt: Attempt,
   run: PlanRun,
-): Promise<{ changes: Changes | null; verdicts?: SetVerdict[]; bundle: Buffer }> {
+): Promise<{
+  changes: Changes | null;
+  fingerprint: string | undefined;
+  verdicts?: SetVerdict[];
+  bundle: Buffer;
+}> {
   const { site, root, transcript } = attempt;
   const mirror = await mirrorWith(attempt, run.baseCommit);
   const { bench, versionWasRequested } = await openProject(attempt, run, mirror);
@@ -41,6 +48,7 @@ export async function plan(
   const copy = isBuiltIn ? null : await TerragruntCopy.find(bench.dir);
   const workingDir = copy?.dir ?? bench.dir;
   const json = await showPlan(bench, workingDir, isBuiltIn);
+  if (run.project.deletion) await checkDestroyPlan(json, workingDir, run.project.deletion.state);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
   if (summary) transcript.listResources(summary.resources);
@@ -60,7 +68,7 @@ export async function plan(
   // At another path Terragrunt makes a new copy, in which no workspace is selected.
   const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));
   const ephemeral = await new RootModule(workingDir, tool.distribution, hcl).ephemeralVariables();
-  const bundle = await packPlan(checkout, run.project.dir, {
+  const bundle = await packPlan(checkout, attempt.job.maxPlanSize, run.project.dir, {
     distribution: tool.distribution,
     toolVersion: tool.version,
     versionWasRequested,
@@ -75,7 +83,12 @@ export async function plan(
   });
   // After the packing, so that no step of this stage can alter what is applied.
   const verdicts = await checkPolicies(bench, json);
-  return { changes: summary?.changes ?? null, verdicts, bundle };
+  return {
+    changes: summary?.changes ?? null,
+    fingerprint: json === null ? undefined : fingerprintOf(json),
+    verdicts,
+    bundle,
+  };
 }
 
 /** The plan as JSON. A custom workflow need not leave one that Terraform can read. */

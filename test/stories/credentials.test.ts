@@ -99,7 +99,7 @@ test("secrets are masked in the comment and in the live and stored log, also aft
   const { url } = await statusBecomes(pull, "plan: prod/default", "pending");
   const live = await waitFor(
     "the live log",
-    async () => /\n {2}in westeurope[\s\S]*\nprinted:/.exec(await landfall.page(url))?.[0],
+    async () => /\n {2}in westeurope[\s\S]*\nprinted:/.exec(await landfall.page(`${url}/raw`))?.[0],
   );
   gate.open();
   const plan = await planned(pull);

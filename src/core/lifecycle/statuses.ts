@@ -90,7 +90,7 @@ function combinedStatuses(draft: Draft): CommitStatus[] {
   const { state } = draft;
   if (!state.pull?.open) return [];
   const { head: commit, headBranch: branch } = state.pull;
-  const held = state.projects.filter((entry) => isHeldByPolicy(draft, entry));
+  const held = state.projects.filter((entry) => counts(entry) && isHeldByPolicy(draft, entry));
   const verdicts = combinedVerdicts(state, held);
   if (!verdicts) return [];
   const all = { ...verdicts, ...policyVerdict(draft, verdicts.plan, held.length) };
@@ -105,14 +105,14 @@ function policyVerdict({ state, facts }: Draft, plan: Verdict, held: number): { 
     state.projects.some(({ project }) => checksPolicies(checks, project)) ||
     state.statuses.some(({ name, commit }) => name === "policy_check" && commit === state.pull?.head);
   if (!isWanted) return {};
-  const total = state.projects.length;
+  const total = state.projects.filter(counts).length;
   if (held > 0) return { policy_check: failure(`${held}/${total} projects failed policy checks.`) };
   if (plan.state !== "success") return { policy_check: plan };
   return { policy_check: success(`${total}/${total} projects had policies checked successfully.`) };
 }
 
 function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage, Verdict> | null {
-  const entries = state.projects;
+  const entries = state.projects.filter(counts);
   const count = (...phases: ProjectPhase["phase"][]): number =>
     entries.filter(({ now }) => phases.includes(now.phase)).length;
   if (state.commands.some(isChoosingPlans) || count("planning") > 0) {
@@ -141,6 +141,11 @@ function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage,
   if (count("apply-failed") > 0) apply = failure(share(count("apply-failed"), "failed to apply"));
   if (count("applying") > 0) apply = pending("Apply in progress...");
   return { plan, apply };
+}
+
+/** A merge may leave a deleted project's resources alone, though not before its plan is shown, nor half destroyed. */
+function counts({ project, now }: ProjectState): boolean {
+  return !project.deletion || ["planning", "applying", "apply-failed"].includes(now.phase);
 }
 
 /** Whether the project's real state is known to match this head. */

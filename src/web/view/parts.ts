@@ -54,6 +54,13 @@ export function aside(text: Insertion): Html {
   return html`<small>${text}</small>`;
 }
 
+/** Sets the flags that a sentence names as code, so that none is broken at a hyphen. */
+export function prose(text: string): Insertion {
+  return text
+    .split(/(--[a-z-]+)/)
+    .map((part, at) => (at % 2 ? html`<code class="whole">${part}</code>` : part));
+}
+
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 }

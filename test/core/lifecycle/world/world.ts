@@ -16,6 +16,8 @@ const POLICY = {
   allowDrafts: false,
   silenceForkErrors: false,
   parallelPoolSize: 15,
+  maxProjectsPerCommand: 1000,
+  maxCommandsPerMinute: 30,
   servesBranch: () => true,
   hooks: { pre: [], post: [] },
   checks: { enablePolicyChecks: false, policies: { sets: [] }, conduct: {}, allowedOverrides: [] },
@@ -32,6 +34,7 @@ export class World {
   delivered = [];
   audit = [];
   findings = [];
+  replies = [];
   #now = 0;
 
   constructor({ tellsTime = true, config = {}, ...policy } = {}) {
@@ -141,6 +144,7 @@ export class World {
     else if (effect.type === "report") this.forge.show(number, effect.report);
     else if (effect.type === "audit") this.audit.push(effect.deed);
     else if (effect.type === "findings") this.findings.push(effect.update);
+    else if (effect.type === "reply") this.replies.push(effect.reply);
     else this.#append(effect.ref.number, effect.event);
   }
 
