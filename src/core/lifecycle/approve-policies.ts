@@ -115,7 +115,7 @@ function refuse(draft: Draft, { user, pull }: Order, { entry, set }: Target): Me
 }
 
 function nextStep(draft: Draft, entries: ProjectState[]): Message {
-  const ready = entries.filter(({ now }) => now.phase === "planned");
+  const ready = entries.filter(({ now, project }) => now.phase === "planned" && !project.deletion);
   const [only] = ready;
   if (!only || ready.some((entry) => isHeldByPolicy(draft, entry))) return [];
   const words = ready.length === 1 ? commandFor("apply", only.project) : "apply";
