@@ -5,7 +5,7 @@ import { installPrograms } from "./set-up/programs.mjs";
 
 try {
   installPackages();
-  installPrograms();
+  installPrograms(process.argv.includes("--full"));
   buildIfChanged();
 } catch (error) {
   console.error(error instanceof Error ? error.message : error);

@@ -8,6 +8,11 @@ const prefix = fileURLToPath(new URL("../../.tools/env", import.meta.url));
 export const toolsBin = join(prefix, "bin");
 const providerMirror = join(prefix, "plugins");
 
+/** The programs of a group in programs.json, which `npm run test:full` installs. */
+export function groupBin(group: "cluster" | "node-20" | "node-24"): string {
+  return join(prefix, "..", group, "bin");
+}
+
 /** A PATH on which the pinned programs come first. */
 export const toolsPath = [toolsBin, process.env.PATH ?? "/usr/bin:/bin"].join(delimiter);
 

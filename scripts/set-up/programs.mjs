@@ -4,12 +4,26 @@ import { join } from "node:path";
 import { inProject, readIfPresent, run } from "./project.mjs";
 import { completeProviderMirror } from "./providers.mjs";
 
-// scripts/lib/tools.ts looks for the programs here.
-const prefix = inProject(".tools/env");
-const receiptFile = join(prefix, "receipt.json");
+/**
+ * scripts/lib/tools.ts looks for the programs in .tools/. A group in programs.json is for the slow tests alone,
+ * and has a prefix of its own that is on nobody's PATH.
+ * @param {boolean} withGroups
+ */
+export function installPrograms(withGroups) {
+  const versions = JSON.parse(readFileSync(new URL("programs.json", import.meta.url), "utf8"));
+  installInto(inProject(".tools/env"), pinsOf(versions), completeProviderMirror);
+  if (!withGroups) return;
+  for (const [name, group] of Object.entries(versions))
+    if (typeof group === "object") installInto(inProject(`.tools/${name}`), pinsOf(group));
+}
 
-export function installPrograms() {
-  const pins = readPins();
+/**
+ * @param {string} prefix
+ * @param {string[]} pins
+ * @param {(prefix: string) => void} [complete]
+ */
+function installInto(prefix, pins, complete) {
+  const receiptFile = join(prefix, "receipt.json");
   const receipt = JSON.stringify({ prefix, pins });
   const lastReceipt = readIfPresent(receiptFile);
   if (lastReceipt === receipt) return;
@@ -18,19 +32,20 @@ export function installPrograms() {
   if (!manager) throw new Error(missingManagerAdvice(pins));
 
   console.log(`Installing ${pins.join(", ")} into .tools/`);
-  const action = needsOnlyAdditions(lastReceipt, pins) ? "install" : "create";
+  const action = needsOnlyAdditions(lastReceipt, prefix, pins) ? "install" : "create";
   if (action === "create") rmSync(prefix, { recursive: true, force: true });
   run(manager, [action, "-q", "-y", "-p", prefix, "--override-channels", "-c", "conda-forge", ...pins]);
-  completeProviderMirror(prefix);
+  complete?.(prefix);
   writeFileSync(receiptFile, receipt);
 }
 
 /**
  * Adding in place leaves the other programs there for tests that are running.
  * @param {string | undefined} lastReceipt
+ * @param {string} prefix
  * @param {string[]} pins
  */
-function needsOnlyAdditions(lastReceipt, pins) {
+function needsOnlyAdditions(lastReceipt, prefix, pins) {
   if (!lastReceipt) return false;
   /** @type {{prefix: string, pins: string[]}} */
   const last = JSON.parse(lastReceipt);
@@ -38,9 +53,11 @@ function needsOnlyAdditions(lastReceipt, pins) {
   return last.prefix === prefix && last.pins.every((pin) => pins.includes(pin));
 }
 
-function readPins() {
-  const versions = JSON.parse(readFileSync(new URL("programs.json", import.meta.url), "utf8"));
-  return Object.entries(versions).map(([name, version]) => `${name}=${version}`);
+/** @param {Record<string, unknown>} versions */
+function pinsOf(versions) {
+  return Object.entries(versions).flatMap(([name, version]) =>
+    typeof version === "string" ? `${name}=${version}` : [],
+  );
 }
 
 function findManager() {

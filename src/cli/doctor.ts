@@ -27,10 +27,12 @@ import {
 export async function doctor(
   readSources: () => SettingSources,
   env: Environment,
-  asJson: boolean,
+  { asJson, forWorker }: { asJson: boolean; forWorker: boolean },
 ): Promise<void> {
   const masker = new Masker(inheritedSecrets(env));
-  const found = await examine(readSources, env, masker).catch((error: unknown) => [settingsFailure(error)]);
+  const found = await examine(readSources, env, masker, forWorker).catch((error: unknown) => [
+    settingsFailure(error),
+  ]);
   const checks = found.map((one) => ({ ...one, detail: masker.mask(one.detail) }));
   const ok = checks.every(({ status }) => status !== "failed");
   const report = asJson ? JSON.stringify({ ok, checks }, null, 2) : checks.map(describe).join("\n");
@@ -43,6 +45,7 @@ async function examine(
   readSources: () => SettingSources,
   env: Environment,
   masker: Masker,
+  forWorker: boolean,
 ): Promise<Check[]> {
   const sources = readSources();
   masker.add(sources.secrets());
@@ -50,9 +53,10 @@ async function examine(
   const http = new HttpClient(new Trust(settings.caBundle, env), new Proxies(env));
   const { trust, proxies } = http;
 
-  // The other checks still mean something without these, as on a worker's machine.
+  // Only a server needs these, and the other checks still mean something without them.
   const mistakes: Check[] = [];
   const tolerate = <T>(read: () => T): T | undefined => {
+    if (forWorker) return undefined;
     try {
       return read();
     } catch (error) {
@@ -88,7 +92,7 @@ async function examine(
           check("Download mirror", () => checkMirror(http, toolbox)),
           checkLogins({ http, inherited, sets, masker }),
         ]
-      : [check("Worker", () => "Not checked, since --workers is 0. Run doctor on a worker too")]),
+      : [check("Worker", () => "Not checked, since --workers is 0. Run doctor --worker on a worker too")]),
   ]);
   await http.close();
   return checks.flat();

@@ -23,9 +23,15 @@ export function createProgram(env: Environment): Command {
   withSettings(program.command("worker"), (setting) => setting.worker === true)
     .description("Run Terraform for the servers that use the same Redis")
     .action((flags: Environment) => worker(sources(flags), env));
-  withSettings(program.command("doctor").option("--json", "Print the checks as JSON"))
+  const examining = program
+    .command("doctor")
+    .option("--json", "Print the checks as JSON")
+    .option("--worker", "Leave out what only a server needs");
+  withSettings(examining)
     .description("Check the server's settings against this machine and its network")
-    .action((flags: Environment) => doctor(() => sources(flags), env, "json" in flags));
+    .action((flags: Environment) =>
+      doctor(() => sources(flags), env, { asJson: "json" in flags, forWorker: "worker" in flags }),
+    );
   const validating = program
     .command("validate")
     .argument("[file]", "An atlantis.yaml or a repos.yaml; the repository's atlantis.yaml if left out")

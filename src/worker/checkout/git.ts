@@ -71,6 +71,6 @@ export async function checkGit(context: GitContext): Promise<string> {
     return `${major}.${minor}`;
   const found = installed ? `git is version ${major}.${minor}` : "git is not on PATH";
   throw new UserError(
-    `${found}. Install git ${OLDEST_GIT.major}.${OLDEST_GIT.minor} or later, or set --workers=0.`,
+    `${found}. Install git ${OLDEST_GIT.major}.${OLDEST_GIT.minor} or later (apt install git, dnf install git, or brew install git), or set --workers=0.`,
   );
 }

@@ -10,8 +10,18 @@ export interface Tool extends Release {
 }
 
 export const TOOL_NAMES = {
-  terraform: { title: "Terraform", program: "terraform", mirrorFlag: "--tf-download-url" },
-  opentofu: { title: "OpenTofu", program: "tofu", mirrorFlag: "--tofu-download-url" },
+  terraform: {
+    title: "Terraform",
+    program: "terraform",
+    mirrorFlag: "--tf-download-url",
+    installGuide: "https://developer.hashicorp.com/terraform/install",
+  },
+  opentofu: {
+    title: "OpenTofu",
+    program: "tofu",
+    mirrorFlag: "--tofu-download-url",
+    installGuide: "https://opentofu.org/docs/intro/install/",
+  },
 } as const satisfies Record<Distribution, object>;
 
 /** Such as `terraform1.9.8`, the name that Atlantis gives a version's file. */

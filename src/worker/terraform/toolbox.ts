@@ -65,7 +65,12 @@ export class Toolbox {
   async checkDefault(): Promise<string> {
     const [distribution, version] = [this.defaultDistribution, this.#defaultVersion];
     if (version === undefined) {
-      return releaseTitle(await this.#onPath(distribution, "set --default-tf-version, or set --workers=0"));
+      return releaseTitle(
+        await this.#onPath(
+          distribution,
+          "set --default-tf-version to have it downloaded, or set --workers=0",
+        ),
+      );
     }
     const release = { distribution, version };
     if (await this.installed.find(distribution, version)) return releaseTitle(release);
@@ -114,7 +119,8 @@ export class Toolbox {
   async #onPath(distribution: Distribution, otherFixes: string): Promise<Tool> {
     const tool = await this.installed.onPath(distribution);
     if (tool) return tool;
-    throw new UserError(`${TOOL_NAMES[distribution].program} is not on PATH. Install it, ${otherFixes}.`);
+    const { program, installGuide } = TOOL_NAMES[distribution];
+    throw new UserError(`${program} is not on PATH. Install it (${installGuide}), ${otherFixes}.`);
   }
 
   async #newest(

@@ -1,0 +1,109 @@
+{{/* A value as a variable holds it. `toString` would write a long number with an exponent. */}}
+{{- define "landfall.text" -}}
+{{- if kindIs "string" . }}{{ . }}
+{{- else if kindIs "slice" . }}{{ join "," . }}
+{{- else if not (kindIs "invalid" .) }}{{ toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* The text at a dotted path, or nothing if it is unset, false or 0. Takes (list values path). */}}
+{{- define "landfall.at" -}}
+{{- $found := first . }}
+{{- range splitList "." (last .) }}{{ $found = index ($found | default dict) . }}{{ end }}
+{{- with $found }}{{ include "landfall.text" . }}{{ end }}
+{{- end }}
+
+{{/* A value that may be given as the text of a template, as JSON under `value`. Takes (list $ value). */}}
+{{- define "landfall.expanded" -}}
+{{- $value := last . }}
+{{- if and $value (kindIs "string" $value) }}
+  {{- $parsed := print "value:" (tpl $value (first .) | nindent 2) | fromYaml }}
+  {{- with $parsed.Error }}{{ fail (printf "This value is not YAML (%s):\n%s" . $value) }}{{ end }}
+  {{- toJson $parsed }}
+{{- else }}
+  {{- dict "value" $value | toJson }}
+{{- end }}
+{{- end }}
+
+{{/* The environmentRaw, environment and environmentSecrets of some values, as one JSON list. */}}
+{{- define "landfall.variables" -}}
+{{- $variables := .environmentRaw | default list }}
+{{- range $name, $value := .environment }}
+  {{- $variables = append $variables (dict "name" $name "value" (include "landfall.text" $value)) }}
+{{- end }}
+{{- range .environmentSecrets }}
+  {{- $variables = append $variables (dict "name" .name "valueFrom" (pick . "secretKeyRef")) }}
+{{- end }}
+{{- toJson $variables }}
+{{- end }}
+
+{{/* The setting that a variable gives, or nothing. */}}
+{{- define "landfall.settingOf" -}}
+{{- if regexMatch "^(ATLANTIS|LANDFALL)_" . }}{{ splitList "_" . | rest | join "-" | lower }}{{ end }}
+{{- end }}
+
+{{- define "landfall.variableOf" -}}
+{{ upper . | replace "-" "_" }}
+{{- end }}
+
+{{/* The settings given as variables, flags or in `config`, as a JSON map. One from a Secret has the value "?". */}}
+{{- define "landfall.givenSettings" -}}
+{{- $given := .Values.config | default "" | fromYaml }}
+{{- range concat (include "landfall.variables" .Values | fromJsonArray) (include "landfall.variables" (.Values.server | default dict) | fromJsonArray) }}
+  {{- $value := .value | default "?" }}
+  {{- with include "landfall.settingOf" .name }}{{ $_ := set $given . $value }}{{ end }}
+{{- end }}
+{{- $flag := "" }}
+{{- range concat (.Values.extraArgs | default list) ((.Values.server).extraArgs | default list) }}
+  {{- $parts := splitn "=" 2 (toString .) }}
+  {{- if hasPrefix "--" $parts._0 }}
+    {{- $flag = trimPrefix "--" $parts._0 }}
+    {{- $_ := set $given $flag ($parts._1 | default "true") }}
+  {{- else }}
+    {{- $_ := set $given $flag . }}
+  {{- end }}
+{{- end }}
+{{- toJson $given }}
+{{- end }}
+
+{{/* Not empty if the store is outside the server's pod. */}}
+{{- define "landfall.hasRedis" -}}
+{{- $given := include "landfall.givenSettings" . | fromJson }}
+{{- $type := .Values.lockingDbType | default (get $given "locking-db-type") }}
+{{- if or (.Values.redis).url .Values.redisUrlSecretName (get $given "redis-url") (eq $type "redis") (and (.Values.redis).host (ne $type "boltdb")) }}yes{{ end }}
+{{- end }}
+
+{{/* The name of the Secret with a generated key, or nothing. The embedded Redis keeps a key of its own on the volume. */}}
+{{- define "landfall.generatedKey" -}}
+{{- $isGiven := or .Values.encryptionKey .Values.encryptionKeySecretName (hasKey (include "landfall.givenSettings" . | fromJson) "encryption-key") }}
+{{- if and (include "landfall.hasRedis" .) (not $isGiven) }}{{ include "landfall.fullname" . }}-encryption-key{{ end }}
+{{- end }}
+
+{{- define "landfall.allowlist" -}}
+{{- without (list .Values.orgAllowlist .Values.orgWhitelist) "<replace-me>" "<deprecated>" | compact | first | default "" }}
+{{- end }}
+
+{{/*
+The keys of Secrets that are in use, as a JSON list of the table's rows with `secret`, and `text` if the chart makes it.
+Takes a `table` of settings.yaml, the `values` that it speaks of, and the `prefix` of names.
+*/}}
+{{- define "landfall.secretKeys" -}}
+{{- $used := list }}
+{{- range $suffix, $secret := .table }}
+  {{- $existing := get $.values $secret.existing }}
+  {{- range $secret.keys }}
+    {{- $text := include "landfall.at" (list $.values .value) }}
+    {{- if and $existing (or (not .with) (include "landfall.at" (list $.values .with))) }}
+      {{- $key := get $.values (.existingKey | default "") | default .key }}
+      {{- $used = append $used (merge (dict "secret" $existing "key" $key) .) }}
+    {{- else if and $text (not $existing) }}
+      {{- $used = append $used (merge (dict "secret" (print $.prefix "-" $suffix) "text" $text) .) }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $used }}
+{{- end }}
+
+{{- define "landfall.releaseSecretKeys" -}}
+{{ include "landfall.secretKeys" (dict "table" (.Files.Get "settings.yaml" | fromYaml).secrets "values" .Values "prefix" (include "landfall.fullname" .)) }}
+{{- end }}
