@@ -1,0 +1,169 @@
+import { beforeAll, expect, test } from "vitest";
+import { ALL_SETTINGS } from "../../src/cli/program.ts";
+import { SettingSources } from "../../src/config/setting-sources.ts";
+import {
+  entriesOf,
+  environmentOf,
+  type Manifests,
+  render,
+  secret,
+  valuesFile,
+} from "../support/kube/chart.ts";
+
+const least = valuesFile("least");
+let chart: Manifests;
+beforeAll(async () => {
+  chart = await render(valuesFile("atlantis"), "atlantis");
+});
+
+function settingsOf(manifests: Manifests, name: string) {
+  return new SettingSources(ALL_SETTINGS, {}, environmentOf(manifests, manifests.pods[name])).read(
+    ALL_SETTINGS,
+  );
+}
+
+test("values become the settings that they were for Atlantis", () => {
+  expect(settingsOf(chart, "atlantis")).toMatchObject({
+    atlantisUrl: "https://atlantis.example.com",
+    port: 4242,
+    dataDir: "/data",
+    logLevel: "debug",
+    ghAppId: 123456789,
+    ghAppInstallationId: 987654321,
+    ghAppKeyFile: "/var/github-app/key.pem",
+    ghWebhookSecret: "app-secret",
+    writeGitCreds: true,
+    gitlabToken: "gitlab-token",
+    giteaWebhookSecret: "gitea-secret",
+    bitbucketApiUser: "bot@example.com",
+    bitbucketWebhookSecret: "bitbucket-secret",
+    webBasicAuth: true,
+    webPassword: "web-password",
+    apiSecret: "api-secret",
+    allowForkPrs: true,
+    allowCommands: expect.not.arrayContaining(["apply"]),
+    repoConfig: "/etc/atlantis/repos.yaml",
+    sslKeyFile: "/etc/tls/tls.key",
+    shutdownTimeout: 30,
+  });
+});
+
+test("variables keep their text, and none is listed twice", () => {
+  const pod = chart.pods.atlantis;
+  expect(environmentOf(chart, pod)).toMatchObject({
+    ATLANTIS_REPO_ALLOWLIST: "github.com/acme/*",
+    TF_VAR_count: "10000000",
+    TF_IN_AUTOMATION: "true",
+    TF_VAR_text: 'a: b # "c"\n{{ d }}',
+    ARM_CLIENT_SECRET: "azure-secret",
+    PATH: expect.stringMatching(/^\/plugins:.*:\/opt\/bin$/),
+  });
+  const names = pod.spec.containers[0].env.map(({ name }) => name);
+  expect(names).toEqual([...new Set(names)]);
+});
+
+test("files are where Atlantis had them, and a mount of the operator's replaces the chart's", () => {
+  const { args, volumeMounts } = chart.pods.atlantis.spec.containers[0];
+  expect(args).toEqual(["server", "--config=/etc/atlantis/atlantis.yaml", "--disable-autoplan"]);
+  expect(volumeMounts.map(({ mountPath }) => mountPath).sort()).toEqual([
+    ...["/aws", "/aws/credentials", "/data", "/etc/atlantis/atlantis.yaml", "/etc/atlantis/repos.yaml"],
+    ...["/etc/credentials", "/etc/landfall/ca", "/etc/landfall/gitconfig", "/etc/tls", "/home/atlantis"],
+    ...["/home/atlantis/.netrc", "/plugins", "/tmp/", "/var/github-app", "/var/secrets/google"],
+  ]);
+  expect(entriesOf(chart, "ConfigMap", "atlantis-repo-config")).toEqual({
+    "repos.yaml": valuesFile("atlantis").repoConfig,
+  });
+  expect(entriesOf(chart, "Secret", "credentials")).toEqual({ "service-account.json": "{}" });
+});
+
+test("both ingresses lead to the Service", () => {
+  const backend = { service: { name: "atlantis", port: { number: 443 } } };
+  expect(chart.find("Ingress", "atlantis").spec).toMatchObject({
+    ingressClassName: "nginx",
+    tls: [{ secretName: "ingress-tls" }],
+    rules: [{ host: "atlantis.example.com", http: { paths: [{ path: "/", backend }] } }],
+  });
+  expect(chart.find("Ingress", "atlantis-secondary").spec.rules).toMatchObject([
+    { host: "hooks.example.com", http: { paths: [{ path: "/events", backend }] } },
+  ]);
+});
+
+test("existing Secrets are read by Atlantis's keys, and the chart makes none", async () => {
+  const extraManifests = [
+    secret("vcs", { github_token: "token", github_secret: "hook" }),
+    secret("store", { auth: "password" }),
+    secret("key", { "encryption-key": "ab".repeat(32) }),
+  ];
+  const manifests = await render({
+    ...least,
+    bitbucket: null,
+    github: { user: "bot" },
+    vcsSecretName: "vcs",
+    redis: { host: "redis", port: 6380 },
+    redisSecretName: "store",
+    redisSecretPasswordKey: "auth",
+    encryptionKeySecretName: "key",
+    extraManifests,
+  });
+  expect(manifests.names("Secret").sort()).toEqual(["key", "store", "vcs"]);
+  expect(settingsOf(manifests, "landfall")).toMatchObject({
+    ghToken: "token",
+    ghWebhookSecret: "hook",
+    lockingDbType: "redis",
+    redisPort: 6380,
+    redisPassword: "password",
+    encryptionKey: "ab".repeat(32),
+  });
+});
+
+test("a route is made for the Gateway API", async () => {
+  const main = {
+    enabled: true,
+    parentRefs: [{ name: "gateway" }],
+    hostnames: ["{{ .Release.Name }}.example.com"],
+  };
+  expect((await render({ ...least, route: { main } })).find("HTTPRoute", "landfall").spec).toEqual({
+    parentRefs: [{ name: "gateway" }],
+    hostnames: ["landfall.example.com"],
+    rules: [{ backendRefs: [{ name: "landfall", port: 80 }] }],
+  });
+});
+
+test("a key that is left empty counts as unset", async () => {
+  const { image, orgAllowlist, bitbucket, service, atlantisDataDirectory, ...others } =
+    valuesFile("atlantis");
+  const empty = Object.keys({ ...others, server: 0, workerPools: 0, networkPolicy: 0, oidc: 0 }).map(
+    (key) => [key, null],
+  );
+  const manifests = await render({ ...Object.fromEntries(empty), ...least });
+  expect(settingsOf(manifests, "landfall")).toMatchObject({ bitbucketToken: "forge-token" });
+  expect(manifests.find("StatefulSet", "landfall").spec.replicas).toBe(1);
+});
+
+test.each([
+  [{ orgAlowlist: "x" }, "orgAlowlist"],
+  [{ bitbucket: { baseUrl: "x" } }, /bitbucket.*baseUrl/],
+  [{ workerPools: { prod: { replicas: 2 } } }, /workerPools.prod.*replicas/],
+  [{ image: { repository: "registry.example.com/runatlantis/atlantis" } }, "must name Landfall's image"],
+  [{ azuredevops: { user: "bot" } }, "does not serve Azure DevOps"],
+  [{ orgAllowlist: "<replace-me>" }, "orgAllowlist is not set"],
+  [{ bitbucket: {} }, "No forge is set"],
+  [{ config: "- a" }, "config is not a YAML map"],
+  [{ replicaCount: 2 }, "only an external Redis"],
+  [
+    { workerPools: { prod: {} }, redis: { host: "r" }, lockingDbType: "boltdb" },
+    "workerPools needs an external Redis",
+  ],
+  [{ workerPools: { a_b: {}, "a-b": {} }, redis: { host: "r" } }, "would both be named"],
+  [
+    { workerPools: { default: {} }, redis: { host: "r" }, loadEnvFromSecrets: ["all"] },
+    "server.loadEnvFromSecrets",
+  ],
+  [
+    { workerPools: { a: { autoscaling: { enabled: true } } }, redis: { host: "r" } },
+    "resources.requests.cpu",
+  ],
+  [{ initConfig: { enabled: true } }, "initConfig.script is empty"],
+])("%j is refused", async (values, message) => {
+  await expect(render({ ...least, ...values })).rejects.toThrow(message);
+});

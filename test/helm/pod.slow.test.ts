@@ -1,0 +1,161 @@
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { freePort } from "../../scripts/lib/ports.ts";
+import { waitUntilServing } from "../../scripts/lib/process.ts";
+import { toolsBin } from "../../scripts/lib/tools.ts";
+import { ask, planned } from "../support/conversation.ts";
+import { render, secret } from "../support/kube/chart.ts";
+import { assembleImage, type Image } from "../support/kube/image.ts";
+import { type Node, runPod, startPod } from "../support/kube/pod.ts";
+import { startRedis } from "../support/redis.ts";
+import { Scratch } from "../support/scratch.ts";
+import { rancherProject } from "../support/site/projects.ts";
+import { type Site, startSite } from "../support/site/site.ts";
+
+const shared = new Scratch();
+let site: Site;
+let image: Image;
+beforeAll(async () => {
+  image = await assembleImage(shared);
+  site = await startSite(shared);
+});
+afterAll(() => shared.stop());
+
+const REPOS = `repos:
+  - id: /.*/
+    workflow: telling
+workflows:
+  telling:
+    plan:
+      steps:
+        - run: echo "user $(id -u):$(id -g), root $(touch /etc/x 2>&1 | grep -o Read-only), home $(touch ~/x && echo writable)"
+        - run: echo "$(tofu version | head -1), $(conftest --version | head -1)"
+        - init
+        - plan
+`;
+
+/** The site's values as they were written for Atlantis, and the Secrets that they name. */
+function siteValues(port: number) {
+  const { HTTPS_PROXY, NO_PROXY, ...credentials } = site.env;
+  const { TF_VAR_RANCHER_URL, TF_VAR_RANCHER_TOKEN, ...azure } = credentials;
+  const forge = site.forge.env;
+  return {
+    image: { repository: "registry.example.com/landfall" },
+    orgAllowlist: "127.0.0.1/*",
+    bitbucket: {
+      user: forge.LANDFALL_BITBUCKET_USER,
+      token: forge.LANDFALL_BITBUCKET_TOKEN,
+      secret: forge.LANDFALL_BITBUCKET_WEBHOOK_SECRET,
+      baseURL: forge.LANDFALL_BITBUCKET_BASE_URL,
+    },
+    ingress: {
+      hosts: [{ host: "atlantis.example.com", paths: ["/"] }],
+      tls: [{ secretName: "ingress-tls", hosts: ["atlantis.example.com"] }],
+    },
+    service: { targetPort: port },
+    customPem: "company-ca",
+    repoConfig: REPOS,
+    environment: {
+      HTTPS_PROXY,
+      NO_PROXY,
+      TF_VAR_RANCHER_URL,
+      ATLANTIS_TF_DOWNLOAD: false,
+      LANDFALL_BIND_ADDRESS: "127.0.0.1",
+    },
+    environmentSecrets: [{ name: "TF_VAR_RANCHER_TOKEN", secretKeyRef: { name: "rancher", key: "token" } }],
+    loadEnvFromSecrets: ["azure"],
+    extraVolumes: [
+      { name: "providers", persistentVolumeClaim: { claimName: "providers" } },
+      { name: "terraformrc", secret: { secretName: "terraformrc" } },
+    ],
+    extraVolumeMounts: [
+      { name: "providers", mountPath: "/providers", readOnly: true },
+      { name: "terraformrc", mountPath: "/home/atlantis/.terraformrc", subPath: "rc", readOnly: true },
+    ],
+    extraManifests: [
+      secret("company-ca", { "ca-certificates.crt": readFileSync(site.pki.bundleFile, "utf8") }),
+      secret("azure", azure),
+      secret("rancher", { token: TF_VAR_RANCHER_TOKEN }),
+      secret("terraformrc", {
+        rc: 'provider_installation {\n  filesystem_mirror { path = "/providers" }\n}\n',
+      }),
+    ],
+  };
+}
+
+function scratchForTest() {
+  const scratch = new Scratch();
+  onTestFinished(() => scratch.stop());
+  return scratch;
+}
+
+async function nodeFor(scratch: Scratch, values: object): Promise<Node> {
+  return {
+    scratch,
+    image,
+    manifests: await render(values, "atlantis"),
+    claims: { providers: join(toolsBin, "../plugins") },
+  };
+}
+
+async function startReady(node: Node, name: string) {
+  const pod = node.manifests.pods[name];
+  const { port, path } = pod.spec.containers[0].readinessProbe.httpGet;
+  const running = await startPod(node, pod);
+  await waitUntilServing(name, running, `http://127.0.0.1:${port}${path}`);
+  return running;
+}
+
+async function doctorSays(node: Node, name: string) {
+  const { exitCode, all } = await runPod(node, node.manifests.pods[`${name}-doctor`]);
+  expect(exitCode, all).toBe(0);
+  return all;
+}
+
+async function openPull(port: number, state: string) {
+  const repo = await site.forge.createRepo({
+    files: { "README.md": "Infrastructure\n" },
+    webhookUrl: `http://127.0.0.1:${port}/events`,
+  });
+  return repo.openPull({ files: { "main.tf": rancherProject(site, state) } });
+}
+
+test("the locked-down site's pod plans a pull request, and applies it after a restart", async () => {
+  const port = await freePort();
+  const node = await nodeFor(scratchForTest(), siteValues(port));
+  const first = await startReady(node, "atlantis");
+  const pull = await openPull(port, "single.tfstate");
+  const plan = await planned(pull);
+  expect(plan).toContain(site.rancher.version);
+  expect(plan).toContain("user 100:1000, root Read-only, home writable");
+  expect(plan).toMatch(/OpenTofu v[\d.]+, Conftest/);
+  expect((await pull.statuses())["atlantis/plan"].url).toMatch(/^https:\/\/atlantis\.example\.com/);
+  expect(await doctorSays(node, "atlantis")).toMatch(/^ok +Azure/m);
+
+  expect(await first.stop()).toBe(0);
+  await startReady(node, "atlantis");
+  expect(await ask(pull, "apply")).toContain("Apply complete! Resources: 1 added");
+  const volume = node.claims["atlantis-data"];
+  expect(readdirSync(volume)).toEqual(expect.arrayContaining(["lost+found", "redis", "encryption-key"]));
+  expect(statSync(volume).uid).toBe(process.getuid?.());
+});
+
+test("so do a server and a worker with an external Redis", async () => {
+  const scratch = scratchForTest();
+  const { url } = await scratch.own(startRedis(scratch.path("redis")));
+  const [port, workerPort] = [await freePort(), await freePort()];
+  const { loadEnvFromSecrets, ...values } = siteValues(port);
+  const pool = { loadEnvFromSecrets, environment: { LANDFALL_BIND_ADDRESS: "127.0.0.1" } };
+  const split = { ...values, redis: { url }, workerPools: { default: pool } };
+  const node = await nodeFor(scratch, split);
+  // The pods share this machine's network, so the worker's is rendered with another port.
+  const name = "atlantis-worker-default";
+  node.manifests.pods[name] = (await render({ ...split, containerPort: workerPort }, "atlantis")).pods[name];
+
+  await startReady(node, "atlantis");
+  await startReady(node, name);
+  expect(await planned(await openPull(port, "split.tfstate"))).toContain(site.rancher.version);
+  expect(await doctorSays(node, "atlantis")).not.toContain("Azure");
+  expect(await doctorSays(node, name)).toMatch(/^ok +Azure/m);
+});

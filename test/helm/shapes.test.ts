@@ -1,0 +1,179 @@
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { beforeAll, expect, test } from "vitest";
+import { parse } from "yaml";
+import { ALL_SETTINGS } from "../../src/cli/program.ts";
+import { version } from "../../src/cli/version.ts";
+import { flagName } from "../../src/config/setting.ts";
+import {
+  chartDir,
+  entriesOf,
+  environmentOf,
+  type Manifests,
+  render,
+  valuesFile,
+} from "../support/kube/chart.ts";
+
+const [SERVER, DEFAULT, PROD] = ["landfall", "landfall-worker-default", "landfall-worker-prod-eu"];
+const chartFile = (name: string) => parse(readFileSync(join(chartDir, name), "utf8"));
+const pools = valuesFile("pools");
+let fleet: Manifests;
+beforeAll(async () => {
+  const monitors = {
+    servicemonitor: { enabled: true, auth: { basicAuth: { enabled: true } } },
+    podMonitor: { enabled: true },
+  };
+  fleet = await render({ ...pools, ...monitors });
+});
+
+/** All that a pod can read, and the identity that it has. */
+function heldBy(name: string) {
+  const pod = fleet.pods[name];
+  const files = pod.spec.volumes.map(({ secret }) => secret && entriesOf(fleet, "Secret", secret.secretName));
+  const account = fleet.find("ServiceAccount", pod.spec.serviceAccountName);
+  return JSON.stringify([environmentOf(fleet, pod), pod.spec.containers[0].args, files, account]);
+}
+
+function selectedBy(labels: Record<string, string>) {
+  const fits = (name: string) =>
+    Object.entries(labels).every(([key, value]) => fleet.pods[name].metadata.labels[key] === value);
+  return Object.keys(fleet.pods).filter(fits).sort();
+}
+
+test("a forge and an allowlist give one pod on a volume, and the same manifests every time", async () => {
+  const [chart, again] = await Promise.all([render(valuesFile("least")), render(valuesFile("least"))]);
+  expect(again.objects).toEqual(chart.objects);
+  expect(Object.keys(chart.pods)).toEqual([SERVER, "landfall-doctor"]);
+  const { spec } = chart.pods[SERVER];
+  expect(spec.volumes).toContainEqual({
+    name: "atlantis-data",
+    persistentVolumeClaim: { claimName: "landfall-data" },
+  });
+  expect(spec.securityContext).toMatchObject({
+    runAsUser: 100,
+    runAsGroup: 1000,
+    fsGroupChangePolicy: "OnRootMismatch",
+  });
+  expect(spec.initContainers).toBeUndefined();
+  const wait = Number(environmentOf(chart, chart.pods[SERVER]).ATLANTIS_SHUTDOWN_TIMEOUT);
+  expect(spec.terminationGracePeriodSeconds - wait).toBe(330);
+});
+
+test.each([
+  ...["forge-token", "hook-secret", "web-password", "slack-secret", "api-secret", "github-secret"].map(
+    (text) => [text, [SERVER]],
+  ),
+  ...["azure-secret", "tfe-secret", "netrc-secret", "default-role"].map((text) => [text, [DEFAULT]]),
+  ...["prod-secret", "pool-secret", "acl-secret", "prod-role"].map((text) => [text, [PROD]]),
+  ...["redis-password", "ENCRYPTION_KEY"].map((text) => [text, [SERVER, DEFAULT]]),
+  ...[
+    "proxy.example.com",
+    "CA_BUNDLE",
+    "run-timeout: 600",
+    '"--tf-download=false","--log-level","debug"',
+  ].map((text) => [text, [SERVER, DEFAULT, PROD]]),
+])("%s reaches only %j, and their doctors", (text, holders) => {
+  const expected = holders.flatMap((name) => [name, `${name}-doctor`]).sort();
+  expect(
+    Object.keys(fleet.pods)
+      .filter((name) => heldBy(name).includes(text))
+      .sort(),
+  ).toEqual(expected);
+});
+
+test("each pod has its role", () => {
+  expect(environmentOf(fleet, fleet.pods[SERVER]).LANDFALL_WORKERS).toBe("0");
+  expect(environmentOf(fleet, fleet.pods[PROD])).toMatchObject({
+    LANDFALL_POOL: "Prod_EU",
+    LANDFALL_WORKERS: "2",
+    LANDFALL_POOL_KEY: "pool-secret",
+  });
+  expect(fleet.pods[PROD].spec.containers[0]).toMatchObject({
+    resources: { requests: { cpu: 1 } },
+    args: expect.arrayContaining(["worker"]),
+  });
+  expect(fleet.pods[SERVER].spec.automountServiceAccountToken).toBe(false);
+  expect(fleet.pods[DEFAULT].spec.serviceAccountName).toBe("landfall");
+  expect(fleet.names("PersistentVolumeClaim")).toEqual([]);
+  expect(fleet.find("Deployment", PROD).spec.replicas).toBeUndefined();
+  expect(fleet.find("HorizontalPodAutoscaler", PROD).spec).toMatchObject({
+    maxReplicas: 6,
+    scaleTargetRef: { name: PROD },
+  });
+});
+
+test("each selector picks only its own pods", () => {
+  expect(selectedBy(fleet.find("Service", SERVER).spec.selector)).toEqual([SERVER]);
+  expect(selectedBy(fleet.find("Service", "landfall-workers").spec.selector)).toEqual([DEFAULT, PROD]);
+  expect(selectedBy(fleet.find("PodMonitoring", "landfall-workers").spec.selector.matchLabels)).toEqual([
+    DEFAULT,
+    PROD,
+  ]);
+  for (const name of [SERVER, DEFAULT, PROD]) {
+    expect(selectedBy(fleet.find("PodDisruptionBudget", name).spec.selector.matchLabels)).toEqual([name]);
+    expect(selectedBy(fleet.find("NetworkPolicy", name).spec.podSelector.matchLabels)).toEqual([name]);
+  }
+  for (const name of [SERVER, "landfall-workers"]) {
+    const { selector, endpoints } = fleet.find("ServiceMonitor", name).spec;
+    expect(fleet.find("Service", name)).toMatchObject({
+      metadata: { labels: selector.matchLabels },
+      spec: { ports: [{ name: endpoints[0].port }] },
+    });
+  }
+  expect(fleet.find("ServiceMonitor", SERVER).spec.endpoints[0].basicAuth.password).toEqual({
+    name: "landfall-basic-auth",
+    key: "password",
+  });
+});
+
+test("a changed secret replaces only the pods that hold it", async () => {
+  const changed = await render({ ...pools, bitbucket: { ...pools.bitbucket, token: "another" } });
+  const isReplaced = (name: string) =>
+    JSON.stringify(changed.pods[name]) !== JSON.stringify(fleet.pods[name]);
+  expect([SERVER, DEFAULT, PROD].filter(isReplaced)).toEqual([SERVER]);
+});
+
+test("without a pool named default, the server runs that one", async () => {
+  const chart = await render({ ...pools, workerPools: { prod: null } });
+  const [server, prod] = [SERVER, "landfall-worker-prod"].map((name) =>
+    environmentOf(chart, chart.pods[name]),
+  );
+  expect(server).toHaveProperty("ARM_CLIENT_SECRET");
+  expect(server).not.toHaveProperty("LANDFALL_WORKERS");
+  expect(prod).not.toHaveProperty("ARM_CLIENT_SECRET");
+  expect(prod.ATLANTIS_ENCRYPTION_KEY).toMatch(/^[0-9a-f]{64}$/);
+});
+
+test("the chart knows the settings that a worker uses, and no other", () => {
+  const { scopes, plain, secrets } = chartFile("settings.yaml");
+  const flags = (isWanted) =>
+    Object.entries(ALL_SETTINGS).flatMap(([key, setting]) => (isWanted(setting) ? flagName(key) : []));
+  // These describe one pod, or would let a plan sign in to the dashboard.
+  const notShared = [
+    "config",
+    "port",
+    "bind-address",
+    "data-dir",
+    "pool",
+    "pool-key",
+    "web-basic-auth",
+    "web-username",
+    "web-password",
+  ];
+  expect(Object.values(scopes).flat().sort()).toEqual(
+    flags(({ worker }) => worker)
+      .filter((flag) => !notShared.includes(flag))
+      .sort(),
+  );
+  const fromSecrets = Object.values(secrets).flatMap(({ keys }) =>
+    keys.flatMap(({ setting }) => setting ?? []),
+  );
+  expect(flags(() => true)).toEqual(expect.arrayContaining([...Object.values(plain), ...fromSecrets]));
+});
+
+test("the chart has the package's version, and its page names every key", () => {
+  expect(chartFile("Chart.yaml")).toMatchObject({ version: version(), appVersion: version() });
+  const page = readFileSync(join(chartDir, "../docs/helm-values.md"), "utf8");
+  const keys = Object.keys(chartFile("values.schema.json").properties);
+  expect(keys.filter((key) => !new RegExp(`\`${key}[\`.]`).test(page))).toEqual([]);
+});

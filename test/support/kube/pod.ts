@@ -1,0 +1,114 @@
+import { chmodSync, chownSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { execa } from "execa";
+import { startProcess } from "../../../scripts/lib/process.ts";
+import { groupBin } from "../../../scripts/lib/tools.ts";
+import { waitFor } from "../../../scripts/lib/wait-for.ts";
+import type { Scratch } from "../scratch.ts";
+import { entriesOf, environmentOf, type Manifests } from "./chart.ts";
+import type { Image } from "./image.ts";
+
+const isRoot = process.getuid?.() === 0;
+
+export interface Node {
+  scratch: Scratch;
+  image: Image;
+  manifests: Manifests;
+  /** The directory behind each claim that the chart does not make. */
+  claims: Record<string, string>;
+}
+
+/** Runs a pod's first container as a kubelet would, in bubblewrap, on this machine's network. */
+export function startPod(node: Node, pod) {
+  const [program, args, env] = commandOf(node, pod);
+  const sandbox = startProcess(program, args, { env });
+  const stop = async () => {
+    if (!sandbox.hasExited()) {
+      // The container's first process is the sandbox's only child.
+      const first = readFileSync(`/proc/${sandbox.pid}/task/${sandbox.pid}/children`, "utf8");
+      if (first) process.kill(Number(first), "SIGTERM");
+      await waitFor("the container to stop", sandbox.hasExited).catch(() => {});
+    }
+    return sandbox.stop("SIGKILL");
+  };
+  return node.scratch.own(Promise.resolve({ ...sandbox, stop }));
+}
+
+/** The same, for a pod that ends by itself. */
+export function runPod(node: Node, pod) {
+  const [program, args, env] = commandOf(node, pod);
+  return execa(program, args, { env, extendEnv: false, reject: false, all: true });
+}
+
+function commandOf(node: Node, pod): [string, string[], Record<string, string>] {
+  const { containers, volumes, securityContext } = pod.spec;
+  const [container] = containers;
+  const { runAsUser, runAsGroup, fsGroup } = { ...securityContext, ...container.securityContext };
+  const dirs = Object.fromEntries(volumes.map((volume) => [volume.name, provide(node, volume, fsGroup)]));
+  const mounts = container.volumeMounts
+    .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
+    .flatMap(({ name, mountPath, subPath = "", readOnly }) => [
+      readOnly ? "--ro-bind" : "--bind",
+      join(dirs[name], subPath),
+      mountPath,
+    ]);
+  // Only root can own files as one user and run as another. Anyone else appears as the pod's user, and owns them too.
+  const becomeUser = isRoot
+    ? [
+        "setpriv",
+        `--reuid=${runAsUser}`,
+        `--regid=${runAsGroup}`,
+        `--groups=${fsGroup}`,
+        "--bounding-set=-all",
+        "--pdeathsig=keep",
+      ]
+    : ["--unshare-user", "--uid", String(runAsUser), "--gid", String(runAsGroup)];
+  const args = [
+    ...["--unshare-pid", "--as-pid-1", "--die-with-parent", "--proc", "/proc", "--dev", "/dev"],
+    ...node.image.mounts,
+    ...mounts,
+    ...node.image.lastMounts,
+    ...(container.securityContext.readOnlyRootFilesystem ? ["--remount-ro", "/"] : []),
+    ...["--chdir", node.image.workDir],
+    ...becomeUser,
+    ...(container.command ?? node.image.entrypoint),
+    ...container.args,
+  ];
+  return [
+    join(groupBin("cluster"), "bwrap"),
+    args,
+    { ...node.image.env, ...environmentOf(node.manifests, pod) },
+  ];
+}
+
+function provide({ scratch, manifests, claims }: Node, volume, fsGroup: number) {
+  const { name, secret, configMap, emptyDir, persistentVolumeClaim: claim } = volume;
+  if (claim && claims[claim.claimName]) return claims[claim.claimName];
+  const dir = scratch.path(name);
+  mkdirSync(dir);
+  if (emptyDir) chmodSync(dir, 0o777);
+  else if (claim) {
+    if (!manifests.find("PersistentVolumeClaim", claim.claimName))
+      throw new Error(`${claim.claimName} does not exist`);
+    // A fresh disk, once the kubelet has given its root to fsGroup. It is kept for the pod's next start.
+    mkdirSync(join(dir, "lost+found"), { mode: 0o700 });
+    if (isRoot) chownSync(dir, 0, fsGroup);
+    chmodSync(dir, 0o2775);
+    claims[claim.claimName] = dir;
+  } else {
+    const entries = entriesOf(
+      manifests,
+      secret ? "Secret" : "ConfigMap",
+      secret?.secretName ?? configMap.name,
+    );
+    if (!entries) throw new Error(`The volume ${name} has no source`);
+    // The kubelet writes into a hidden folder, and links to that.
+    const items = (secret ?? configMap).items ?? Object.keys(entries).map((key) => ({ key, path: key }));
+    mkdirSync(join(dir, "..data"));
+    for (const { key, path } of items) {
+      writeFileSync(join(dir, "..data", path), entries[key]);
+      symlinkSync(join("..data", path), join(dir, path));
+    }
+  }
+  return dir;
+}
