@@ -30,12 +30,6 @@ plain:
   redis.username: redis-username
   redis.tlsEnabled: redis-tls-enabled
   redis.insecureSkipVerify: redis-insecure-skip-verify
-  oidc.issuerUrl: oidc-issuer-url
-  oidc.clientId: oidc-client-id
-  oidc.scopes: oidc-scopes
-  oidc.groupsClaim: oidc-groups-claim
-  oidc.viewerGroups: oidc-viewer-groups
-  oidc.operatorGroups: oidc-operator-groups
 
 # The chart keeps these values in a Secret named <release>-<heading>, unless the value `existing` names another.
 # An existing Secret is asked for a key only if the value `with` is set. A key without a setting is mounted as a file.
@@ -88,10 +82,6 @@ secrets:
     keys:
       - { key: username, value: basicAuth.username, setting: web-username }
       - { key: password, value: basicAuth.password, setting: web-password }
-  oidc:
-    existing: oidcSecretName
-    keys:
-      - { key: client-secret, value: oidc.clientSecret, setting: oidc-client-secret }
   api:
     existing: apiSecretName
     keys:

@@ -41,8 +41,6 @@ command: []
 
 basicAuth: {} # username, password
 basicAuthSecretName: ""
-oidc: {} # issuerUrl, clientId, clientSecret, scopes, groupsClaim, viewerGroups, operatorGroups
-oidcSecretName: ""
 api: {} # secret
 apiSecretName: ""
 

@@ -1,7 +1,6 @@
 {{/* A value as a variable holds it. `toString` would write a long number with an exponent. */}}
 {{- define "landfall.text" -}}
 {{- if kindIs "string" . }}{{ . }}
-{{- else if kindIs "slice" . }}{{ join "," . }}
 {{- else if not (kindIs "invalid" .) }}{{ toJson . }}
 {{- end }}
 {{- end }}

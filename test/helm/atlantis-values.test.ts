@@ -132,9 +132,10 @@ test("a route is made for the Gateway API", async () => {
 test("a key that is left empty counts as unset", async () => {
   const { image, orgAllowlist, bitbucket, service, atlantisDataDirectory, ...others } =
     valuesFile("atlantis");
-  const empty = Object.keys({ ...others, server: 0, workerPools: 0, networkPolicy: 0, oidc: 0 }).map(
-    (key) => [key, null],
-  );
+  const empty = Object.keys({ ...others, server: 0, workerPools: 0, networkPolicy: 0 }).map((key) => [
+    key,
+    null,
+  ]);
   const manifests = await render({ ...Object.fromEntries(empty), ...least });
   expect(settingsOf(manifests, "landfall")).toMatchObject({ bitbucketToken: "forge-token" });
   expect(manifests.find("StatefulSet", "landfall").spec.replicas).toBe(1);
