@@ -13,7 +13,7 @@ export async function assembleImage(scratch: Scratch) {
   const [programs, landfall, bin, passwd] = ["programs", "landfall", "bin", "passwd"].map((name) =>
     scratch.path(name),
   );
-  const env = { PATH: `${groupBin("node-24")}:${process.env.PATH}` };
+  const env = { PATH: `${groupBin("node-24")}:${process.env.PATH}`, npm_config_prefer_offline: "true" };
   const context = await copyProject(scratch, isInBuildContext);
   await Promise.all([
     execa("sh", ["docker/install-programs.sh", programs], { cwd: context }),
@@ -61,10 +61,10 @@ export async function assembleImage(scratch: Scratch) {
 
 export type Image = Awaited<ReturnType<typeof assembleImage>>;
 
+/** From the stage that every target starts with. */
 function instruction(name: string) {
-  const text = readFileSync(join(dockerDir, "Dockerfile"), "utf8").match(
-    new RegExp(`^${name} (.*)$`, "m"),
-  )?.[1];
+  const [final] = readFileSync(join(dockerDir, "Dockerfile"), "utf8").match(/ AS base$.*?^FROM/ms) ?? [""];
+  const text = final.match(new RegExp(`^${name} (.*)$`, "m"))?.[1];
   if (!text) throw new Error(`The Dockerfile has no ${name}`);
   return text;
 }
