@@ -30,7 +30,7 @@ WORKDIR /home/atlantis
 USER 100:1000
 EXPOSE 4141
 # tini signals only Landfall, which decides when a Terraform is interrupted.
-ENTRYPOINT ["tini", "-s", "--", "sh", "/usr/local/libexec/landfall/entrypoint.sh"]
+ENTRYPOINT ["tini", "--", "sh", "/usr/local/libexec/landfall/entrypoint.sh"]
 CMD ["server"]
 
 FROM base AS azure

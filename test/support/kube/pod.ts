@@ -1,5 +1,5 @@
 import { chmodSync, chownSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { startProcess } from "../../../scripts/lib/process.ts";
 import { groupBin } from "../../../scripts/lib/tools.ts";
@@ -48,6 +48,7 @@ function commandOf(node: Node, pod): [string, string[], Record<string, string>] 
   const mounts = container.volumeMounts
     .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
     .flatMap(({ name, mountPath, subPath = "", readOnly }) => [
+      ...parentsOf(mountPath),
       readOnly ? "--ro-bind" : "--bind",
       join(dirs[name], subPath),
       mountPath,
@@ -79,6 +80,12 @@ function commandOf(node: Node, pod): [string, string[], Record<string, string>] 
     args,
     { ...node.image.env, ...environmentOf(node.manifests, pod) },
   ];
+}
+
+/** bubblewrap would make them readable by root alone. */
+function parentsOf(path: string): string[] {
+  const parent = dirname(path);
+  return parent === "/" ? [] : [...parentsOf(parent), "--dir", parent];
 }
 
 function provide({ scratch, manifests, claims }: Node, volume, fsGroup: number) {
