@@ -17,6 +17,7 @@ import type { ServerCertificate } from "../system/server-certificate.ts";
 import { Trust } from "../system/trust.ts";
 import { createApp } from "../web/app.ts";
 import { prepareWorker, type Worker } from "../worker/worker.ts";
+import { startHeartbeat } from "./heartbeat.ts";
 import { settingWarnings } from "./server-settings.ts";
 import { version } from "./version.ts";
 
@@ -113,6 +114,7 @@ export class Service {
     return () => {
       const worker = start();
       this.#worker = worker;
+      this.onStop(startHeartbeat(this, store, worker.runsInProgress));
       this.onStop(() => worker.stop());
     };
   }

@@ -41,6 +41,7 @@ export async function plan(
   const json = await showPlan(bench, workingDir, isBuiltIn);
   const summary = json === null ? null : summarisePlan(json);
   if (summary) transcript.nameLosses(summary.destroyed, summary.replaced);
+  if (summary) transcript.listResources(summary.resources);
   const workspace = await bench.selectedWorkspace(workingDir);
   if ((isBuiltIn || copy) && (await keepsStateIn(root, workingDir, workspace))) {
     transcript.note(
