@@ -1,12 +1,25 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
+import { LRUCache } from "lru-cache";
 import { errorMessage } from "../core/user-error.ts";
 import type { HttpClient } from "./http-client.ts";
 import { listen } from "./listen.ts";
 
-const FETCH_REQUESTS = ["GET /info/refs?service=git-upload-pack", "POST /git-upload-pack"];
+const GREETING = "GET /info/refs?service=git-upload-pack";
+const FETCH_REQUESTS = [GREETING, "POST /git-upload-pack"];
+const GREETING_TYPE = "application/x-git-upload-pack-advertisement";
+/** In this version the greeting lists what the server can do, and no refs. */
+const VERSION_2 = /^(001e# service=git-upload-pack\n0000)?000eversion 2\n/;
+const GREETINGS_KEPT = { max: 1_000, ttl: 60 * 60 * 1000 };
 const REQUEST_HEADERS = ["accept", "content-type", "content-encoding", "content-length", "git-protocol"];
+
+/** What each remote answers first. Answering for it saves a round trip. */
+export type Greetings = LRUCache<string, Buffer>;
+
+export function newGreetings(): Greetings {
+  return new LRUCache(GREETINGS_KEPT);
+}
 
 export interface GitRelay {
   /** Where git should fetch from. */
@@ -24,6 +37,7 @@ export async function openGitRelay(
   http: HttpClient,
   remote: string,
   authorization: string,
+  greetings: Greetings,
 ): Promise<GitRelay> {
   const prefix = `/${randomUUID()}`;
   const closing = new AbortController();
@@ -32,6 +46,9 @@ export async function openGitRelay(
   async function forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const path = request.url?.startsWith(prefix) ? request.url.slice(prefix.length) : "";
     if (!FETCH_REQUESTS.includes(`${request.method} ${path}`)) return void response.writeHead(404).end();
+    const isGreeting = `${request.method} ${path}` === GREETING;
+    const known = isGreeting && greetings.get(remote);
+    if (known) return void response.writeHead(200, { "content-type": GREETING_TYPE }).end(known);
     const passed = Object.entries(request.headers).filter(([name]) => REQUEST_HEADERS.includes(name));
     const reply = await http.request(remote + path, {
       method: request.method,
@@ -44,7 +61,10 @@ export async function openGitRelay(
       throw new Error(`the forge answered ${reply.statusCode}`);
     }
     response.writeHead(200, { "content-type": String(reply.headers["content-type"]) });
-    await pipeline(reply.body, response);
+    if (!isGreeting) return pipeline(reply.body, response);
+    const greeting = Buffer.from(await reply.body.arrayBuffer());
+    if (VERSION_2.test(greeting.toString("latin1", 0, 64))) greetings.set(remote, greeting);
+    response.end(greeting);
   }
 
   const listener = await listen(

@@ -36,7 +36,9 @@ trap : INT
   if [ -z "$interrupted" ]; then (sleep 1; echo $code) >&4 & fi
 } | { trap '' INT; cat >>"$log" || cat; } >/dev/null
 trap '' INT PIPE
-cat "$log.code" || echo
+code=
+read -r code <"$log.code"
+echo $code
 : >"$log.done"
 wait
 `;

@@ -25,8 +25,11 @@ interface Comparison {
 export async function discover(errand: Errand, run: DiscoverRun): Promise<Discovery> {
   const comparison = await compare(errand, run);
   const { mirror, job, base } = comparison;
-  const tree = await treeInGit(mirror, await mirror.commitToRun(job, base));
-  return chooseFrom(errand, run, comparison, tree, [], false);
+  const [tree, changed] = await Promise.all([
+    mirror.commitToRun(job, base).then((commit) => treeInGit(mirror, commit)),
+    mirror.changesOf(job.run.pull.head, base),
+  ]);
+  return chooseFrom(errand, run, comparison, tree, changed, false);
 }
 
 /** Chooses them from the files that the hooks leave. The bundle holds what they wrote. */
@@ -46,7 +49,7 @@ export async function discoverAfterHooks(
     run,
     comparison,
     await treeOnDisk(attempt.root),
-    untracked,
+    [...(await mirror.changesOf(job.run.pull.head, base)), ...untracked],
     bundle !== undefined,
   );
   return { result: { ...result, hasOverlay: bundle !== undefined }, bundle };
@@ -65,14 +68,14 @@ async function chooseFrom(
   run: DiscoverRun,
   { mirror, job, base }: Comparison,
   tree: Tree,
-  alsoChanged: string[],
+  changedFiles: string[],
   hooksWroteFiles: boolean,
 ): Promise<Discovery> {
   const { head, baseBranch } = job.run.pull;
   const question = {
     ...run,
     tree,
-    changedFiles: [...(await mirror.changesOf(head, base)), ...alsoChanged],
+    changedFiles,
     baseBranch,
     settings: job,
     rules: job.rules,

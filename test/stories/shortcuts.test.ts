@@ -22,7 +22,8 @@ function byHand(source, ...more) {
   const cwd = scratch.path("by-hand");
   mkdirSync(cwd);
   writeFileSync(join(cwd, "main.tf"), source);
-  for (const args of [["init"], ...more]) execFileSync("terraform", args, { cwd, env: terraformEnvironment(cwd) });
+  for (const args of [["init"], ...more])
+    execFileSync("terraform", args, { cwd, env: terraformEnvironment(cwd) });
   return readFileSync(join(cwd, ".terraform.lock.hcl"), "utf8");
 }
 
@@ -85,7 +86,8 @@ test("init always runs without a committed lock file", async () => {
 
 test("init always runs with arguments, and a tree that a script has run in is not kept", async () => {
   const project = createProject(scratch);
-  const spares = () => readdirSync(landfall.dataDir).includes("spare") && readdirSync(join(landfall.dataDir, "spare"));
+  const spares = () =>
+    readdirSync(landfall.dataDir).includes("spare") && readdirSync(join(landfall.dataDir, "spare"));
   const before = spares();
   const steps = [{ run: "true" }, { init: { extra_args: ["-upgrade"] } }, "plan"];
   const pull = await openWith({

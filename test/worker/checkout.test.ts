@@ -13,10 +13,14 @@ import { Scratch } from "../support/scratch.ts";
 const scratch = new Scratch();
 afterAll(() => scratch.stop());
 
-const shell = (cwd, script) => execFileSync("sh", ["-ec", script], { cwd, env: gitEnvironment, encoding: "utf8" });
+const shell = (cwd, script) =>
+  execFileSync("sh", ["-ec", script], { cwd, env: gitEnvironment, encoding: "utf8" });
 /** Every name, kind, mode, link and content, with the index as git lists it. */
 const picture = (root) =>
-  shell(root, `find . -printf '%p %y %m %n %l\\n' | sort; find . -type f ! -path ./.git/index | sort | xargs cksum; git ls-files -sv`);
+  shell(
+    root,
+    `find . -printf '%p %y %m %n %l\\n' | sort; find . -type f ! -path ./.git/index | sort | xargs cksum; git ls-files -sv`,
+  );
 
 async function repository(format = "sha1") {
   const dir = scratch.path("mirror");
@@ -27,7 +31,11 @@ async function repository(format = "sha1") {
   const dataDir = scratch.path("data");
   const spares = new SpareTrees(dataDir, pino({ enabled: false }));
   const open = (head, pool) => {
-    const job = { checkoutStrategy: "branch", run: { pull: { head, baseBranch: "main" } }, git: { base: { url: "x" } } };
+    const job = {
+      checkoutStrategy: "branch",
+      run: { pull: { head, baseBranch: "main" } },
+      git: { base: { url: "x" } },
+    };
     return checkOut(mirror, job, head, scratch.path("checkout"), pool);
   };
   return { dir, dataDir, spares, open, commit: (files) => copy.push({ remote: dir, branch: "main" }, files) };
@@ -36,7 +44,12 @@ async function repository(format = "sha1") {
 const FILES = {
   "0-untouched": "same",
   ".gitignore": "ignored*\n",
-  ...Object.fromEntries(["a", "b", "c", "d", "e", "f"].flatMap((dir) => [[`${dir}/one`, "1"], [`${dir}/two`, "2"]])),
+  ...Object.fromEntries(
+    ["a", "b", "c", "d", "e", "f"].flatMap((dir) => [
+      [`${dir}/one`, "1"],
+      [`${dir}/two`, "2"],
+    ]),
+  ),
   link: { symlink: "a/one" },
   // Enough for the clock to move on between the first file and the index.
   ...Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`z/${index}`, ""])),
@@ -60,7 +73,10 @@ test("a reused tree cannot be told from a fresh one, whatever the last run did i
 
   const head = await commit({ "c/two": null, "f/three": "3\n", "z/1": "changed" });
   const second = await open(head, spares);
-  expect(statSync(join(second.root, "0-untouched"))).toMatchObject({ ino: before.ino, ctimeMs: before.ctimeMs });
+  expect(statSync(join(second.root, "0-untouched"))).toMatchObject({
+    ino: before.ino,
+    ctimeMs: before.ctimeMs,
+  });
   expect(picture(second.root)).toBe(picture((await open(head)).root));
   expect(await second.differences()).toEqual({ written: [], deleted: [] });
   expect(shell(outside, "ls")).toBe("hard\none\ntwo\n");
@@ -76,7 +92,10 @@ test("a tree is not reused under other attributes", async () => {
 test("a change that a step hides from git's index is still a difference", async () => {
   const { open, commit } = await repository();
   const checkout = await open(await commit({ one: "1", two: "2" }));
-  shell(checkout.root, "git update-index --assume-unchanged one; printf 3 > one; touch new; git add new; git rm -q two");
+  shell(
+    checkout.root,
+    "git update-index --assume-unchanged one; printf 3 > one; touch new; git add new; git rm -q two",
+  );
   expect(await checkout.differences()).toEqual({ written: ["new", "one"], deleted: ["two"] });
 });
 
@@ -96,7 +115,10 @@ test("spares are pruned, and one that has vanished is done without", async () =>
 
 test("a SHA-256 repository is checked out", async () => {
   const { dir, open } = await repository("sha256");
-  const tree = shell(dir, `printf '100644 blob %s\\tone\\n' $(printf 1 | git hash-object -w --stdin) | git mktree`);
+  const tree = shell(
+    dir,
+    `printf '100644 blob %s\\tone\\n' $(printf 1 | git hash-object -w --stdin) | git mktree`,
+  );
   const { root } = await open(await git(dir, "commit-tree", "-m", "One", tree.trim()));
   expect(shell(root, "git status --short; git log --format=%s; cat one")).toBe("One\n1");
 });

@@ -22,7 +22,8 @@ resource "null_resource" "a" {}
 function inputsOf(main, more = {}) {
   const dir = scratch.path("project");
   mkdirSync(dir);
-  for (const [name, text] of Object.entries({ "main.tf": main, ...more })) writeFileSync(join(dir, name), text);
+  for (const [name, text] of Object.entries({ "main.tf": main, ...more }))
+    writeFileSync(join(dir, name), text);
   return initInputs([dir], hcl);
 }
 

@@ -25,16 +25,37 @@ test("instances are listed, and a data source that goes is not, as in Terraform'
 });
 
 test("the saved variables are those of Terraform's own JSON", async () => {
-  const given = { text: "héllo", list: '["a",1]', map: '{"a":{"b":true}}', flag: "true", count_: "3", nothing: "null" };
-  const types = { text: "string", list: "list(any)", map: "map(any)", flag: "bool", count_: "number", nothing: "any" };
+  const given = {
+    text: "héllo",
+    list: '["a",1]',
+    map: '{"a":{"b":true}}',
+    flag: "true",
+    count_: "3",
+    nothing: "null",
+  };
+  const types = {
+    text: "string",
+    list: "list(any)",
+    map: "map(any)",
+    flag: "bool",
+    count_: "number",
+    nothing: "any",
+  };
   const variables = Object.entries({ ...types, unset: "list(string)" })
     .map(([name, type]) => `variable "${name}" {\ntype = ${type}\ndefault = null\n}\n`)
     .join("");
   const args = Object.entries(given).map(([name, value]) => `-var=${name}=${value}`);
-  const { json, reading } = await realPlan("", variables, { args, declared: [...Object.keys(types), "unset"] });
-  const environment = Object.fromEntries(Object.entries(given).map(([name, text]) => [`TF_VAR_${name}`, text]));
+  const { json, reading } = await realPlan("", variables, {
+    args,
+    declared: [...Object.keys(types), "unset"],
+  });
+  const environment = Object.fromEntries(
+    Object.entries(given).map(([name, text]) => [`TF_VAR_${name}`, text]),
+  );
   const saved = (plan) =>
-    savedVariables(plan, new Set(), { environment, injectedSecrets: ["héllo"] }).toSorted((a, b) => a.name.localeCompare(b.name));
+    savedVariables(plan, new Set(), { environment, injectedSecrets: ["héllo"] }).toSorted((a, b) =>
+      a.name.localeCompare(b.name),
+    );
   expect(saved(reading.json)).toHaveLength(7);
   expect(saved(reading.json)).toEqual(saved(json));
 });

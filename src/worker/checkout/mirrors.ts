@@ -6,7 +6,7 @@ import type { GitRef, Job } from "../../core/jobs.ts";
 import { repoKey } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { ifExists } from "../../system/files.ts";
-import { openGitRelay } from "../../system/git-relay.ts";
+import { newGreetings, openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { Turns } from "../../system/turns.ts";
 import { digest } from "../digest.ts";
@@ -28,6 +28,7 @@ export class Mirrors {
   readonly #http: HttpClient;
   readonly #writers = new Turns();
   readonly #memory = new MirrorMemory();
+  readonly #greetings = newGreetings();
 
   constructor(dataDir: string, http: HttpClient) {
     this.#root = join(dataDir, "mirrors");
@@ -144,11 +145,13 @@ export class Mirrors {
   ): Promise<void> {
     // This process is the only writer, so a lock file can only be left over from a crash.
     await Promise.all(refs.map((ref) => rm(join(dir, `${localRef(ref)}.lock`), { force: true })));
-    const relay = await openGitRelay(this.#http, url, authorization);
+    const relay = await openGitRelay(this.#http, url, authorization, this.#greetings);
     try {
       const git = gitIn(dir, context, { "remote.forge.url": relay.url });
       await git.cmd`fetch --no-auto-maintenance --no-tags --no-write-fetch-head forge ${refs.map((ref) => `+${ref.ref}:${localRef(ref)}`)}`;
     } catch (error) {
+      // The forge may have changed what it can do.
+      this.#greetings.delete(url);
       const reason = relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim();
       throw new UserError(`Could not fetch ${url}: ${reason}`, {
         cause: relay.failure() ? undefined : error,
