@@ -1,19 +1,29 @@
 // What a warm worker leaves out, and when it must not.
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, cpSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { terraformEnvironment } from "../../scripts/lib/tools.ts";
+import { terraformEnvironment, toolsBin } from "../../scripts/lib/tools.ts";
 import { ask, planned, statusBecomes } from "../support/conversation.ts";
 import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
-import { install } from "../support/installation.ts";
+import { type Installation, install } from "../support/installation.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createProject, withWorkflow } from "../support/terraform-projects.ts";
 
+const PUBLISHER = "registry.terraform.io/hashicorp";
+
 const scratch = new Scratch();
-let landfall;
+const mirror = scratch.path("mirror");
+let landfall: Installation;
 beforeAll(async () => {
-  landfall = await install(scratch, await scratch.own(startBitbucketForge()));
+  for (const name of ["null", "local"])
+    cpSync(join(toolsBin, "../plugins", PUBLISHER, name), join(mirror, PUBLISHER, name), { recursive: true });
+  const env = { TF_CLI_CONFIG_FILE: scratch.path("terraform.rc") };
+  writeFileSync(
+    env.TF_CLI_CONFIG_FILE,
+    `provider_installation {\nfilesystem_mirror {\npath = "${mirror}"\n}\n}\n`,
+  );
+  landfall = await install(scratch, await scratch.own(startBitbucketForge()), { env });
 });
 afterAll(() => scratch.stop());
 
@@ -97,4 +107,18 @@ test("init always runs with arguments, and a tree that a script has run in is no
   });
   expect((await push(pull, { "main.tf": project.source("two") })).commands).toEqual(["init", "plan"]);
   expect(spares()).toEqual(before);
+});
+
+test("a provider that has changed since init was run is refused", async () => {
+  const project = createProject(scratch);
+  const pull = await openWith({
+    "main.tf": project.source("one"),
+    ".terraform.lock.hcl": byHand(project.source("")),
+  });
+  for (const entry of readdirSync(mirror, { recursive: true, withFileTypes: true }))
+    if (entry.name.startsWith("terraform-provider-null"))
+      appendFileSync(join(entry.parentPath, entry.name), "more");
+  await pull.push({ "main.tf": project.source("two") });
+  await statusBecomes(pull, "plan", "failure");
+  expect((await pull.botComments()).at(-1).text).toContain("A provider does not match the lock file");
 });
