@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import type { Settings } from "../config/settings.ts";
-import type { Store } from "../store/store.ts";
+import type { PoolStore } from "../store/pool-store.ts";
 import { HEARTBEAT_MS } from "../store/workers.ts";
 import type { Logger } from "../system/logger.ts";
 import type { Metrics } from "../system/metrics.ts";
@@ -17,7 +17,7 @@ interface Process {
 /** Tells the dashboard and the metrics of this process's worker, until the returned function is called. */
 export function startHeartbeat(
   { settings: { pool, workers: slots }, metrics, log }: Process,
-  store: Store,
+  store: PoolStore,
   running: () => number,
 ): () => Promise<void> {
   metrics.gauge("worker_slots", "Runs that this worker takes at once", ["pool"], async () => [
@@ -25,12 +25,12 @@ export function startHeartbeat(
   ]);
   metrics.gauge("worker_runs", "Runs in this worker's hands", ["pool"], async () => [[{ pool }, running()]]);
   const worker = { id: randomUUID(), name: hostname(), pool, version: version(), slots, running: 0 };
-  const beat = (): Promise<void> => store.workers.beat({ ...worker, running: running() });
+  const beat = (): Promise<void> => store.beat({ ...worker, running: running() });
   const onError = (error: unknown): void => log.debug({ err: error }, "A heartbeat failed");
   void beat().catch(onError);
   const stop = repeat(HEARTBEAT_MS, beat, onError);
   return async () => {
     await stop();
-    await store.workers.leave(worker).catch(onError);
+    await store.leave(worker).catch(onError);
   };
 }

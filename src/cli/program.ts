@@ -1,9 +1,11 @@
 import { Command, Option } from "commander";
+import { KEY_SETTINGS } from "../config/key-settings.ts";
 import { flagName, type Setting, type SettingsTable } from "../config/setting.ts";
 import { type Environment, SettingSources } from "../config/setting-sources.ts";
 import { SETTINGS } from "../config/settings.ts";
 import { FORGE_SETTINGS } from "../forges/registry.ts";
 import { doctor } from "./doctor.ts";
+import { printPoolKey } from "./pool-key.ts";
 import { server } from "./server.ts";
 import { CHOICE_SETTINGS, type ValidateOptions, validate } from "./validate.ts";
 import { version } from "./version.ts";
@@ -41,6 +43,10 @@ export function createProgram(env: Environment): Command {
     .action((file: string | undefined, flags: Environment & ValidateOptions) =>
       validate(file, flags, sources(flags)),
     );
+  const keying = program.command("pool-key").argument("<name>", "The pool, as repos.yaml names it");
+  withSettings(keying, (setting) => setting === KEY_SETTINGS.encryptionKey)
+    .description("Print the key that lets a worker serve one pool and no other")
+    .action((name: string, flags: Environment) => printPoolKey(name, sources(flags)));
   program
     .command("version")
     .description("Print the version")

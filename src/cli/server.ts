@@ -53,8 +53,10 @@ export async function server(sources: SettingSources, env: Environment): Promise
   };
 
   await service.run(async () => {
-    const store = await service.openStore();
-    const startWorker = settings.workers > 0 ? await service.prepareWorker(store) : null;
+    const { store, openOwnPool } = await service.openStore();
+    const pools = await store.servePools([...rulesFor.pools, settings.pool]);
+    service.onStop(() => pools.stop());
+    const startWorker = settings.workers > 0 ? await service.prepareWorker(await openOwnPool()) : null;
     const intake = intakeRoutes({ forges, store, allowlist, silenceAllowlistErrors, grammar, log });
     const routes = Router().use(
       stripBasePath(basePathOf(settings.atlantisUrl)),
@@ -91,6 +93,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       }),
       startNotifier({ store, http, receivers, settings, log }),
       startSweeper(store, settings, log),
+      store.tendKeys(),
     ];
     service.onStop(async () => {
       await pollUntil(

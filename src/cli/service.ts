@@ -5,8 +5,11 @@ import { SETTINGS, type Settings } from "../config/settings.ts";
 import { Masker } from "../core/masker.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
+import type { RedisAddress } from "../store/database.ts";
 import { embeddedKey, startEmbeddedRedis } from "../store/embedded.ts";
+import { openPoolStore, type PoolStore } from "../store/pool-store.ts";
 import { openStore, type Store } from "../store/store.ts";
+import { type KeyRing, poolRing } from "../store/vault.ts";
 import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { listen } from "../system/listen.ts";
@@ -61,25 +64,40 @@ export class Service {
     if (this.#ending.signal.reason instanceof UserError) throw this.#ending.signal.reason;
   }
 
+  /** Aborts when the process is to stop. */
+  get ending(): AbortSignal {
+    return this.#ending.signal;
+  }
+
   onStop(stop: () => unknown): void {
     this.#stops.push(stop);
   }
 
-  async openStore(): Promise<Store> {
+  /** A server's own worker reaches the store as any other does, by `openOwnPool`. */
+  async openStore(): Promise<{ store: Store; openOwnPool(): Promise<PoolStore> }> {
     const external = externalRedis(this.settings);
     const key = (external ?? this.settings).encryptionKey ?? (await embeddedKey(await this.#claimDataDir()));
     this.#secrets.push(key);
-    const store = await openStore(
-      external ? { ...external, trust: this.http.trust } : { socket: await this.#startRedis() },
-      key,
-      this.log,
-    );
+    const ring: KeyRing = [key, ...this.settings.previousEncryptionKeys];
+    const address = external ? { ...external, trust: this.http.trust } : { socket: await this.#startRedis() };
+    const store = await openStore(address, ring, this.log);
+    this.onStop(() => store.close());
+    return { store, openOwnPool: () => this.openPoolStore(address, poolRing(ring, this.settings.pool)) };
+  }
+
+  async openPoolStore(address: RedisAddress, ring: KeyRing): Promise<PoolStore> {
+    this.#secrets.push(...ring);
+    const store = await openPoolStore(address, this.settings.pool, ring, this.log);
     this.onStop(() => store.close());
     return store;
   }
 
   /** Returns the port. */
-  async serve(store: Store, routes: Router[], certificate?: ServerCertificate): Promise<number> {
+  async serve(
+    store: Pick<Store, "whyUnready">,
+    routes: Router[],
+    certificate?: ServerCertificate,
+  ): Promise<number> {
     const { port, bindAddress } = this.settings;
     const health = {
       version: version(),
@@ -99,7 +117,7 @@ export class Service {
   }
 
   /** Checks now that runs can work here. Call the result last, so that the worker is the first part to stop. */
-  async prepareWorker(store: Store): Promise<() => void> {
+  async prepareWorker(store: PoolStore): Promise<() => void> {
     const { settings, http, log } = this;
     const dataDir = (await this.#claimDataDir()).path;
     const start = await prepareWorker({

@@ -2,24 +2,59 @@ import { Router } from "express";
 import { externalRedis } from "../config/redis-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { UserError } from "../core/user-error.ts";
+import type { PoolStore } from "../store/pool-store.ts";
+import { type KeyRing, poolRing } from "../store/vault.ts";
+import { pause } from "../system/waiting.ts";
 import { metricsRoutes } from "../web/metrics.ts";
 import { basicLogin, requireLogin } from "../web/sign-in/basic.ts";
 import { Service } from "./service.ts";
 
+const RECHECK_MS = 250;
+
 export async function worker(sources: SettingSources, env: Environment): Promise<void> {
   const service = new Service(sources, env);
-  const { workers, pool } = service.settings;
-  if (!externalRedis(service.settings))
+  const { workers, pool, poolKey, previousPoolKeys, encryptionKey, previousEncryptionKeys } =
+    service.settings;
+  if (service.settings.redisUrl && !poolKey && !encryptionKey)
+    throw new UserError(`--pool-key is not set. Print it with: landfall pool-key ${pool}`);
+  const external = externalRedis({ ...service.settings, encryptionKey: poolKey ?? encryptionKey });
+  if (!external)
     throw new UserError("--redis-url is not set. A worker needs the Redis that the server uses.");
+  const ring: KeyRing = poolKey
+    ? [poolKey, ...previousPoolKeys]
+    : poolRing([external.encryptionKey, ...previousEncryptionKeys], pool);
   if (workers === 0)
     throw new UserError("--workers is 0, which leaves a worker nothing to do. Set it to 1 or more.");
   const routes = Router().use(requireLogin(basicLogin(service.settings)), metricsRoutes(service.metrics));
 
   await service.run(async () => {
-    const store = await service.openStore();
+    const store = await service.openPoolStore({ ...external, trust: service.http.trust }, ring);
     const startWorker = await service.prepareWorker(store);
     const port = await service.serve(store, [routes]);
+    if (!(await waitForServer(service, store))) return;
     startWorker();
     service.log.info({ port, pool }, "Landfall's worker is ready");
   });
+}
+
+/** Until a server has published the pool, nothing shows that the key is right. False if the worker is stopped first. */
+async function waitForServer(
+  { log, settings: { pool }, ending }: Service,
+  store: PoolStore,
+): Promise<boolean> {
+  const isPublished = (): Promise<boolean> =>
+    store.isPublished().catch((error: unknown) => {
+      if (error instanceof UserError) throw error;
+      return false;
+    });
+  if (await isPublished()) return true;
+  log.warn(
+    { pool },
+    "Waiting for a server whose repos.yaml names this pool. Until then this worker takes no runs",
+  );
+  while (!ending.aborted) {
+    if (await isPublished()) return true;
+    await pause(RECHECK_MS, ending);
+  }
+  return false;
 }

@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { UserError } from "../core/user-error.ts";
+import { KEY_SETTINGS } from "./key-settings.ts";
 import { flagName, type SettingsOf, type SettingsTable, secret, toggle, wholeNumber } from "./setting.ts";
 
 const text = z.string();
@@ -39,14 +40,7 @@ export const REDIS_SETTINGS = {
     secret: true,
     worker: true,
   },
-  encryptionKey: {
-    help: "64 hex digits that encrypt what is stored; required with an external Redis",
-    schema: text
-      .regex(/^[0-9a-f]{64}$/i, "must be 64 hex digits. Make one with: openssl rand -hex 32")
-      .optional(),
-    secret: true,
-    worker: true,
-  },
+  ...KEY_SETTINGS,
   lockingDbType: {
     help: "Without --redis-url: boltdb for the embedded Redis, or redis for the one at --redis-host",
     schema: z.enum(["boltdb", "redis"], "must be boltdb or redis."),

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { AccessRules } from "../core/access.ts";
+import type { AccessRules, PoolsByStage } from "../core/access.ts";
 import type { Stage } from "../core/action.ts";
 import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
@@ -12,11 +12,17 @@ import { globText, isSlashed, pathInRepo, searchFor, slashedRegex } from "./patt
 import { policiesSchema } from "./policies.ts";
 import { externalStoresSchema, metricsSchema } from "./server-keys.ts";
 import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
-import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
+import { isPlainMap, parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
 
 export const DEFAULT_POOL = "default";
 
 export const poolName = z.string().regex(/^[\w-]{1,63}$/, "must be made of letters, digits, - and _.");
+
+/** A name for both stages, or `{plan: a, apply: b}`. */
+const poolsSchema: z.ZodType<PoolsByStage> = z.preprocess(
+  (given) => (isPlainMap(given) ? given : { plan: given, apply: given }),
+  section({ plan: poolName, apply: poolName }),
+);
 
 const repoMatcher = z
   .string()
@@ -36,13 +42,14 @@ const projectRuleSchema = section({
   dir: ruleGlob.pipe(pathInRepo),
   workspace: ruleGlob.min(1, "cannot be empty.").optional(),
   credentials: setsByStageSchema.optional(),
+  pool: poolsSchema.optional(),
   apply_allowed: section({ users: names, teams: names }).optional(),
 });
 
 const entrySchema = section({
   id: repoMatcher,
   repo_config_file: pathInRepo.optional(),
-  pool: poolName.optional(),
+  pool: poolsSchema.optional(),
   branch: slashedRegex.optional(),
   ...OVERRIDABLE,
   allowed_overrides: z.array(z.enum(OVERRIDES)).optional(),
@@ -117,6 +124,8 @@ export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules 
 
 /** The rules for each repository, with the keys that concern the server as a whole. */
 export interface ReposFile extends RulesLookup {
+  /** Every pool that a run can go to. */
+  pools: string[];
   metrics: z.output<typeof metricsSchema>;
   externalStores: z.output<typeof externalStoresSchema>;
 }
@@ -135,13 +144,14 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
   const rulesFor: RulesLookup = (repoId) => {
     const matching = repos.filter((entry) => entry.id(repoId.normalize()));
     const merged: Partial<Entry> = Object.assign({}, ...matching);
+    const pool = merged.pool ?? { plan: DEFAULT_POOL, apply: DEFAULT_POOL };
     const allowedOverrides = merged.allowed_overrides ?? [];
     // As in Atlantis an empty list counts as unset, so it cannot lift what an earlier entry requires.
     const required = (key: `${Stage | "import"}_requirements`): Requirement[] | undefined =>
       matching.findLast((entry) => entry[key]?.length)?.[key];
     return {
       configFile: merged.repo_config_file ?? "atlantis.yaml",
-      pool: merged.pool ?? DEFAULT_POOL,
+      pool: pool.plan,
       workflow: merged.workflow ?? "default",
       workflows,
       allowedOverrides,
@@ -154,7 +164,7 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
       policies,
       server: {
         servesBranch: merged.branch ?? (() => true),
-        access: { sets, credentials: merged.credentials, projects: merged.projects },
+        access: { sets, credentials: merged.credentials, pool, projects: merged.projects },
         gates: {
           requirements: {
             plan: required("plan_requirements"),
@@ -168,5 +178,8 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
       },
     };
   };
-  return Object.assign(rulesFor, { metrics, externalStores });
+  const named = repos
+    .flatMap((entry) => [entry, ...(entry.projects ?? [])])
+    .flatMap(({ pool }) => Object.values(pool ?? {}));
+  return Object.assign(rulesFor, { pools: [...new Set([DEFAULT_POOL, ...named])], metrics, externalStores });
 }

@@ -1,5 +1,5 @@
 import type { RulesLookup } from "../config/repos-file.ts";
-import { grantAccess, NO_ACCESS, reservedVariables } from "../core/access.ts";
+import { choosePool, grantAccess, NO_ACCESS, reservedVariables } from "../core/access.ts";
 import { stageOf } from "../core/action.ts";
 import type { GitLogin, GitRef, GitSource, Job, JobSettings } from "../core/jobs.ts";
 import type { Run } from "../core/runs.ts";
@@ -28,7 +28,10 @@ export async function prepareJobs(
     ...jobSettings,
     ...(run.ref.call ? { checkoutStrategy: "branch" } : {}),
     run,
-    rules,
+    rules:
+      "project" in run
+        ? { ...rules, pool: choosePool(server.access, run.project, stageOf(run.kind)) }
+        : rules,
     standing,
     access:
       "project" in run

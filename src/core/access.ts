@@ -15,10 +15,13 @@ export type CredentialSet = Record<string, CredentialSource>;
 
 export type SetsByStage = Record<Stage, string[]>;
 
+export type PoolsByStage = Record<Stage, string>;
+
 export interface ProjectRule {
   dir: string;
   workspace?: string;
   credentials?: SetsByStage;
+  pool?: PoolsByStage;
   apply_allowed?: { users: string[]; teams: string[] };
 }
 
@@ -34,6 +37,7 @@ export const NO_ACCESS: Access = { credentials: {}, reservedVariables: [] };
 export interface AccessRules {
   sets: Record<string, CredentialSet>;
   credentials: SetsByStage | undefined;
+  pool: PoolsByStage;
   projects: ProjectRule[] | undefined;
 }
 
@@ -49,6 +53,10 @@ export function grantAccess(
     credentials: Object.assign({}, ...names.map((name) => sets[name])),
     reservedVariables: reservedVariables(sets),
   };
+}
+
+export function choosePool({ pool, projects }: AccessRules, place: Place, stage: Stage): string {
+  return (rulesMatching(projects ?? [], place).findLast((rule) => rule.pool)?.pool ?? pool)[stage];
 }
 
 export function reservedVariables(sets: Record<string, CredentialSet>): string[] {

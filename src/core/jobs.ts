@@ -32,6 +32,7 @@ export interface Autodiscover {
 /** What repos.yaml says of one repository. */
 export interface RepoRules {
   configFile: string;
+  /** The repository's plan pool. In a job, the pool of its run. */
   pool: string;
   workflow: string;
   workflows: Record<string, Workflow>;

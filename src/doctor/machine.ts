@@ -23,8 +23,9 @@ export async function checkRedis(
 ): Promise<string | Finding> {
   const external = externalRedis(settings);
   if (!external) return `Embedded, using ${await findRedisProgram(path)}`;
+  const ring = [external.encryptionKey, ...settings.previousEncryptionKeys] as const;
   try {
-    return `Connected to ${await inspectStore({ ...external, trust: http.trust }, external.encryptionKey, log)}`;
+    return `Connected to ${await inspectStore({ ...external, trust: http.trust }, ring, log)}`;
   } catch (error) {
     const found = failure(errorMessage(error));
     // Redis is never reached through a proxy, so the usual advice would mislead.

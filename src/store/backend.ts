@@ -7,4 +7,6 @@ export interface Backend {
   database: Database;
   vault: Vault;
   queues: Queues;
+  /** The same name for the same text, from which the text cannot be learnt. It outlasts a change of key. */
+  blind(text: string): string;
 }

@@ -43,9 +43,12 @@ export type RedisAddress = { url: string; trust: Trust; skipVerify?: boolean } |
 export class Database {
   readonly redis: Redis;
   readonly #address: RedisAddress;
+  readonly #anchor: string;
   #lastError = "not connected yet";
 
-  constructor(address: RedisAddress, log: Logger) {
+  /** `anchor` is the key that each transaction declares, which an ACL must let it write. */
+  constructor(address: RedisAddress, log: Logger, anchor: string = keys.meta) {
+    this.#anchor = anchor;
     this.#address = address;
     // A command fails at once while Redis is away, and is never sent a second time.
     this.redis = this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, commandTimeout: 30_000 });
@@ -89,7 +92,7 @@ export class Database {
   /** Makes all the writes if every guard holds, and otherwise none. Says which. */
   async transact(guards: Guard[], writes: Write[]): Promise<boolean> {
     const args = [
-      keys.meta,
+      this.#anchor,
       guards.length,
       ...guards.flatMap(({ read, equals }) => [read.length, ...read, equals ?? ""]),
       ...writes.flatMap((write) => [write.length, ...write]),

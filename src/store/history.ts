@@ -8,6 +8,8 @@ import type { Received } from "./inboxes.ts";
 import { type Entry, type Found, Journal, positionOf, type Search, wordsOf } from "./journal.ts";
 import { keys } from "./keys.ts";
 import { charge } from "./logs.ts";
+import { Pool } from "./pool.ts";
+import { readStart } from "./runs.ts";
 import { facet, type Subject, termsOfSubject, whereOf } from "./subject.ts";
 
 const MAX_REASON_LENGTH = 2_000;
@@ -135,23 +137,18 @@ export class History {
     return runs;
   }
 
-  /** A worker notes its start in the run's own hash, which is gone once the result is on its way. */
+  /** A worker notes its start in its pool's space, which is cleared once the result is on its way. */
   #withProgress(runs: RunRecord[]): Promise<RunRecord[]> {
     const { redis } = this.#backend.database;
     return Promise.all(
       runs.map(async (run): Promise<RunRecord> => {
         if (run.endedAt !== null) return run;
         const [start, exists] = await Promise.all([
-          readStart(this.#backend, run.id),
+          readStart(new Pool(this.#backend, run.pool), run.id),
           redis.exists(keys.run(run.id)),
         ]);
         return start || !exists ? { ...run, state: "running", start } : run;
       }),
     );
   }
-}
-
-export async function readStart({ database }: Backend, runId: string): Promise<RunStart | null> {
-  const [at, worker] = await database.redis.hmget(keys.run(runId), "startedAt", "worker");
-  return at ? { at: Number(at), worker: worker ?? "" } : null;
 }

@@ -1,6 +1,6 @@
 import type { Backend } from "./backend.ts";
 import type { Write } from "./database.ts";
-import { keys } from "./keys.ts";
+import { fieldContext, keys } from "./keys.ts";
 
 /** About what Redis spends on one member of a sorted set. */
 const INDEX_BYTES = 150;
@@ -126,11 +126,11 @@ export class Journal<T extends Entry> {
   }
 
   #index(term: string): string {
-    return keys.journalIndex(this.#name, this.#backend.vault.blind(`term ${term}`));
+    return keys.journalIndex(this.#name, this.#backend.blind(`term ${term}`));
   }
 
   #context(id: string): string {
-    return `${keys.journal(this.#name)} ${id}`;
+    return fieldContext(keys.journal(this.#name), id);
   }
 }
 

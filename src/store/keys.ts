@@ -1,12 +1,13 @@
 /** The braces keep every key in one Redis Cluster slot, as the transactions need. */
 export const PREFIX = "{landfall}";
 
+/** The servers' keys. No worker needs any of them. */
 export const keys = {
-  /** Hash: the format version and the id of the encryption key. */
+  /** Hash: the format version, the ids of the encryption keys in use, and the sealed key that blinds names. */
   meta: `${PREFIX}:meta`,
   /** Sorted set of `queue id`, scored by when to look at it again. */
   pending: `${PREFIX}:pending`,
-  /** Hash: lock key to JSON. */
+  /** Hash: lock key to lock. */
   locks: `${PREFIX}:locks`,
   /** Sorted set of run ids that have a log, oldest first, and the bytes that they hold. */
   logIndex: `${PREFIX}:logs`,
@@ -21,30 +22,94 @@ export const keys = {
   letters: (to: string): string => `${PREFIX}:letters:${to}`,
   /** Hash of the comments that have been posted. */
   comments: (pull: string): string => `${PREFIX}:comments:${pull}`,
-  /** Hash: `job`, and `owner`, `worker` and `startedAt` once it has started. */
+  /** Hash: `job` and `pool`, until the run has ended. */
   run: (id: string): string => `${PREFIX}:run:${id}`,
-  /** Expires unless the run's worker renews it. */
-  alive: (id: string): string => `${PREFIX}:alive:${id}`,
-  /** Set once a run is asked to stop. */
-  stop: (id: string): string => `${PREFIX}:stop:${id}`,
-  /** The lease on a directory and workspace while an apply may be changing its state. */
-  applying: (lock: string): string => `${PREFIX}:applying:${lock}`,
+  /** Hash: the `pool` and `run` that were last sent to change the state of a directory and workspace. */
+  place: (lock: string): string => `${PREFIX}:place:${lock}`,
+  /** Set once a pull request has been told that a pool has no worker. */
+  unserved: (pull: string, pool: string): string => `${PREFIX}:unserved:${pull}:${pool}`,
   /** The answer to an API call, until its caller takes it. */
   reply: (id: string): string => `${PREFIX}:reply:${id}`,
   /** Set while all applies are stopped. */
   applyLock: `${PREFIX}:apply-lock`,
+  /** Hash: `bundle`, and `lentTo` while an apply has a copy that it can claim. */
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
-  /** List of a run's log chunks. */
+  /** List of an ended run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,
   /** Hash: id to entry, of the runs' history or of the audit trail. */
   journal: (name: string): string => `${PREFIX}:journal:${name}`,
   /** Sorted set of the entries that have one term. */
   journalIndex: (name: string, term: string): string => `${PREFIX}:journal:${name}:${term}`,
-  /** A worker's last heartbeat. */
-  worker: (pool: string, id: string): string => `${PREFIX}:worker:${pool}:${id}`,
   session: (id: string): string => `${PREFIX}:session:${id}`,
   output: (id: string): string => `${PREFIX}:output:${id}`,
 } as const;
+
+/** All that a pool has of one run. */
+const RUN_PARTS = [
+  "job",
+  /** Set if another pool may still be changing the state that this run is to change. */
+  "busy",
+  /** Set once the run is asked to stop. */
+  "stop",
+  "owner",
+  "start",
+  /** Expires unless the run's worker renews it. */
+  "alive",
+  /** List of chunks. */
+  "log",
+  "output",
+  "plan",
+  "result",
+] as const;
+
+/** All that a pool's workers read or write. Its two BullMQ queues are under `prefix` too. */
+export interface PoolKeys {
+  prefix: string;
+  /** JSON: the format version, and the ids of the pool's keys. */
+  meta: string;
+  /** List of the runs whose results are ready. */
+  bell: string;
+  /** Expires unless some worker renews it. */
+  staffed: string;
+  /** Takes the writes that show whether Redis takes any. */
+  probe: string;
+  /** A worker's last heartbeat. */
+  worker(id: string): string;
+  run(id: string): Record<(typeof RUN_PARTS)[number], string>;
+  /** One run's copy of a plan or overlay. */
+  input(runId: string, planId: string): string;
+  /** The lease on a directory and workspace while an apply may be changing its state. */
+  applying(lock: string): string;
+}
+
+export function poolKeys(pool: string): PoolKeys {
+  const prefix = `${PREFIX}:pool:${pool}`;
+  return {
+    prefix,
+    meta: `${prefix}:meta`,
+    bell: `${prefix}:bell`,
+    staffed: `${prefix}:staffed`,
+    probe: `${prefix}:probe`,
+    worker: (id) => `${prefix}:worker:${id}`,
+    run: (id) =>
+      Object.fromEntries(RUN_PARTS.map((part) => [part, `${prefix}:run:${id}:${part}`])) as ReturnType<
+        PoolKeys["run"]
+      >,
+    input: (runId, planId) => `${prefix}:run:${runId}:input:${planId}`,
+    applying: (lock) => `${prefix}:applying:${lock}`,
+  };
+}
+
+/** Null for a key of the servers'. */
+export function poolOfKey(key: string): string | null {
+  const [, space, pool] = key.split(":");
+  return space === "pool" ? (pool ?? null) : null;
+}
+
+/** What a value is sealed to if it must stay in its own field of a hash. */
+export function fieldContext(key: string, field: string): string {
+  return `${key} ${field}`;
+}
 
 /** How long plans, logs, delivery ids and idle pull requests are kept. */
 export const RETENTION_SECONDS = 30 * 24 * 60 * 60;

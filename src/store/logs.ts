@@ -2,10 +2,13 @@ import type { RunOutput } from "../core/runs.ts";
 import type { Backend } from "./backend.ts";
 import type { Write } from "./database.ts";
 import { keys, RETENTION_SECONDS } from "./keys.ts";
+import { ofRightType, type Pool, poolOfRun, unlessUnreadable } from "./pool.ts";
+import { Unreadable, type Vault } from "./vault.ts";
 
 const TOTAL = "total";
 const CHUNK_LENGTH = 32 * 1024;
 const BATCH = 32;
+const DAMAGED = "[A damaged part of the log is left out here]\n";
 
 /** The chunks from `start` up to `end`. */
 export interface LogPart {
@@ -16,7 +19,16 @@ export interface LogPart {
   lead: string;
 }
 
-/** Runs' logs and comment outputs. They share a budget of bytes with the runs' history, and the oldest run's go first. */
+/** Where a log's chunks are, and what opens them. */
+interface Source {
+  key: string;
+  vault: Vault;
+}
+
+/**
+ * Runs' logs and comment outputs. A log is in its pool's space until the run ends. From then on it shares
+ * a budget of bytes with the runs' history, and the oldest run's go first.
+ */
 export class Logs {
   readonly #backend: Backend;
   readonly #forget: (runId: string) => Promise<Write[]>;
@@ -27,39 +39,46 @@ export class Logs {
     this.#backend = backend;
   }
 
-  append(runId: string, text: string): Promise<void> {
+  /** The writes that store these chunks as the next of an ended run's log. */
+  keepLog(runId: string, chunks: string[]): Write[] {
     const key = keys.log(runId);
-    const chunks = [...split(text)].map((chunk) => this.#backend.vault.sealBytes(key, Buffer.from(chunk)));
-    const bytes = chunks.reduce((sum, { length }) => sum + length, 0);
-    return this.#add(
-      runId,
-      bytes,
-      chunks.map((sealed) => ["RPUSH", key, sealed]),
-    );
+    const sealed = chunks.map((chunk) => this.#backend.vault.sealBytes(key, Buffer.from(chunk)));
+    const bytes = sealed.reduce((sum, { length }) => sum + length, 0);
+    return bytes === 0 ? [] : [...sealed.map((chunk) => ["RPUSH", key, chunk]), ...charge(runId, bytes)];
   }
 
-  saveOutput(runId: string, output: RunOutput): Promise<void> {
+  keepOutput(runId: string, output: RunOutput): Write[] {
     const key = keys.output(runId);
     const sealed = this.#backend.vault.seal(key, output);
-    return this.#add(runId, sealed.length, [["SET", key, sealed]]);
+    return [["SET", key, sealed], ...charge(runId, sealed.length)];
+  }
+
+  /** The writes that copy a run's log out of its pool. Each chunk keeps its index, for those who are reading. */
+  async takeFrom(pool: Pool, runId: string): Promise<Write[]> {
+    return this.keepLog(runId, await this.#chunks(liveLog(pool, runId), 0, 0));
   }
 
   /** The whole log, in pieces. */
   async *read(runId: string): AsyncGenerator<string> {
     for (let start = 0; ; start += BATCH) {
-      const chunks = await this.#chunks(runId, start, start + BATCH);
+      const chunks = await this.#atSource(runId, (source) => this.#chunks(source, start, start + BATCH));
       if (chunks.length === 0) return;
       yield chunks.join("");
     }
   }
 
   /** As much of the end of the chunks from `from` up to `to` as makes about `maxLength` characters. */
-  async readEnd(runId: string, from: number, to: number, maxLength: number): Promise<LogPart> {
-    const end = Math.min(to, await this.#backend.database.redis.llen(keys.log(runId)));
+  readEnd(runId: string, from: number, to: number, maxLength: number): Promise<LogPart> {
+    return this.#atSource(runId, (source) => this.#readEnd(source, from, to, maxLength));
+  }
+
+  async #readEnd(source: Source, from: number, to: number, maxLength: number): Promise<LogPart> {
+    const length = ofRightType(source.key, this.#backend.database.redis.llen(source.key));
+    const end = Math.min(to, await unlessUnreadable(length, 0));
     let start = end;
     let text = "";
     while (start > from && text.length < maxLength) {
-      const chunks = await this.#chunks(runId, Math.max(from, start - BATCH), start);
+      const chunks = await this.#chunks(source, Math.max(from, start - BATCH), start);
       if (chunks.length === 0) break;
       for (const chunk of chunks.reverse()) {
         if (text.length >= maxLength) break;
@@ -67,7 +86,7 @@ export class Logs {
         start--;
       }
     }
-    const [lead = ""] = start > 0 && text !== "" ? await this.#chunks(runId, start - 1, start) : [];
+    const [lead = ""] = start > 0 && text !== "" ? await this.#chunks(source, start - 1, start) : [];
     return { start, end, text, lead };
   }
 
@@ -105,15 +124,32 @@ export class Logs {
     }
   }
 
-  async #add(runId: string, bytes: number, writes: Write[]): Promise<void> {
-    await this.#backend.database.transact([], [...writes, ...charge(runId, bytes)]);
+  /** Reads again if the run has ended meanwhile, and so its log has moved. */
+  async #atSource<T>(runId: string, read: (source: Source) => Promise<T>): Promise<T> {
+    const pool = await poolOfRun(this.#backend, runId);
+    if (pool) {
+      const live = await read(liveLog(pool, runId));
+      if (await poolOfRun(this.#backend, runId)) return live;
+    }
+    return read({ key: keys.log(runId), vault: this.#backend.vault });
   }
 
-  async #chunks(runId: string, start: number, end: number): Promise<string[]> {
-    const key = keys.log(runId);
-    const chunks = await this.#backend.database.redis.lrangeBuffer(key, start, end - 1);
-    return chunks.map((sealed) => this.#backend.vault.openBytes(key, sealed).toString());
+  /** An `end` of 0 is the log's own. */
+  async #chunks({ key, vault }: Source, start: number, end: number): Promise<string[]> {
+    const read = ofRightType(key, this.#backend.database.redis.lrangeBuffer(key, start, end - 1));
+    return (await unlessUnreadable(read, [])).map((sealed) => {
+      try {
+        return vault.openBytes(key, sealed).toString();
+      } catch (error) {
+        if (error instanceof Unreadable) return DAMAGED;
+        throw error;
+      }
+    });
   }
+}
+
+function liveLog({ keys, vault }: Pool, runId: string): Source {
+  return { key: keys.run(runId).log, vault };
 }
 
 /** Counts bytes of a run's against the budget. */
@@ -126,7 +162,7 @@ export function charge(runId: string, bytes: number): Write[] {
 }
 
 /** Cuts at the end of a line where there is one, and never inside a character. */
-function* split(text: string): Generator<string> {
+export function* splitLog(text: string): Generator<string> {
   for (let rest = text; rest !== ""; ) {
     const most = rest.slice(0, CHUNK_LENGTH);
     const chunk =

@@ -9,7 +9,8 @@ import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
 import type { History } from "./history.ts";
 import { type Inboxes, inboxOf, type Received } from "./inboxes.ts";
-import { keys, RETENTION_SECONDS } from "./keys.ts";
+import { fieldContext, keys, RETENTION_SECONDS } from "./keys.ts";
+import type { Change } from "./loans.ts";
 import { type Outboxes, outboxOf } from "./outboxes.ts";
 import type { Item } from "./queues.ts";
 import type { Replies } from "./replies.ts";
@@ -19,7 +20,7 @@ import { whereOf } from "./subject.ts";
 export interface LoadedLocks {
   locks: Locks;
   /** As stored, to tell at commit whether another pull request has changed them. */
-  raw: Map<string, string | null>;
+  raw: Map<string, Buffer | null>;
 }
 
 interface Destinations {
@@ -34,13 +35,18 @@ interface Destinations {
 /** What all the effects of one decision share. */
 interface Moment extends PullLink {
   now: number;
+  effects: Effect[];
   jobFor(run: Run): Job;
 }
+
+type Staged = Pick<Change, "writes"> & Partial<Change> & { ring?: Item };
 
 /** Pull requests' states and their locks. */
 export class Pulls {
   readonly #backend: Backend;
   readonly #to: Destinations;
+  /** The last list of locks by key. Few change from one list to the next, and opening thousands is slow. */
+  #listed = new Map<string, { sealed: Buffer; lock: Lock }>();
 
   constructor(backend: Backend, destinations: Destinations) {
     this.#backend = backend;
@@ -55,17 +61,28 @@ export class Pulls {
 
   async loadLocks(lockKeys: string[]): Promise<LoadedLocks> {
     const values =
-      lockKeys.length > 0 ? await this.#backend.database.redis.hmget(keys.locks, ...lockKeys) : [];
+      lockKeys.length > 0 ? await this.#backend.database.redis.hmgetBuffer(keys.locks, ...lockKeys) : [];
     const raw = new Map(lockKeys.map((key, index) => [key, values[index] ?? null]));
     const locks = Object.fromEntries(
-      [...raw].map(([key, text]) => [key, text ? (JSON.parse(text) as Lock) : null]),
+      [...raw].map(([key, sealed]) => [key, sealed && this.#openLock(key, sealed)]),
     );
     return { locks, raw };
   }
 
   async listLocks(): Promise<Lock[]> {
-    const values = await this.#backend.database.redis.hvals(keys.locks);
-    return values.map((text) => JSON.parse(text) as Lock);
+    const stored = await this.#backend.database.redis.hgetallBuffer(keys.locks);
+    this.#listed = new Map(
+      Object.entries(stored).map(([key, sealed]) => {
+        const known = this.#listed.get(key);
+        return [key, known?.sealed.equals(sealed) ? known : { sealed, lock: this.#openLock(key, sealed) }];
+      }),
+    );
+    return [...this.#listed.values()].map(({ lock }) => lock);
+  }
+
+  lockWrite(key: string, lock: Lock | null): Write {
+    if (!lock) return ["HDEL", keys.locks, key];
+    return ["HSET", keys.locks, key, this.#backend.vault.seal(fieldContext(keys.locks, key), lock)];
   }
 
   /**
@@ -81,14 +98,23 @@ export class Pulls {
     const guards: Guard[] = [received.unhandled];
     const writes: Write[] = [received.remove, this.#stateWrite(received.ref, decision.state)];
     for (const [key, before] of loaded.raw) {
-      const lock = decision.locks[key];
-      const after = lock ? JSON.stringify(lock) : null;
+      const lock = decision.locks[key] ?? null;
       guards.push({ read: ["HGET", keys.locks, key], equals: before });
-      if (after !== before) writes.push(after ? ["HSET", keys.locks, key, after] : ["HDEL", keys.locks, key]);
+      if (JSON.stringify(lock) !== JSON.stringify(before && this.#openLock(key, before)))
+        writes.push(this.lockWrite(key, lock));
     }
     const [ending, now] = await Promise.all([this.#to.history.end(received), this.#backend.database.now()]);
-    const moment = { ref: received.ref, url: decision.state?.pull?.url ?? "", now, jobFor };
-    const staged = decision.effects.map((effect, order) => this.#stage(moment, effect, order));
+    const moment = {
+      ref: received.ref,
+      url: decision.state?.pull?.url ?? "",
+      now,
+      jobFor,
+      effects: decision.effects,
+    };
+    const staged = await Promise.all(
+      decision.effects.map((effect, order) => this.#stage(moment, effect, order)),
+    );
+    guards.push(...staged.flatMap((effect) => effect.guards ?? []));
     const all = [...writes, ...(ending?.writes ?? []), ...staged.flatMap((effect) => effect.writes)];
     if (!(await this.#backend.database.transact(guards, all))) return false;
     ending?.announce();
@@ -104,6 +130,10 @@ export class Pulls {
     return true;
   }
 
+  #openLock(key: string, sealed: Buffer): Lock {
+    return this.#backend.vault.open<Lock>(fieldContext(keys.locks, key), sealed);
+  }
+
   #stateWrite(ref: PullRef, state: PullState | null): Write {
     const key = keys.state(pullKey(ref));
     if (!state) return ["DEL", key];
@@ -111,15 +141,20 @@ export class Pulls {
     return ["SET", key, this.#backend.vault.seal(key, state), ...(idle ? ["EX", RETENTION_SECONDS] : [])];
   }
 
-  #stage({ ref, url, now, jobFor }: Moment, effect: Effect, order: number): { writes: Write[]; ring?: Item } {
+  async #stage({ ref, url, now, jobFor, effects }: Moment, effect: Effect, order: number): Promise<Staged> {
     const { inboxes, outboxes, runs, replies, history, audit } = this.#to;
     switch (effect.type) {
       case "start-run": {
         const job = jobFor(effect.run);
-        return { writes: [...runs.create(job), ...history.begin(job, now)], ring: queueOf(job) };
+        const { guards, writes } = await runs.create(job);
+        return { guards, writes: [...writes, ...history.begin(job, now)], ring: queueOf(job) };
       }
-      case "stop-run":
-        return { writes: runs.requestStop(effect.runId, effect.mode) };
+      case "stop-run": {
+        const [fresh] = effects.flatMap((other) =>
+          other.type === "start-run" && other.run.id === effect.runId ? [jobFor(other.run)] : [],
+        );
+        return { writes: await runs.requestStop(effect.runId, effect.mode, fresh?.rules.pool) };
+      }
       case "drop-plan":
         return { writes: [["UNLINK", keys.plan(effect.planId)]] };
       case "report":

@@ -2,7 +2,7 @@ import { Queue, Worker } from "bullmq";
 import type { Logger } from "../system/logger.ts";
 import { withDeadline } from "../system/waiting.ts";
 import type { Database, Guard, Write } from "./database.ts";
-import { keys, PREFIX } from "./keys.ts";
+import { keys, PREFIX, poolKeys } from "./keys.ts";
 
 export type QueueName = "events" | "reports" | "notifications" | `discover-${string}` | `runs-${string}`;
 
@@ -117,7 +117,7 @@ export class Queues {
     const worker = new Worker<string>(queue, process, {
       connection,
       concurrency,
-      prefix: PREFIX,
+      prefix: prefixOf(queue),
       lockDuration: 10_000,
       stalledInterval: 2_000,
       maxStalledCount: 1_000,
@@ -143,7 +143,7 @@ export class Queues {
     if (known) return known;
     const queue = new Queue(name, {
       connection: this.#database.redis,
-      prefix: PREFIX,
+      prefix: prefixOf(name),
       skipWaitingForReady: true,
       skipVersionCheck: true,
       streams: { events: { maxLen: 100 } },
@@ -158,6 +158,11 @@ export class Queues {
     for (const emitter of emitters)
       emitter.on("error", (error) => this.#log.debug({ err: error }, "Queue error"));
   }
+}
+
+function prefixOf(queue: QueueName): string {
+  const pool = /^(?:discover|runs)-(.+)/.exec(queue)?.[1];
+  return pool ? poolKeys(pool).prefix : PREFIX;
 }
 
 function member({ queue, id }: Item): string {

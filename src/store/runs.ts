@@ -1,179 +1,183 @@
-import { randomUUID } from "node:crypto";
-import { hostname } from "node:os";
 import { changesState } from "../core/action.ts";
 import type { Job } from "../core/jobs.ts";
-import { lockKey } from "../core/project.ts";
-import type { RunResult, StopMode } from "../core/runs.ts";
-import { GRACE_SECONDS } from "../system/supervisor.ts";
+import { say } from "../core/message.ts";
+import { pullKey } from "../core/pull.ts";
+import type { RunResult, RunStart, StopMode } from "../core/runs.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
-import { readStart } from "./history.ts";
+import { outputSchema, resultSchema, startSchema } from "./handover.ts";
 import { type Inboxes, inboxOf } from "./inboxes.ts";
 import { keys, RETENTION_SECONDS } from "./keys.ts";
+import { type Change, combine, Loans } from "./loans.ts";
+import type { Logs } from "./logs.ts";
+import { type Outboxes, outboxOf } from "./outboxes.ts";
+import { Pool, poolOfRun, unlessUnreadable } from "./pool.ts";
+import { exists } from "./pool-runs.ts";
 import type { Item } from "./queues.ts";
+import { Unreadable } from "./vault.ts";
 
-/** A worker that has not renewed a run for this long is taken for dead. */
-export const LEASE_MS = 15_000;
-
-/** The Terraform of a worker that has fallen silent may go on stopping for this long. */
-export const APPLY_LEASE_MS = LEASE_MS + GRACE_SECONDS * 1000;
-
-/** One worker's hold on a run that it has started. */
-export interface RunLease {
-  job: Job;
-  /** Says "lost" once the run has been ended without this worker. */
-  renew(): Promise<"held" | "lost" | StopMode>;
-  /**
-   * Takes the plan out of the store for good, and the lease on its directory and workspace with it.
-   * Only the caller that gets "claimed" may change state. `import` and `state rm` have no plan.
-   */
-  claimPlan(planId: string | null): Promise<"claimed" | "stopped" | "gone" | "busy">;
-  /** Hands in the result, with the plan that it made. False if the run had been ended already. */
-  finish(result: RunResult, plan?: Buffer): Promise<boolean>;
-}
+/** How often a run is looked at unbidden. It is longer than a heartbeat, so two looks cannot miss a live worker. */
+const LOOK_MS = 4_000;
 
 export function queueOf({ run, rules }: Job): Item {
   return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
 }
 
-/** Runs from their creation to their one result, and the plans that they leave. */
+interface Destinations {
+  inboxes: Inboxes;
+  outboxes: Outboxes;
+  logs: Logs;
+}
+
+/** Runs as servers see them, from their creation to their one result. `PoolRuns` is the workers' side. */
 export class Runs {
   readonly #backend: Backend;
-  readonly #inboxes: Inboxes;
+  readonly #to: Destinations;
+  readonly #loans: Loans;
 
-  constructor(backend: Backend, inboxes: Inboxes) {
+  constructor(backend: Backend, destinations: Destinations) {
     this.#backend = backend;
-    this.#inboxes = inboxes;
+    this.#to = destinations;
+    this.#loans = new Loans(backend);
   }
 
-  create(job: Job): Write[] {
+  /** The pool gets a copy of the job. Servers only ever read their own. */
+  async create(job: Job): Promise<Change> {
+    const { vault, queues } = this.#backend;
+    const pool = new Pool(this.#backend, job.rules.pool);
     const key = keys.run(job.run.id);
-    return [
-      ["HSET", key, "job", this.#backend.vault.seal(key, job)],
-      this.#backend.queues.markPending(queueOf(job)),
+    const copy = pool.keys.run(job.run.id).job;
+    const writes: Write[] = [
+      ["HSET", key, "job", vault.seal(key, job), "pool", pool.name],
+      ["SET", copy, pool.vault.seal(copy, job)],
+      queues.markPending(queueOf(job), LOOK_MS),
     ];
+    return combine([{ guards: [], writes }, await this.#loans.lend(job.run, pool)]);
   }
 
-  requestStop(runId: string, mode: StopMode): Write[] {
-    return [["SET", keys.stop(runId), mode, "EX", RETENTION_SECONDS]];
+  /** `pool` is for a run that the same transaction creates. */
+  async requestStop(runId: string, mode: StopMode, pool?: string): Promise<Write[]> {
+    const home = pool ? new Pool(this.#backend, pool) : await poolOfRun(this.#backend, runId);
+    return home ? [["SET", home.keys.run(runId).stop, mode, "EX", RETENTION_SECONDS]] : [];
   }
 
   async isUnfinished(runId: string): Promise<boolean> {
     return (await this.#backend.database.redis.exists(keys.run(runId))) === 1;
   }
 
-  async readPlan(planId: string): Promise<Buffer | null> {
-    const sealed = await this.#backend.database.redis.getBuffer(keys.plan(planId));
-    return sealed && this.#backend.vault.openBytes(keys.plan(planId), sealed);
-  }
-
-  /** Succeeds once per run, however often its bell rings. */
-  async begin(runId: string): Promise<RunLease | null> {
-    const { database, vault, queues } = this.#backend;
-    const job = await this.#readJob(runId);
-    if (!job) return null;
-    const owner = randomUUID();
-    const renewal = (): Write[] => [
-      ["SET", keys.alive(runId), 1, "PX", LEASE_MS],
-      queues.reschedule(queueOf(job), LEASE_MS + 500),
-    ];
-    const notStopped: Guard = { read: ["EXISTS", keys.stop(runId)], equals: 0 };
-    const start: Write = [
-      "HSET",
-      keys.run(runId),
-      "owner",
-      owner,
-      "worker",
-      hostname(),
-      "startedAt",
-      await database.now(),
-    ];
-    if (!(await database.transact([...unstarted(runId), notStopped], [start, ...renewal()]))) return null;
-
-    const owned = ownedBy(runId, owner);
-    const { run } = job;
-    const lease =
-      "project" in run && changesState(run.kind) ? keys.applying(lockKey(run.ref.repo, run.project)) : null;
-    /** The lease outlives the run if that is given up, and only its own worker or time ends it. */
-    const changeLease = async (command: string, ...args: number[]): Promise<void> => {
-      if (lease)
-        await database.transact([{ read: ["GET", lease], equals: owner }], [[command, lease, ...args]]);
-    };
-    return {
-      job,
-      renew: async () => {
-        await changeLease("PEXPIRE", APPLY_LEASE_MS);
-        if (!(await database.transact([owned], renewal()))) return "lost";
-        return ((await database.redis.get(keys.stop(runId))) as StopMode | null) ?? "held";
-      },
-      claimPlan: async (planId) => {
-        if (!lease) throw new Error("Only a change of state makes a claim");
-        const plans = planId === null ? [] : [keys.plan(planId)];
-        const stored = plans.map((key): Guard => ({ read: ["EXISTS", key], equals: 1 }));
-        const free: Guard = { read: ["EXISTS", lease], equals: 0 };
-        const claim: Write[] = [
-          ...plans.map((key) => ["UNLINK", key]),
-          ["SET", lease, owner, "PX", APPLY_LEASE_MS],
-          ...renewal(),
-        ];
-        if (await database.transact([owned, notStopped, ...stored, free], claim)) return "claimed";
-        if (!(await database.transact([owned, notStopped], []))) return "stopped";
-        return (await database.transact(stored, [])) ? "busy" : "gone";
-      },
-      finish: async (result, plan) => {
-        await changeLease("DEL");
-        const key = keys.plan(runId);
-        const writes: Write[] = plan
-          ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]
-          : [];
-        return this.#end(job, result, [owned], writes);
-      },
-    };
-  }
-
-  /** Rings for a run that nobody has started, and ends one that no worker will end. */
+  /** Collects a run's result, rings for a run that nobody has started, and ends one that no worker will end. */
   async attend(runId: string): Promise<void> {
-    const { database, queues } = this.#backend;
-    const job = await this.#readJob(runId);
-    if (!job) return;
-    const owner = await database.redis.hget(keys.run(runId), "owner");
-    if (owner) {
-      const silent: Guard = { read: ["EXISTS", keys.alive(runId)], equals: 0 };
-      await this.#end(job, { outcome: "interrupted", reason: "Its worker was lost." }, [
-        ownedBy(runId, owner),
-        silent,
-      ]);
-    } else if (await database.redis.exists(keys.stop(runId))) {
-      await this.#end(job, { outcome: "cancelled" }, unstarted(runId));
-    } else {
+    const { database, vault, queues } = this.#backend;
+    const sealed = await database.redis.hgetBuffer(keys.run(runId), "job");
+    if (!sealed) return;
+    const job = vault.open<Job>(keys.run(runId), sealed);
+    const pool = new Pool(this.#backend, job.rules.pool);
+    const run = pool.keys.run(runId);
+    const [hasResult, isOwned, isStopped, isOffered, aliveMs] = await Promise.all([
+      database.redis.exists(run.result),
+      database.redis.exists(run.owner),
+      database.redis.exists(run.stop),
+      database.redis.exists(run.job),
+      database.redis.pttl(run.alive),
+    ]);
+    const unstarted = [exists(run.result, 0), exists(run.owner, 0)];
+    if (hasResult) await this.#collect(job, pool);
+    else if (isOwned && aliveMs > 0) await queues.retryIn(queueOf(job), Math.min(aliveMs + 100, LOOK_MS));
+    else if (isOwned) {
+      // A lease that never expires is none.
+      const silent = [exists(run.result, 0), { read: ["PTTL", run.alive], equals: aliveMs }];
+      await this.#end(job, pool, { outcome: "interrupted", reason: "Its worker was lost." }, silent);
+    } else if (isStopped) await this.#end(job, pool, { outcome: "cancelled" }, unstarted);
+    else if (!isOffered)
+      await this.#end(job, pool, { outcome: "failed", reason: "Its job was removed from Redis." }, unstarted);
+    else {
       await queues.ring(queueOf(job));
+      await this.#watchForWorkers(job, pool);
     }
   }
 
-  async #readJob(runId: string): Promise<Job | null> {
-    const sealed = await this.#backend.database.redis.hgetBuffer(keys.run(runId), "job");
-    return sealed && this.#backend.vault.open<Job>(keys.run(runId), sealed);
+  async #collect(job: Job, pool: Pool): Promise<void> {
+    const { id, kind } = job.run;
+    const run = pool.keys.run(id);
+    try {
+      const [result, output, plan] = await Promise.all([
+        pool.read(run.result, resultSchema(job)),
+        pool.read(run.output, outputSchema),
+        pool.readBytes(run.plan),
+      ]);
+      if (!result) return;
+      const hasPlan = result.outcome === "planned" || (result.outcome === "discovered" && result.hasOverlay);
+      if (hasPlan && !plan) throw new Unreadable(`${run.plan} is not in Redis`);
+      const kept = [
+        ...(output ? this.#to.logs.keepOutput(id, output) : []),
+        ...(hasPlan && plan ? this.#loans.keepPlan(id, plan) : []),
+      ];
+      await this.#end(job, pool, result, [], kept);
+    } catch (error) {
+      if (!(error instanceof Unreadable)) throw error;
+      const reason = `The result from the pool ${pool.name} was refused: ${error.message}.`;
+      // Nobody knows how far a change of state got.
+      await this.#end(job, pool, { outcome: changesState(kind) ? "interrupted" : "failed", reason }, []);
+    }
   }
 
-  async #end(job: Job, result: RunResult, guards: Guard[], writes: Write[] = []): Promise<boolean> {
+  /** The result joins the inbox now, not when it was handed in, so it can only be later than an `apply`. */
+  async #end(job: Job, pool: Pool, result: RunResult, guards: Guard[], kept: Write[] = []): Promise<void> {
     const { database, queues } = this.#backend;
     const { id: runId, ref } = job.run;
-    const start = await readStart(this.#backend, runId);
-    const ended = await database.transact(guards, [
-      ...writes,
-      ["DEL", keys.run(runId), keys.alive(runId), keys.stop(runId)],
-      queues.markDone(queueOf(job)),
-      ...this.#inboxes.append(ref, { type: "run-ended", runId, result, start }),
+    const [start, log, loans] = await Promise.all([
+      readStart(pool, runId),
+      this.#to.logs.takeFrom(pool, runId),
+      this.#loans.recall(job.run, pool),
     ]);
+    const ended = await database.transact(
+      [exists(keys.run(runId), 1), ...guards, ...loans.guards],
+      [
+        ...kept,
+        ...log,
+        ...loans.writes,
+        ["UNLINK", keys.run(runId), ...Object.values(pool.keys.run(runId))],
+        ...(start ? [["DEL", keys.unserved(pullKey(ref), pool.name)]] : []),
+        queues.markDone(queueOf(job)),
+        ...this.#to.inboxes.append(ref, { type: "run-ended", runId, result, start }),
+      ],
+    );
     if (ended) await queues.ring(inboxOf(ref));
-    return ended;
+  }
+
+  /** Tells the pull request, once for all its runs, if two looks in a row find the pool without a worker. */
+  async #watchForWorkers(job: Job, pool: Pool): Promise<void> {
+    const { database, queues } = this.#backend;
+    const { id, ref } = job.run;
+    const key = keys.run(id);
+    if (ref.call) return;
+    const [isStaffed, since, now] = await Promise.all([
+      database.redis.exists(pool.keys.staffed),
+      database.redis.hget(key, "unservedSince"),
+      database.now(),
+    ]);
+    if (isStaffed) return void (await database.redis.hdel(key, "unservedSince"));
+    if (since === null || now - Number(since) < LOOK_MS) {
+      const again = [["HSETNX", key, "unservedSince", now], queues.reschedule(queueOf(job), LOOK_MS)];
+      return void (await database.transact([exists(key, 1)], again));
+    }
+    const told = keys.unserved(pullKey(ref), pool.name);
+    const message = say`**Waiting for a worker.** The pool ${pool.name} has none running. The work goes on by itself when one starts.`;
+    const isNews = await database.transact(
+      [exists(key, 1), exists(told, 0)],
+      [
+        ["SET", told, 1, "EX", RETENTION_SECONDS],
+        ...this.#to.outboxes.put(ref, {
+          kind: "comment",
+          id: `${id}-pool`,
+          answer: { type: "notice", message },
+        }),
+      ],
+    );
+    if (isNews) await queues.ring(outboxOf(ref));
   }
 }
 
-function ownedBy(runId: string, owner: string | null): Guard {
-  return { read: ["HGET", keys.run(runId), "owner"], equals: owner };
-}
-
-function unstarted(runId: string): Guard[] {
-  return [{ read: ["EXISTS", keys.run(runId)], equals: 1 }, ownedBy(runId, null)];
+export function readStart(pool: Pool, runId: string): Promise<RunStart | null> {
+  return unlessUnreadable(pool.read(pool.keys.run(runId).start, startSchema), null);
 }

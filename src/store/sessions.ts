@@ -35,7 +35,7 @@ export class Sessions {
 
   /** A secret that every server derives alike, and that nobody else can. */
   derive(purpose: string, from: string): string {
-    return this.#backend.vault.blind(`web ${purpose} ${from}`);
+    return this.#backend.blind(`web ${purpose} ${from}`);
   }
 
   #key(token: string): string {

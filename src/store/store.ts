@@ -1,26 +1,26 @@
-import { errorMessage, UserError } from "../core/user-error.ts";
+import { createHmac } from "node:crypto";
 import type { Logger } from "../system/logger.ts";
-import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
 import { AuditTrail } from "./audit-trail.ts";
+import { connectTo, whyUnready } from "./connecting.ts";
 import { Database, type RedisAddress } from "./database.ts";
+import { checkData, stamp } from "./format.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
-import { keys } from "./keys.ts";
 import { Letters } from "./letters.ts";
 import { Logs } from "./logs.ts";
 import { Outboxes } from "./outboxes.ts";
+import { servePools } from "./pools.ts";
 import { Pulls } from "./pulls.ts";
-import { Queues } from "./queues.ts";
+import { type Consumer, Queues } from "./queues.ts";
 import { Replies } from "./replies.ts";
+import { tendKeys } from "./rotation.ts";
 import { Runs } from "./runs.ts";
 import { Sessions } from "./sessions.ts";
-import { Vault } from "./vault.ts";
+import { blindingKey, type KeyRing, Vault } from "./vault.ts";
 import { Workers } from "./workers.ts";
 
-const FORMAT_VERSION = "1";
-const CONNECT_MS = 10_000;
-
+/** What servers have. Workers have a `PoolStore`. */
 export interface Store {
   queues: Queues;
   inboxes: Inboxes;
@@ -35,30 +35,35 @@ export interface Store {
   audit: AuditTrail;
   workers: Workers;
   sessions: Sessions;
+  /** Lets these pools' workers start, and collects their results. */
+  servePools(names: string[]): Promise<Consumer>;
+  /** Moves what previous keys have sealed to the present one, once no server seals with them. */
+  tendKeys(): Consumer;
   now(): Promise<number>;
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
   close(): void;
 }
 
-export async function openStore(address: RedisAddress, encryptionKey: string, log: Logger): Promise<Store> {
+export async function openStore(address: RedisAddress, ring: KeyRing, log: Logger): Promise<Store> {
   const database = new Database(address, log);
-  const vault = new Vault(encryptionKey);
-  try {
-    await waitForRedis(database);
-    await stamp(database, vault);
-    await checkFormat(database, vault);
-  } catch (error) {
-    database.redis.disconnect();
-    throw error;
-  }
+  const vault = new Vault(ring);
+  const blinding = await connectTo(database, async () => {
+    for (;;) {
+      const key = (await checkData(database, vault)) ?? blindingKey(ring[0]);
+      if (await stamp(database, vault, key)) return key;
+    }
+  });
   const queues = new Queues(database, log);
-  const backend = { database, vault, queues };
+  const blind = (text: string): string => createHmac("sha256", blinding).update(text).digest("base64url");
+  const backend = { database, vault, queues, blind };
+  const restamp = (): Promise<boolean> => stamp(database, vault, blinding);
   const inboxes = new Inboxes(backend);
   const outboxes = new Outboxes(backend);
-  const runs = new Runs(backend, inboxes);
   const replies = new Replies(backend);
   const history = new History(backend);
+  const logs = new Logs(backend, (runId) => history.forget(runId));
+  const runs = new Runs(backend, { inboxes, outboxes, logs });
   const audit = new AuditTrail(backend);
   return {
     queues,
@@ -72,71 +77,24 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     outboxes,
     runs,
     pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
-    logs: new Logs(backend, (runId) => history.forget(runId)),
+    logs,
     letters: new Letters(backend),
     now: () => database.now(),
-    // It must be a write, because a full or read-only Redis still answers PING.
-    whyUnready: () =>
-      withDeadline(2_000, stamp(database, vault)).then(
-        () => null,
-        (error: unknown) => (database.redis.status === "ready" ? errorMessage(error) : database.lastError),
-      ),
+    servePools: (names) => servePools(backend, runs, names, log),
+    tendKeys: () => tendKeys(backend, restamp, log),
+    whyUnready: () => whyUnready(database, restamp()),
     close: () => database.redis.disconnect(),
   };
 }
 
 /** Throws what `openStore` would, but writes nothing. Returns the server's version. */
-export async function inspectStore(
-  address: RedisAddress,
-  encryptionKey: string,
-  log: Logger,
-): Promise<string> {
+export async function inspectStore(address: RedisAddress, ring: KeyRing, log: Logger): Promise<string> {
   const database = new Database(address, log);
   try {
-    await waitForRedis(database);
-    if (await database.redis.exists(keys.meta)) await checkFormat(database, new Vault(encryptionKey));
+    await connectTo(database, () => checkData(database, new Vault(ring)));
     const versions = [...(await database.redis.info("server")).matchAll(/^(redis|valkey)_version:(\S+)/gm)];
     return versions.at(-1)?.slice(1).join(" ") ?? "an unknown version";
   } finally {
     database.redis.disconnect();
-  }
-}
-
-async function waitForRedis(database: Database): Promise<void> {
-  const connected = (): boolean => database.redis.status === "ready";
-  await pollUntil(
-    CONNECT_MS,
-    async () => connected() || /WRONGPASS|NOAUTH|certificate/.test(database.lastError),
-  );
-  // A Redis that is loading its data accepts the connection, and may need much longer.
-  await pollUntil(10 * CONNECT_MS, async () => database.redis.status !== "connect");
-  if (connected()) return database.checkSelected();
-  throw new UserError(
-    `Cannot reach Redis (${database.lastError}). Check --redis-url or the other --redis settings, and that Redis is running.`,
-  );
-}
-
-/** Marks an empty Redis as ours. */
-function stamp(database: Database, vault: Vault): Promise<boolean> {
-  return database.transact(
-    [],
-    [
-      ["HSETNX", keys.meta, "format", FORMAT_VERSION],
-      ["HSETNX", keys.meta, "key", vault.keyId],
-    ],
-  );
-}
-
-async function checkFormat(database: Database, vault: Vault): Promise<void> {
-  const [format, keyId] = await database.redis.hmget(keys.meta, "format", "key");
-  if (format !== FORMAT_VERSION) {
-    throw new UserError(
-      `Redis holds data in format ${format}, and this Landfall reads format ${FORMAT_VERSION}. Upgrade Landfall.`,
-    );
-  }
-  if (keyId !== vault.keyId) {
-    throw new UserError(
-      "--encryption-key is not the key that the data in Redis was written with. Use that key.",
-    );
   }
 }

@@ -5,50 +5,73 @@ const SALT_BYTES = 16;
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
+/** In hex. The first seals, and any of them opens. */
+export type KeyRing = readonly [string, ...string[]];
+
+export class Unreadable extends Error {}
+
+/** It tells nothing of the master key, or of another pool's. */
+export function poolKey(masterKey: string, pool: string): string {
+  return derive(masterKey, `pool ${pool}`, 32).toString("hex");
+}
+
+export function poolRing([current, ...previous]: KeyRing, pool: string): KeyRing {
+  return [poolKey(current, pool), ...previous.map((key) => poolKey(key, pool))];
+}
+
+export function blindingKey(masterKey: string): Buffer {
+  return derive(masterKey, "blinding", 32);
+}
+
 /**
  * Seals values with AES-256-GCM, as: key id, salt, ciphertext, tag. Each value has its own key, derived
  * from the salt, and is bound to `context`, the place where it is stored. Moved elsewhere, it does not open.
  */
 export class Vault {
-  readonly #key: Buffer;
-  readonly #keyId: Buffer;
-  readonly #blindingKey: Buffer;
+  /** Of the key that seals. */
+  readonly keyId: string;
+  readonly #ring: KeyRing;
+  readonly #sealingKey: Buffer;
+  readonly #keys: Map<string, Buffer>;
+  readonly #pools = new Map<string, Vault>();
 
-  constructor(hexKey: string) {
-    this.#key = Buffer.from(hexKey, "hex");
-    this.#keyId = Buffer.from(hkdfSync("sha256", this.#key, "", "landfall key id", KEY_ID_BYTES));
-    this.#blindingKey = Buffer.from(hkdfSync("sha256", this.#key, "", "landfall blinding", 32));
+  constructor(ring: KeyRing) {
+    this.#ring = ring;
+    this.keyId = idOf(ring[0]);
+    this.#sealingKey = derive(ring[0], "values", 32);
+    this.#keys = new Map(ring.map((key) => [idOf(key), derive(key, "values", 32)]));
   }
 
-  get keyId(): string {
-    return this.#keyId.toString("hex");
+  get keyIds(): string[] {
+    return [...this.#keys.keys()];
   }
 
-  /** The same name for the same text, from which the text cannot be learnt without the key. */
-  blind(text: string): string {
-    return createHmac("sha256", this.#blindingKey).update(text).digest("base64url");
+  forPool(pool: string): Vault {
+    const vault = this.#pools.get(pool) ?? new Vault(poolRing(this.#ring, pool));
+    this.#pools.set(pool, vault);
+    return vault;
   }
 
   sealBytes(context: string, plain: Buffer): Buffer {
     const salt = randomBytes(SALT_BYTES);
-    const cipher = createCipheriv("aes-256-gcm", ...this.#derive(salt)).setAAD(Buffer.from(context));
-    return Buffer.concat([this.#keyId, salt, cipher.update(plain), cipher.final(), cipher.getAuthTag()]);
+    const cipher = createCipheriv("aes-256-gcm", ...expand(this.#sealingKey, salt));
+    cipher.setAAD(Buffer.from(context));
+    const id = Buffer.from(this.keyId, "hex");
+    return Buffer.concat([id, salt, cipher.update(plain), cipher.final(), cipher.getAuthTag()]);
   }
 
   openBytes(context: string, sealed: Buffer): Buffer {
     const start = KEY_ID_BYTES + SALT_BYTES;
+    const key = this.#keys.get(sealed.toString("hex", 0, KEY_ID_BYTES));
+    if (!key) throw new Unreadable(`${context} in Redis was altered, or sealed with another key`);
     try {
-      const decipher = createDecipheriv(
-        "aes-256-gcm",
-        ...this.#derive(sealed.subarray(KEY_ID_BYTES, start)),
-        {
-          authTagLength: TAG_BYTES,
-        },
-      );
+      const decipher = createDecipheriv("aes-256-gcm", ...expand(key, sealed.subarray(KEY_ID_BYTES, start)), {
+        authTagLength: TAG_BYTES,
+      });
       decipher.setAAD(Buffer.from(context)).setAuthTag(sealed.subarray(-TAG_BYTES));
       return Buffer.concat([decipher.update(sealed.subarray(start, -TAG_BYTES)), decipher.final()]);
     } catch (cause) {
-      throw new Error(`${context} in Redis was altered, or sealed with another key`, { cause });
+      throw new Unreadable(`${context} in Redis was altered`, { cause });
     }
   }
 
@@ -56,13 +79,28 @@ export class Vault {
     return this.sealBytes(context, Buffer.from(JSON.stringify(value)));
   }
 
-  /** What opens was written by a holder of the key in this format version, so it needs no schema. */
+  /** What opens was written by a holder of the key. A server checks what a pool's key opens: see `Pool`. */
   open<T>(context: string, sealed: Buffer): T {
     return JSON.parse(this.openBytes(context, sealed).toString()) as T;
   }
 
-  #derive(salt: Buffer): [key: Buffer, iv: Buffer] {
-    const material = Buffer.from(hkdfSync("sha256", this.#key, salt, "landfall value", 32 + IV_BYTES));
-    return [material.subarray(0, 32), material.subarray(32)];
+  /** Whether a key of the ring other than the first has sealed it. */
+  isOutdated(sealed: Buffer): boolean {
+    const id = sealed.toString("hex", 0, KEY_ID_BYTES);
+    return id !== this.keyId && this.#keys.has(id);
   }
+}
+
+function derive(hexKey: string, purpose: string, bytes: number): Buffer {
+  return Buffer.from(hkdfSync("sha256", Buffer.from(hexKey, "hex"), "", `landfall ${purpose}`, bytes));
+}
+
+function idOf(hexKey: string): string {
+  return derive(hexKey, "key id", KEY_ID_BYTES).toString("hex");
+}
+
+/** One HMAC, because a whole HKDF for each value would be most of the time that a long list takes. */
+function expand(key: Buffer, salt: Buffer): [key: Buffer, iv: Buffer] {
+  const material = createHmac("sha512", key).update(salt).digest();
+  return [material.subarray(0, 32), material.subarray(32, 32 + IV_BYTES)];
 }

@@ -1,8 +1,16 @@
+import { z } from "zod";
 import { pause } from "../system/waiting.ts";
 import type { Backend } from "./backend.ts";
-import { keys } from "./keys.ts";
+import type { Write } from "./database.ts";
+import { timeSchema } from "./handover.ts";
+import { type PoolKeys, poolKeys, poolOfKey } from "./keys.ts";
+import { Pool, unlessUnreadable } from "./pool.ts";
+import type { Vault } from "./vault.ts";
 
 export const HEARTBEAT_MS = 3_000;
+
+/** A worker that has not been heard from for this long is taken for gone. */
+export const SILENT_MS = 5 * HEARTBEAT_MS;
 
 /** A worker that falls silent stays listed for this long, so that its loss is seen. */
 const KEPT_SECONDS = 10 * 60;
@@ -20,6 +28,24 @@ export interface Heartbeat {
 
 export type SeenWorker = Heartbeat & { seenAt: number };
 
+const seenSchema: z.ZodType<SeenWorker> = z.object({
+  id: z.string(),
+  name: z.string(),
+  pool: z.string(),
+  version: z.string(),
+  slots: z.int(),
+  running: z.int(),
+  seenAt: timeSchema,
+});
+
+export function heartbeatWrites(keys: PoolKeys, vault: Vault, seen: SeenWorker): Write[] {
+  const key = keys.worker(seen.id);
+  return [
+    ["SET", key, vault.seal(key, seen), "EX", KEPT_SECONDS],
+    ["SET", keys.staffed, 1, "PX", SILENT_MS],
+  ];
+}
+
 /** Which workers there are. Each writes one key of its own and no shared list, so servers search for them. */
 export class Workers {
   readonly #backend: Backend;
@@ -31,20 +57,8 @@ export class Workers {
     this.#backend = backend;
   }
 
-  async beat(worker: Heartbeat): Promise<void> {
-    const { database, vault } = this.#backend;
-    const key = keys.worker(worker.pool, worker.id);
-    const seen: SeenWorker = { ...worker, seenAt: await database.now() };
-    await database.redis.set(key, vault.seal(key, seen), "EX", KEPT_SECONDS);
-  }
-
-  async leave({ pool, id }: Heartbeat): Promise<void> {
-    await this.#backend.database.redis.del(keys.worker(pool, id));
-  }
-
   /** Where the search is slow, a new worker shows only in a later answer. */
   async list(): Promise<SeenWorker[]> {
-    const { database, vault } = this.#backend;
     if (!this.#scan && Date.now() - this.#scannedAt > RESCAN_MS) {
       this.#scan = this.#findKeys().finally(() => {
         this.#scan = null;
@@ -53,8 +67,9 @@ export class Workers {
     await (this.#known ? Promise.race([this.#scan, pause(SCAN_PATIENCE_MS)]) : this.#scan);
     const workers = await Promise.all(
       (this.#known ?? []).map(async (key) => {
-        const sealed = await database.redis.getBuffer(key);
-        return sealed ? [vault.open<SeenWorker>(key, sealed)] : [];
+        const pool = new Pool(this.#backend, poolOfKey(key) ?? "");
+        const seen = await unlessUnreadable(pool.read(key, seenSchema), null);
+        return seen?.pool === pool.name ? [seen] : [];
       }),
     );
     return workers.flat();
@@ -62,7 +77,7 @@ export class Workers {
 
   async #findKeys(): Promise<void> {
     const found: string[] = [];
-    const scan = this.#backend.database.redis.scanStream({ match: keys.worker("*", "*"), count: 2_000 });
+    const scan = this.#backend.database.redis.scanStream({ match: poolKeys("*").worker("*"), count: 2_000 });
     for await (const batch of scan) found.push(...(batch as string[]));
     this.#known = [...new Set(found)].sort();
     this.#scannedAt = Date.now();

@@ -31,13 +31,13 @@ export const PLAN_GONE = "The plan is no longer stored.";
  * Returns the apply itself, which must only be called once the plan has been claimed.
  */
 export async function prepareApply(attempt: Attempt, run: ApplyRun): Promise<() => Promise<void>> {
-  const { site, job, root, transcript } = attempt;
+  const { job, root, transcript } = attempt;
   const steps = run.project.workflow.apply;
   if (steps.some((step) => step.type === "apply" && step.extraArgs.map(flagName).includes("target")))
     throw new UserError(
       "-target has no effect on a saved plan. Move it from the apply step to the plan step.",
     );
-  const bundle = await loadPlan(site, run.planId);
+  const bundle = await loadPlan(attempt, run.planId);
   if (!bundle) throw new StalePlan(PLAN_GONE);
   const { manifest } = bundle;
   transcript.addSecrets(manifest.injectedSecrets);

@@ -1,4 +1,5 @@
 import type { Job } from "../core/jobs.ts";
+import type { RunLease } from "../store/pool-runs.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import type { Tips } from "./checkout/mirrors.ts";
 import type { Commands } from "./commands.ts";
@@ -9,6 +10,7 @@ import type { Transcript } from "./transcript.ts";
 export interface Attempt {
   site: Site;
   job: Job;
+  readPlan: RunLease["readPlan"];
   signal: AbortSignal;
   /** Where to check out. For a project it follows from the pull request and the project, so a plan and its apply agree. */
   root: string;

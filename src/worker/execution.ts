@@ -7,7 +7,7 @@ import { pullKey } from "../core/pull.ts";
 import type { ProjectRun, RunResult } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
-import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/runs.ts";
+import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/pool-runs.ts";
 import type { Logger } from "../system/logger.ts";
 import { pause } from "../system/waiting.ts";
 import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
@@ -54,8 +54,7 @@ export class Execution {
     ];
     this.#stopper = new Stopper(lease, site.runTimeoutMs, shutdown);
     this.#transcript = new Transcript(
-      run.id,
-      site.store.logs,
+      lease,
       [...this.#secrets, ...inheritedSecrets(site.environment)],
       "verbose" in run && run.verbose,
     );
@@ -110,7 +109,7 @@ export class Execution {
 
   #inCheckout(name: string, work: (attempt: Attempt) => Promise<Ending>): Promise<Ending> {
     const site = this.#site;
-    const { job } = this.#lease;
+    const { job, readPlan } = this.#lease;
     const { signal } = this.#stopper;
     const root = join(site.dataDir, "checkouts", name);
     // A run that was given up may still be stopping in this very checkout.
@@ -126,7 +125,17 @@ export class Execution {
         });
         const transcript = this.#transcript;
         transcript.addSecrets(injectedSecrets);
-        return await work({ site, job, signal, root, environment, injectedSecrets, commands, transcript });
+        return await work({
+          site,
+          job,
+          readPlan,
+          signal,
+          root,
+          environment,
+          injectedSecrets,
+          commands,
+          transcript,
+        });
       } finally {
         // A failure to tidy up must not turn a finished apply into a failed one.
         await this.#tidy(commands, root).catch((error: unknown) =>

@@ -102,7 +102,7 @@ async function checkOutFor(attempt: Attempt, run: HooksRun): Promise<void> {
   await checkOutWithOverlay(attempt, await mirrorWith(attempt, baseCommit), { ...run, baseCommit });
   for (const planId of run.planIds) {
     // It may have been applied or discarded since.
-    const bundle = await loadPlan(attempt.site, planId);
+    const bundle = await loadPlan(attempt, planId);
     if (!bundle) continue;
     attempt.transcript.addSecrets(bundle.manifest.injectedSecrets);
     await unpackBundle(bundle, attempt.root);

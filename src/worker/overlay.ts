@@ -12,13 +12,13 @@ export async function packOverlay(checkout: Checkout): Promise<Buffer | undefine
 
 /** The tree as the command's pre-workflow hooks left it. */
 export async function checkOutWithOverlay(
-  { site, job, root }: Attempt,
+  { readPlan, job, root }: Attempt,
   mirror: Mirror,
   { baseCommit, overlayId }: { baseCommit: string; overlayId?: string },
 ): Promise<Checkout> {
   const checkout = await checkOut(mirror, job, baseCommit, root);
   if (overlayId === undefined) return checkout;
-  const packed = await site.store.runs.readPlan(overlayId);
+  const packed = await readPlan(overlayId);
   if (!packed) throw new UserError("The files that the pre-workflow hooks wrote are no longer stored.");
   await unpackBundle(readBundle(packed, contentsSchema), root);
   return checkout;

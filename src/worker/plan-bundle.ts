@@ -1,9 +1,9 @@
 import { posix } from "node:path";
 import { z } from "zod";
 import { DISTRIBUTIONS, isInside } from "../core/project.ts";
+import type { Attempt } from "./attempt.ts";
 import { type Bundle, type Contents, contentsSchema, packBundle, readBundle } from "./bundle.ts";
 import type { Checkout } from "./checkout/checkout.ts";
-import type { Site } from "./site.ts";
 import { savedVariableSchema } from "./terraform/plan-variables.ts";
 import { TERRAGRUNT_CACHE } from "./terraform/terragrunt.ts";
 
@@ -40,7 +40,7 @@ export function packPlan(
   });
 }
 
-export async function loadPlan({ store }: Site, planId: string): Promise<Bundle<Manifest> | null> {
-  const packed = await store.runs.readPlan(planId);
+export async function loadPlan({ readPlan }: Attempt, planId: string): Promise<Bundle<Manifest> | null> {
+  const packed = await readPlan(planId);
   return packed && readBundle(packed, manifestSchema);
 }

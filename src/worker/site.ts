@@ -1,4 +1,3 @@
-import type { Store } from "../store/store.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { Logger } from "../system/logger.ts";
 import type { Turns } from "../system/turns.ts";
@@ -8,7 +7,6 @@ import type { Toolbox } from "./terraform/toolbox.ts";
 
 /** What all the runs of one worker share. */
 export interface Site {
-  store: Store;
   http: HttpClient;
   dataDir: string;
   /** What runs inherit. It holds none of Landfall's own settings. */

@@ -1,4 +1,4 @@
-import { LEASE_MS, type RunLease } from "../store/runs.ts";
+import { LEASE_MS, type RunLease } from "../store/pool-runs.ts";
 import { repeat } from "../system/waiting.ts";
 
 const RENEW_MS = 1_000;

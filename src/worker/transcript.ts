@@ -1,7 +1,7 @@
 import { Masker } from "../core/masker.ts";
 import type { Message } from "../core/message.ts";
 import type { ResourceChange, RunOutput } from "../core/runs.ts";
-import type { Logs } from "../store/logs.ts";
+import type { RunLease } from "../store/pool-runs.ts";
 import { repeat } from "../system/waiting.ts";
 
 const FLUSH_MS = 500;
@@ -10,6 +10,8 @@ const KEPT_START = 256 * 1024;
 const KEPT_END = 64 * 1024;
 const MAX_RESOURCES = 2_000;
 const MAX_ADDRESS_LENGTH = 500;
+
+type Logs = Pick<RunLease, "appendLog" | "saveOutput">;
 
 /** Text of bounded size that keeps its start and its end, and says so if the middle is gone. */
 class Excerpt {
@@ -48,7 +50,6 @@ class Excerpt {
 export class Transcript {
   /** Whether the comment is to show the whole log. */
   readonly isVerbose: boolean;
-  readonly #runId: string;
   readonly #logs: Logs;
   readonly #masker: Masker;
   readonly #log = new Excerpt(MAX_LOG_LENGTH);
@@ -57,9 +58,8 @@ export class Transcript {
   readonly #stopFlushing: () => Promise<void>;
   #unsent = "";
 
-  constructor(runId: string, logs: Logs, secrets: readonly string[], isVerbose = false) {
+  constructor(logs: Logs, secrets: readonly string[], isVerbose = false) {
     this.isVerbose = isVerbose;
-    this.#runId = runId;
     this.#logs = logs;
     this.#masker = new Masker(secrets);
     // What a flush could not send goes with the next.
@@ -130,14 +130,14 @@ export class Transcript {
     const output = { ...this.#details, text: this.#shown.takeRest() };
     return async () => {
       await this.#flush();
-      await this.#logs.saveOutput(this.#runId, output);
+      await this.#logs.saveOutput(output);
     };
   }
 
   async #flush(): Promise<void> {
     this.#unsent += this.#log.takeStart();
     if (this.#unsent === "") return;
-    await this.#logs.append(this.#runId, this.#unsent);
+    await this.#logs.appendLog(this.#unsent);
     this.#unsent = "";
   }
 }

@@ -1,8 +1,8 @@
 import { setMaxListeners } from "node:events";
 import type { Environment } from "../config/setting-sources.ts";
 import type { Settings } from "../config/settings.ts";
+import type { PoolStore } from "../store/pool-store.ts";
 import type { Consumer } from "../store/queues.ts";
-import type { Store } from "../store/store.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { Logger } from "../system/logger.ts";
 import { Turns } from "../system/turns.ts";
@@ -20,7 +20,7 @@ import { Toolbox } from "./terraform/toolbox.ts";
 const DISCOVERIES_AT_ONCE = 4;
 
 export interface WorkerOptions {
-  store: Store;
+  store: PoolStore;
   http: HttpClient;
   dataDir: string;
   env: Environment;
@@ -51,7 +51,6 @@ export async function prepareWorker({
   if (withheld.length > 0)
     log.warn({ variables: withheld }, "These hold a secret of Landfall's own, so runs do not get them");
   const site: Site = {
-    store,
     http,
     dataDir,
     environment,
@@ -65,11 +64,10 @@ export async function prepareWorker({
   };
   await Promise.all([checkGit({ path: environment.PATH }), site.toolbox.checkDefault()]);
   await clearLeftovers(dataDir, log);
-  return () => startWorker(site, settings);
+  return () => startWorker(store, site, settings);
 }
 
-function startWorker(site: Site, settings: Settings): Worker {
-  const { store } = site;
+function startWorker(store: PoolStore, site: Site, settings: Settings): Worker {
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
   let inProgress = 0;

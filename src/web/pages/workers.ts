@@ -1,11 +1,10 @@
 import { z } from "zod";
-import { HEARTBEAT_MS } from "../../store/workers.ts";
+import { SILENT_MS } from "../../store/workers.ts";
 import { html } from "../html.ts";
 import { definePage } from "../page.ts";
 import { badge, empty, href, live, table } from "../view/parts.ts";
 import { ago, duration } from "../view/time.ts";
 
-const SILENT_MS = 5 * HEARTBEAT_MS;
 const SERVER_QUEUES = [
   ["events", "Pull requests with events to handle"],
   ["reports", "Pull requests with reports to send"],

@@ -1,0 +1,14 @@
+import { KEY_SETTINGS } from "../config/key-settings.ts";
+import { poolName } from "../config/repos-file.ts";
+import type { SettingSources } from "../config/setting-sources.ts";
+import { UserError } from "../core/user-error.ts";
+import { poolKey } from "../store/vault.ts";
+
+export function printPoolKey(name: string, sources: SettingSources): void {
+  const problem = poolName.safeParse(name).error?.issues[0]?.message;
+  if (problem) throw new UserError(`A pool's name ${problem}`);
+  const { encryptionKey } = sources.read(KEY_SETTINGS);
+  if (!encryptionKey)
+    throw new UserError("--encryption-key is not set. A pool's key is derived from the servers' key.");
+  console.log(poolKey(encryptionKey, name));
+}

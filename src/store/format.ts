@@ -1,0 +1,72 @@
+import { z } from "zod";
+import { UserError } from "../core/user-error.ts";
+import type { Database, Write } from "./database.ts";
+import { keys, poolKeys } from "./keys.ts";
+import { parseJson } from "./pool.ts";
+import type { Vault } from "./vault.ts";
+
+const FORMAT_VERSION = "1";
+
+/** In the meta hash, each key that has sealed something has a field: when a server last sealed with it. */
+export const KEY_FIELD = "key ";
+
+const noticeSchema = z.looseObject({
+  format: z.string(),
+  seals: z.string().optional(),
+  opens: z.array(z.string()).optional(),
+});
+
+/** Throws unless these keys can use the data. Returns the blinding key, or null if Redis is empty. It only reads. */
+export async function checkData(database: Database, vault: Vault): Promise<Buffer | null> {
+  const meta = await database.redis.hgetallBuffer(keys.meta);
+  if (!meta.format) return null;
+  checkFormat(meta.format.toString());
+  const ids = Object.keys(meta).flatMap((field) =>
+    field.startsWith(KEY_FIELD) ? field.slice(KEY_FIELD.length) : [],
+  );
+  if (!ids.every((id) => vault.keyIds.includes(id))) {
+    throw new UserError(
+      ids.includes(vault.keyId)
+        ? "Redis still holds data under another key. Keep that key in --previous-encryption-keys until a server logs that it is retired."
+        : "--encryption-key is not the key that the data in Redis was written with. Use that key, or name it in --previous-encryption-keys.",
+    );
+  }
+  return meta.blinding ? vault.openBytes(keys.meta, meta.blinding) : null;
+}
+
+/** Marks Redis as ours, and the key as in use. False if it has another format, or another key got there first. */
+export async function stamp(database: Database, vault: Vault, blinding: Buffer): Promise<boolean> {
+  const isEmpty = (await checkData(database, vault)) === null;
+  return database.transact(
+    [{ read: ["HGET", keys.meta, "format"], equals: isEmpty ? null : FORMAT_VERSION }],
+    [
+      ["HSET", keys.meta, "format", FORMAT_VERSION, KEY_FIELD + vault.keyId, await database.now()],
+      ["HSETNX", keys.meta, "blinding", vault.sealBytes(keys.meta, blinding)],
+    ],
+  );
+}
+
+/** Tells a pool's workers, who can read nothing else, which format and keys the servers use. */
+export function poolNotice(master: Vault, pool: string): Write {
+  const { keyId: seals, keyIds: opens } = master.forPool(pool);
+  return ["SET", poolKeys(pool).meta, JSON.stringify({ format: FORMAT_VERSION, seals, opens })];
+}
+
+/** False while no server has published the pool. Throws if this worker cannot serve it. It only reads. */
+export async function checkPool(database: Database, vault: Vault, pool: string): Promise<boolean> {
+  const text = await database.redis.getBuffer(poolKeys(pool).meta);
+  const { data: notice } = noticeSchema.safeParse(text && parseJson(text));
+  if (!notice) return false;
+  checkFormat(notice.format);
+  if (notice.opens?.includes(vault.keyId) && vault.keyIds.includes(notice.seals ?? "")) return true;
+  throw new UserError(
+    `This worker's key is not the key of the pool ${pool}. Check --pool, and set --pool-key to what \`landfall pool-key ${pool}\` prints with the servers' --encryption-key.`,
+  );
+}
+
+function checkFormat(format: string): void {
+  if (format === FORMAT_VERSION) return;
+  throw new UserError(
+    `Redis holds data in format ${format}, and this Landfall reads format ${FORMAT_VERSION}. Upgrade Landfall.`,
+  );
+}

@@ -1,0 +1,53 @@
+import { errorMessage, UserError } from "../core/user-error.ts";
+import type { Logger } from "../system/logger.ts";
+import { connectTo, whyUnready } from "./connecting.ts";
+import { Database, type RedisAddress } from "./database.ts";
+import { checkPool } from "./format.ts";
+import { poolKeys } from "./keys.ts";
+import { PoolRuns } from "./pool-runs.ts";
+import { Queues } from "./queues.ts";
+import { type KeyRing, Vault } from "./vault.ts";
+import { type Heartbeat, heartbeatWrites } from "./workers.ts";
+
+/** All that a worker has of the store: one pool's keys in Redis, and that pool's encryption key. */
+export interface PoolStore {
+  queues: Pick<Queues, "consume">;
+  runs: PoolRuns;
+  /** False until a server has published the pool. Throws a `UserError` if this worker cannot serve it. */
+  isPublished(): Promise<boolean>;
+  beat(worker: Heartbeat): Promise<void>;
+  leave(worker: Heartbeat): Promise<void>;
+  /** Null if results can be stored, and otherwise why not. */
+  whyUnready(): Promise<string | null>;
+  close(): void;
+}
+
+export async function openPoolStore(
+  address: RedisAddress,
+  pool: string,
+  ring: KeyRing,
+  log: Logger,
+): Promise<PoolStore> {
+  const keys = poolKeys(pool);
+  const database = new Database(address, log, keys.meta);
+  const vault = new Vault(ring);
+  const isPublished = (): Promise<boolean> =>
+    checkPool(database, vault, pool).catch((error: unknown) => {
+      if (!errorMessage(error).startsWith("NOPERM")) throw error;
+      throw new UserError(
+        `Redis does not let this worker's user read the pool ${pool}. Check --pool, and that its ACL has ~${keys.prefix}:*`,
+      );
+    });
+  await connectTo(database, isPublished);
+  return {
+    queues: new Queues(database, log),
+    runs: new PoolRuns(database, vault, keys),
+    isPublished,
+    beat: async (worker) => {
+      await database.transact([], heartbeatWrites(keys, vault, { ...worker, seenAt: await database.now() }));
+    },
+    leave: async ({ id }) => void (await database.redis.del(keys.worker(id))),
+    whyUnready: () => whyUnready(database, database.redis.set(keys.probe, 1, "PX", 1)),
+    close: () => database.redis.disconnect(),
+  };
+}

@@ -1,0 +1,68 @@
+import type { z } from "zod";
+import type { Backend } from "./backend.ts";
+import type { Database } from "./database.ts";
+import { keys, type PoolKeys, poolKeys } from "./keys.ts";
+import { Unreadable, type Vault } from "./vault.ts";
+
+/** A pool's part of Redis as a server sees it. Its workers can put anything there, of any type. */
+export class Pool {
+  readonly name: string;
+  readonly keys: PoolKeys;
+  readonly vault: Vault;
+  readonly #database: Database;
+
+  constructor({ database, vault }: Pick<Backend, "database" | "vault">, name: string) {
+    this.name = name;
+    this.keys = poolKeys(name);
+    this.vault = vault.forPool(name);
+    this.#database = database;
+  }
+
+  /** Null if there is none. Throws `Unreadable`. */
+  async readBytes(key: string): Promise<Buffer | null> {
+    const sealed = await ofRightType(key, this.#database.redis.getBuffer(key));
+    return sealed && this.vault.openBytes(key, sealed);
+  }
+
+  /** Null if there is none. Throws `Unreadable`. */
+  async read<T>(key: string, schema: z.ZodType<T>): Promise<T | null> {
+    const bytes = await this.readBytes(key);
+    if (!bytes) return null;
+    const checked = schema.safeParse(parseJson(bytes));
+    if (checked.success) return checked.data;
+    const path = checked.error.issues[0]?.path.join(".");
+    throw new Unreadable(`${key} in Redis is not valid${path ? ` at ${path}` : ""}`);
+  }
+}
+
+export function parseJson(bytes: Buffer): unknown {
+  try {
+    return JSON.parse(bytes.toString());
+  } catch {
+    return undefined;
+  }
+}
+
+export function ofRightType<T>(key: string, read: Promise<T>): Promise<T> {
+  return read.catch((error: unknown) => {
+    const isWrongType = error instanceof Error && error.message.startsWith("WRONGTYPE");
+    throw isWrongType ? new Unreadable(`${key} in Redis has the wrong type`) : error;
+  });
+}
+
+/** For what only informs, and so can be done without. */
+export function unlessUnreadable<T, Otherwise>(
+  read: Promise<T>,
+  otherwise: Otherwise,
+): Promise<T | Otherwise> {
+  return read.catch((error: unknown) => {
+    if (error instanceof Unreadable) return otherwise;
+    throw error;
+  });
+}
+
+/** Null once the run has ended. */
+export async function poolOfRun(backend: Backend, runId: string): Promise<Pool | null> {
+  const name = await backend.database.redis.hget(keys.run(runId), "pool");
+  return name === null ? null : new Pool(backend, name);
+}
