@@ -16,11 +16,11 @@ interface Slot {
  * Seals with the present key whatever a previous one has sealed, and returns how many such values it found.
  * It goes by what is in Redis, so it covers any value that is bound to its key, or to its key and field.
  */
-export async function reseal(backend: Backend, signal?: AbortSignal): Promise<number> {
+export async function reseal(backend: Backend, signal: AbortSignal): Promise<number> {
   let found = 0;
   for await (const batch of backend.database.redis.scanStream({ match: `${PREFIX}:*`, count: 500 })) {
     for (const key of batch as string[]) {
-      signal?.throwIfAborted();
+      signal.throwIfAborted();
       found += await unlessUnreadable(ofRightType(key, resealKey(backend, key)), 0);
     }
   }

@@ -18,5 +18,6 @@ export interface Site {
   toolbox: Toolbox;
   providers: ProviderStore;
   runTimeoutMs: number;
+  minFreeBytes: number;
   log: Logger;
 }

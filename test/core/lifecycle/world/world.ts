@@ -10,12 +10,14 @@ import { REPO } from "./repository.ts";
 import { Safety } from "./safety.ts";
 import { Workers } from "./workers.ts";
 
-const POLICY = {
+export const POLICY = {
   autoplan: true,
   allowForks: false,
   allowDrafts: false,
   silenceForkErrors: false,
   parallelPoolSize: 15,
+  maxProjectsPerCommand: 1000,
+  maxCommandsPerMinute: 30,
   servesBranch: () => true,
   hooks: { pre: [], post: [] },
 };
