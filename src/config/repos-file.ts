@@ -20,7 +20,12 @@ export const poolName = z.string().regex(/^[\w-]{1,63}$/, "must be made of lette
 
 /** A name for both stages, or `{plan: a, apply: b}`. */
 const poolsSchema: z.ZodType<PoolsByStage> = z.preprocess(
-  (given) => (isPlainMap(given) ? given : { plan: given, apply: given }),
+  (given, context) => {
+    if (isPlainMap(given)) return given;
+    const problem = poolName.safeParse(given).error?.issues[0]?.message;
+    if (problem) context.addIssue(problem);
+    return { plan: given, apply: given };
+  },
   section({ plan: poolName, apply: poolName }),
 );
 

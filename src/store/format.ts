@@ -31,7 +31,7 @@ export async function checkData(database: Database, vault: Vault): Promise<Buffe
         : "--encryption-key is not the key that the data in Redis was written with. Use that key, or name it in --previous-encryption-keys.",
     );
   }
-  return meta.blinding ? vault.openBytes(keys.meta, meta.blinding) : null;
+  return vault.openBytes(keys.meta, meta.blinding ?? Buffer.alloc(0));
 }
 
 /** Marks Redis as ours, and the key as in use. False if it has another format, or another key got there first. */

@@ -1,14 +1,19 @@
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
+import type { Backend } from "../core/backends.ts";
+import type { Deletions } from "../core/deletions.ts";
 import type { Job } from "../core/jobs.ts";
+import type { Message } from "../core/message.ts";
 import {
   DISTRIBUTIONS,
   isValidWorkspace,
   LOCK_MODES,
   normaliseDir,
   type Project,
+  type ProjectName,
   REQUIREMENTS,
 } from "../core/project.ts";
+import type { ConfiguredProject } from "../core/project-catalogue.ts";
 import type { ProjectChoice } from "../core/project-choice.ts";
 import {
   type Changes,
@@ -58,11 +63,19 @@ const steps: z.ZodType<Step[]> = z.array(
   ]),
 );
 
-const project = whole<Project>({
+const message: z.ZodType<Message> = z.array(
+  z.union([text, z.strictObject({ code: text }), z.strictObject({ command: text })]),
+);
+
+const projectName = {
   // Rules and locks know one spelling of a place.
   dir: text.refine((dir) => normaliseDir(dir) === dir),
   workspace: text.refine(isValidWorkspace),
   name: text.nullable(),
+};
+
+const project = whole<Project>({
+  ...projectName,
   whenModified: texts,
   workflow: whole<Workflow>({
     plan: steps,
@@ -81,6 +94,12 @@ const project = whole<Project>({
   silenced: z.array(z.enum(["plan", "apply"])).optional(),
   policyCheck: flag.optional(),
   customPolicyCheck: flag.optional(),
+  deletion: z
+    .strictObject({
+      state: whole<Backend>({ type: text, settings: z.record(text, text) }),
+      after: z.array(whole<ProjectName>(projectName)),
+    })
+    .optional(),
 });
 
 const changes = whole<Changes>({
@@ -111,6 +130,10 @@ const RESULTS: Record<Outcome["outcome"], z.ZodType<RunResult>> = {
       required: texts,
       removed: texts,
     }),
+    deletions: whole<Deletions>({
+      certain: z.array(whole<ConfiguredProject>({ project, autoplan: flag })),
+      spared: z.array(z.strictObject({ label: text, why: message })),
+    }).optional(),
     pace: whole<Pace>({ parallelPlan: flag, parallelApply: flag, abortOnFailure: flag.optional() }),
     regexpPrefixes: texts.optional(),
     automerge: z.strictObject({ deleteBranch: flag }).optional(),
@@ -155,10 +178,14 @@ function overreach({ rules }: Job, result: RunResult): PropertyKey[] | undefined
   const allowed = Object.entries(rules.workflows).filter(
     ([name]) => name === rules.workflow || mayChoose(name),
   );
-  const index = result.choice.selected.findIndex(
-    (chosen) => !allowed.some(([, workflow]) => isDeepStrictEqual(workflow, chosen.workflow)),
-  );
-  return index < 0 ? undefined : ["choice", "selected", index, "workflow"];
+  const projects = [
+    ...result.choice.selected,
+    ...(result.deletions?.certain ?? []).map((one) => one.project),
+  ];
+  const isAllowed = (chosen: Project): boolean =>
+    allowed.some(([, workflow]) => isDeepStrictEqual(workflow, chosen.workflow));
+  const refused = projects.find((chosen) => !isAllowed(chosen));
+  return refused && ["projects", refused.dir, "workflow"];
 }
 
 export const outputSchema: z.ZodType<RunOutput> = whole<RunOutput>({
@@ -171,7 +198,7 @@ export const outputSchema: z.ZodType<RunOutput> = whole<RunOutput>({
       total: count,
     })
     .optional(),
-  notes: z.array(z.array(z.union([text, z.strictObject({ code: text }), z.strictObject({ command: text })]))),
+  notes: z.array(message),
 });
 
 /** A time that a `Date` can hold. */

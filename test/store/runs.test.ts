@@ -138,7 +138,7 @@ test.each([
     discovery({
       workflow: { ...discovery().choice.selected[0].workflow, plan: [{ type: "run", command: "true" }] },
     }),
-    "at choice.selected.0.workflow",
+    "at projects.app.workflow",
   ],
 ])("a %s run that hands in %j fails", async (kind, result, reason) => {
   const run = await desk.startRun({ kind });

@@ -1,8 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { parseReposFile } from "../../src/config/repos-file.ts";
+import { gateKey } from "../../src/core/gates.ts";
 import { decide, locksInvolved, needsForge } from "../../src/core/lifecycle/decide.ts";
-import { gateKey, gatesInvolved } from "../../src/core/lifecycle/gating.ts";
+import { gatesInvolved } from "../../src/core/lifecycle/gating.ts";
 import { newPullState } from "../../src/core/lifecycle/state.ts";
 import { projectId } from "../../src/core/project.ts";
 import { pullKey } from "../../src/core/pull.ts";

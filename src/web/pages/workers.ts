@@ -65,7 +65,7 @@ export const workersPage = definePage({
     });
     const nobody = empty(
       "No worker is running",
-      html`Runs wait until one is. Start <code>landfall worker</code> with this server’s Redis and key, or give the server <code>--workers</code>.`,
+      html`Runs wait until one is. Start <code>landfall worker</code> with this server’s Redis and its pool’s key, or give the server <code>--workers</code>.`,
     );
     const serverTable = table(backlog, {
       Queue: ({ name }) => html`<strong>${name}</strong>`,
