@@ -1,12 +1,14 @@
 import { z } from "zod";
 import type { AccessRules, PoolsByStage } from "../core/access.ts";
 import type { Stage } from "../core/action.ts";
+import type { DriftSchedule } from "../core/drift.ts";
 import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import type { Requirement } from "../core/project.ts";
 import { nearMiss } from "../core/spelling.ts";
 import { autodiscoverSchema, OVERRIDABLE, OVERRIDES, overrideConduct } from "./common-keys.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
+import { driftSchema, NEVER } from "./drift.ts";
 import { gatherHooks, hookListSchema } from "./hooks.ts";
 import { globText, isSlashed, pathInRepo, searchFor, slashedRegex } from "./patterns.ts";
 import { policiesSchema } from "./policies.ts";
@@ -31,9 +33,10 @@ const poolsSchema: z.ZodType<PoolsByStage> = z.preprocess(
 
 const repoMatcher = z
   .string()
-  .transform((id, context): ((repoId: string) => boolean) =>
-    isSlashed(id) ? searchFor(id, context) : (repoId) => repoId === id.normalize(),
-  );
+  .transform((id, context): { text: string; matches(repoId: string): boolean } => ({
+    text: id,
+    matches: isSlashed(id) ? searchFor(id, context) : (repoId) => repoId === id.normalize(),
+  }));
 
 /** A rule grants power, so syntax that other matchers know must not quietly match nothing here. */
 const ruleGlob = globText.refine(
@@ -65,6 +68,7 @@ const entrySchema = section({
   post_workflow_hooks: hookListSchema,
   credentials: setsByStageSchema.optional(),
   projects: z.array(projectRuleSchema).optional(),
+  drift: driftSchema,
 });
 
 type Entry = z.output<typeof entrySchema>;
@@ -123,6 +127,7 @@ interface ServerRules {
   access: AccessRules;
   gates: GateRules;
   teamAuthz: TeamAuthz | undefined;
+  drift: DriftSchedule | undefined;
 }
 
 export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules };
@@ -133,6 +138,12 @@ export interface ReposFile extends RulesLookup {
   pools: string[];
   metrics: z.output<typeof metricsSchema>;
   externalStores: z.output<typeof externalStoresSchema>;
+  driftSchedules: DriftSchedule[];
+}
+
+function scheduleOf(entry: Entry | undefined): DriftSchedule | undefined {
+  if (!entry?.drift || entry.drift.schedule === NEVER) return undefined;
+  return { entry: entry.id.text, cron: entry.drift.schedule, timezone: entry.drift.timezone };
 }
 
 /** Reads repos.yaml. Every entry that matches a repository counts, and the last to set a key wins. */
@@ -147,7 +158,7 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
     external_stores: externalStores,
   } = parseYamlFile(name, content, reposFileSchema);
   const rulesFor: RulesLookup = (repoId) => {
-    const matching = repos.filter((entry) => entry.id(repoId.normalize()));
+    const matching = repos.filter((entry) => entry.id.matches(repoId.normalize()));
     const merged: Partial<Entry> = Object.assign({}, ...matching);
     const pool = merged.pool ?? { plan: DEFAULT_POOL, apply: DEFAULT_POOL };
     const allowedOverrides = merged.allowed_overrides ?? [];
@@ -180,11 +191,18 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
           projects: merged.projects,
         },
         teamAuthz,
+        drift: scheduleOf(matching.findLast((entry) => entry.drift)),
       },
     };
   };
+  const driftSchedules = repos.flatMap((entry) => scheduleOf(entry) ?? []);
   const named = repos
     .flatMap((entry) => [entry, ...(entry.projects ?? [])])
     .flatMap(({ pool }) => Object.values(pool ?? {}));
-  return Object.assign(rulesFor, { pools: [...new Set([DEFAULT_POOL, ...named])], metrics, externalStores });
+  return Object.assign(rulesFor, {
+    pools: [...new Set([DEFAULT_POOL, ...named])],
+    metrics,
+    externalStores,
+    driftSchedules,
+  });
 }

@@ -1,5 +1,6 @@
 import type { Action } from "./action.ts";
 import type { Message } from "./message.ts";
+import type { Standing } from "./policies.ts";
 import type { ProjectName } from "./project.ts";
 import type { MergeOrder, Pull, PullLink } from "./pull.ts";
 import type { Changes, Outcome } from "./runs.ts";
@@ -36,6 +37,8 @@ export interface Row {
   appliable: boolean;
   /** Whether the project is deleted, so that its plan is a destroy. */
   destroys?: true;
+  /** Absent unless it has a plan that policies judge. */
+  policies?: Standing[];
   /** From 1. A project follows those of earlier stages. */
   stage: number;
 }
@@ -72,6 +75,7 @@ export type Report =
   | { kind: "reaction"; id: string; emoji: string }
   | { kind: "merge"; id: string; baseBranch: string; order: MergeOrder }
   | { kind: "discard-approvals"; id: string }
+  | { kind: "drift"; id: string; ref: string; baseBranch: string; answer: CommandAnswer }
   | {
       kind: "notification";
       id: string;

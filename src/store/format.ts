@@ -60,7 +60,7 @@ export async function checkPool(database: Database, vault: Vault, pool: string):
   checkFormat(notice.format);
   if (notice.opens?.includes(vault.keyId) && vault.keyIds.includes(notice.seals ?? "")) return true;
   throw new UserError(
-    `This worker's key is not the key of the pool ${pool}. Check --pool, and set --pool-key to what \`landfall pool-key ${pool}\` prints with the servers' --encryption-key.`,
+    `This worker's key is not the key of the pool ${pool}. Check --pool, and set --pool-key to what \`landfall pool-key ${pool}\` prints with the servers' --encryption-key, or give the worker that key.`,
   );
 }
 

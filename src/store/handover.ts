@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import type { Backend } from "../core/backends.ts";
 import type { Deletions } from "../core/deletions.ts";
+import type { Finding, SetVerdict } from "../core/findings.ts";
 import type { Job } from "../core/jobs.ts";
 import type { Message } from "../core/message.ts";
 import {
@@ -68,8 +69,11 @@ const message: z.ZodType<Message> = z.array(
 );
 
 const projectName = {
-  // Rules and locks know one spelling of a place.
-  dir: text.refine((dir) => normaliseDir(dir) === dir),
+  // Rules and locks know one spelling of a place. A directory that git lists may have any character in its name.
+  dir: text.refine((dir) => {
+    const printable = dir.replace(/\p{Cc}/gu, "_");
+    return normaliseDir(printable) === printable;
+  }),
   workspace: text.refine(isValidWorkspace),
   name: text.nullable(),
 };
@@ -111,6 +115,14 @@ const changes = whole<Changes>({
   any: flag,
 });
 
+const findings = z.array(whole<Finding>({ rule: text, message: text }));
+const judged = { set: text, mode: z.enum(["audit", "enforce"]), warnings: findings.optional() };
+const verdict: z.ZodType<SetVerdict> = z.discriminatedUnion("result", [
+  z.strictObject({ ...judged, result: z.literal("passed") }),
+  z.strictObject({ ...judged, result: z.literal("failed"), findings, count, items: texts }),
+  z.strictObject({ ...judged, result: z.literal("broken"), reason: text }),
+]);
+
 const hooks = z.array(whole<HookResult>({ name: text, succeeded: flag, description: text })).optional();
 
 function outcome<Name extends Outcome["outcome"]>(
@@ -139,7 +151,11 @@ const RESULTS: Record<Outcome["outcome"], z.ZodType<RunResult>> = {
     automerge: z.strictObject({ deleteBranch: flag }).optional(),
     hasOverlay: flag.optional(),
   }),
-  planned: outcome("planned", { changes: changes.nullable(), fingerprint: text.optional() }),
+  planned: outcome("planned", {
+    changes: changes.nullable(),
+    fingerprint: text.optional(),
+    verdicts: z.array(verdict).optional(),
+  }),
   applied: outcome("applied", {}),
   done: outcome("done", {}),
   refused: outcome("refused", { reason: text, stale: flag }),

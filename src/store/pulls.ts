@@ -7,6 +7,7 @@ import type { Run } from "../core/runs.ts";
 import type { AuditTrail } from "./audit-trail.ts";
 import type { Backend } from "./backend.ts";
 import type { Guard, Write } from "./database.ts";
+import type { Findings } from "./findings.ts";
 import type { History } from "./history.ts";
 import { type Inboxes, inboxOf, type Received } from "./inboxes.ts";
 import { fieldContext, keys, RETENTION_SECONDS } from "./keys.ts";
@@ -24,6 +25,7 @@ export interface LoadedLocks {
 }
 
 interface Destinations {
+  findings: Findings;
   inboxes: Inboxes;
   outboxes: Outboxes;
   runs: Runs;
@@ -157,6 +159,8 @@ export class Pulls {
       }
       case "drop-plan":
         return { writes: [["UNLINK", keys.plan(effect.planId)]] };
+      case "findings":
+        return { writes: this.#to.findings.put(ref, effect.update) };
       case "report":
         return { writes: outboxes.put(ref, effect.report), ring: outboxOf(ref) };
       case "audit":

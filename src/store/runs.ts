@@ -1,4 +1,5 @@
 import { changesState } from "../core/action.ts";
+import { isDrift } from "../core/drift.ts";
 import type { Job } from "../core/jobs.ts";
 import { say } from "../core/message.ts";
 import { pullKey } from "../core/pull.ts";
@@ -20,7 +21,11 @@ import { Unreadable } from "./vault.ts";
 const LOOK_MS = 4_000;
 
 export function queueOf({ run, rules }: Job): Item {
-  return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
+  return {
+    queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`,
+    id: run.id,
+    isBackground: isDrift(run.ref),
+  };
 }
 
 interface Destinations {
@@ -108,9 +113,11 @@ export class Runs {
       if (!result) return;
       const hasPlan = result.outcome === "planned" || (result.outcome === "discovered" && result.hasOverlay);
       if (hasPlan && !plan) throw new Unreadable(`${run.plan} is not in Redis`);
+      // With no plan kept, a drift check leaves nothing that could be applied.
+      const isKept = hasPlan && !(isDrift(job.run.ref) && kind === "plan");
       const kept = [
         ...(output ? this.#to.logs.keepOutput(id, output) : []),
-        ...(hasPlan && plan ? this.#loans.keepPlan(id, plan) : []),
+        ...(isKept && plan ? this.#loans.keepPlan(id, plan) : []),
       ];
       await this.#end(job, pool, result, [], kept);
     } catch (error) {

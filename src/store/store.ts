@@ -4,6 +4,9 @@ import { ApplyLock } from "./apply-lock.ts";
 import { AuditTrail } from "./audit-trail.ts";
 import { connectTo, whyUnready } from "./connecting.ts";
 import { Database, type RedisAddress } from "./database.ts";
+import { DriftResults } from "./drift.ts";
+import { DriftSchedules } from "./drift-schedules.ts";
+import { Findings } from "./findings.ts";
 import { checkData, stamp } from "./format.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
@@ -28,9 +31,12 @@ export interface Store {
   runs: Runs;
   outboxes: Outboxes;
   letters: Letters;
+  findings: Findings;
   logs: Logs;
   replies: Replies;
   applyLock: ApplyLock;
+  drift: DriftResults;
+  driftSchedules: DriftSchedules;
   history: History;
   audit: AuditTrail;
   workers: Workers;
@@ -60,6 +66,7 @@ export async function openStore(address: RedisAddress, ring: KeyRing, log: Logge
   const restamp = (): Promise<boolean> => stamp(database, vault, blinding);
   const inboxes = new Inboxes(backend);
   const outboxes = new Outboxes(backend);
+  const findings = new Findings(backend);
   const replies = new Replies(backend);
   const history = new History(backend);
   const logs = new Logs(backend, (runId) => history.forget(runId));
@@ -68,6 +75,7 @@ export async function openStore(address: RedisAddress, ring: KeyRing, log: Logge
   return {
     queues,
     replies,
+    findings,
     applyLock: new ApplyLock(backend, audit),
     history,
     audit,
@@ -76,8 +84,10 @@ export async function openStore(address: RedisAddress, ring: KeyRing, log: Logge
     inboxes,
     outboxes,
     runs,
-    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit }),
     logs,
+    drift: new DriftResults(backend, logs),
+    driftSchedules: new DriftSchedules(backend),
+    pulls: new Pulls(backend, { inboxes, outboxes, runs, replies, history, audit, findings }),
     letters: new Letters(backend),
     now: () => database.now(),
     servePools: (names) => servePools(backend, runs, names, log),

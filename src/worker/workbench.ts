@@ -1,5 +1,6 @@
 import { mkdir, symlink } from "node:fs/promises";
 import { delimiter, join, resolve } from "node:path";
+import { isDrift } from "../core/drift.ts";
 import { DEFAULT_WORKSPACE } from "../core/project.ts";
 import type { ProjectRun } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
@@ -30,6 +31,7 @@ export class Workbench {
   readonly dir: string;
   readonly planFile: string;
   readonly showFile: string;
+  readonly policyFile: string;
   /** Absolute paths of the variable files that the plan step was given. */
   readonly varFiles: string[] = [];
   /** What `env` and `multienv` steps have set. */
@@ -60,6 +62,7 @@ export class Workbench {
     const stem = join(this.dir, `${name === null ? "" : `${name.replaceAll("/", "::")}-`}${workspace}`);
     this.planFile = `${stem}.tfplan`;
     this.showFile = `${stem}.json`;
+    this.policyFile = `${stem}-policyout.json`;
     this.#base = {
       TF_IN_AUTOMATION: "true",
       CHECKPOINT_DISABLE: "1",
@@ -73,7 +76,7 @@ export class Workbench {
       WORKSPACE: workspace,
       PLANFILE: this.planFile,
       SHOWFILE: this.showFile,
-      POLICYCHECKFILE: `${stem}-policyout.json`,
+      POLICYCHECKFILE: this.policyFile,
       ATLANTIS_TERRAFORM_VERSION: tool.version,
       ATLANTIS_TERRAFORM_DISTRIBUTION: TOOL_NAMES[tool.distribution].program,
       ATLANTIS_PR_APPROVED: String(job.standing?.approved ?? false),
@@ -90,7 +93,10 @@ export class Workbench {
   }
 
   get environment(): Variables {
-    return this.variables.environment;
+    const { environment } = this.variables;
+    if (!isDrift(this.parts.run.ref)) return environment;
+    // This reaches the Terraform of a script too.
+    return { ...environment, TF_CLI_ARGS_plan: `${environment.TF_CLI_ARGS_plan ?? ""} -lock=false`.trim() };
   }
 
   /** Sets variables for the later steps. */

@@ -103,7 +103,7 @@ test("basic auth covers the pages and the metrics, whose names start with the na
 
 test("a wrong password, a wrong key and data of a later format are each refused", async () => {
   const redis = await scratch.own(startRedis(scratch.path("redis")));
-  await (await startLandfall({ command: "worker", args: [], env: { ...settings(), ...redis.env } })).stop();
+  await (await startLandfall({ command: "server", args: [], env: { ...settings(), ...redis.env } })).stop();
 
   const wrongPassword = await refusal(["worker"], {
     ...redis.env,
@@ -112,6 +112,9 @@ test("a wrong password, a wrong key and data of a later format are each refused"
   expect(wrongPassword).toContain("Cannot reach Redis (WRONGPASS");
   expect(wrongPassword).not.toContain("not-the-password");
   expect(await refusal(["worker"], { ...redis.env, LANDFALL_ENCRYPTION_KEY: "cd".repeat(32) })).toContain(
+    "not the key of the pool default",
+  );
+  expect(await refusal(["server"], { ...redis.env, LANDFALL_ENCRYPTION_KEY: "cd".repeat(32) })).toContain(
     "--encryption-key is not the key",
   );
   await redis.use((client) => client.hset("{landfall}:meta", "format", "99"));

@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { driftRef } from "../../src/core/drift.ts";
 import { pullKey } from "../../src/core/pull.ts";
 import { keys } from "../../src/store/keys.ts";
+import { queueOf } from "../../src/store/runs.ts";
 import { Vault } from "../../src/store/vault.ts";
 import { type Desk, newRef, openDesk } from "../support/desk.ts";
 import { encryptionKey, startRedis } from "../support/redis.ts";
@@ -73,4 +75,24 @@ test("a sealed value opens only unaltered, in its own place, with its own key", 
   expect(() => vault.open("there", sealed)).toThrow("altered");
   expect(() => new Vault(["cd".repeat(32)]).open("here", sealed)).toThrow("another key");
   expect(() => vault.open("here", Buffer.from(sealed).fill(0, 24, 28))).toThrow("altered");
+});
+
+test("a drift run waits behind a pull request's run that came later", async () => {
+  const pull = newRef();
+  const drift = driftRef(pull.repo, "url", { isScheduled: true, isDefaultBranch: true });
+  for (const [id, ref] of Object.entries({ drift, pull }))
+    await store.queues.ring(queueOf({ run: { id, ref }, rules: { pool: "ranked" } } as never));
+  const taken = [];
+  const consumer = store.queues.consume("discover-ranked", 1, async (id) => void taken.push(id));
+  await expect.poll(() => taken, { timeout: 20_000 }).toEqual(["pull", "drift"]);
+  await consumer.stop();
+});
+
+test("a drift run's plan is never stored", async () => {
+  const ref = driftRef(newRef().repo, "url", { isScheduled: true, isDefaultBranch: true });
+  const run = await desk.startRun({ kind: "plan", ref });
+  await run.lease.finish({ outcome: "planned", changes: null }, Buffer.from("plan"));
+  expect(await desk.resultOf(run)).toMatchObject({ outcome: "planned" });
+  expect(await redis.use((client) => client.keys(`*${run.id}*plan`))).toEqual([]);
+  expect(await redis.use((client) => client.exists(keys.plan(run.id)))).toBe(0);
 });

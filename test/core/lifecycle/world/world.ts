@@ -20,6 +20,7 @@ export const POLICY = {
   maxCommandsPerMinute: 30,
   servesBranch: () => true,
   hooks: { pre: [], post: [] },
+  checks: { enablePolicyChecks: false, policies: { sets: [] }, conduct: {}, allowedOverrides: [] },
 };
 const MAX_ROUNDS = 200;
 
@@ -33,6 +34,7 @@ export class World {
   delivered = [];
   audit = [];
   replies = [];
+  findings = [];
   #now = 0;
 
   constructor({ tellsTime = true, config = {}, ...policy } = {}) {
@@ -142,6 +144,7 @@ export class World {
     else if (effect.type === "report") this.forge.show(number, effect.report);
     else if (effect.type === "audit") this.audit.push(effect.deed);
     else if (effect.type === "reply") this.replies.push(effect.reply);
+    else if (effect.type === "findings") this.findings.push(effect.update);
     else this.#append(effect.ref.number, effect.event);
   }
 
