@@ -68,11 +68,20 @@ const anyStep = weighted(
   [20, step("end", { fate })],
   [3, step("outage", { begins: sometimes(3) })],
   [3, step("settle")],
+  [2, step("release", { name })],
+  [2, step("halt")],
+  [3, step("call", { request: fc.option(name).chain((one) => fc.constantFrom(plan(one), apply(one))) })],
   [6, step("review and apply")],
   [3, step("review and destroy", { name: fc.constantFrom("network", "manual") })],
 );
 
 const HOOK = { command: "true", description: "" };
+const CHECKS = {
+  enablePolicyChecks: true,
+  policies: { sets: [{ name: "tags", mode: "enforce", owners: { users: [], teams: [] }, approveCount: 1 }] },
+  conduct: {},
+  allowedOverrides: [],
+};
 const lockMode = fc.constantFrom(undefined, undefined, undefined, "on_apply", "disabled");
 
 /** Projects that share a lock share its mode. */
@@ -82,6 +91,7 @@ const config = fc.record({
     parallelApply: fc.boolean(),
     abortOnFailure: fc.option(fc.boolean(), { nil: undefined }),
   }),
+  automerge: fc.constantFrom(undefined, { deleteBranch: false }),
   hooked: fc.record({ hasOverlay: fc.boolean() }),
   traits: fc
     .record({ app: lockMode, network: lockMode, group: fc.nat(1), needs: fc.subarray(["network"]) })
@@ -101,6 +111,7 @@ export const histories = fc.record({
     hooks: sometimes(4).map((some) => ({ pre: some ? [HOOK] : [], post: some ? [HOOK] : [] })),
     config,
   }),
+  hasPolicies: sometimes(3),
   pulls: fc.array(fc.record({ changes, fork: sometimes(20), draft: sometimes(10) }), {
     minLength: 1,
     maxLength: 4,
@@ -109,8 +120,13 @@ export const histories = fc.record({
 });
 
 /** Plays a history, lets it come to rest, and then closes the pull requests one by one. */
-export function play({ settings, pulls, steps }) {
-  const world = new World(settings);
+export function play({ settings, hasPolicies, pulls, steps }) {
+  const world = new World({ ...settings, ...(hasPolicies && { checks: CHECKS }) });
+  // So a repeated plan may fail where the reviewed one passed.
+  if (hasPolicies)
+    world.workers.verdictsOn = (run) => [
+      { set: "tags", result: world.runs.indexOf(run) % 4 === 3 ? "failed" : "passed", items: [] },
+    ];
   for (const [index, { changes, ...traits }] of pulls.entries()) world.forge.open(index + 1, changes, traits);
   for (const next of steps) take(world, next);
   world.forge.available = true;
@@ -147,6 +163,12 @@ function take(world, step) {
     advance: () => withOneOf(workers.jobs, (job) => workers.advance(job)),
     end: () => withOneOf(workers.jobs, (job) => world.end(job, step.fate)),
     outage: () => Object.assign(forge, { available: !step.begins }),
+    release: () => world.send(number, { type: "release", user: "operator", place: projectNamed(step.name) }),
+    halt: () =>
+      withOneOf(workers.jobs, ({ run }) =>
+        world.send(run.ref.number, { type: "halt", user: "operator", runId: run.id }),
+      ),
+    call: () => world.call(number, step.request),
     settle: () => world.settle(),
     "review and apply": () => reviewAnd(apply()),
     "review and destroy": () => reviewAnd(destroy(step.name)),

@@ -16,6 +16,11 @@ export class LockReasons {
   sawDecision({ number, event, unlocks, effects }) {
     const ended = event.type === "run-ended" && !this.#stoppedRuns.has(event.runId);
     if (ended) this.#sawResult(number, event);
+    if (event.type === "release") {
+      this.#reasons = this.#reasons.filter(
+        (reason) => reason.number !== number || lockOf(reason.project) !== lockOf(event.place),
+      );
+    }
     for (const { type, runId, run } of effects) {
       if (type === "stop-run") this.#stoppedRuns.add(runId);
       if (changesState(run?.kind)) this.#reasons.push({ number, project: run.project, applied: true });

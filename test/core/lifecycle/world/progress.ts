@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { API_USER } from "../../../../src/core/pull.ts";
 import { deletionsOf, lockOf } from "./repository.ts";
 
 /** What must have happened by the time the world is at rest. Like `Safety`, it judges from outside. */
@@ -12,6 +13,8 @@ export class Progress {
     deadlocks: 0,
     passes: 0,
     destroys: 0,
+    calledApplies: 0,
+    merges: 0,
   };
   #world;
   #commentIds = new Set();
@@ -27,6 +30,7 @@ export class Progress {
   sawEnd(run, { outcome }) {
     if (outcome === "applied") this.reached.applies++;
     if (outcome === "applied" && run.project.deletion) this.reached.destroys++;
+    if (outcome === "applied" && run.user === API_USER) this.reached.calledApplies++;
     if (outcome === "interrupted" && run.kind === "apply") this.reached.interruptedApplies++;
   }
 
@@ -68,7 +72,8 @@ export class Progress {
   }
 
   checkNothingIsLeft() {
-    const { locks, states, workers } = this.#world;
+    const { locks, states, workers, calls, replies } = this.#world;
+    assert.equal(replies.length, calls, "a call did not get one reply");
     const left = [...locks.keys(), ...states.keys(), ...workers.storedPlans];
     assert.deepEqual(left, [], "something outlives its pull request");
   }
@@ -91,6 +96,7 @@ export class Progress {
   #followEffect(number, { type, run, runId, report }) {
     if (run?.kind === "plan") this.#owedPlans.delete(lockOf(run.project));
     if (report?.status?.name === "apply" && report.status.state === "success") this.reached.passes++;
+    if (report?.kind === "merge") this.reached.merges++;
     if (type === "stop-run") this.reached.stops++;
     const answer = report?.answer;
     if (answer?.type === "notice" && answer.message.join("").includes("waiting on each other")) {
@@ -106,7 +112,7 @@ export class Progress {
 
   #mayBePending(number, { name, commit }) {
     const { safety } = this.#world;
-    if (commit !== this.#headOf(number) || !["plan", "apply"].includes(name)) return false;
+    if (commit !== this.#headOf(number) || !["plan", "apply", "policy_check"].includes(name)) return false;
     if (this.#awaitedBy(number).length > 0) return true;
     const latest = new Map(this.#rowsOf(number).map((row) => [row.project.name, row]));
     const awaitsStage = ({ project, result }) =>

@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { isDeepStrictEqual } from "node:util";
 import { changesState } from "../../../../src/core/action.ts";
+import { API_USER } from "../../../../src/core/pull.ts";
 import { CLOCK_OFFSET } from "./forge.ts";
 import { lockOf, requiredNames } from "./repository.ts";
 
@@ -12,6 +13,7 @@ export class Safety {
   #plans = new Map();
   #spentPlans = new Set();
   #comments = new Map();
+  #stoppedRuns = new Set();
   /** Plan runs that began before a project upstream of theirs was applied. */
   #outrun = new Set();
   /** For each pull request and project, the run that showed its real state to match the code. */
@@ -30,7 +32,8 @@ export class Safety {
     const key = `${run.ref.number} ${run.project.name}`;
     if (result.outcome === "planned") {
       const partial = run.args.length > 0;
-      this.#plans.set(run.id, { run, partial, finishedAt: now, fingerprint: result.fingerprint });
+      const { fingerprint, verdicts } = result;
+      this.#plans.set(run.id, { run, partial, finishedAt: now, fingerprint, verdicts });
       if (!partial && result.changes?.any === false) this.#proofs.set(key, run);
     }
     if (claimed && run.kind !== "apply") this.#forgetPlace(run);
@@ -53,7 +56,9 @@ export class Safety {
   sawDecision({ number, event, unlocks, receivedAt, forge, effects }) {
     if (event.type === "command") this.#comments.set(event.user, { ...event, receivedAt });
     this.#learn(number, event, unlocks, forge, effects);
-    for (const { run, report } of effects) {
+    for (const { type, runId, run, report } of effects) {
+      if (type === "stop-run") this.#stoppedRuns.add(runId);
+      if (report?.kind === "merge") assert.deepEqual(this.unapplied(number), [], "it is merged too soon");
       if (run) assert(!run.pull.fork || this.#world.policy.allowForks, "a fork's code was run");
       if (run?.kind === "apply") this.#checkApply(run, forge);
       if (changesState(run?.kind))
@@ -108,13 +113,29 @@ export class Safety {
     assert(!this.#spentPlans.has(run.planId), "a plan is applied twice");
     this.#spentPlans.add(run.planId);
     assert(this.#world.workers.storedPlans.has(run.planId), "an apply's plan was dropped");
-    const subjectOf = ({ ref, project, baseCommit, pull }) => [ref, project, baseCommit, versionOf(pull)];
     assert.deepEqual(subjectOf(run), subjectOf(plan.run), "an apply is not for what was planned");
 
     assert.equal(forge?.status, "found", "an apply starts without the forge's answer");
     assert(forge.pull.open, "an apply starts on a closed pull request");
     assert.equal(versionOf(plan.run.pull), versionOf(forge.pull), "a stale plan is applied");
+    assert(!this.#outrun.has(plan.run), "a plan is applied after a project upstream has changed");
+    if (run.user === API_USER) this.#checkCall(plan.run);
+    else this.#checkComment(run, plan, forge);
+    // Nobody can approve for a set that has no owners.
+    for (const { name, mode, owners } of this.#world.policy.checks.policies.sets) {
+      if (mode !== "enforce" || owners.users.length + owners.teams.length > 0) continue;
+      const verdict = plan.verdicts.find(({ set }) => set === name);
+      assert.equal(verdict.result, "passed", "a plan is applied against a policy");
+    }
+  }
 
+  #checkCall(plan) {
+    assert.equal(plan.user, API_USER, "a call applies a plan that it did not make");
+    assert(!plan.project.deletion, "a call destroys");
+    assert(!this.#stoppedRuns.has(plan.id), "a call goes on after it was stopped");
+  }
+
+  #checkComment(run, plan, forge) {
     const { request, receivedAt, writtenAt } = this.#comments.get(run.user);
     assert.equal(request.kind, "apply", "nobody asked for this apply");
     assert(asksFor(request.selection, run.project), "nobody asked to apply this project");
@@ -128,7 +149,6 @@ export class Safety {
         ? earlier.findLast(({ fingerprint }) => fingerprint && fingerprint === plan.fingerprint)
         : plan;
     assert(reviewed, "a changed plan is applied unseen");
-    assert(!this.#outrun.has(plan.run), "a plan is applied after a project upstream has changed");
     assert(reviewed.finishedAt < receivedAt, "the plan finished after the comment arrived");
     // Without the forge's clock, a late webhook cannot be told from a prompt one.
     if (forge.clockOffset === null) return;
@@ -164,6 +184,10 @@ export class Safety {
       );
     }
   }
+}
+
+function subjectOf({ ref, project, baseCommit, pull }) {
+  return [ref, project, baseCommit, versionOf(pull)];
 }
 
 function versionOf({ head, baseBranch }) {

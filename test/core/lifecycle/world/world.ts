@@ -23,6 +23,8 @@ const POLICY = {
   checks: { enablePolicyChecks: false, policies: { sets: [] }, conduct: {}, allowedOverrides: [] },
 };
 const MAX_ROUNDS = 200;
+/** Stands in for a pull request's number where a call names only a branch. */
+export const BRANCH = 0;
 
 /** Stands in for the store and the coordinator. `Safety`, `Progress` and `LockReasons` watch every decision. */
 export class World {
@@ -33,6 +35,7 @@ export class World {
   runs = [];
   delivered = [];
   audit = [];
+  calls = 0;
   replies = [];
   findings = [];
   #now = 0;
@@ -62,6 +65,12 @@ export class World {
     this.#append(number, event);
   }
 
+  call(number, { kind, selection }) {
+    const { headBranch: ref, baseBranch } = this.forge.pulls.get(number);
+    const caller = { id: `call${this.calls++}`, thenApply: kind === "apply", answers: [] };
+    this.send(number, { type: "call", kind: "plan", caller, selection, ref, baseBranch });
+  }
+
   end(job, fate) {
     const result = this.workers.end(job, fate);
     this.#append(job.run.ref.number, { type: "run-ended", runId: job.run.id, result });
@@ -85,8 +94,11 @@ export class World {
 
   handleNext(number) {
     const { event, receivedAt } = this.inboxes.get(number).shift();
-    const state = this.states.get(number) ?? newPullState({ repo: REPO, number });
-    const forge = needsForge(state, event, this.policy) ? this.forge.answer(number) : null;
+    const call = number === BRANCH ? { id: "call", cloneUrl: "" } : undefined;
+    const ref = { repo: REPO, number, call };
+    const state = this.states.get(number) ?? newPullState(ref);
+    const hasEnded = call && !state.pull && event.type !== "call";
+    const forge = needsForge(state, event, this.policy) && !hasEnded ? this.forge.answer(number) : null;
     const loaded = Object.fromEntries(
       locksInvolved(state, event).map((key) => [key, this.locks.get(key) ?? null]),
     );
