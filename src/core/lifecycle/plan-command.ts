@@ -88,6 +88,10 @@ export function adoptChoice(draft: Draft, command: Command, found: Discovery): v
     ({ project, touched }) =>
       touched || !isSelected(command.selection, project) || kept.has(projectId(project)),
   );
+  // Without its entry, nothing would note that an apply's plan is outrun, or keep its lock afterwards.
+  for (const { task } of allTasks(state)) {
+    if (task.kind === "apply" && !draft.entryOf(task.project)) stopTask(draft, task, "withdraw", REPLANNED);
+  }
   // A call applies what it plans.
   const selected = choice.selected.filter(({ deletion }) => !(deletion && command.caller));
   for (const { project } of inOrder(selected.map((project) => ({ project }))))
@@ -131,6 +135,8 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
     user: command.user,
     args: command.args,
     touched: previous?.touched ?? false,
+    // An apply that is still queued holds the earlier plan.
+    isOutrun: previous?.isOutrun,
     approvals: loosened(previous?.approvals),
     baseCommit,
     overlayId: command.overlayId,

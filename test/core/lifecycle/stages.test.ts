@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { apply, plan } from "./world/requests.ts";
-import { ask, lastComment, outcomes, runsOf, verdicts, worldUnder } from "./world/stories.ts";
+import { ask, askAndHold, lastComment, outcomes, runsOf, verdicts, worldUnder } from "./world/stories.ts";
 
 const CHAIN = { blue: { dependsOn: ["network"] }, staging: { dependsOn: ["blue"] } };
 const chained = () => worldUnder({ config: { traits: CHAIN } }, ["staging", "blue", "network"]);
@@ -64,4 +64,17 @@ test("a plan with no changes no longer counts once a project upstream has change
   ask(world, 1, apply(), plansOf({ blue: "finds nothing" }));
   expect(verdicts(world)).toEqual(["success", "success"]);
   expect(runsOf(world, "plan").at(-1).project.name).toBe("blue");
+});
+
+test.each([
+  ["replaces", "staging", { dependsOn: ["network"] }],
+  ["drops", null, { orderGroup: 1 }],
+])("a plan command that %s a project lets no queued apply use its outrun plan", (_effect, name, staging) => {
+  const world = worldUnder({ config: { traits: { staging } } }, ["network", "blue"]);
+  ask(world, 1, plan("staging"));
+  world.end(askAndHold(world, 1, apply()), "succeeds");
+  // Now network has been applied, blue is under way, and staging is queued.
+  world.end(askAndHold(world, 1, plan(name)), "succeeds");
+  world.settle(plansOf({ staging: "finds more" }));
+  expect(applied(world)).toEqual(["network", "blue"]);
 });
