@@ -65,16 +65,11 @@ export function continueCalls(draft: Draft): void {
     }
     const answer = toAnswer(draft, command);
     const answers = [...caller.answers, answer];
-    if (
-      kind !== "plan" ||
-      !caller.thenApply ||
-      tasks.length === 0 ||
-      !tasks.every(({ result }) => succeeded(result))
-    ) {
-      reply(draft, caller, {
-        answers,
-        refusal: command.discovery?.stop ? say`Stopped because ${command.discovery.stop.reason}.` : null,
-      });
+    const hasApplyToCome = kind === "plan" && caller.thenApply;
+    // A plan may end well although it was told to stop.
+    const stop = [command.discovery, ...(hasApplyToCome ? tasks : [])].find((work) => work?.stop)?.stop;
+    if (stop || !hasApplyToCome || tasks.length === 0 || !tasks.every(({ result }) => succeeded(result))) {
+      reply(draft, caller, { answers, refusal: stop ? say`Stopped because ${stop.reason}.` : null });
       continue;
     }
     const selection = { by: "list" as const, projects: answer.rows.map(({ project }) => project) };

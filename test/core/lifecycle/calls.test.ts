@@ -1,0 +1,20 @@
+import { expect, test } from "vitest";
+import { apply, CANCEL } from "./world/requests.ts";
+import { runsOf, worldWith } from "./world/stories.ts";
+
+test.each([
+  ["cancel", (world) => world.comment(1, CANCEL)],
+  ["a halt", (world, { run }) => world.send(1, { type: "halt", user: "operator", runId: run.id })],
+])("%s keeps a call from applying, though its plan ends well", (_name, stop) => {
+  const world = worldWith(["network"]);
+  world.call(1, apply());
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.catchUp();
+  const [planning] = world.workers.jobs;
+  world.workers.advance(planning);
+  stop(world, planning);
+  world.settle();
+  expect(runsOf(world, "apply")).toEqual([]);
+  expect(world.replies).toMatchObject([{ refusal: expect.arrayContaining([" cancelled it"]) }]);
+});
