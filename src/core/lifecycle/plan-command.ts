@@ -50,6 +50,8 @@ export function startCommand(
 /** Plans the projects whose lock has come to this pull request, as they were last asked for. */
 export function planGrantedProjects(draft: Draft): void {
   const { state } = draft;
+  // A call on a branch does not wait for its turn, and nothing would end a plan that outlived it.
+  if (state.ref.call) return;
   // A plan that is choosing its projects may cover them; if it does not, they are seen here afterwards.
   if (!state.pull?.open || state.commands.some(isChoosingPlans)) return;
   const granted = state.projects.filter(

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { apply, CANCEL } from "./world/requests.ts";
-import { runsOf, worldWith } from "./world/stories.ts";
+import { apply, CANCEL, plan, UNLOCK } from "./world/requests.ts";
+import { claimants, runsOf, worldWith } from "./world/stories.ts";
+import { BRANCH } from "./world/world.ts";
 
 test.each([
   ["cancel", (world) => world.comment(1, CANCEL)],
@@ -17,4 +18,18 @@ test.each([
   world.settle();
   expect(runsOf(world, "apply")).toEqual([]);
   expect(world.replies).toMatchObject([{ refusal: expect.arrayContaining([" cancelled it"]) }]);
+});
+
+test("a call on a branch keeps no lock that comes to it while its other plans run", () => {
+  const world = worldWith(["network"]);
+  world.forge.open(BRANCH, ["network", "blue"]);
+  world.forge.webhooks = [];
+  world.call(BRANCH, plan());
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.catchUp();
+  world.comment(1, UNLOCK);
+  world.settle();
+  expect(world.replies).toHaveLength(1);
+  expect([claimants(world, "network"), world.states.has(BRANCH)]).toEqual([[], false]);
 });
