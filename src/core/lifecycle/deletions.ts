@@ -3,8 +3,9 @@ import { comment, listOf, type Message, say } from "../message.ts";
 import { commandFor, type Project, projectLabel, sameProject } from "../project.ts";
 import { isSelected } from "../selection.ts";
 import type { Draft } from "./draft.ts";
-import type { Command, ProjectState, Task } from "./state.ts";
+import { allTasks, type Command, type ProjectState, type Task } from "./state.ts";
 import { isSettled } from "./statuses.ts";
+import { stopTask } from "./stopping.ts";
 
 type ApplyOrder = Pick<Command, "selection" | "trigger" | "destroy">;
 
@@ -54,11 +55,17 @@ function goingFirst(draft: Draft, { deletion }: Project): string[] {
  * Drops each destroy plan whose project is no longer certain to be deleted, whichever projects the command is for.
  * One that was destroyed stays, as an ordinary project that needs a plan.
  */
-export function revokeDestroys({ state }: Draft, { certain }: Deletions): void {
+export function revokeDestroys(draft: Draft, { certain }: Deletions): void {
+  const { state } = draft;
+  const reason = say`this pull request no longer deletes it`;
+  const isRevoked = (project: Project): boolean =>
+    project.deletion !== undefined && !certain.some((other) => sameProject(other.project, project));
+  for (const { task } of allTasks(state)) {
+    if (task.kind === "apply" && isRevoked(task.project)) stopTask(draft, task, "withdraw", reason);
+  }
   state.projects = state.projects.flatMap((entry): ProjectState[] => {
-    const { deletion, ...project } = entry.project;
-    if (!deletion || certain.some((other) => sameProject(other.project, project))) return [entry];
-    const reason = say`this pull request no longer deletes it`;
+    if (!isRevoked(entry.project)) return [entry];
+    const { deletion: _deletion, ...project } = entry.project;
     return entry.touched ? [{ ...entry, project, now: { phase: "stale", reason } }] : [];
   });
 }

@@ -1,6 +1,15 @@
 import { expect, test } from "vitest";
 import { apply, destroy, plan } from "./world/requests.ts";
-import { ask, claimants, lastComment, runsOf, textOf, verdicts, worldUnder } from "./world/stories.ts";
+import {
+  ask,
+  askAndHold,
+  claimants,
+  lastComment,
+  runsOf,
+  textOf,
+  verdicts,
+  worldUnder,
+} from "./world/stories.ts";
 
 function deleting(deletes, { changes = [], fateOf, settings } = {}) {
   const world = worldUnder({ config: { automerge: { deleteBranch: false } }, ...settings }, []);
@@ -98,4 +107,14 @@ test("a destroy plan is dropped when a later look at the same head is in doubt",
   ask(world, 1, plan("staging"));
   ask(world, 1, destroy("network"));
   expect([applied(world), claimants(world, "network")]).toEqual([[], []]);
+});
+
+test("a queued destroy is withdrawn once a plan finds that the deletion is no longer certain", () => {
+  const world = deleting(["network"], { changes: ["staging"] });
+  askAndHold(world, 1, apply("staging"));
+  world.comment(1, destroy("network"));
+  world.forge.commits.get(world.forge.pulls.get(1).head).deletes = [];
+  world.end(askAndHold(world, 1, plan("staging")), "succeeds");
+  world.settle();
+  expect(applied(world)).toEqual(["staging"]);
 });
