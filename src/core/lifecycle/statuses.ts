@@ -6,8 +6,10 @@ import type { Changes } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { isHeldByPolicy } from "./policies.ts";
 import {
+  allTasks,
   type Command,
   isChoosingPlans,
+  isOwnedBy,
   type ProjectPhase,
   type ProjectState,
   type PullState,
@@ -124,9 +126,13 @@ function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage,
   const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
   const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
   const settled = entries.filter(isSettled).length;
+  const unplannedInApply = allTasks(state).filter(
+    ({ task }) => !task.plan && entries.some((entry) => isOwnedBy(entry, task)),
+  );
+  const deferred = count("deferred") + unplannedInApply.length;
 
   let plan = success(share(count("planned", "applying", "applied", "apply-failed"), "planned successfully"));
-  if (count("deferred") > 0) plan = pending(share(count("deferred"), "waiting for an earlier stage"));
+  if (deferred > 0) plan = pending(share(deferred, "waiting for an earlier stage"));
   if (count("waiting") > 0) plan = pending(share(count("waiting"), "waiting for a lock"));
   if (count("stale") > 0) plan = failure(share(count("stale"), "need a new plan"));
   if (count("plan-failed") > 0) plan = failure(share(count("plan-failed"), "failed to plan"));

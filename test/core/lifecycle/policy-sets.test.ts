@@ -221,3 +221,13 @@ test("the report hears of each plan and approval, and of the close", () => {
     [[], true],
   ]);
 });
+
+test("neither status passes while an apply holds a project that has never been planned", () => {
+  const config = { traits: { blue: { dependsOn: ["network"] } } };
+  const fateOf = (run) => (run.project?.name === "blue" ? "lacks an input" : "succeeds");
+  const world = judged({ network: PASSED, blue: failed("a") }, {}, { config, fateOf });
+  askAndHold(world, 1, apply());
+  expect([verdicts(world)[0], status(world)]).toEqual(["pending", "pending"]);
+  world.settle();
+  expect([verdicts(world)[0], status(world)]).toEqual(["success", "failure"]);
+});
