@@ -71,15 +71,14 @@ export function revokeDestroys(draft: Draft, { certain }: Deletions): void {
 }
 
 /** For what has gone and gets no destroy plan, whose resources would otherwise run on unnoticed. */
-export function unplannedDeletions(draft: Draft, { certain, spared }: Deletions): Message[] {
+export function unplannedDeletions({ tasks }: Command, { certain, spared }: Deletions): Message[] {
   return [
     ...spared.map(
       ({ label, why }) =>
         say`**No destroy is offered for ${label}**, which this pull request takes away: ${why}. Whatever it managed still exists.`,
     ),
     ...certain
-      .filter(({ project }) => draft.entryOf(project)?.now.phase !== "planning")
-      .filter(({ autoplan }) => !autoplan)
+      .filter(({ project }) => !tasks.some((task) => sameProject(task.project, project)))
       .map(
         ({ project }) =>
           say`**This pull request deletes ${projectLabel(project)}.** Comment ${comment(commandFor("plan", project))} to plan its destruction. ${LEAVING}`,

@@ -101,7 +101,7 @@ export function adoptChoice(draft: Draft, command: Command, found: Discovery): v
   if (!wholePull) return;
   const vanished = state.projects.filter(({ project }) => !kept.has(projectId(project)));
   command.notes.push(
-    ...unplannedDeletions(draft, deletions),
+    ...unplannedDeletions(command, deletions),
     ...leftBehind(vanished.map(({ project }) => projectLabel(project))),
   );
 }

@@ -118,3 +118,10 @@ test("a queued destroy is withdrawn once a plan finds that the deletion is no lo
   world.settle();
   expect(applied(world)).toEqual(["staging"]);
 });
+
+test("a call's comment tells of the deletion that it does not plan", () => {
+  const world = deleting(["network"], { changes: ["staging"], settings: { autoplan: false } });
+  world.call(1, plan());
+  world.settle();
+  expect(said(world)).toContain("Comment plan -p network to plan its destruction");
+});
