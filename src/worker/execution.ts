@@ -7,7 +7,7 @@ import { pullKey } from "../core/pull.ts";
 import type { ProjectRun, RunResult } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
-import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/runs.ts";
+import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/pool-runs.ts";
 import type { Logger } from "../system/logger.ts";
 import { pause } from "../system/waiting.ts";
 import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
@@ -53,12 +53,10 @@ export class Execution {
       ...[git, ...gitLogins].map(({ authorization }) => authorization.replace(/^\S+ /, "")),
     ];
     this.#stopper = new Stopper(lease, site, shutdown, () => this.#progress !== "applying");
-    this.#transcript = new Transcript(
-      run.id,
-      site.store.logs,
-      [...this.#secrets, ...inheritedSecrets(site.environment)],
-      { isVerbose: "verbose" in run && run.verbose === true, maxLogSize: lease.job.maxLogSize },
-    );
+    this.#transcript = new Transcript(lease, [...this.#secrets, ...inheritedSecrets(site.environment)], {
+      isVerbose: "verbose" in run && run.verbose === true,
+      maxLogSize: lease.job.maxLogSize,
+    });
     this.#progress = changesState(run.kind) ? "preparing" : "planning";
   }
 
@@ -112,7 +110,7 @@ export class Execution {
 
   #inCheckout(name: string, work: (attempt: Attempt) => Promise<Ending>): Promise<Ending> {
     const site = this.#site;
-    const { job } = this.#lease;
+    const { job, readPlan } = this.#lease;
     const { signal } = this.#stopper;
     const root = join(site.dataDir, "checkouts", name);
     // A run that was given up may still be stopping in this very checkout.
@@ -128,7 +126,17 @@ export class Execution {
         });
         const transcript = this.#transcript;
         transcript.addSecrets(injectedSecrets);
-        return await work({ site, job, signal, root, environment, injectedSecrets, commands, transcript });
+        return await work({
+          site,
+          job,
+          readPlan,
+          signal,
+          root,
+          environment,
+          injectedSecrets,
+          commands,
+          transcript,
+        });
       } catch (error) {
         // A full disk makes programs fail without a word, and is no longer full once the run's files are gone.
         await this.#stopper.checkDisk();

@@ -92,7 +92,7 @@ function combinedStatuses(draft: Draft): CommitStatus[] {
   const { state } = draft;
   if (!state.pull?.open) return [];
   const { head: commit, headBranch: branch } = state.pull;
-  const held = state.projects.filter((entry) => isHeldByPolicy(draft, entry));
+  const held = state.projects.filter((entry) => counts(entry) && isHeldByPolicy(draft, entry));
   const verdicts = combinedVerdicts(state, held);
   if (!verdicts) return [];
   const all = { ...verdicts, ...policyVerdict(draft, verdicts.plan, held.length) };
@@ -107,7 +107,7 @@ function policyVerdict({ state, facts }: Draft, plan: Verdict, held: number): { 
     state.projects.some(({ project }) => checksPolicies(checks, project)) ||
     state.statuses.some(({ name, commit }) => name === "policy_check" && commit === state.pull?.head);
   if (!isWanted) return {};
-  const total = state.projects.length;
+  const total = state.projects.filter(counts).length;
   if (held > 0) return { policy_check: failure(`${held}/${total} projects failed policy checks.`) };
   if (plan.state !== "success") return { policy_check: plan };
   return { policy_check: success(`${total}/${total} projects had policies checked successfully.`) };
