@@ -19,6 +19,7 @@ import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
 import { recordResult } from "./run-results.ts";
 import { startReadyWork } from "./schedule.ts";
 import { allTasks, isDiscovering, type Locks, mayStartChange, type PullState } from "./state.ts";
+import { unseenHead } from "./state-commands.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, halt, release, unlock } from "./stopping.ts";
 
@@ -82,11 +83,13 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if ("selection" in request) {
     const pull = countCommand(draft) ?? pullOrRefusal(draft);
     const asker = { user, trigger: "comment" as const };
+    const unseen = changesState(request.kind) && unseenHead(draft, writtenAt);
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
     else if (!pull) return;
     else if (request.kind === "approve_policies")
       obeyApprovePolicies(draft, { ...request, user, pull }, writtenAt);
     else if (request.kind === "apply") obeyApply(draft, { ...request, ...asker, pull }, writtenAt);
+    else if (unseen) draft.notice(say`**Nothing was run.** ${unseen}`);
     else startCommand(draft, { ...request, ...asker, pull });
   }
 }

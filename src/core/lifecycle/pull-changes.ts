@@ -19,6 +19,7 @@ export function observePull(draft: Draft, event: PullEvent): void {
 
   const reason = whatMoved(before, state.pull);
   if (reason === null) return;
+  state.movedAt = facts.receivedAt;
   state.autoplanned = false;
   state.required = null;
   state.automerge = null;

@@ -1,5 +1,5 @@
 import { changesState } from "../action.ts";
-import { listOf, say } from "../message.ts";
+import { listOf, type Message, say } from "../message.ts";
 import { projectLabel, samePlace } from "../project.ts";
 import type { Discovery } from "../runs.ts";
 import type { Draft } from "./draft.ts";
@@ -8,6 +8,14 @@ import { unmet } from "./gating.ts";
 import { inOrder } from "./ordering.ts";
 import { allTasks, type Command, newWork, type Task } from "./state.ts";
 import { stopTask } from "./stopping.ts";
+
+/** With no plan to bind it to what was read, an `import` or `state rm` would run whatever was pushed last. */
+export function unseenHead({ state: { movedAt }, facts }: Draft, writtenAt: number): Message | null {
+  const offset = facts.forge?.status === "found" ? facts.forge.clockOffset : null;
+  const written = Math.min(facts.receivedAt - 1, offset === null ? Infinity : writtenAt + offset);
+  if (movedAt === undefined || movedAt <= written) return null;
+  return say`The pull request may have changed after this comment was written. Read it, then comment again.`;
+}
 
 /** Gives `import`, `state rm` or `version` its tasks. These need no plan, and leave none. */
 export function adoptProjects(draft: Draft, command: Command, { choice, baseCommit }: Discovery): void {

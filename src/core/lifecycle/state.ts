@@ -11,6 +11,8 @@ import type { Changes, Pace, StopMode } from "../runs.ts";
 export interface PullState {
   ref: PullRef;
   pull: Pull | null;
+  /** When the head or the target branch was last seen to change. */
+  movedAt?: number;
   /** Whether the present head and target branch have had their automatic plan. */
   autoplanned: boolean;
   /** Ids of the projects to apply at this head and target branch; null until they are known. */

@@ -92,3 +92,18 @@ test("one run is cancelled from the dashboard, and the rest go on", () => {
     "apply applied",
   ]);
 });
+
+test.each([
+  ["import", "before"],
+  ["import", "after"],
+  ["state_rm", "before"],
+])("%s does not run a head that was pushed after its comment, whose webhook comes %s", (kind, order) => {
+  const world = worldWith(["network"]);
+  world.comment(1, onProjects(kind, "network"));
+  world.forge.push(1, ["network"]);
+  if (order === "before") world.deliver(world.forge.webhooks.at(-1));
+  world.settle();
+  expect(runsOf(world, kind)).toEqual([]);
+  ask(world, 1, onProjects(kind, "network"));
+  expect(runsOf(world, kind)).toHaveLength(1);
+});
