@@ -144,10 +144,10 @@ export class Safety {
     const earlier = [...this.#plans.values()].filter(
       (other) => other.run.user !== run.user && isDeepStrictEqual(subjectOf(other.run), subjectOf(run)),
     );
-    const reviewed =
-      plan.run.user === run.user
-        ? earlier.findLast(({ fingerprint }) => fingerprint && fingerprint === plan.fingerprint)
-        : plan;
+    const equal = earlier.filter(({ fingerprint }) => fingerprint && fingerprint === plan.fingerprint);
+    // A repeated plan that was stopped is thrown away, even if it ended well.
+    const kept = equal.findLast((other) => !this.#stoppedRuns.has(other.run.id)) ?? equal.at(-1);
+    const reviewed = plan.run.user === run.user ? kept : plan;
     assert(reviewed, "a changed plan is applied unseen");
     assert(reviewed.finishedAt < receivedAt, "the plan finished after the comment arrived");
     // Without the forge's clock, a late webhook cannot be told from a prompt one.
