@@ -45,6 +45,8 @@ function objectionTo(draft: Draft, { kind, ref, caller }: Call, pull: Pull): Mes
       ? null
       : say`${ref} is neither the pull request's branch nor its head.`;
   }
+  const { cancelledAt = 0 } = draft.state;
+  if (caller.answers.some(({ startedAt }) => startedAt < cancelledAt)) return say`The call was cancelled.`;
   const isReplaced = caller.answers
     .flatMap(({ rows }) => rows)
     .some(({ project, runId }) => {

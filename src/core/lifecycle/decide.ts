@@ -107,9 +107,7 @@ export function needsForge(state: PullState, event: PullEvent, policy: Policy): 
     case "probe":
       // Someone has begun to wait for this pull request, which may have closed without its webhook arriving.
       return event.spreads && event.path.length === 1;
-    // Each of these may clear the way for a change of state that is queued.
-    case "release":
-    case "halt":
+    // A release or a halt must not wait for the forge. What it clears the way for starts when its run has ended.
     case "run-ended":
       return state.commands.some(
         (command) =>

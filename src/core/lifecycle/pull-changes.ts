@@ -25,6 +25,8 @@ export function observePull(draft: Draft, event: PullEvent): void {
   state.automerge = null;
   state.setback = null;
   if (!state.pull.open) state.projects = [];
+  if (!facts.policy.servesBranch(state.pull.baseBranch))
+    state.projects = state.projects.filter(({ touched, now }) => touched && now.phase !== "waiting");
   for (const entry of state.projects) {
     // A push costs neither a lock nor a place in line.
     if (entry.now.phase !== "waiting" && entry.now.phase !== "plan-failed")

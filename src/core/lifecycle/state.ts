@@ -33,6 +33,8 @@ export interface PullState {
   statuses: CommitStatus[];
   /** Keys of the locks that it holds or is in line for. */
   locks: string[];
+  /** When `cancel` last arrived. A call that is between its plan and its apply has no command to stop. */
+  cancelledAt?: number;
   /** When the commands of the last minute arrived. */
   recentCommands?: number[];
   /** Recent deadlock probes and reported cycles, so that neither is handled twice. */

@@ -38,6 +38,7 @@ function requestStop(draft: Draft, work: Work, mode: StopMode, reason: Message):
 
 export function cancel(draft: Draft, user: string): void {
   const { commands } = draft.state;
+  draft.state.cancelledAt = draft.facts.receivedAt;
   if (commands.length === 0) {
     draft.notice(say`Nothing is running, so there is nothing to cancel.`);
     return;

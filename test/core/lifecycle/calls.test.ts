@@ -33,3 +33,15 @@ test("a call on a branch keeps no lock that comes to it while its other plans ru
   expect(world.replies).toHaveLength(1);
   expect([claimants(world, "network"), world.states.has(BRANCH)]).toEqual([[], false]);
 });
+
+test("a cancel between a call's plan and its apply keeps it from applying", () => {
+  const world = worldWith(["network"]);
+  world.call(1, apply());
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.comment(1, CANCEL);
+  world.settle();
+  expect([runsOf(world, "apply"), world.replies[0].refusal]).toEqual([[], ["The call was cancelled."]]);
+});

@@ -72,3 +72,10 @@ test("an apply's pattern is held to allowed_regexp_prefixes", () => {
   ask(world, 1, { ...apply(), selection: { by: "pattern", pattern: "b.*|n.*" } });
   expect(runsOf(world, "apply")).toHaveLength(2);
 });
+
+test("a pull request that moves to a branch that is not served gives up its locks", () => {
+  const world = worldUnder({ servesBranch: (branch) => branch === "main" }, ["network"]);
+  world.forge.change(1, { baseBranch: "release" });
+  world.settle();
+  expect([world.locks.size, runsOf(world, "plan").length]).toEqual([0, 1]);
+});
