@@ -9,6 +9,7 @@ import { toolsPath } from "../scripts/lib/tools.ts";
 import type { Lock } from "../src/core/lifecycle/state.ts";
 import { lockKey } from "../src/core/project.ts";
 import { keys } from "../src/store/keys.ts";
+import { splitLog } from "../src/store/logs.ts";
 import { openStore, type Store } from "../src/store/store.ts";
 import { whereOf } from "../src/store/subject.ts";
 import { Trust } from "../src/system/trust.ts";
@@ -75,7 +76,7 @@ async function fill(store: Store, redis: Redis): Promise<void> {
   });
   await write(
     redis,
-    locks.map((lock) => ["HSET", keys.locks, lockKey(lock.holder.ref.repo, lock), JSON.stringify(lock)]),
+    locks.map((lock) => store.pulls.lockWrite(lockKey(lock.holder.ref.repo, lock), lock)),
   );
 }
 
@@ -95,8 +96,10 @@ async function timePage(url: string): Promise<{ median: number; p95: number }> {
 
 /** Opens a running run's 20 MB log, and then has 20 MB more arrive. Returns the longest pause of the tab. */
 async function timeLog(url: string, store: Store, redis: Redis): Promise<number> {
+  const append = (text: string): Promise<void> =>
+    write(redis, store.logs.keepLog("long", [...splitLog(text)]));
   await redis.hset(keys.run("long"), "owner", "the benchmark");
-  await store.logs.append("long", LOG);
+  await append(LOG);
   const browser = await launchChromium();
   try {
     const page = await browser.newPage({ httpCredentials: login });
@@ -108,7 +111,7 @@ async function timeLog(url: string, store: Store, redis: Redis): Promise<number>
     await page.goto(`${url}/jobs/long`);
     await page.evaluate("new Promise(requestAnimationFrame)");
     console.log(`A 20 MB log opens in ${Math.round(performance.now() - start)} ms`);
-    await store.logs.append("long", `${LOG}the very end\n`);
+    await append(`${LOG}the very end\n`);
     await page.locator("#log", { hasText: "the very end" }).waitFor();
     await page.waitForTimeout(500);
     return Math.round(await page.evaluate<number>("longest"));
@@ -122,7 +125,7 @@ try {
   const { url, env } = await scratch.own(startRedis(scratch.path("redis")));
   const store = await openStore(
     { url, trust: new Trust(undefined, {}) },
-    encryptionKey,
+    [encryptionKey],
     pino({ enabled: false }),
   );
   const redis = new Redis(url);

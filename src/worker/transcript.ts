@@ -1,7 +1,7 @@
 import { Masker } from "../core/masker.ts";
 import type { Message } from "../core/message.ts";
 import type { ResourceChange, RunOutput } from "../core/runs.ts";
-import type { Logs } from "../store/logs.ts";
+import type { RunLease } from "../store/pool-runs.ts";
 import { Turns } from "../system/turns.ts";
 import { repeat } from "../system/waiting.ts";
 import { Excerpt } from "./excerpt.ts";
@@ -12,11 +12,12 @@ const KEPT_START = 256 * 1024;
 const MAX_RESOURCES = 2_000;
 const MAX_ADDRESS_LENGTH = 500;
 
+type Logs = Pick<RunLease, "appendLog" | "saveOutput">;
+
 /** The one way for text to leave a run: its log, and what its comment shows. All of it is masked here. */
 export class Transcript {
   /** Whether the comment is to show the whole log. */
   readonly isVerbose: boolean;
-  readonly #runId: string;
   readonly #logs: Logs;
   readonly #masker: Masker;
   readonly #log: Excerpt;
@@ -27,14 +28,12 @@ export class Transcript {
   #unsent = "";
 
   constructor(
-    runId: string,
     logs: Logs,
     secrets: readonly string[],
     { isVerbose, maxLogSize }: { isVerbose: boolean; maxLogSize: number },
   ) {
     this.isVerbose = isVerbose;
     this.#log = new Excerpt(maxLogSize * 1024 * 1024);
-    this.#runId = runId;
     this.#logs = logs;
     this.#masker = new Masker(secrets);
     // What a flush could not send goes with the next.
@@ -118,15 +117,15 @@ export class Transcript {
     const output = { ...this.#details, text: this.#shown.takeRest() };
     return async () => {
       await this.#flush();
-      await this.#logs.saveOutput(this.#runId, output);
+      await this.#logs.saveOutput(output);
     };
   }
 
   #flush(): Promise<void> {
-    return this.#flushes.take(this.#runId, async () => {
+    return this.#flushes.take("log", async () => {
       this.#unsent += this.#log.takeStart();
       if (this.#unsent === "") return;
-      await this.#logs.append(this.#runId, this.#unsent);
+      await this.#logs.appendLog(this.#unsent);
       this.#unsent = "";
     });
   }
