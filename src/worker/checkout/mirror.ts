@@ -57,7 +57,13 @@ export class Mirror {
         throw new UserError(`The pull request cannot be merged into ${pull.baseBranch}:\n${conflicts}`);
       },
     );
-    return (await this.#git.cmd`commit-tree ${tree.trim()} -p ${base} -p ${pull.head} -m Merge`).trim();
+    // Whoever wants the commit wants its files next.
+    const [commit, files] = await Promise.all([
+      this.#git.cmd`commit-tree ${tree.trim()} -p ${base} -p ${pull.head} -m Merge`,
+      this.#listFiles(tree.trim()),
+    ]);
+    this.#memory.listings.set(commit.trim(), files);
+    return commit.trim();
   }
 
   /** What `head` changes since it left `base`. A move counts under both of its paths. */

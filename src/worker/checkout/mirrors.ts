@@ -5,7 +5,7 @@ import { GitError } from "simple-git";
 import type { GitRef, Job } from "../../core/jobs.ts";
 import { repoKey } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
-import { ifExists } from "../../system/files.ts";
+import { ifExists, readTextIfExists } from "../../system/files.ts";
 import { newGreetings, openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { Turns } from "../../system/turns.ts";
@@ -129,9 +129,7 @@ export class Mirrors {
         context,
       );
     }
-    const [base = "", head = ""] = (
-      await gitIn(dir, context).cmd`rev-parse ${refs.map((ref) => `${localRef(ref)}^{commit}`)}`
-    ).split("\n");
+    const [base = "", head = ""] = await Promise.all(refs.map((ref) => commitOf(dir, ref, context)));
     for (const commit of [base, head]) this.#memory.present.set(`${dir} ${commit}`, true);
     return { base, head };
   }
@@ -160,6 +158,13 @@ export class Mirrors {
       await relay.close();
     }
   }
+}
+
+/** A branch is always a commit, and is in a file of its own unless git has packed it. */
+async function commitOf(dir: string, ref: GitRef, context: GitContext): Promise<string> {
+  const loose = ref.ref.startsWith("refs/heads/") ? await readTextIfExists(join(dir, localRef(ref))) : null;
+  if (loose !== null && /^[0-9a-f]{40,64}\n$/.test(loose)) return loose.trim();
+  return (await gitIn(dir, context).cmd`rev-parse ${`${localRef(ref)}^{commit}`}`).trim();
 }
 
 async function noteUse(dir: string, { git }: Pick<Job, "git">): Promise<void> {
