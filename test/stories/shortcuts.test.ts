@@ -33,7 +33,7 @@ function byHand(source, ...more) {
   mkdirSync(cwd);
   writeFileSync(join(cwd, "main.tf"), source);
   for (const args of [["init"], ...more])
-    execFileSync("terraform", args, { cwd, env: terraformEnvironment(cwd) });
+    execFileSync(join(toolsBin, "terraform"), args, { cwd, env: terraformEnvironment(cwd) });
   return readFileSync(join(cwd, ".terraform.lock.hcl"), "utf8");
 }
 

@@ -12,7 +12,8 @@ import { InitShortcut } from "./init-shortcut.ts";
 import { checkVarFiles } from "./var-files.ts";
 
 const UNATTENDED = ["-input=false", "-no-color"];
-const ASKS_FOR_INIT = /(terraform|tofu)\s+init\b|Failed to load plugin schemas/;
+const ASKS_FOR_INIT =
+  /(terraform|tofu)\s+init\b|Failed to load plugin schemas|Required plugins are not installed/;
 
 type Runner = (bench: Workbench, extraArgs: string[]) => Promise<void>;
 
@@ -64,8 +65,9 @@ export async function initAndPlan(bench: Workbench, step: BuiltInStep): Promise<
     try {
       return await plan(bench, argsOf(bench, step), asksForInit);
     } catch (error) {
-      if (!(error instanceof CommandFailed && asksForInit(error.output))) throw error;
+      // Whatever went wrong, the next plan starts with a real one.
       await shortcut?.undo();
+      if (!(error instanceof CommandFailed && asksForInit(error.output))) throw error;
     }
   }
   await init(bench, []);
