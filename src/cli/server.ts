@@ -3,6 +3,7 @@ import { Router } from "express";
 import { JOB_SETTINGS } from "../config/job-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
+import { startLockSweep } from "../coordinator/lock-sweep.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
 import { requiredWakeWord } from "../core/comment-grammar.ts";
 import { createForges } from "../forges/registry.ts";
@@ -91,6 +92,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       }),
       startNotifier({ store, http, receivers, settings, log }),
       startSweeper(store, settings, log),
+      startLockSweep({ store, forges, interval: settings.lockSweepInterval, log }),
     ];
     service.onStop(async () => {
       await pollUntil(

@@ -11,6 +11,11 @@ export const LIFECYCLE_SETTINGS = {
   discardApprovalOnPlan: toggle(false, "Withdraw the approvals when a comment asks for a plan"),
   silenceVcsStatusNoPlans: toggle(false, "Post no status for a push that changes no project"),
   silenceVcsStatusNoProjects: toggle(false, "Post no status for a push or comment that matches no project"),
+  lockSweepInterval: {
+    help: "Seconds between checks for closed pull requests that still hold a lock; 0 for none",
+    schema: wholeNumber(0, 30 * 24 * 60 * 60),
+    default: "900",
+  },
   apiSecret: secret("Turns the API on. Callers send it as X-Atlantis-Token"),
   disableGlobalApplyLock: toggle(false, "Do not offer the lock that stops all applies"),
 } as const satisfies SettingsTable;

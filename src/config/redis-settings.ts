@@ -1,15 +1,26 @@
 import { z } from "zod";
 import { UserError } from "../core/user-error.ts";
-import { flagName, type SettingsOf, type SettingsTable, secret, toggle, wholeNumber } from "./setting.ts";
+import { commaList, flagName, type SettingsOf, type SettingsTable, secret, toggle, wholeNumber } from "./setting.ts";
 
 const text = z.string();
 const DEFAULT_PORT = 6379;
+const SENTINEL_PORT = 26_379;
 
 const host = text
   .transform((name) => (/^[\da-f.]*:.*:[\da-f.]*$/i.test(name) ? `[${name}]` : name))
   .refine(
     (name) => /^([\w.-]+|\[[\da-f:.]+\])$/i.test(name) && URL.canParse(`redis://${name}`),
     "must be a host name or an address, without a scheme or port.",
+  );
+
+const sentinelAddresses = commaList
+  .transform((items) => items.map((item) => /^(?:([\w.-]+)|\[([\da-f:.]+)\])(?::(\d+))?$/i.exec(item)))
+  .refine(
+    (matches) => matches.every((match) => match && Number(match[3] ?? 1) > 0 && Number(match[3] ?? 1) < 65_536),
+    "takes hosts with their ports, such as sentinel-0:26379,sentinel-1:26379.",
+  )
+  .transform((matches) =>
+    matches.map((match) => ({ host: match?.[1] ?? match?.[2] ?? "", port: Number(match?.[3] ?? SENTINEL_PORT) })),
   );
 
 /** Atlantis's way to name a Redis. */
@@ -55,11 +66,31 @@ export const REDIS_SETTINGS = {
   },
   ...PARTS,
   redisInsecureSkipVerify: { ...toggle(false, "Do not check an external Redis's certificate"), worker: true },
+  redisSentinelAddresses: {
+    help: "Sentinels, as host:port,host:port. The host in --redis-url is then the master's name",
+    schema: sentinelAddresses.default([]),
+    worker: true,
+  },
+  redisSentinelUsername: { help: "User on the Sentinels", schema: text.optional(), worker: true },
+  redisSentinelPassword: { ...secret("Password on the Sentinels"), worker: true },
+  redisReplicas: {
+    help: "Replicas that must confirm a webhook, an apply or a report. Unset: 1 with Sentinel or once a replica has been seen, else 0",
+    schema: wholeNumber(0, 100).optional(),
+    worker: true,
+  },
 } as const satisfies SettingsTable;
 
 type RedisSettings = SettingsOf<typeof REDIS_SETTINGS>;
 
+export interface Sentinels {
+  addresses: { host: string; port: number }[];
+  username?: string;
+  password?: string;
+}
+
 export interface ExternalRedis {
+  sentinels?: Sentinels;
+  replicas?: number;
   url: string;
   skipVerify: boolean;
   encryptionKey: string;
@@ -68,9 +99,19 @@ export interface ExternalRedis {
 /** Null if the server is to start its own. */
 export function externalRedis(settings: RedisSettings): ExternalRedis | null {
   const { redisUrl, lockingDbType, encryptionKey, redisInsecureSkipVerify: skipVerify } = settings;
-  if (!redisUrl && lockingDbType !== "redis") return null;
+  const { redisSentinelAddresses: addresses, redisReplicas: replicas } = settings;
+  const login = { username: settings.redisSentinelUsername, password: settings.redisSentinelPassword };
+  const sentinels = addresses.length > 0 ? { addresses, ...login } : undefined;
+  if (!redisUrl && lockingDbType !== "redis") {
+    if (!sentinels && !replicas) return null;
+    throw new UserError(
+      sentinels
+        ? "--redis-sentinel-addresses needs --redis-url, with the master's name as its host: redis://user:password@mymaster"
+        : "--redis-replicas needs --redis-url, since the embedded Redis has no replicas.",
+    );
+  }
   const url = redisUrl ?? urlFromParts(settings);
-  if (encryptionKey) return { url, skipVerify, encryptionKey };
+  if (encryptionKey) return { url, skipVerify, sentinels, replicas, encryptionKey };
   throw new UserError(
     redisUrl
       ? "--encryption-key is required with --redis-url. Make one with: openssl rand -hex 32"

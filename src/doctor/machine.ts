@@ -24,7 +24,10 @@ export async function checkRedis(
   const external = externalRedis(settings);
   if (!external) return `Embedded, using ${await findRedisProgram(path)}`;
   try {
-    return `Connected to ${await inspectStore({ ...external, trust: http.trust }, external.encryptionKey, log)}`;
+    const address = { ...external, trust: http.trust };
+    const { version, replicas, risks } = await inspectStore(address, external.encryptionKey, log);
+    const waits = replicas > 0 ? `, and waiting for ${replicas} of its replicas` : "";
+    return withWarnings(`Connected to ${version}${waits}`, risks);
   } catch (error) {
     const found = failure(errorMessage(error));
     // Redis is never reached through a proxy, so the usual advice would mislead.

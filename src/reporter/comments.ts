@@ -3,7 +3,7 @@ import type { PullRef } from "../core/pull.ts";
 import type { Answer, CommandAnswer } from "../core/reports.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { Forge } from "../forges/forge.ts";
-import type { PostedComment } from "../store/outboxes.ts";
+import type { Outgoing, PostedComment } from "../store/outboxes.ts";
 import type { Store } from "../store/store.ts";
 import type { Style } from "./markdown.ts";
 import { marker, renderAnswer, renderOutdated } from "./render.ts";
@@ -22,8 +22,10 @@ export class CommentThread {
   readonly #forge: Forge;
   readonly #ref: PullRef;
   readonly #style: Style;
+  readonly #beforePosting: Outgoing["beforePosting"];
 
-  constructor(store: Store, forge: Forge, ref: PullRef, style: Style) {
+  constructor(store: Store, forge: Forge, { ref, beforePosting }: Outgoing, style: Style) {
+    this.#beforePosting = beforePosting;
     this.#store = store;
     this.#forge = forge;
     this.#ref = ref;
@@ -65,7 +67,7 @@ export class CommentThread {
     // An earlier try may have reached the forge although its answer never reached us.
     const existing = known && (known.forgeId ?? (await this.#forge.findComment(this.#ref, marker(id))));
     if (existing && (await this.#edit(existing, text))) return existing;
-    await this.#store.outboxes.remember(this.#ref, id, { forgeId: null, writtenAt: 0 });
+    await this.#beforePosting(id);
     return this.#forge.createComment(this.#ref, text);
   }
 

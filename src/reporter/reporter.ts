@@ -14,6 +14,7 @@ import { lettersFor } from "./notifications/announcement.ts";
 import { announceApply } from "./notifications/apply.ts";
 
 const PULLS_AT_ONCE = 8;
+const AGAIN_MS = 500;
 const OUTAGE_PATIENCE_MS = 7 * 24 * 60 * 60 * 1000;
 /** A proxy before a forge that is restarting may answer 403 or 404, so even a refusal is not final at once. */
 const REFUSAL_PATIENCE_MS = 30 * 60 * 1000;
@@ -39,7 +40,7 @@ export interface Reporter {
 export function startReporter(reporter: Reporter): Consumer {
   const { queues, outboxes } = reporter.store;
   return queues.consume("reports", PULLS_AT_ONCE, async (pull) => {
-    const delays = await deliverAll(reporter, await outboxes.read(pull));
+    const delays = (await outboxes.hold(pull, (outbox) => deliverAll(reporter, outbox))) ?? [AGAIN_MS];
     if (delays.length > 0) await queues.retryIn({ queue: "reports", id: pull }, Math.min(...delays));
     else await outboxes.finish(pull);
   });
@@ -50,6 +51,8 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
   const delays: number[] = [];
   const rank = ({ report }: Outgoing): number => ORDER.indexOf(report.kind);
   for (const outgoing of outbox.toSorted((a, b) => rank(a) - rank(b))) {
+    // What comes after it may rest on it, so all is read again.
+    if (!(await outgoing.confirm())) return [0];
     try {
       const delay = await deliver(reporter, outgoing);
       if (delay === null) await outgoing.remove();
@@ -77,11 +80,12 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
 
 async function deliver(
   reporter: Reporter,
-  { ref, report, queuedAt, remove }: Outgoing,
+  outgoing: Outgoing,
 ): Promise<number | null> {
+  const { ref, report, queuedAt, remove } = outgoing;
   const { store, serverUrl, wakeWord, commentSettings } = reporter;
   const forge = forgeOf(reporter.forges, ref.repo);
-  const thread = new CommentThread(store, forge, ref, {
+  const thread = new CommentThread(store, forge, outgoing, {
     ...commentSettings,
     ...forge.markup,
     serverUrl,

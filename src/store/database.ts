@@ -1,8 +1,11 @@
 import { Redis, type RedisOptions } from "ioredis";
+import type { Sentinels } from "../config/redis-settings.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import type { Logger } from "../system/logger.ts";
 import type { Trust } from "../system/trust.ts";
 import { keys } from "./keys.ts";
+import { readInfo, refuseUnfit, risksOf, versionOf } from "./redis-info.ts";
+import { Replication } from "./replication.ts";
 
 type Argument = string | number | Buffer;
 
@@ -38,26 +41,40 @@ while at <= #ARGV do
 end
 return 1`;
 
-export type RedisAddress = { url: string; trust: Trust; skipVerify?: boolean } | { socket: string };
+/** With `sentinels`, the URL's host is the name by which they know the master. */
+export type RedisAddress =
+  | { url: string; trust: Trust; skipVerify?: boolean; sentinels?: Sentinels; replicas?: number }
+  | { socket: string };
+
+export interface Survey {
+  version: string;
+  /** How many must have a durable write. */
+  replicas: number;
+  risks: string[];
+}
 
 export class Database {
   readonly redis: Redis;
   readonly #address: RedisAddress;
+  readonly #replication: Replication | null;
   #lastError = "not connected yet";
 
   constructor(address: RedisAddress, log: Logger) {
     this.#address = address;
-    // A command fails at once while Redis is away, and is never sent a second time.
-    this.redis = this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, commandTimeout: 30_000 });
-    this.redis.defineCommand("transact", { lua: TRANSACT, numberOfKeys: 1 });
+    this.redis = this.#connectForCommands();
     this.redis.on("error", (error) => {
-      if (errorMessage(error) !== this.#lastError)
-        log.warn({ reason: errorMessage(error) }, "Cannot reach Redis");
-      this.#lastError = errorMessage(error);
+      // The delay that ioredis names would make each try look like a new fault.
+      const reason = errorMessage(error).replace(/ Retrying from scratch after \d+ms\./, "");
+      if (reason !== this.#lastError) log.warn({ reason }, "Cannot reach Redis");
+      this.#lastError = reason;
     });
     this.redis.on("ready", () => {
       this.#lastError = "the connection was closed";
     });
+    // Sentinel is there to fail over, so a master without a replica may be the one that was left behind.
+    const replicas = "socket" in address ? 0 : (address.replicas ?? (address.sentinels && 1));
+    this.#replication = replicas === 0 ? null : new Replication(this.#connectForCommands(), replicas);
+    this.#replication?.redis.on("error", (error) => log.debug({ err: error }, "Cannot reach Redis"));
   }
 
   /** Why Redis is not answering, while it is not. */
@@ -65,20 +82,73 @@ export class Database {
     return this.#lastError;
   }
 
+  get isConnected(): boolean {
+    return [this.redis, this.#replication?.redis ?? this.redis].every(({ status }) => status === "ready");
+  }
+
   connect(options: RedisOptions): Redis {
-    const all = { ...options, retryStrategy: (attempt: number): number => Math.min(attempt * 50, 1000) };
+    const retryStrategy = (attempt: number): number => Math.min(attempt * 50, 1000);
+    // After a failover the old master stays up as a replica, and its name or the Sentinels lead to the new one.
+    const reconnectOnError = ({ message }: Error): boolean => /READONLY|UNBLOCKED/.test(message);
+    const all = { ...options, retryStrategy, reconnectOnError };
     if ("socket" in this.#address) return new Redis(this.#address.socket, all);
-    const { url, trust, skipVerify } = this.#address;
+    const { url, trust, skipVerify, sentinels } = this.#address;
     const { protocol, hostname } = new URL(url);
     // Hosted services pick their certificate by the name that is asked for; an address cannot be one.
-    const servername = /^[\d.]+$|:/.test(hostname) ? undefined : hostname;
-    if (protocol !== "rediss:") return new Redis(url, all);
-    const tls = { secureContext: trust.secureContext, servername, rejectUnauthorized: !skipVerify };
-    return new Redis(url, { ...all, tls });
+    const servername = sentinels || /^[\d.]+$|:/.test(hostname) ? undefined : hostname;
+    const tls =
+      protocol === "rediss:"
+        ? { secureContext: trust.secureContext, servername, rejectUnauthorized: !skipVerify }
+        : undefined;
+    if (!sentinels) return new Redis(url, { ...all, tls });
+    return new Redis(url, {
+      ...all,
+      tls,
+      name: hostname,
+      sentinels: sentinels.addresses.map((address) => ({ ...address })),
+      sentinelUsername: sentinels.username,
+      sentinelPassword: sentinels.password,
+      sentinelTLS: tls,
+      enableTLSForSentinelMode: tls !== undefined,
+      sentinelRetryStrategy: retryStrategy,
+      sentinelReconnectStrategy: retryStrategy,
+      sentinelCommandTimeout: 3_000,
+      connectTimeout: 3_000,
+      // A master that hangs or is cut off closes no connection.
+      failoverDetector: true,
+    });
+  }
+
+  /** A command fails at once while Redis is away, and is never sent a second time. */
+  #connectForCommands(): Redis {
+    const limits = { commandTimeout: 30_000, socketTimeout: 30_000 };
+    const redis = this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, ...limits });
+    redis.defineCommand("transact", { lua: TRANSACT, numberOfKeys: 1 });
+    return redis;
+  }
+
+  close(): void {
+    this.redis.disconnect();
+    this.#replication?.redis.disconnect();
+  }
+
+  /** Throws if Landfall cannot work with this Redis. It writes nothing. */
+  async survey(): Promise<Survey> {
+    const info = await readInfo(this.redis);
+    refuseUnfit(info);
+    await this.#checkSelected();
+    const { required = 0, online = 0 } = (await this.#replication?.check()) ?? {};
+    const risks = risksOf(info);
+    if (online < required) {
+      risks.push(
+        `Redis has ${online} of the ${required} replicas needed, so webhooks get a 503 and nothing is applied. Bring a replica back, or lower --redis-replicas.`,
+      );
+    }
+    return { version: versionOf(info), replicas: required, risks };
   }
 
   /** ioredis goes on in database 0 if the one that it asks for is refused. */
-  async checkSelected(): Promise<void> {
+  async #checkSelected(): Promise<void> {
     const { db } = this.redis.options;
     if (!db) return;
     await this.redis.select(db).catch((error: unknown) => {
@@ -86,16 +156,21 @@ export class Database {
     });
   }
 
-  /** Makes all the writes if every guard holds, and otherwise none. Says which. */
-  async transact(guards: Guard[], writes: Write[]): Promise<boolean> {
+  /**
+   * Makes all the writes if every guard holds, and otherwise none. Says which. If it throws, either may be so.
+   * A `durable` one says true only once the replicas have it, and with it all that was written before.
+   */
+  async transact(guards: Guard[], writes: Write[], { durable = false } = {}): Promise<boolean> {
     const args = [
       keys.meta,
       guards.length,
       ...guards.flatMap(({ read, equals }) => [read.length, ...read, equals ?? ""]),
       ...writes.flatMap((write) => [write.length, ...write]),
     ];
-    const scripted = this.redis as Redis & { transact(args: Argument[]): Promise<number> };
-    return (await scripted.transact(args)) === 1;
+    const send = async (redis: Redis): Promise<boolean> =>
+      (await (redis as Redis & { transact(args: Argument[]): Promise<number> }).transact(args)) === 1;
+    const replication = durable ? this.#replication : null;
+    return replication ? replication.write(() => send(replication.redis)) : send(this.redis);
   }
 
   /** The one clock that every server and worker shares. */

@@ -31,16 +31,22 @@ export class Inboxes {
     this.#backend = backend;
   }
 
-  /** Stores an event from outside. Returns false if that delivery was stored before. */
+  /** Stores an event from outside, durably. Returns false if that delivery was stored before. */
   async deliver(ref: PullRef, event: PullEvent, deliveryId: string): Promise<boolean> {
     const { database, queues } = this.#backend;
     const mark = keys.delivery(pullKey(ref), deliveryId);
-    const stored = await database.transact(
-      [{ read: ["EXISTS", mark], equals: 0 }],
-      [["SET", mark, 1, "EX", RETENTION_SECONDS], ...this.append(ref, event)],
-    );
-    if (stored) void queues.ring(inboxOf(ref));
-    return stored;
+    const write = (marks: number, more: Write[]): Promise<boolean> =>
+      database.transact(
+        [{ read: ["EXISTS", mark], equals: marks }],
+        [["SET", mark, 1, "EX", RETENTION_SECONDS], ...more],
+        { durable: true },
+      );
+    if (await write(0, this.append(ref, event))) {
+      void queues.ring(inboxOf(ref));
+      return true;
+    }
+    // The first delivery may be on the master alone. Marking it again gives the replicas something to confirm.
+    return (await write(1, [])) ? false : this.deliver(ref, event, deliveryId);
   }
 
   append(ref: PullRef, event: PullEvent): Write[] {

@@ -17,6 +17,10 @@ export const keys = {
   state: (pull: string): string => `${PREFIX}:state:${pull}`,
   /** Hash of reports that are yet to be delivered. */
   outbox: (pull: string): string => `${PREFIX}:outbox:${pull}`,
+  /** The lease of the one server that is delivering an outbox. */
+  reporting: (pull: string): string => `${PREFIX}:reporting:${pull}`,
+  /** When a server last worked on a periodic chore. */
+  chore: (name: string): string => `${PREFIX}:chore:${name}`,
   /** Hash of the notifications that are yet to be sent to one destination. */
   letters: (to: string): string => `${PREFIX}:letters:${to}`,
   /** Hash of the comments that have been posted. */

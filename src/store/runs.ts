@@ -26,6 +26,7 @@ export interface RunLease {
   /**
    * Takes the plan out of the store for good, and the lease on its directory and workspace with it.
    * Only the caller that gets "claimed" may change state. `import` and `state rm` have no plan.
+   * If it throws, the claim may have been made but not replicated, and can be asked for again.
    */
   claimPlan(planId: string | null): Promise<"claimed" | "stopped" | "gone" | "busy">;
   /** Hands in the result, with the plan that it made. False if the run had been ended already. */
@@ -99,11 +100,13 @@ export class Runs {
       if (lease)
         await database.transact([{ read: ["GET", lease], equals: owner }], [[command, lease, ...args]]);
     };
+    let hasClaimed = false;
     return {
       job,
       renew: async () => {
         await changeLease("PEXPIRE", APPLY_LEASE_MS);
-        if (!(await database.transact([owned], renewal()))) return "lost";
+        // A master that was left behind would go on renewing an apply that the new one has given up.
+        if (!(await database.transact([owned], renewal(), { durable: hasClaimed }))) return "lost";
         return ((await database.redis.get(keys.stop(runId))) as StopMode | null) ?? "held";
       },
       claimPlan: async (planId) => {
@@ -116,7 +119,11 @@ export class Runs {
           ["SET", lease, owner, "PX", APPLY_LEASE_MS],
           ...renewal(),
         ];
-        if (await database.transact([owned, notStopped, ...stored, free], claim)) return "claimed";
+        const mine: Guard = { read: ["GET", lease], equals: owner };
+        hasClaimed =
+          (await database.transact([owned, notStopped, ...stored, free], claim, { durable: true })) ||
+          (await database.transact([owned, notStopped, mine], renewal(), { durable: true }));
+        if (hasClaimed) return "claimed";
         if (!(await database.transact([owned, notStopped], []))) return "stopped";
         return (await database.transact(stored, [])) ? "busy" : "gone";
       },
@@ -126,7 +133,7 @@ export class Runs {
         const writes: Write[] = plan
           ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]
           : [];
-        return this.#end(job, result, [owned], writes);
+        return this.#end(job, result, [owned], writes, lease !== null);
       },
     };
   }
@@ -143,6 +150,8 @@ export class Runs {
         ownedBy(runId, owner),
         silent,
       ]);
+      // A worker whose clock is behind has its run looked at too early.
+      await queues.retryIn(queueOf(job), 2_000);
     } else if (await database.redis.exists(keys.stop(runId))) {
       await this.#end(job, { outcome: "cancelled" }, unstarted(runId));
     } else {
@@ -155,7 +164,7 @@ export class Runs {
     return sealed && this.#backend.vault.open<Job>(keys.run(runId), sealed);
   }
 
-  async #end(job: Job, result: RunResult, guards: Guard[], writes: Write[] = []): Promise<boolean> {
+  async #end(job: Job, result: RunResult, guards: Guard[], writes: Write[] = [], durable = false): Promise<boolean> {
     const { database, queues } = this.#backend;
     const { id: runId, ref } = job.run;
     const start = await readStart(this.#backend, runId);
@@ -164,7 +173,7 @@ export class Runs {
       ["DEL", keys.run(runId), keys.alive(runId), keys.stop(runId)],
       queues.markDone(queueOf(job)),
       ...this.#inboxes.append(ref, { type: "run-ended", runId, result, start }),
-    ]);
+    ], { durable });
     if (ended) await queues.ring(inboxOf(ref));
     return ended;
   }

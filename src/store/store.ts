@@ -3,7 +3,8 @@ import type { Logger } from "../system/logger.ts";
 import { pollUntil, withDeadline } from "../system/waiting.ts";
 import { ApplyLock } from "./apply-lock.ts";
 import { AuditTrail } from "./audit-trail.ts";
-import { Database, type RedisAddress } from "./database.ts";
+import { Chores } from "./chores.ts";
+import { Database, type RedisAddress, type Survey } from "./database.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
 import { keys } from "./keys.ts";
@@ -35,6 +36,7 @@ export interface Store {
   audit: AuditTrail;
   workers: Workers;
   sessions: Sessions;
+  chores: Chores;
   now(): Promise<number>;
   /** Null if events can be stored, and otherwise why not. */
   whyUnready(): Promise<string | null>;
@@ -45,11 +47,11 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
   const database = new Database(address, log);
   const vault = new Vault(encryptionKey);
   try {
-    await waitForRedis(database);
+    for (const risk of (await waitForRedis(database)).risks) log.warn(risk);
     await stamp(database, vault);
     await checkFormat(database, vault);
   } catch (error) {
-    database.redis.disconnect();
+    database.close();
     throw error;
   }
   const queues = new Queues(database, log);
@@ -68,6 +70,7 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     audit,
     workers: new Workers(backend),
     sessions: new Sessions(backend),
+    chores: new Chores(database),
     inboxes,
     outboxes,
     runs,
@@ -77,53 +80,54 @@ export async function openStore(address: RedisAddress, encryptionKey: string, lo
     now: () => database.now(),
     // It must be a write, because a full or read-only Redis still answers PING.
     whyUnready: () =>
-      withDeadline(2_000, stamp(database, vault)).then(
+      withDeadline(3_000, stamp(database, vault, { durable: true })).then(
         () => null,
         (error: unknown) => (database.redis.status === "ready" ? errorMessage(error) : database.lastError),
       ),
-    close: () => database.redis.disconnect(),
+    close: () => database.close(),
   };
 }
 
-/** Throws what `openStore` would, but writes nothing. Returns the server's version. */
+/** Throws what `openStore` would, but writes nothing. */
 export async function inspectStore(
   address: RedisAddress,
   encryptionKey: string,
   log: Logger,
-): Promise<string> {
+): Promise<Survey> {
   const database = new Database(address, log);
   try {
-    await waitForRedis(database);
+    const survey = await waitForRedis(database);
     if (await database.redis.exists(keys.meta)) await checkFormat(database, new Vault(encryptionKey));
-    const versions = [...(await database.redis.info("server")).matchAll(/^(redis|valkey)_version:(\S+)/gm)];
-    return versions.at(-1)?.slice(1).join(" ") ?? "an unknown version";
+    return survey;
   } finally {
-    database.redis.disconnect();
+    database.close();
   }
 }
 
-async function waitForRedis(database: Database): Promise<void> {
-  const connected = (): boolean => database.redis.status === "ready";
+async function waitForRedis(database: Database): Promise<Survey> {
+  const connected = (): boolean => database.isConnected;
   await pollUntil(
     CONNECT_MS,
     async () => connected() || /WRONGPASS|NOAUTH|certificate/.test(database.lastError),
   );
   // A Redis that is loading its data accepts the connection, and may need much longer.
   await pollUntil(10 * CONNECT_MS, async () => database.redis.status !== "connect");
-  if (connected()) return database.checkSelected();
+  if (database.redis.status === "ready") await pollUntil(CONNECT_MS, async () => connected());
+  if (connected()) return database.survey();
   throw new UserError(
     `Cannot reach Redis (${database.lastError}). Check --redis-url or the other --redis settings, and that Redis is running.`,
   );
 }
 
 /** Marks an empty Redis as ours. */
-function stamp(database: Database, vault: Vault): Promise<boolean> {
+function stamp(database: Database, vault: Vault, how?: { durable: boolean }): Promise<boolean> {
   return database.transact(
     [],
     [
       ["HSETNX", keys.meta, "format", FORMAT_VERSION],
       ["HSETNX", keys.meta, "key", vault.keyId],
     ],
+    how,
   );
 }
 

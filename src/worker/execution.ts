@@ -6,12 +6,12 @@ import { projectId } from "../core/project.ts";
 import { pullKey } from "../core/pull.ts";
 import type { ProjectRun, RunResult } from "../core/runs.ts";
 import { inheritedSecrets } from "../core/secret-variables.ts";
-import { UserError } from "../core/user-error.ts";
-import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/runs.ts";
+import { LEASE_MS, type RunLease } from "../store/runs.ts";
 import type { Logger } from "../system/logger.ts";
 import { pause } from "../system/waiting.ts";
-import { PLAN_GONE, prepareApply, StalePlan } from "./apply.ts";
+import { prepareApply } from "./apply.ts";
 import type { Attempt } from "./attempt.ts";
+import { claim } from "./claim.ts";
 import { Commands } from "./commands.ts";
 import { digest } from "./digest.ts";
 import { discover, discoverAfterHooks } from "./discover.ts";
@@ -25,8 +25,6 @@ import type { Site } from "./site.ts";
 import { Stopper } from "./stopper.ts";
 import { prepareStateChange, showVersion } from "./tool-commands.ts";
 import { Transcript } from "./transcript.ts";
-
-const PLACE_BUSY = `The state of this directory and workspace is being changed by another run, or by one that lost its worker and may need ${Math.ceil(APPLY_LEASE_MS / 60_000)} minutes to stop. Try again when it has ended.`;
 
 interface Ending {
   result: RunResult;
@@ -158,10 +156,8 @@ export class Execution {
     attempt.signal.throwIfAborted();
     // The file system's clock, which is the one that dates a state file.
     this.#claimedAt = (await stat(await mkdtemp(join(attempt.commands.scratchDir, "claim-")))).mtimeMs;
-    const claim = await this.#lease.claimPlan(planId);
-    if (claim === "stopped") return { result: { outcome: "cancelled" } };
-    if (claim === "gone") throw new StalePlan(PLAN_GONE);
-    if (claim === "busy") throw new UserError(PLACE_BUSY);
+    const refusal = await claim(this.#lease, planId, attempt.signal, this.#site.log);
+    if (refusal) return { result: refusal };
     this.#progress = "applying";
     await change();
     return { result: { outcome: planId === null ? "done" : "applied" } };

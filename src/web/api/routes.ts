@@ -109,7 +109,7 @@ async function callAndWait(
   event: PullEvent & { type: "call" },
 ): Promise<Reply | null> {
   await store.inboxes.deliver(ref, event, event.caller.id).catch(() => {
-    throw new Refusal(503, "The call could not be stored.");
+    throw new Refusal(503, "Redis did not confirm the call. It may still run.");
   });
   while (!response.closed) {
     // The work goes on through a short absence of Redis, and so does the wait.
