@@ -17,5 +17,9 @@ export const LIFECYCLE_SETTINGS = {
     default: "900",
   },
   apiSecret: secret("Turns the API on. Callers send it as X-Atlantis-Token"),
+  enableDriftDetection: toggle(
+    false,
+    "Serve /api/drift/detect and /api/drift/status. A drift schedule works without it",
+  ),
   disableGlobalApplyLock: toggle(false, "Do not offer the lock that stops all applies"),
 } as const satisfies SettingsTable;

@@ -1,6 +1,14 @@
 import { z } from "zod";
 import { UserError } from "../core/user-error.ts";
-import { commaList, flagName, type SettingsOf, type SettingsTable, secret, toggle, wholeNumber } from "./setting.ts";
+import {
+  commaList,
+  flagName,
+  type SettingsOf,
+  type SettingsTable,
+  secret,
+  toggle,
+  wholeNumber,
+} from "./setting.ts";
 
 const text = z.string();
 const DEFAULT_PORT = 6379;
@@ -16,11 +24,15 @@ const host = text
 const sentinelAddresses = commaList
   .transform((items) => items.map((item) => /^(?:([\w.-]+)|\[([\da-f:.]+)\])(?::(\d+))?$/i.exec(item)))
   .refine(
-    (matches) => matches.every((match) => match && Number(match[3] ?? 1) > 0 && Number(match[3] ?? 1) < 65_536),
+    (matches) =>
+      matches.every((match) => match && Number(match[3] ?? 1) > 0 && Number(match[3] ?? 1) < 65_536),
     "takes hosts with their ports, such as sentinel-0:26379,sentinel-1:26379.",
   )
   .transform((matches) =>
-    matches.map((match) => ({ host: match?.[1] ?? match?.[2] ?? "", port: Number(match?.[3] ?? SENTINEL_PORT) })),
+    matches.map((match) => ({
+      host: match?.[1] ?? match?.[2] ?? "",
+      port: Number(match?.[3] ?? SENTINEL_PORT),
+    })),
   );
 
 /** Atlantis's way to name a Redis. */

@@ -3,6 +3,7 @@ import { decide, locksInvolved, needsForge } from "../core/lifecycle/decide.ts";
 import type { Facts, Policy } from "../core/lifecycle/events.ts";
 import { gatesInvolved } from "../core/lifecycle/gating.ts";
 import { newPullState, type PullState } from "../core/lifecycle/state.ts";
+import type { Repo } from "../core/pull.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
 import { inboxOf, type Received } from "../store/inboxes.ts";
 import type { Consumer } from "../store/queues.ts";
@@ -11,6 +12,7 @@ import type { Logger } from "../system/logger.ts";
 import { Gatekeeper, type RequirementSettings } from "./gatekeeper.ts";
 import { Inquiry, NotYet } from "./inquiry.ts";
 import { type JobRules, prepareJobs } from "./jobs.ts";
+import { findOwnership } from "./ownership.ts";
 import { type PermissionRules, Permissions } from "./permissions.ts";
 
 const PULLS_AT_ONCE = 16;
@@ -24,9 +26,11 @@ interface Informants {
 export interface Coordinator extends JobRules {
   store: Store;
   forges: readonly Forge[];
-  policy: Omit<Policy, "servesBranch" | "hooks">;
+  policy: Omit<Policy, "servesBranch" | "hooks" | "checks">;
   permissionRules: PermissionRules;
   requirementSettings: RequirementSettings;
+  /** Hears of a repository under its present name. */
+  onRepo(repo: Repo): Promise<void>;
   log: Logger;
 }
 
@@ -56,6 +60,7 @@ async function handle(coordinator: Coordinator, letter: Received): Promise<numbe
   const stored = (await store.pulls.loadState(ref)) ?? newPullState(ref);
   // Only a webhook knows the repository's present name; other events repeat an earlier one.
   const state = event.type === "changed" || event.type === "command" ? { ...stored, ref } : stored;
+  if (["changed", "command", "call"].includes(event.type)) await coordinator.onRepo(ref.repo);
   const received = { ...letter, ref: state.ref };
   const inquiry = new Inquiry(forgeOf(coordinator.forges, ref.repo), store, received, state.pull);
   const { teamAuthz } = coordinator.rulesFor(state.ref.repo.id).server;
@@ -85,12 +90,23 @@ async function gatherFacts(
   state: PullState,
   { id, event, receivedAt }: Received,
 ): Promise<Facts> {
-  const { server, hooks } = coordinator.rulesFor(state.ref.repo.id);
-  const policy = { ...coordinator.policy, servesBranch: server.servesBranch, hooks };
+  const { server, hooks, ...rules } = coordinator.rulesFor(state.ref.repo.id);
+  const checks = { ...rules, enablePolicyChecks: coordinator.jobSettings.enablePolicyChecks };
+  const policy = { ...coordinator.policy, servesBranch: server.servesBranch, hooks, checks };
   const forbidden = await permissions.refusal(event);
   // The pull request is read first, so that its evidence is never older than the head that is applied.
   const forge = needsForge(state, event, policy) ? await inquiry.pull() : null;
   const mayStart = !forbidden && (forge !== null || event.type === "run-ended");
   const gates = await gatekeeper.judge(mayStart ? gatesInvolved(state, event) : [], server.gates);
-  return { eventId: id, receivedAt, forge, forbidden, gates, approver: gatekeeper.approver, policy };
+  const ownership = forbidden ? undefined : await findOwnership(event, rules.policies, permissions);
+  return {
+    eventId: id,
+    receivedAt,
+    forge,
+    forbidden,
+    gates,
+    ownership,
+    approver: gatekeeper.approver,
+    policy,
+  };
 }

@@ -56,7 +56,10 @@ async function askAboutEach({ store, forges, log }: LockSweep, signal: AbortSign
       }
     } catch (error) {
       // Even a 404 frees nothing: a forge says that too of what the token may no longer see.
-      log.warn({ ...where, ...withHint(errorMessage(error)) }, "Could not check on a pull request with a lock");
+      log.warn(
+        { ...where, ...withHint(errorMessage(error)) },
+        "Could not check on a pull request with a lock",
+      );
       if (error instanceof ForgeError && error.isOutage) down.add(ref.repo.forge);
     }
     await pause(BETWEEN_QUESTIONS_MS, signal);

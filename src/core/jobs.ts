@@ -61,7 +61,11 @@ export interface JobSettings {
   parallelPlan: boolean;
   parallelApply: boolean;
   failOnPreWorkflowHookError: boolean;
+  enablePolicyChecks: boolean;
   varFileAllowlist: string[];
+  /** In megabytes. */
+  maxLogSize: number;
+  maxPlanSize: number;
 }
 
 /** A run with everything that a worker needs from the server's settings. */

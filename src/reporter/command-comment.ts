@@ -7,6 +7,7 @@ import { type CommandAnswer, type Row, showsPlan, succeeded } from "../core/repo
 import { ACTION_WORDS } from "./action-words.ts";
 import { endOfOutput, fitParagraphs, lengthOf, OMISSION_ROOM, takeWhileFits } from "./fit.ts";
 import { code, fenced, fenceLength, link, renderMessage, runUrl, type Style, tableRow } from "./markdown.ts";
+import { policyParagraphs } from "./policy-words.ts";
 import { isUnchanged, projectSections, type RowWithOutput } from "./project-sections.ts";
 import { hintFor, resultWord } from "./result-words.ts";
 
@@ -40,6 +41,7 @@ export function renderCommand(
       left() / 2,
     ),
   );
+  paragraphs.push(...policyParagraphs(unsorted, style, left() / 2));
   if (answer.error !== null)
     paragraphs.push(...choiceFailure(words.neverStarted, answer.error, style, left() / 2));
   if (answer.done && paragraphs.length === 1) {
@@ -119,11 +121,13 @@ function choiceFailure(lead: string, error: string, style: Style, room: number):
 }
 
 function nextStep({ type, done, whole, rows }: CommandAnswer, style: Style): string[] {
-  const hasWork = rows.some(({ appliable, changes }) => appliable && changes?.any !== false);
+  const hasWork = rows.some(
+    ({ appliable, changes, destroys }) => appliable && !destroys && changes?.any !== false,
+  );
   if (type !== "plan" || !done || !hasWork) return [];
   const scope = whole ? say`everything above` : say`every plan of this pull request`;
   const offers = Object.entries({
-    apply: say`to apply ${scope}`,
+    apply: say`to apply ${scope}${rows.some(({ destroys }) => destroys) ? say` except deleted projects` : []}`,
     plan: say`to plan again`,
     unlock: say`to discard the plans and free the locks`,
   }).filter(([name]) => style.allowCommands.includes(name) && !(name === "apply" && style.disableApplyAll));

@@ -37,6 +37,15 @@ export const keys = {
   reply: (id: string): string => `${PREFIX}:reply:${id}`,
   /** Set while all applies are stopped. */
   applyLock: `${PREFIX}:apply-lock`,
+  /** The drift result of one repository and ref, and a sorted set of those, oldest first. */
+  drift: (name: string): string => `${PREFIX}:drift-result:${name}`,
+  driftIndex: `${PREFIX}:drift-results`,
+  /** Hashes: the drift schedules, and the repositories that webhooks and calls have shown. */
+  driftSchedules: `${PREFIX}:drift-schedules`,
+  repos: `${PREFIX}:repos`,
+  /** Hash: project id to its latest policy verdicts. The index holds these keys, scored by when they were written. */
+  findings: (origin: string): string => `${PREFIX}:findings:${origin}`,
+  findingsIndex: `${PREFIX}:findings`,
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** List of a run's log chunks. */
   log: (id: string): string => `${PREFIX}:log:${id}`,

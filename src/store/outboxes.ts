@@ -81,7 +81,10 @@ export class Outboxes {
     }
   }
 
-  async #read(pull: string, durably: (guards: Guard[], writes: Write[]) => Promise<boolean>): Promise<Outgoing[]> {
+  async #read(
+    pull: string,
+    durably: (guards: Guard[], writes: Write[]) => Promise<boolean>,
+  ): Promise<Outgoing[]> {
     const { database, vault } = this.#backend;
     const key = keys.outbox(pull);
     const fields = Object.entries(await database.redis.hgetallBuffer(key));

@@ -1,6 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { changesState } from "../core/action.ts";
+import { isDrift } from "../core/drift.ts";
 import type { Job } from "../core/jobs.ts";
 import { lockKey } from "../core/project.ts";
 import type { RunResult, StopMode } from "../core/runs.ts";
@@ -34,7 +35,11 @@ export interface RunLease {
 }
 
 export function queueOf({ run, rules }: Job): Item {
-  return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
+  return {
+    queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`,
+    id: run.id,
+    isBackground: isDrift(run.ref),
+  };
 }
 
 /** Runs from their creation to their one result, and the plans that they leave. */
@@ -130,9 +135,10 @@ export class Runs {
       finish: async (result, plan) => {
         await changeLease("DEL");
         const key = keys.plan(runId);
-        const writes: Write[] = plan
-          ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]]
-          : [];
+        // With no plan kept, a drift check leaves nothing that could be applied.
+        const isKept = !(isDrift(run.ref) && run.kind === "plan");
+        const writes: Write[] =
+          plan && isKept ? [["SET", key, vault.sealBytes(key, plan), "EX", RETENTION_SECONDS]] : [];
         return this.#end(job, result, [owned], writes, lease !== null);
       },
     };
@@ -164,16 +170,26 @@ export class Runs {
     return sealed && this.#backend.vault.open<Job>(keys.run(runId), sealed);
   }
 
-  async #end(job: Job, result: RunResult, guards: Guard[], writes: Write[] = [], durable = false): Promise<boolean> {
+  async #end(
+    job: Job,
+    result: RunResult,
+    guards: Guard[],
+    writes: Write[] = [],
+    durable = false,
+  ): Promise<boolean> {
     const { database, queues } = this.#backend;
     const { id: runId, ref } = job.run;
     const start = await readStart(this.#backend, runId);
-    const ended = await database.transact(guards, [
-      ...writes,
-      ["DEL", keys.run(runId), keys.alive(runId), keys.stop(runId)],
-      queues.markDone(queueOf(job)),
-      ...this.#inboxes.append(ref, { type: "run-ended", runId, result, start }),
-    ], { durable });
+    const ended = await database.transact(
+      guards,
+      [
+        ...writes,
+        ["DEL", keys.run(runId), keys.alive(runId), keys.stop(runId)],
+        queues.markDone(queueOf(job)),
+        ...this.#inboxes.append(ref, { type: "run-ended", runId, result, start }),
+      ],
+      { durable },
+    );
     if (ended) await queues.ring(inboxOf(ref));
     return ended;
   }

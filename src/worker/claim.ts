@@ -20,7 +20,10 @@ export async function claim(
     const answer = await lease.claimPlan(planId).catch((error: unknown) => ({ doubt: errorMessage(error) }));
     if (typeof answer === "object") {
       if (doubt === null)
-        log.warn({ run: lease.job.run.id, reason: answer.doubt }, "A claim is not confirmed; Terraform waits");
+        log.warn(
+          { run: lease.job.run.id, reason: answer.doubt },
+          "A claim is not confirmed; Terraform waits",
+        );
       doubt = answer.doubt;
       await pause(250, signal);
     } else if (answer === "gone") throw new StalePlan(PLAN_GONE);

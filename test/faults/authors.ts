@@ -45,7 +45,10 @@ export class Author {
   }
 
   async isAnswered(command: Command, count = this.said[command]) {
-    await this.#until(`an answer to each ${command}`, async () => (await this.answers(command)).length >= count);
+    await this.#until(
+      `an answer to each ${command}`,
+      async () => (await this.answers(command)).length >= count,
+    );
   }
 
   /** From the first plan to the close. `step` is called twice. */
@@ -56,7 +59,10 @@ export class Author {
       this.heads.push(await this.pull.push(change(branch, 2)));
       await this.planEnds();
     }
-    if (dice.oneIn(6, `plan ${branch}`) || (await this.pull.statuses())["atlantis/plan"]?.state === "failure") {
+    if (
+      dice.oneIn(6, `plan ${branch}`) ||
+      (await this.pull.statuses())["atlantis/plan"]?.state === "failure"
+    ) {
       const before = (await this.answers("plan")).length;
       await this.say("plan");
       await this.isAnswered("plan", before + 1);

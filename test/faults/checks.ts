@@ -47,7 +47,8 @@ export async function checkAnswers({ ledger }: Fleet, author: Author) {
 
   const applies = (await author.answers("apply")).map(({ text }) => text);
   const told = (words: RegExp) => applies.filter((text) => words.test(text)).length;
-  const real = (kind: "start" | "end") => ledger.entries(kind).filter(({ branch }) => branch === pull.branch).length;
+  const real = (kind: "start" | "end") =>
+    ledger.entries(kind).filter(({ branch }) => branch === pull.branch).length;
   expect(told(/\[Applied\]/), about("applies that did not happen")).toBeLessThanOrEqual(real("end"));
   expect(real("start"), about("applies that were not told of")).toBeLessThanOrEqual(
     told(/\[(Applied|Interrupted|Failed)\]/),

@@ -14,7 +14,9 @@ import { startFleet } from "./fleet.ts";
 const isLong = process.env.FAULTS === "long";
 const seed = process.env.FAULTS_SEED ?? (isLong ? String(Date.now()) : "1");
 /** Each repository is one project, which its pull requests contend for. */
-const { pulls, repos, rounds } = isLong ? { pulls: 50, repos: 12, rounds: 3 } : { pulls: 13, repos: 6, rounds: 1 };
+const { pulls, repos, rounds } = isLong
+  ? { pulls: 50, repos: 12, rounds: 3 }
+  : { pulls: 13, repos: 6, rounds: 1 };
 const tell = (text: string) => process.stdout.write(`${new Date().toISOString()} ${text}\n`);
 
 test(`${pulls} pull requests among faults, with FAULTS_SEED=${seed}`, { timeout: 3_600_000 }, async () => {
@@ -29,7 +31,10 @@ test(`${pulls} pull requests among faults, with FAULTS_SEED=${seed}`, { timeout:
     tell(`The logs of the servers and workers are in ${file}`);
   });
   const createRepo = () =>
-    fleet.forge.createRepo({ files: { "main.tf": createProject(scratch).backend }, webhookUrl: fleet.post.url });
+    fleet.forge.createRepo({
+      files: { "main.tf": createProject(scratch).backend },
+      webhookUrl: fleet.post.url,
+    });
 
   const first = await Author.open(await createRepo(), "change-0");
   tell(await loseStartOfApply(fleet, first));
@@ -57,7 +62,11 @@ test(`${pulls} pull requests among faults, with FAULTS_SEED=${seed}`, { timeout:
     const repo = await createRepo();
     let ahead: Promise<void> | undefined;
     for (let number = lane + 1; number < pulls; number += repos) {
-      await waitFor("the faults to keep up", () => begun === faults.length || steps <= (begun + 1) * stepsPerFault, PATIENCE_MS);
+      await waitFor(
+        "the faults to keep up",
+        () => begun === faults.length || steps <= (begun + 1) * stepsPerFault,
+        PATIENCE_MS,
+      );
       const author = await Author.open(repo, `change-${number}`);
       authors.push(author);
       const work = author.work(dice, () => steps++);

@@ -56,7 +56,9 @@ export const FAULTS: Fault[] = [
 export async function loseStartOfApply({ forge, redis, post, ledger, logs }: Fleet, author: Author) {
   await author.planEnds();
   await redis.seenBySentinel();
-  const undo = forge.intercept(({ path }) => (/pull-requests\/\d+$/.test(path) ? { status: 503 } : undefined));
+  const undo = forge.intercept(({ path }) =>
+    /pull-requests\/\d+$/.test(path) ? { status: 503 } : undefined,
+  );
   // The answer to `help` is decided twice too, and must be posted once.
   for (const command of ["apply", "help"] as const) {
     await author.say(command);

@@ -27,7 +27,11 @@ export async function startFleet(scratch: Scratch, dice: Dice) {
 
   async function startMember(command: "server" | "worker") {
     const isServer = command === "server";
-    const env = { ...terraformEnvironment(scratch.path("terraform")), ...redis.env, ...(isServer && serverEnv) };
+    const env = {
+      ...terraformEnvironment(scratch.path("terraform")),
+      ...redis.env,
+      ...(isServer && serverEnv),
+    };
     const args = [`--data-dir=${scratch.path(command)}`, `--workers=${isServer ? 0 : 2}`];
     const start = async () => {
       const started = await startLandfall({ command, args, env, port: await freePort() });

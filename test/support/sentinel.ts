@@ -8,7 +8,11 @@ import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { encryptionKey } from "./redis.ts";
 
 const NAME = "Main";
-const PASSWORDS = { landfall: "password-on-redis", watcher: "password-on-sentinel", admin: "password-of-admin" };
+const PASSWORDS = {
+  landfall: "password-on-redis",
+  watcher: "password-on-sentinel",
+  admin: "password-of-admin",
+};
 /** So long that a slow machine causes no failover of its own. */
 const CALM_MS = 600_000;
 

@@ -2,8 +2,10 @@ import { listOf, type Message, say } from "../message.ts";
 import { nameOf, projectLabel } from "../project.ts";
 import { type CommandAnswer, type Row, succeeded } from "../reports.ts";
 import { isPartialPlan } from "../terraform-args.ts";
+import { deletionNotes } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { stagesOf } from "./ordering.ts";
+import { standings } from "./policies.ts";
 import { type Command, isDone, type PullState, type Task } from "./state.ts";
 import { isSettled } from "./statuses.ts";
 
@@ -26,6 +28,7 @@ function progressOf({ discovery, tasks }: Command): string {
 
 /** Trouble is never silenced. */
 function isSilenced({ project, kind, result }: Task): boolean {
+  if (result?.outcome === "planned" && result.verdicts?.some((one) => one.result !== "passed")) return false;
   return (project.silenced ?? []).some((stage) => stage === kind) && (result === null || succeeded(result));
 }
 
@@ -45,7 +48,11 @@ export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command
     startedAt: command.startedAt,
     done,
     whole: command.kind === "plan" && command.selection.by === "changes" && !command.discovery?.stop,
-    notes: [...command.notes, ...(done && command.kind === "apply" ? stillToApply(draft.state) : [])],
+    notes: [
+      ...deletionNotes(draft, command),
+      ...command.notes,
+      ...(done && command.kind === "apply" ? stillToApply(draft.state) : []),
+    ],
     error: command.error,
     rows: tasks.map((task, index) => toRow(draft, command, task, stages[index] ?? 1)),
   };
@@ -53,7 +60,10 @@ export function toAnswer(draft: Draft, command: Command, tasks: Task[] = command
 
 function toRow(draft: Draft, command: Command, task: Task, stage: number): Row {
   const now = draft.entryOf(task.project)?.now;
+  const plan = task.plan ?? (now?.phase === "planned" && now.plan.id === task.runId ? now.plan : null);
+  const policies = plan ? standings(draft, task.project, plan) : [];
   return {
+    ...(policies.length > 0 && { policies }),
     project: nameOf(task.project),
     stage,
     runId: task.runId,
@@ -61,13 +71,14 @@ function toRow(draft: Draft, command: Command, task: Task, stage: number): Row {
     stopped: task.stop?.reason ?? null,
     changes: task.result?.outcome === "planned" ? task.result.changes : (task.plan?.changes ?? null),
     partial: task.plan?.partial ?? (task.kind === "plan" && isPartialPlan(task.project, command.args)),
+    ...(task.project.deletion && { destroys: true }),
     appliable: now?.phase === "planned" && now.plan.id === (task.plan?.id ?? task.runId),
   };
 }
 
 function stillToApply(state: PullState): Message[] {
   const labels = state.projects
-    .filter((entry) => !isSettled(entry))
+    .filter((entry) => !isSettled(entry) && !entry.project.deletion)
     .map(({ project }) => projectLabel(project));
   return labels.length === 0 ? [] : [say`Not yet applied in full: ${listOf(labels)}.`];
 }

@@ -2,12 +2,14 @@ import { changesState } from "../action.ts";
 import { say } from "../message.ts";
 import { nameOf } from "../project.ts";
 import type { Run } from "../runs.ts";
+import { reasonNotToDestroy } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
 import { hooksRun } from "./hooks.ts";
 import { takeLockNow } from "./locks.ts";
 import { reasonToSkip, waitsFor } from "./ordering.ts";
+import { policyObjections } from "./policies.ts";
 import { mustReplan } from "./stages.ts";
 import { allTasks, type Command, isDiscovering, isOwnedBy, type Task, type Work } from "./state.ts";
 import { outdatePlace } from "./state-commands.ts";
@@ -59,7 +61,7 @@ function firstRun({ state }: Draft, command: Command, id: string): Run {
 }
 
 function takeTurn(draft: Draft, command: Command, task: Task): void {
-  const because = reasonToSkip(draft, command, task);
+  const because = reasonNotToDestroy(draft, command, task) ?? reasonToSkip(draft, command, task);
   if (because) endTask(draft, task, { outcome: "skipped", because });
   else if (changesState(task.kind)) startChange(draft, command, task);
   else startTask(draft, command, task);
@@ -70,7 +72,11 @@ function startChange(draft: Draft, command: Command, task: Task): void {
   if (forge?.status === "unavailable") {
     stopTask(draft, task, "withdraw", say`the forge could not be asked for the pull request's present state`);
   } else if (forge?.status === "found") {
-    const shut = unmet(draft, { stage: task.kind, project: task.project, user: command.user });
+    const shut = [
+      ...unmet(draft, { stage: task.kind, project: task.project, user: command.user }),
+      // A task that plans again comes back here with the plan that it would really apply.
+      ...(mustReplan(draft, task) ? [] : policyObjections(draft, task)),
+    ];
     const reasons = shut.length > 0 ? shut : takeLockNow(draft, task.project, command);
     if (reasons.length > 0) {
       endTask(draft, task, { outcome: "blocked", reasons });
