@@ -7,7 +7,7 @@ import { readInfo } from "./redis-info.ts";
 const WAIT_MS = 2_000;
 
 /** The master has the write, and may yet lose it to a failover. */
-export class Unreplicated extends Error {}
+class Unreplicated extends Error {}
 
 interface Waiting {
   send(): Promise<boolean>;
