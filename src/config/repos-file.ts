@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { AccessRules } from "../core/access.ts";
+import type { AccessRules, PoolsByStage } from "../core/access.ts";
 import type { Stage } from "../core/action.ts";
 import type { DriftSchedule } from "../core/drift.ts";
 import type { GateRules } from "../core/gates.ts";
@@ -14,11 +14,22 @@ import { globText, isSlashed, pathInRepo, searchFor, slashedRegex } from "./patt
 import { policiesSchema } from "./policies.ts";
 import { externalStoresSchema, metricsSchema } from "./server-keys.ts";
 import { DEFAULT_WORKFLOW, workflowsSchema } from "./workflows.ts";
-import { parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
+import { isPlainMap, parseYamlFile, section, yesOrNo } from "./yaml-file.ts";
 
 export const DEFAULT_POOL = "default";
 
 export const poolName = z.string().regex(/^[\w-]{1,63}$/, "must be made of letters, digits, - and _.");
+
+/** A name for both stages, or `{plan: a, apply: b}`. */
+const poolsSchema: z.ZodType<PoolsByStage> = z.preprocess(
+  (given, context) => {
+    if (isPlainMap(given)) return given;
+    const problem = poolName.safeParse(given).error?.issues[0]?.message;
+    if (problem) context.addIssue(problem);
+    return { plan: given, apply: given };
+  },
+  section({ plan: poolName, apply: poolName }),
+);
 
 const repoMatcher = z
   .string()
@@ -39,13 +50,14 @@ const projectRuleSchema = section({
   dir: ruleGlob.pipe(pathInRepo),
   workspace: ruleGlob.min(1, "cannot be empty.").optional(),
   credentials: setsByStageSchema.optional(),
+  pool: poolsSchema.optional(),
   apply_allowed: section({ users: names, teams: names }).optional(),
 });
 
 const entrySchema = section({
   id: repoMatcher,
   repo_config_file: pathInRepo.optional(),
-  pool: poolName.optional(),
+  pool: poolsSchema.optional(),
   branch: slashedRegex.optional(),
   ...OVERRIDABLE,
   allowed_overrides: z.array(z.enum(OVERRIDES)).optional(),
@@ -122,6 +134,8 @@ export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules 
 
 /** The rules for each repository, with the keys that concern the server as a whole. */
 export interface ReposFile extends RulesLookup {
+  /** Every pool that a run can go to. */
+  pools: string[];
   metrics: z.output<typeof metricsSchema>;
   externalStores: z.output<typeof externalStoresSchema>;
   driftSchedules: DriftSchedule[];
@@ -146,13 +160,14 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
   const rulesFor: RulesLookup = (repoId) => {
     const matching = repos.filter((entry) => entry.id.matches(repoId.normalize()));
     const merged: Partial<Entry> = Object.assign({}, ...matching);
+    const pool = merged.pool ?? { plan: DEFAULT_POOL, apply: DEFAULT_POOL };
     const allowedOverrides = merged.allowed_overrides ?? [];
     // As in Atlantis an empty list counts as unset, so it cannot lift what an earlier entry requires.
     const required = (key: `${Stage | "import"}_requirements`): Requirement[] | undefined =>
       matching.findLast((entry) => entry[key]?.length)?.[key];
     return {
       configFile: merged.repo_config_file ?? "atlantis.yaml",
-      pool: merged.pool ?? DEFAULT_POOL,
+      pool: pool.plan,
       workflow: merged.workflow ?? "default",
       workflows,
       allowedOverrides,
@@ -165,7 +180,7 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
       policies,
       server: {
         servesBranch: merged.branch ?? (() => true),
-        access: { sets, credentials: merged.credentials, projects: merged.projects },
+        access: { sets, credentials: merged.credentials, pool, projects: merged.projects },
         gates: {
           requirements: {
             plan: required("plan_requirements"),
@@ -181,5 +196,13 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
     };
   };
   const driftSchedules = repos.flatMap((entry) => scheduleOf(entry) ?? []);
-  return Object.assign(rulesFor, { metrics, externalStores, driftSchedules });
+  const named = repos
+    .flatMap((entry) => [entry, ...(entry.projects ?? [])])
+    .flatMap(({ pool }) => Object.values(pool ?? {}));
+  return Object.assign(rulesFor, {
+    pools: [...new Set([DEFAULT_POOL, ...named])],
+    metrics,
+    externalStores,
+    driftSchedules,
+  });
 }

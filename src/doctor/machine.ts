@@ -23,9 +23,10 @@ export async function checkRedis(
 ): Promise<string | Finding> {
   const external = externalRedis(settings);
   if (!external) return `Embedded, using ${await findRedisProgram(path)}`;
+  const ring = [external.encryptionKey, ...settings.previousEncryptionKeys] as const;
   try {
     const address = { ...external, trust: http.trust };
-    const { version, replicas, risks } = await inspectStore(address, external.encryptionKey, log);
+    const { version, replicas, risks } = await inspectStore(address, ring, log);
     const waits = replicas > 0 ? `, and waiting for ${replicas} of its replicas` : "";
     return withWarnings(`Connected to ${version}${waits}`, risks);
   } catch (error) {

@@ -57,9 +57,12 @@ export class Database {
   readonly redis: Redis;
   readonly #address: RedisAddress;
   readonly #replication: Replication | null;
+  readonly #anchor: string;
   #lastError = "not connected yet";
 
-  constructor(address: RedisAddress, log: Logger) {
+  /** `anchor` is the key that each transaction declares, which an ACL must let it write. */
+  constructor(address: RedisAddress, log: Logger, anchor: string = keys.meta) {
+    this.#anchor = anchor;
     this.#address = address;
     this.redis = this.#connectForCommands();
     this.redis.on("error", (error) => {
@@ -73,7 +76,8 @@ export class Database {
     });
     // Sentinel is there to fail over, so a master without a replica may be the one that was left behind.
     const replicas = "socket" in address ? 0 : (address.replicas ?? (address.sentinels && 1));
-    this.#replication = replicas === 0 ? null : new Replication(this.#connectForCommands(), replicas);
+    this.#replication =
+      replicas === 0 ? null : new Replication(this.#connectForCommands(), replicas, `${anchor}:replicated`);
     this.#replication?.redis.on("error", (error) => log.debug({ err: error }, "Cannot reach Redis"));
   }
 
@@ -162,7 +166,7 @@ export class Database {
    */
   async transact(guards: Guard[], writes: Write[], { durable = false } = {}): Promise<boolean> {
     const args = [
-      keys.meta,
+      this.#anchor,
       guards.length,
       ...guards.flatMap(({ read, equals }) => [read.length, ...read, equals ?? ""]),
       ...writes.flatMap((write) => [write.length, ...write]),

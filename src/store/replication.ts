@@ -1,6 +1,5 @@
 import type { Redis } from "ioredis";
 import { errorMessage, UserError } from "../core/user-error.ts";
-import { keys } from "./keys.ts";
 import { readInfo } from "./redis-info.ts";
 
 /** Short enough for a webhook to get its 503 before the forge gives up. */
@@ -25,7 +24,11 @@ export class Replication {
   #waiting: Waiting[] = [];
   #isFlushing = false;
 
-  constructor(redis: Redis, required: number | undefined) {
+  readonly #mark: string;
+
+  /** `mark` is the key that remembers a replica. */
+  constructor(redis: Redis, required: number | undefined, mark: string) {
+    this.#mark = mark;
     this.redis = redis;
     this.#required = required;
   }
@@ -66,8 +69,7 @@ export class Replication {
   async #confirm(stream: Redis["stream"]): Promise<void> {
     if (this.#required === undefined && (await this.#hasHadReplica())) {
       this.#required = 1;
-      // A worker may not be allowed to, and leaves it to the servers.
-      await this.redis.hset(keys.meta, "replicated", 1).catch(() => undefined);
+      await this.redis.set(this.#mark, 1);
     }
     // On a new connection, perhaps to a new master, WAIT would have nothing to wait for.
     if (this.redis.stream !== stream) throw new Unreplicated("the connection to Redis was lost");
@@ -82,10 +84,7 @@ export class Replication {
 
   /** A master that has been cut off sees no replica either, so one that was ever seen is remembered with the data. */
   async #hasHadReplica(): Promise<boolean> {
-    const [info, mark] = await Promise.all([
-      readInfo(this.redis, "replication"),
-      this.redis.hget(keys.meta, "replicated"),
-    ]);
+    const [info, mark] = await Promise.all([readInfo(this.redis, "replication"), this.redis.get(this.#mark)]);
     // A backup tool also connects as a replica, but never comes online.
     return mark !== null || [...info.values()].some((value) => value.includes("state=online"));
   }

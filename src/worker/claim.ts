@@ -1,6 +1,6 @@
 import type { RunResult } from "../core/runs.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
-import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/runs.ts";
+import { APPLY_LEASE_MS, LEASE_MS, type RunLease } from "../store/pool-runs.ts";
 import type { Logger } from "../system/logger.ts";
 import { pause } from "../system/waiting.ts";
 import { PLAN_GONE, StalePlan } from "./apply.ts";

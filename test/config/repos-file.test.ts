@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { serverWorkflow } from "../../src/config/repo-file.ts";
 import { parseReposFile } from "../../src/config/repos-file.ts";
+import { choosePool } from "../../src/core/access.ts";
 import { EVERY_KEY } from "./every-key.ts";
 
 const load = (content) => parseReposFile("repos.yaml", Buffer.from(content));
@@ -120,3 +121,21 @@ test.each([
     'policy_sets[1].name "a" is used twice.',
   ],
 ])("%s is refused", (content, message) => expect(() => load(content)).toThrow(message));
+
+test("a place's pool is that of the last rule that has one, or else its repository's", () => {
+  const rulesFor = load(`repos:
+  - id: a
+    pool: {plan: reads, apply: writes}
+    projects: [{dir: "prod/**", pool: prod}, {dir: prod/db, pool: {plan: prod, apply: db}}, {dir: "**"}]`);
+  const { pool, server } = rulesFor("a");
+  const poolsOf = (dir) =>
+    ["plan", "apply"].map((stage) => choosePool(server.access, { dir, workspace: "default" }, stage)).join();
+  expect([pool, ...["dev", "prod/app", "prod/db"].map(poolsOf)]).toEqual([
+    "reads",
+    "reads,writes",
+    "prod,prod",
+    "prod,db",
+  ]);
+  expect(rulesFor.pools).toEqual(["default", "reads", "writes", "prod", "db"]);
+  expect(() => load("repos: [{id: a, pool: {plan: a}}]")).toThrow("repos[0].pool.apply is required.");
+});

@@ -1,6 +1,7 @@
 import { Redis } from "ioredis";
 import { pino } from "pino";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
+import { splitLog } from "../../src/store/logs.ts";
 import { openStore, type Store } from "../../src/store/store.ts";
 import { Trust } from "../../src/system/trust.ts";
 import { encryptionKey, startRedis } from "../support/redis.ts";
@@ -12,9 +13,14 @@ let store: Store;
 let redis: Redis;
 beforeAll(async () => {
   const { url } = await scratch.own(startRedis(scratch.path("redis")));
-  store = await openStore({ url, trust: new Trust(undefined, {}) }, encryptionKey, pino({ enabled: false }));
+  store = await openStore(
+    { url, trust: new Trust(undefined, {}) },
+    [encryptionKey],
+    pino({ enabled: false }),
+  );
   redis = new Redis(url);
 });
+const append = (id: string, text: string) => write(redis, store.logs.keepLog(id, [...splitLog(text)]));
 beforeEach(async () => void (await redis.flushall()));
 afterAll(async () => {
   store.close();
@@ -37,9 +43,9 @@ test("paging a search finds every match once, also among runs of one millisecond
 
 test("history is sealed, shares the logs' budget, and leaves nothing behind", async () => {
   const [older] = await seedRuns(store, redis, [1], Date.now);
-  await store.logs.append(older.id, "x".repeat(5000));
+  await append(older.id, "x".repeat(5000));
   const [newer] = await seedRuns(store, redis, [2], Date.now);
-  await store.logs.append(newer.id, "y");
+  await append(newer.id, "y");
   const stored = [...(await redis.keys("*")), ...(await redis.hvals("{landfall}:journal:runs"))];
   expect(stored.join()).not.toMatch(/user-1|service-1|stack-1/);
 
@@ -69,7 +75,7 @@ test("the audit trail outlasts the budget, and ends with its retention", async (
 
 test("a long log is read in bounded parts that join up to the whole", async () => {
   const text = `${"line\n".repeat(30_000)}x${"🌍".repeat(40_000)}`;
-  await store.logs.append("long", text);
+  await append("long", text);
   const parts = [await store.logs.readEnd("long", 0, Number.POSITIVE_INFINITY, 50_000)];
   while (parts[0].start > 0 && parts.length < 20)
     parts.unshift(await store.logs.readEnd("long", 0, parts[0].start, 50_000));

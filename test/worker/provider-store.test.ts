@@ -43,12 +43,12 @@ describe.each([
       if (lock !== null) writeFileSync(join(cwd, ".terraform.lock.hcl"), lock);
       let output: unknown;
       const logs = {
-        append: async () => {},
-        saveOutput: async (_id, saved) => {
+        appendLog: async () => {},
+        saveOutput: async (saved) => {
           output = saved;
         },
       };
-      const transcript = new Transcript("run", logs, [], { isVerbose: false, maxLogSize: 1 });
+      const transcript = new Transcript(logs, [], { isVerbose: false, maxLogSize: 1 });
       const commands = new Commands(scratchDir, transcript, new AbortController().signal);
       const command = (...argv: string[]) => ({
         title: program,

@@ -19,6 +19,7 @@ import { autoplan, observePull, pullOrRefusal } from "./pull-changes.ts";
 import { recordResult } from "./run-results.ts";
 import { startReadyWork } from "./schedule.ts";
 import { allTasks, isDiscovering, type Locks, mayStartChange, type PullState } from "./state.ts";
+import { unseenHead } from "./state-commands.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, halt, release, unlock } from "./stopping.ts";
 
@@ -82,11 +83,13 @@ function obey(draft: Draft, { request, user, commentId, writtenAt }: PullEvent &
   else if ("selection" in request) {
     const pull = countCommand(draft) ?? pullOrRefusal(draft);
     const asker = { user, trigger: "comment" as const };
+    const unseen = changesState(request.kind) && unseenHead(draft, writtenAt);
     if (Array.isArray(pull)) draft.notice(say`**Nothing was run.** ${pull}`);
     else if (!pull) return;
     else if (request.kind === "approve_policies")
       obeyApprovePolicies(draft, { ...request, user, pull }, writtenAt);
     else if (request.kind === "apply") obeyApply(draft, { ...request, ...asker, pull }, writtenAt);
+    else if (unseen) draft.notice(say`**Nothing was run.** ${unseen}`);
     else startCommand(draft, { ...request, ...asker, pull });
   }
 }
@@ -104,9 +107,7 @@ export function needsForge(state: PullState, event: PullEvent, policy: Policy): 
     case "probe":
       // Someone has begun to wait for this pull request, which may have closed without its webhook arriving.
       return event.spreads && event.path.length === 1;
-    // Each of these may clear the way for a change of state that is queued.
-    case "release":
-    case "halt":
+    // A release or a halt must not wait for the forge. What it clears the way for starts when its run has ended.
     case "run-ended":
       return state.commands.some(
         (command) =>

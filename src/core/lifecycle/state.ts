@@ -11,6 +11,8 @@ import type { Changes, Pace, StopMode } from "../runs.ts";
 export interface PullState {
   ref: PullRef;
   pull: Pull | null;
+  /** When the head or the target branch was last seen to change. */
+  movedAt?: number;
   /** Whether the present head and target branch have had their automatic plan. */
   autoplanned: boolean;
   /** Ids of the projects to apply at this head and target branch; null until they are known. */
@@ -31,6 +33,8 @@ export interface PullState {
   statuses: CommitStatus[];
   /** Keys of the locks that it holds or is in line for. */
   locks: string[];
+  /** When `cancel` last arrived. A call that is between its plan and its apply has no command to stop. */
+  cancelledAt?: number;
   /** When the commands of the last minute arrived. */
   recentCommands?: number[];
   /** Recent deadlock probes and reported cycles, so that neither is handled twice. */

@@ -1,0 +1,47 @@
+import { expect, test } from "vitest";
+import { apply, CANCEL, plan, UNLOCK } from "./world/requests.ts";
+import { claimants, runsOf, worldWith } from "./world/stories.ts";
+import { BRANCH } from "./world/world.ts";
+
+test.each([
+  ["cancel", (world) => world.comment(1, CANCEL)],
+  ["a halt", (world, { run }) => world.send(1, { type: "halt", user: "operator", runId: run.id })],
+])("%s keeps a call from applying, though its plan ends well", (_name, stop) => {
+  const world = worldWith(["network"]);
+  world.call(1, apply());
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.catchUp();
+  const [planning] = world.workers.jobs;
+  world.workers.advance(planning);
+  stop(world, planning);
+  world.settle();
+  expect(runsOf(world, "apply")).toEqual([]);
+  expect(world.replies).toMatchObject([{ refusal: expect.arrayContaining([" cancelled it"]) }]);
+});
+
+test("a call on a branch keeps no lock that comes to it while its other plans run", () => {
+  const world = worldWith(["network"]);
+  world.forge.open(BRANCH, ["network", "blue"]);
+  world.forge.webhooks = [];
+  world.call(BRANCH, plan());
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.catchUp();
+  world.comment(1, UNLOCK);
+  world.settle();
+  expect(world.replies).toHaveLength(1);
+  expect([claimants(world, "network"), world.states.has(BRANCH)]).toEqual([[], false]);
+});
+
+test("a cancel between a call's plan and its apply keeps it from applying", () => {
+  const world = worldWith(["network"]);
+  world.call(1, apply());
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.catchUp();
+  world.end(world.workers.jobs[0], "succeeds");
+  world.comment(1, CANCEL);
+  world.settle();
+  expect([runsOf(world, "apply"), world.replies[0].refusal]).toEqual([[], ["The call was cancelled."]]);
+});
