@@ -1,12 +1,14 @@
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startLandfall } from "../../scripts/lib/landfall.ts";
+import { freePort } from "../../scripts/lib/ports.ts";
 import { toolsPath } from "../../scripts/lib/tools.ts";
 import { runLandfall } from "../support/cli.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
 import { startGiteaForge } from "../support/forges/gitea.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
+import { startSentinel } from "../support/sentinel.ts";
 import { createPki } from "../support/site/pki.ts";
 
 const scratch = new Scratch();
@@ -135,4 +137,28 @@ test("Redis over TLS is trusted through the same bundle", async () => {
   await scratch.own(startLandfall({ command: "worker", args: [], env: { ...healthy(), ...redis.env } }));
   const wrongKey = await troubles({ ...redis.env, LANDFALL_ENCRYPTION_KEY: "cd".repeat(32) });
   expect(wrongKey.Redis.detail).toContain("--encryption-key is not the key");
+});
+
+test("a Redis that may evict keys or does not persist draws a warning, and a cluster is refused", async () => {
+  const loose = ["--maxmemory-policy", "allkeys-lru", "--appendonly", "no"];
+  const redis = await scratch.own(startRedis(scratch.path("redis"), undefined, loose));
+  expect(await troubles(redis.env)).toMatchObject({
+    Redis: { status: "warning", detail: expect.stringMatching(/may evict keys.*no append-only file/s) },
+  });
+  const server = await scratch.own(
+    startLandfall({ command: "server", args: ["--workers=0"], env: { ...healthy(), ...redis.env } }),
+  );
+  expect(server.output()).toMatch(/may evict keys.*no append-only file/s);
+
+  const clustered = ["--cluster-enabled", "yes", "--cluster-port", String(await freePort())];
+  const cluster = await scratch.own(startRedis(scratch.path("redis"), undefined, clustered));
+  expect((await troubles(cluster.env)).Redis.detail).toContain("in cluster mode");
+});
+
+test("Sentinel works over TLS with its own user, and a missing replica is named", async () => {
+  const tls = { ...pki.issue(["127.0.0.1"]), ca: readFileSync(healthy().LANDFALL_CA_BUNDLE, "utf8") };
+  const redis = await scratch.own(startSentinel(scratch.path("sentinel"), tls));
+  expect(await troubles(redis.env)).toEqual({});
+  await redis.cutReplica();
+  expect((await troubles(redis.env)).Redis.detail).toContain("0 of the 1 replicas");
 });

@@ -9,7 +9,7 @@ import { waitFor } from "../../scripts/lib/wait-for.ts";
 export const encryptionKey = "ab".repeat(32);
 
 /** A Valkey with a password, which keeps its data over `stop` and `start`. */
-export async function startRedis(dir: string, tls?: { cert: string; key: string }) {
+export async function startRedis(dir: string, tls?: { cert: string; key: string }, more: string[] = []) {
   const port = await freePort();
   const password = "redis-password-of-the-tests";
   const url = `${tls ? "rediss" : "redis"}://:${password}@127.0.0.1:${port}`;
@@ -20,7 +20,7 @@ export async function startRedis(dir: string, tls?: { cert: string; key: string 
     : `--port ${port}`;
   const launch = async () => {
     const args = `${listening} --bind 127.0.0.1 --appendonly yes --requirepass ${password}`.split(" ");
-    const child = startProcess(join(toolsBin, "valkey-server"), args, { env: {}, cwd: dir });
+    const child = startProcess(join(toolsBin, "valkey-server"), [...args, ...more], { env: {}, cwd: dir });
     await waitFor("Valkey to start", () => child.output().includes("Ready to accept connections"));
     return child;
   };
