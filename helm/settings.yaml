@@ -140,6 +140,12 @@ scopes:
     - use-tf-plugin-cache
     - tfe-hostname
     - redis-insecure-skip-verify
+    - redis-sentinel-addresses
+    - redis-sentinel-username
+    - redis-sentinel-password
+    - redis-replicas
+    - min-free-disk
+    - cache-days
     - stats-namespace
   # Not for a pool that has a Redis URL of its own.
   redisLogin:
@@ -154,7 +160,7 @@ scopes:
       redis-tls-enabled,
     ]
   # Not for a pool that has a key of its own.
-  masterKey: [encryption-key]
+  masterKey: [encryption-key, previous-encryption-keys]
   defaultPool: [tfe-token]
 
 # Variables that every pod gets. Any other that is no setting is taken for a credential of the default pool.

@@ -156,6 +156,7 @@ test("the chart knows the settings that a worker uses, and no other", () => {
     "data-dir",
     "pool",
     "pool-key",
+    "previous-pool-keys",
     "web-basic-auth",
     "web-username",
     "web-password",
