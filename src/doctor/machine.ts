@@ -25,7 +25,10 @@ export async function checkRedis(
   if (!external) return `Embedded, using ${await findRedisProgram(path)}`;
   const ring = [external.encryptionKey, ...settings.previousEncryptionKeys] as const;
   try {
-    return `Connected to ${await inspectStore({ ...external, trust: http.trust }, ring, log)}`;
+    const address = { ...external, trust: http.trust };
+    const { version, replicas, risks } = await inspectStore(address, ring, log);
+    const waits = replicas > 0 ? `, and waiting for ${replicas} of its replicas` : "";
+    return withWarnings(`Connected to ${version}${waits}`, risks);
   } catch (error) {
     const found = failure(errorMessage(error));
     // Redis is never reached through a proxy, so the usual advice would mislead.

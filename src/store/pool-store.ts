@@ -48,6 +48,6 @@ export async function openPoolStore(
     },
     leave: async ({ id }) => void (await database.redis.del(keys.worker(id))),
     whyUnready: () => whyUnready(database, database.redis.set(keys.probe, 1, "PX", 1)),
-    close: () => database.redis.disconnect(),
+    close: () => database.close(),
   };
 }

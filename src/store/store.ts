@@ -2,14 +2,16 @@ import { createHmac } from "node:crypto";
 import type { Logger } from "../system/logger.ts";
 import { ApplyLock } from "./apply-lock.ts";
 import { AuditTrail } from "./audit-trail.ts";
+import { Chores } from "./chores.ts";
 import { connectTo, whyUnready } from "./connecting.ts";
-import { Database, type RedisAddress } from "./database.ts";
+import { Database, type RedisAddress, type Survey } from "./database.ts";
 import { DriftResults } from "./drift.ts";
 import { DriftSchedules } from "./drift-schedules.ts";
 import { Findings } from "./findings.ts";
 import { checkData, stamp } from "./format.ts";
 import { History } from "./history.ts";
 import { Inboxes } from "./inboxes.ts";
+import { keys } from "./keys.ts";
 import { Letters } from "./letters.ts";
 import { Logs } from "./logs.ts";
 import { Outboxes } from "./outboxes.ts";
@@ -41,6 +43,7 @@ export interface Store {
   audit: AuditTrail;
   workers: Workers;
   sessions: Sessions;
+  chores: Chores;
   /** Lets these pools' workers start, and collects their results. */
   servePools(names: string[]): Promise<Consumer>;
   /** Moves what previous keys have sealed to the present one, once no server seals with them. */
@@ -54,7 +57,8 @@ export interface Store {
 export async function openStore(address: RedisAddress, ring: KeyRing, log: Logger): Promise<Store> {
   const database = new Database(address, log);
   const vault = new Vault(ring);
-  const blinding = await connectTo(database, async () => {
+  const blinding = await connectTo(database, async ({ risks }) => {
+    for (const risk of risks) log.warn(risk);
     for (;;) {
       const key = (await checkData(database, vault)) ?? blindingKey(ring[0]);
       if (await stamp(database, vault, key)) return key;
@@ -81,6 +85,7 @@ export async function openStore(address: RedisAddress, ring: KeyRing, log: Logge
     audit,
     workers: new Workers(backend),
     sessions: new Sessions(backend),
+    chores: new Chores(database),
     inboxes,
     outboxes,
     runs,
@@ -92,19 +97,21 @@ export async function openStore(address: RedisAddress, ring: KeyRing, log: Logge
     now: () => database.now(),
     servePools: (names) => servePools(backend, runs, names, log),
     tendKeys: () => tendKeys(backend, restamp, log),
-    whyUnready: () => whyUnready(database, restamp()),
-    close: () => database.redis.disconnect(),
+    whyUnready: () =>
+      whyUnready(
+        database,
+        restamp().then(() => database.transact([], [["SET", keys.probe, 1, "PX", 1_000]], { durable: true })),
+      ),
+    close: () => database.close(),
   };
 }
 
-/** Throws what `openStore` would, but writes nothing. Returns the server's version. */
-export async function inspectStore(address: RedisAddress, ring: KeyRing, log: Logger): Promise<string> {
+/** Throws what `openStore` would, but writes nothing. */
+export function inspectStore(address: RedisAddress, ring: KeyRing, log: Logger): Promise<Survey> {
   const database = new Database(address, log);
-  try {
-    await connectTo(database, () => checkData(database, new Vault(ring)));
-    const versions = [...(await database.redis.info("server")).matchAll(/^(redis|valkey)_version:(\S+)/gm)];
-    return versions.at(-1)?.slice(1).join(" ") ?? "an unknown version";
-  } finally {
-    database.redis.disconnect();
-  }
+  return connectTo(database, async (survey) => {
+    await checkData(database, new Vault(ring));
+    database.close();
+    return survey;
+  });
 }
