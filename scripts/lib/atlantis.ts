@@ -1,6 +1,7 @@
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { freePort } from "./ports.ts";
+import { hasOnlyLoopback } from "./private-network.ts";
 import { type RunningProcess, startProcess, waitUntilServing } from "./process.ts";
 import { toolsBin } from "./tools.ts";
 
@@ -13,10 +14,12 @@ export interface AtlantisOptions {
   port?: number;
 }
 
-/** Runs the real Atlantis, and resolves once it is ready. It has no setting for its address, and listens on all. */
+/** Runs the real Atlantis, and resolves once it is ready. */
 export async function startAtlantis(
   options: AtlantisOptions,
 ): Promise<RunningProcess & { url: string; port: number }> {
+  if (!hasOnlyLoopback())
+    throw new Error("Atlantis listens on every interface, so it may only be started in a private network.");
   const { home, env, args = [], port = await freePort() } = options;
   const url = `http://127.0.0.1:${port}`;
   mkdirSync(home, { recursive: true });

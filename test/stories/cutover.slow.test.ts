@@ -1,9 +1,11 @@
 // The cutover of docs/migrating.md, from the real Atlantis.
 import { createServer } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { execa } from "execa";
 import { afterAll, expect, test } from "vitest";
 import { startAtlantis } from "../../scripts/lib/atlantis.ts";
 import { startLandfall } from "../../scripts/lib/landfall.ts";
+import { hasOnlyLoopback, inPrivateNetwork, NO_PRIVATE_NETWORK } from "../../scripts/lib/private-network.ts";
 import { terraformEnvironment } from "../../scripts/lib/tools.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { ask, commentWith, statusBecomes } from "../support/conversation.ts";
@@ -35,7 +37,17 @@ function fanOut(urls) {
   return scratch.own(serve(server));
 }
 
-test("Landfall plans beside Atlantis, and then takes over its open pull requests", async () => {
+test("Landfall plans beside Atlantis, and then takes over its open pull requests", async ({ skip }) => {
+  if (hasOnlyLoopback()) return cutOver();
+  // Atlantis listens on every interface, so this file runs again where there is only loopback.
+  const vitest = [process.execPath, "node_modules/vitest/vitest.mjs", "run", "--mode=full"];
+  const again = inPrivateNetwork([...vitest, import.meta.filename]);
+  if (!again) return skip(NO_PRIVATE_NETWORK);
+  const { stdout } = await execa(...again, { env: { NO_COLOR: "1" } });
+  expect(stdout).toMatch(/Tests +1 passed/);
+});
+
+async function cutOver() {
   const forge = await scratch.own(startBitbucketForge());
   const home = scratch.path("home");
   const env = {
@@ -95,4 +107,4 @@ test("Landfall plans beside Atlantis, and then takes over its open pull requests
   expect(await ask(early, "atlantis plan")).toContain("No changes");
   await statusBecomes(early, "apply", "success");
   expect(network.applied()).toEqual(["by Atlantis"]);
-});
+}
