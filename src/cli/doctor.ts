@@ -6,7 +6,7 @@ import { errorMessage, UserError } from "../core/user-error.ts";
 import { type Check, check, withWarnings } from "../doctor/check.ts";
 import { checkForge, checkPermissions } from "../doctor/forge.ts";
 import { checkLogins } from "../doctor/logins.ts";
-import { checkDataDir, checkMirror, checkRedis } from "../doctor/machine.ts";
+import { checkDataDir, checkMirror, checkPool, checkRedis } from "../doctor/machine.ts";
 import { createForges } from "../forges/registry.ts";
 import { expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
@@ -79,7 +79,10 @@ async function examine(
       : check("Settings", () => withWarnings("All are valid", settingWarnings(sources, settings))),
     check("Certificates", () => withWarnings(describeTrust(trust), trust.warnings)),
     check("Proxy", () => withWarnings(proxies.describe(), proxies.warnings)),
-    check("Redis", () => checkRedis(settings, http, env.PATH, createLogger("silent", masker))),
+    check("Redis", () => {
+      const log = createLogger("silent", masker);
+      return forWorker ? checkPool(settings, http, log) : checkRedis(settings, http, env.PATH, log);
+    }),
     runsTerraform || !(settings.redisUrl || settings.lockingDbType === "redis")
       ? check("Data directory", () => checkDataDir(settings.dataDir))
       : [],

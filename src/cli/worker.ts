@@ -1,9 +1,8 @@
 import { Router } from "express";
-import { externalRedis } from "../config/redis-settings.ts";
 import type { Environment, SettingSources } from "../config/setting-sources.ts";
 import { UserError } from "../core/user-error.ts";
+import { poolAccess } from "../store/pool-access.ts";
 import type { PoolStore } from "../store/pool-store.ts";
-import { type KeyRing, poolRing } from "../store/vault.ts";
 import { pause } from "../system/waiting.ts";
 import { metricsRoutes } from "../web/metrics.ts";
 import { basicLogin, requireLogin } from "../web/sign-in/basic.ts";
@@ -13,16 +12,8 @@ const RECHECK_MS = 250;
 
 export async function worker(sources: SettingSources, env: Environment): Promise<void> {
   const service = new Service(sources, env);
-  const { workers, pool, poolKey, previousPoolKeys, encryptionKey, previousEncryptionKeys } =
-    service.settings;
-  if (service.settings.redisUrl && !poolKey && !encryptionKey)
-    throw new UserError(`--pool-key is not set. Print it with: landfall pool-key ${pool}`);
-  const external = externalRedis({ ...service.settings, encryptionKey: poolKey ?? encryptionKey });
-  if (!external)
-    throw new UserError("--redis-url is not set. A worker needs the Redis that the server uses.");
-  const ring: KeyRing = poolKey
-    ? [poolKey, ...previousPoolKeys]
-    : poolRing([external.encryptionKey, ...previousEncryptionKeys], pool);
+  const { workers, pool } = service.settings;
+  const { external, ring } = poolAccess(service.settings);
   if (workers === 0)
     throw new UserError("--workers is 0, which leaves a worker nothing to do. Set it to 1 or more.");
   const routes = Router().use(requireLogin(basicLogin(service.settings)), metricsRoutes(service.metrics));

@@ -5,6 +5,8 @@ import { externalRedis } from "../config/redis-settings.ts";
 import type { Settings } from "../config/settings.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { findRedisProgram } from "../store/embedded.ts";
+import { poolAccess } from "../store/pool-access.ts";
+import { openPoolStore } from "../store/pool-store.ts";
 import { inspectStore } from "../store/store.ts";
 import { expandHome } from "../system/data-dir.ts";
 import type { HttpClient } from "../system/http-client.ts";
@@ -30,10 +32,31 @@ export async function checkRedis(
     const waits = replicas > 0 ? `, and waiting for ${replicas} of its replicas` : "";
     return withWarnings(`Connected to ${version}${waits}`, risks);
   } catch (error) {
-    const found = failure(errorMessage(error));
-    // Redis is never reached through a proxy, so the usual advice would mislead.
-    return found.cause === "unreachable" ? { ...found, fix: undefined } : found;
+    return redisFailure(error);
   }
+}
+
+/** A worker may have only its pool's key, and may see only its pool's part of Redis. */
+export async function checkPool(
+  settings: Settings,
+  http: HttpClient,
+  log: Logger,
+): Promise<string | Finding> {
+  const { external, ring } = poolAccess(settings);
+  try {
+    const store = await openPoolStore({ ...external, trust: http.trust }, settings.pool, ring, log);
+    const isPublished = await store.isPublished().finally(store.close);
+    const unknown = "No server's repos.yaml names this pool yet, so its key is not checked.";
+    return withWarnings(`Connected as the pool ${settings.pool}`, isPublished ? [] : [unknown]);
+  } catch (error) {
+    return redisFailure(error);
+  }
+}
+
+function redisFailure(error: unknown): Finding {
+  const found = failure(errorMessage(error));
+  // Redis is never reached through a proxy, so the usual advice would mislead.
+  return found.cause === "unreachable" ? { ...found, fix: undefined } : found;
 }
 
 /** It neither makes nor claims the directory, so it can run beside a server. */

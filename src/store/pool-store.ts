@@ -31,14 +31,14 @@ export async function openPoolStore(
   const keys = poolKeys(pool);
   const database = new Database(address, log, keys.meta);
   const vault = new Vault(ring);
-  const isPublished = (): Promise<boolean> =>
-    checkPool(database, vault, pool).catch((error: unknown) => {
-      if (!errorMessage(error).startsWith("NOPERM")) throw error;
-      throw new UserError(
-        `Redis does not let this worker's user read the pool ${pool}. Check --pool, and that its ACL has ~${keys.prefix}:*`,
-      );
-    });
-  await connectTo(database, isPublished);
+  const explain = (error: unknown): never => {
+    if (!errorMessage(error).startsWith("NOPERM")) throw error;
+    throw new UserError(
+      `Redis does not let this worker's user read the pool ${pool}. Check --pool, and that its ACL has ~${keys.prefix}:*`,
+    );
+  };
+  const isPublished = (): Promise<boolean> => checkPool(database, vault, pool).catch(explain);
+  await connectTo(database, isPublished).catch(explain);
   return {
     queues: new Queues(database, log),
     runs: new PoolRuns(database, vault, keys),

@@ -134,9 +134,20 @@ test("Redis over TLS is trusted through the same bundle", async () => {
   expect(await troubles({ ...redis.env, LANDFALL_CA_BUNDLE: "" })).toMatchObject({
     Redis: { cause: "unknown-ca" },
   });
-  await scratch.own(startLandfall({ command: "worker", args: [], env: { ...healthy(), ...redis.env } }));
+  await scratch.own(
+    startLandfall({ command: "server", args: ["--workers=0"], env: { ...healthy(), ...redis.env } }),
+  );
   const wrongKey = await troubles({ ...redis.env, LANDFALL_ENCRYPTION_KEY: "cd".repeat(32) });
   expect(wrongKey.Redis.detail).toContain("--encryption-key is not the key");
+
+  const asWorker = async (pool) => {
+    const { stdout: poolKey } = await runLandfall(["pool-key", pool], redis.env);
+    const env = { ...healthy(), LANDFALL_REDIS_URL: redis.url, LANDFALL_POOL_KEY: poolKey };
+    const { checks } = JSON.parse((await runLandfall(["doctor", "--worker", "--json"], env)).stdout);
+    return checks.find(({ name }) => name === "Redis");
+  };
+  expect(await asWorker("default")).toMatchObject({ status: "ok" });
+  expect((await asWorker("other")).detail).toContain("not the key of the pool default");
 });
 
 test("a Redis that may evict keys or does not persist draws a warning, and a cluster is refused", async () => {
