@@ -91,6 +91,12 @@ export class Database {
   }
 
   connect(options: RedisOptions): Redis {
+    const redis = this.#open(options);
+    redis.on("error", () => absorbErrors(redis));
+    return redis;
+  }
+
+  #open(options: RedisOptions): Redis {
     const retryStrategy = (attempt: number): number => Math.min(attempt * 50, 1000);
     // After a failover the old master stays up as a replica, and its name or the Sentinels lead to the new one.
     const reconnectOnError = ({ message }: Error): boolean => /READONLY|UNBLOCKED/.test(message);
@@ -132,8 +138,10 @@ export class Database {
   }
 
   close(): void {
-    this.redis.disconnect();
-    this.#replication?.redis.disconnect();
+    for (const redis of [this.redis, this.#replication?.redis ?? []].flat()) {
+      absorbErrors(redis);
+      redis.disconnect();
+    }
   }
 
   /** Throws if Landfall cannot work with this Redis. It writes nothing. */
@@ -182,4 +190,13 @@ export class Database {
     const [seconds, micros] = await this.redis.time();
     return Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
   }
+}
+
+/** ioredis hears only a socket's first error. A TLS handshake that is cut short raises a second, which would be fatal. */
+function absorbErrors({ stream }: Partial<Redis>): void {
+  if (stream && !stream.listeners("error").includes(ignore)) stream.on("error", ignore);
+}
+
+function ignore(): undefined {
+  return undefined;
 }

@@ -131,9 +131,10 @@ test("Gitea's token is checked, and whose it is", async () => {
 test("Redis over TLS is trusted through the same bundle", async () => {
   const redis = await scratch.own(startRedis(scratch.path("redis"), pki.issue(["127.0.0.1"])));
   expect(await troubles(redis.env)).toEqual({});
-  expect(await troubles({ ...redis.env, LANDFALL_CA_BUNDLE: "" })).toMatchObject({
-    Redis: { cause: "unknown-ca" },
-  });
+  // Several at once, so that some give up in the middle of a handshake.
+  const untrusting = Array.from({ length: 6 }, () => troubles({ ...redis.env, LANDFALL_CA_BUNDLE: "" }));
+  for (const found of await Promise.all(untrusting))
+    expect(found).toMatchObject({ Redis: { cause: "unknown-ca" } });
   await scratch.own(
     startLandfall({ command: "server", args: ["--workers=0"], env: { ...healthy(), ...redis.env } }),
   );

@@ -39,7 +39,7 @@ export function comments(story: Story) {
     // More than the short form that follows a forge's refusal.
     expect(text.length).toBeGreaterThan(16_000);
     expect(text.match(/^ *```/gm).length % 2).toBe(0);
-    const log = await usual.page(/\((http[^)]+\/jobs\/[^)]+)\)/.exec(text)[1]);
+    const log = await usual.page(`${/\((http[^)]+\/jobs\/[^)]+)\)/.exec(text)[1]}/raw`);
     expect(log).toContain("line 20000 of a very large plan");
     await waitFor("a passed status for each project", async () => {
       const own = Object.entries(await pull.statuses()).filter(([name]) =>
