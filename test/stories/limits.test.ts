@@ -5,7 +5,8 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { ask, commentWith, planned, statusBecomes } from "../support/conversation.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
-import { install } from "../support/installation.ts";
+import { install, startWorker } from "../support/installation.ts";
+import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createProject, withWorkflow } from "../support/terraform-projects.ts";
 
@@ -27,14 +28,12 @@ test("a run that prints 200 MB is cut with a mark, and raises the worker's memor
   annotate,
 }) => {
   skip(!existsSync("/proc/self/status"), "memory is read from /proc");
-  const landfall = await install(scratch, forge);
+  const redis = await scratch.own(startRedis(scratch.path("redis")));
+  const landfall = await install(scratch, forge, { args: ["--workers=0"], env: redis.env });
+  const worker = await startWorker(scratch, redis.env);
   const memory = (field) =>
     1024 *
-    Number(
-      new RegExp(`${field}:\\s*(\\d+)`).exec(
-        readFileSync(`/proc/${landfall.server().pid}/status`, "utf8"),
-      )[1],
-    );
+    Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${worker.pid}/status`, "utf8"))[1]);
   await planned(await landfall.openPull(running("echo warm")));
   const before = memory("VmRSS");
   const pull = await landfall.openPull(
