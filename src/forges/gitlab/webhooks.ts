@@ -1,6 +1,7 @@
-import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import type { Repo } from "../../core/pull.ts";
+import { sameSecret } from "../../system/same-secret.ts";
 import type { Delivery, Webhooks } from "../forge.ts";
 import { header } from "../signature.ts";
 import { splitFullPath } from "./rest.ts";
@@ -20,7 +21,7 @@ export function gitlabWebhooks(secret: string | undefined): Webhooks {
     isAuthentic(headers, body) {
       if (secret === undefined) return true;
       if (secret.startsWith(SIGNING_PREFIX)) return isSigned(secret, headers, body);
-      return equalInConstantTime(header(headers, "x-gitlab-token") ?? "", secret);
+      return sameSecret(header(headers, "x-gitlab-token") ?? "", secret);
     },
     parse(headers, payload): Delivery | null {
       const event = header(headers, "x-gitlab-event");
@@ -39,13 +40,7 @@ function isSigned(token: string, headers: IncomingHttpHeaders, body: Buffer): bo
   const key = Buffer.from(token.slice(SIGNING_PREFIX.length), "base64");
   const expected = `v1,${createHmac("sha256", key).update(`${id}.${sentAt}.`).update(body).digest("base64")}`;
   const signatures = (header(headers, "webhook-signature") ?? "").split(" ");
-  return signatures.some((signature) => equalInConstantTime(signature, expected));
-}
-
-/** Compares hashes, so that not even the secret's length shows. */
-function equalInConstantTime(a: string, b: string): boolean {
-  const hash = (text: string): Buffer => createHash("sha256").update(text).digest();
-  return timingSafeEqual(hash(a), hash(b));
+  return signatures.some((signature) => sameSecret(signature, expected));
 }
 
 function parseChange(payload: unknown, deliveryId: string | undefined): Delivery | null {
