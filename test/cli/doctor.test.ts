@@ -131,12 +131,24 @@ test("Gitea's token is checked, and whose it is", async () => {
 test("Redis over TLS is trusted through the same bundle", async () => {
   const redis = await scratch.own(startRedis(scratch.path("redis"), pki.issue(["127.0.0.1"])));
   expect(await troubles(redis.env)).toEqual({});
-  expect(await troubles({ ...redis.env, LANDFALL_CA_BUNDLE: "" })).toMatchObject({
-    Redis: { cause: "unknown-ca" },
-  });
-  await scratch.own(startLandfall({ command: "worker", args: [], env: { ...healthy(), ...redis.env } }));
+  // Several at once, so that some give up in the middle of a handshake.
+  const untrusting = Array.from({ length: 6 }, () => troubles({ ...redis.env, LANDFALL_CA_BUNDLE: "" }));
+  for (const found of await Promise.all(untrusting))
+    expect(found).toMatchObject({ Redis: { cause: "unknown-ca" } });
+  await scratch.own(
+    startLandfall({ command: "server", args: ["--workers=0"], env: { ...healthy(), ...redis.env } }),
+  );
   const wrongKey = await troubles({ ...redis.env, LANDFALL_ENCRYPTION_KEY: "cd".repeat(32) });
   expect(wrongKey.Redis.detail).toContain("--encryption-key is not the key");
+
+  const asWorker = async (pool) => {
+    const { stdout: poolKey } = await runLandfall(["pool-key", pool], redis.env);
+    const env = { ...healthy(), LANDFALL_REDIS_URL: redis.url, LANDFALL_POOL_KEY: poolKey };
+    const { checks } = JSON.parse((await runLandfall(["doctor", "--worker", "--json"], env)).stdout);
+    return checks.find(({ name }) => name === "Redis");
+  };
+  expect(await asWorker("default")).toMatchObject({ status: "ok" });
+  expect((await asWorker("other")).detail).toContain("not the key of the pool default");
 });
 
 test("a Redis that may evict keys or does not persist draws a warning, and a cluster is refused", async () => {
