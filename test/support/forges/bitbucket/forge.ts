@@ -4,18 +4,19 @@ import { startHost } from "../common/host.ts";
 import { type Interceptor, type LoggedRequest, Traffic } from "../common/traffic.ts";
 import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret, teamName, users } from "../names.ts";
-import type { TestForge, TestPull, TestRepo } from "../types.ts";
+import type { RepoOptions, TestForge, TestPull, TestRepo } from "../types.ts";
 import { sendError } from "./errors.ts";
 import { gitRoutes } from "./git-http.ts";
 import { cloneUrl, pullUrl } from "./json.ts";
 import type { MergeChecks, Site, User } from "./model.ts";
 import { deletePull } from "./pulls.ts";
-import { createTestRepo } from "./repo-driver.ts";
+import { type BitbucketRepo, createTestRepo } from "./repo-driver.ts";
 import { restRoutes } from "./rest.ts";
 
 const contextPath = "/bitbucket";
 
 export interface BitbucketForge extends TestForge {
+  createRepo(options: RepoOptions): Promise<BitbucketRepo>;
   /** Every request answered so far, for all repositories. */
   requests: LoggedRequest[];
   /** Returns a function that removes the interceptor. */

@@ -15,7 +15,7 @@ import {
   rescopePulls,
   retargetPull,
 } from "./pulls.ts";
-import { createRepository, hasBranch, readRef } from "./repositories.ts";
+import { createBranches, createRepository, hasBranch, readRef } from "./repositories.ts";
 import { deliveryIdHeader } from "./webhooks.ts";
 
 const testStates: Record<Build["state"], TestStatus["state"]> = {
@@ -37,7 +37,12 @@ interface Setting {
   webhookSecret: string;
 }
 
-export async function createTestRepo(setting: Setting, options: RepoOptions): Promise<TestRepo> {
+export interface BitbucketRepo extends TestRepo {
+  /** One pull request for each change, far faster than one by one. */
+  openPulls(changes: Record<string, string>[]): Promise<TestPull[]>;
+}
+
+export async function createTestRepo(setting: Setting, options: RepoOptions): Promise<BitbucketRepo> {
   const { site, people, bot, project, personalProject, webhookSecret } = setting;
   const { author, maintainer, reader } = people;
   const slug = newRepoName();
@@ -78,6 +83,14 @@ export async function createTestRepo(setting: Setting, options: RepoOptions): Pr
     await push(source, branch, files, base);
     const [from, to] = [await readRef(source, branch), await readRef(origin, base)];
     return drivePull(await openPull(site, { author, from, to, draft }));
+  }
+
+  async function openPulls(changes: Record<string, string>[]): Promise<TestPull[]> {
+    const to = await readRef(origin, "main");
+    const pulls: TestPull[] = [];
+    for (const from of await createBranches(to, changes))
+      pulls.push(drivePull(await openPull(site, { author, from, to, draft: false })));
+    return pulls;
   }
 
   function drivePull(pull: Pull): TestPull {
@@ -130,6 +143,7 @@ export async function createTestRepo(setting: Setting, options: RepoOptions): Pr
       origin.checks.requiredBuilds = [{ branch: "main", keys }];
     },
     openPull: openTestPull,
+    openPulls,
     dropWebhooks: (during) => line.drop(during),
     holdWebhooks: (during) => line.hold(during),
     redeliverLastComment: () => line.redeliverLastComment(),

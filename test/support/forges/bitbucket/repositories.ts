@@ -1,7 +1,9 @@
 import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
-import { git } from "../../../../scripts/lib/git.ts";
+import { execa } from "execa";
+import { git, gitEnvironment } from "../../../../scripts/lib/git.ts";
 import { oneAtATime } from "../../../../scripts/lib/one-at-a-time.ts";
+import { newBranchName } from "../names.ts";
 import type { MergeMethod, Ref, Repository, Site } from "./model.ts";
 
 type NewRepository = Pick<Repository, "slug" | "project" | "permissions" | "origin" | "webhook">;
@@ -34,6 +36,22 @@ export async function createRepository(site: Site, fields: NewRepository): Promi
 export async function readRef(repository: Repository, branch: string): Promise<Ref> {
   const commit = await git(repository.gitDir, "rev-parse", "--verify", `refs/heads/${branch}`);
   return { repository, branch, commit };
+}
+
+/** A new branch for each change, one commit ahead of `start`. */
+export async function createBranches(start: Ref, changes: Record<string, string>[]): Promise<Ref[]> {
+  const { repository } = start;
+  const prefix = newBranchName();
+  const data = (text: string) => `data ${Buffer.byteLength(text)}\n${text}\n`;
+  const commits = changes.flatMap((files, index) => [
+    `commit refs/heads/${prefix}-${index}\nmark :${index + 1}\n`,
+    `committer developer <developer@example.test> now\n${data(`${prefix}-${index}`)}from ${start.commit}\n`,
+    ...Object.entries(files).map(([path, text]) => `M 644 inline ${path}\n${data(text)}`),
+    `\nget-mark :${index + 1}\n`,
+  ]);
+  const options = { cwd: repository.gitDir, env: gitEnvironment, extendEnv: false, input: commits.join("") };
+  const { stdout } = await execa("git", ["fast-import", "--quiet", "--date-format=now"], options);
+  return stdout.split("\n").map((commit, index) => ({ repository, branch: `${prefix}-${index}`, commit }));
 }
 
 export async function hasBranch(repository: Repository, branch: string): Promise<boolean> {
