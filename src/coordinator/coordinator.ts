@@ -72,8 +72,7 @@ async function handle(coordinator: Coordinator, letter: Received): Promise<numbe
       log.warn(withHint(facts.forge.reason), "Going on without the forge's answer");
     const loaded = await store.pulls.loadLocks(locksInvolved(state, event));
     const decision = decide(state, loaded.locks, event, facts);
-    const runs = decision.effects.flatMap((effect) => (effect.type === "start-run" ? [effect.run] : []));
-    const jobFor = await prepareJobs(coordinator, inquiry, gatekeeper, runs);
+    const jobFor = await prepareJobs(coordinator, inquiry, gatekeeper, decision);
     const committed = await store.pulls.commit(received, loaded, decision, jobFor);
     log.debug({ committed, effects: decision.effects.length }, "Handled an event");
     return null;

@@ -9,9 +9,8 @@ import {
   notAllowedToApply,
   sameUser,
 } from "../core/gates.ts";
-import type { Job } from "../core/jobs.ts";
 import { listOf, type Message, say } from "../core/message.ts";
-import { API_USER, type Pull } from "../core/pull.ts";
+import { API_USER, type Pull, type PullStanding } from "../core/pull.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { ApplyLock } from "../store/apply-lock.ts";
 import type { Inquiry } from "./inquiry.ts";
@@ -77,7 +76,7 @@ export class Gatekeeper {
   }
 
   /** What scripts are told. Whatever cannot be found out is false. */
-  async standing(): Promise<NonNullable<Job["standing"]>> {
+  async standing(): Promise<PullStanding> {
     const holds = async (check: (pull: Pull) => Promise<Message | null>): Promise<boolean> => {
       try {
         return !this.#inquiry.ref.call && (await check(await this.#pull())) === null;

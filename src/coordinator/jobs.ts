@@ -2,6 +2,9 @@ import type { RulesLookup } from "../config/repos-file.ts";
 import { grantAccess, NO_ACCESS, reservedVariables } from "../core/access.ts";
 import { stageOf } from "../core/action.ts";
 import type { GitLogin, GitRef, GitSource, Job, JobSettings } from "../core/jobs.ts";
+import type { Decision } from "../core/lifecycle/decide.ts";
+import type { Command } from "../core/lifecycle/state.ts";
+import type { PullStanding } from "../core/pull.ts";
 import type { Run } from "../core/runs.ts";
 import { hasScripts } from "../core/workflow.ts";
 import { ForgeError } from "../forges/api.ts";
@@ -19,17 +22,18 @@ export async function prepareJobs(
   { rulesFor, jobSettings, writeGitCreds }: JobRules,
   inquiry: Inquiry,
   gatekeeper: Gatekeeper,
-  runs: Run[],
+  { state, effects }: Decision,
 ): Promise<(run: Run) => Job> {
   const { server, ...rules } = rulesFor(inquiry.ref.repo.id);
+  const runs = effects.flatMap((effect) => (effect.type === "start-run" ? [effect.run] : []));
   const login = runs.length > 0 ? await logIn(inquiry) : null;
-  const standing = runs.some(runsScripts) ? await gatekeeper.standing() : undefined;
+  const standings = await findStandings(gatekeeper, state?.commands ?? [], runs);
   return (run) => ({
     ...jobSettings,
     ...(run.ref.call ? { checkoutStrategy: "branch" } : {}),
     run,
     rules,
-    standing,
+    standing: standings.get(run.id),
     access:
       "project" in run
         ? grantAccess(server.access, run.project, stageOf(run.kind))
@@ -37,6 +41,24 @@ export async function prepareJobs(
     git: { ...gitRefs(inquiry, run), authorization: login?.authorization ?? "" },
     gitLogins: writeGitCreds && login ? [login] : [],
   });
+}
+
+/** By run. A plan command asks the forge once, however many projects it has. An apply always asks. */
+async function findStandings(
+  gatekeeper: Gatekeeper,
+  commands: Command[],
+  runs: Run[],
+): Promise<Map<string, PullStanding>> {
+  const standings = new Map<string, PullStanding>();
+  for (const { id } of runs.filter(runsScripts)) {
+    const plan = commands.find(
+      ({ kind, tasks }) => kind === "plan" && tasks.some(({ runId }) => runId === id),
+    );
+    const standing = plan?.standing ?? (await gatekeeper.standing());
+    if (plan) plan.standing = standing;
+    standings.set(id, standing);
+  }
+  return standings;
 }
 
 function runsScripts(run: Run): boolean {

@@ -1,6 +1,7 @@
 import type { Access } from "./access.ts";
 import type { Policies } from "./policies.ts";
 import type { Conduct } from "./project.ts";
+import type { PullStanding } from "./pull.ts";
 import type { Run } from "./runs.ts";
 import type { Hooks, Workflow } from "./workflow.ts";
 
@@ -77,5 +78,5 @@ export interface Job extends JobSettings {
   /** Empty unless the operator has chosen to let runs fetch private modules. */
   gitLogins: GitLogin[];
   /** For scripts to read. Absent unless the run has some. */
-  standing?: { approved: boolean; mergeable: boolean };
+  standing?: PullStanding;
 }

@@ -82,3 +82,8 @@ export function samePull(a: PullRef, b: PullRef): boolean {
 export function shortCommit(commit: string): string {
   return commit.slice(0, 8);
 }
+
+export interface PullStanding {
+  approved: boolean;
+  mergeable: boolean;
+}

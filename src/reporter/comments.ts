@@ -36,7 +36,7 @@ export class CommentThread {
     const known = posted.get(id);
     if ("rows" in answer && !answer.done) {
       const wait = known
-        ? known.writtenAt + NEXT_PROGRESS_MS - Date.now()
+        ? known.writtenAt + pauseAfter(known.writtenAt - answer.startedAt) - Date.now()
         : answer.startedAt + FIRST_PROGRESS_MS - (await this.#store.now());
       if (wait > 0) return wait;
     }
@@ -89,6 +89,11 @@ export class CommentThread {
       await this.#store.outboxes.remember(this.#ref, id, { forgeId, writtenAt });
     }
   }
+}
+
+/** Edits grow rarer as a command goes on, so that a long one does not use up the forge's rate limit. */
+function pauseAfter(ageMs: number): number {
+  return Math.max(NEXT_PROGRESS_MS, ageMs / 5);
 }
 
 function toPostedPlan({ startedAt, head, whole, rows }: CommandAnswer, body: string): PostedPlan {

@@ -5,6 +5,15 @@ import type { Answer, Report } from "../reports.ts";
 import type { Effect, Facts } from "./events.ts";
 import type { Locks, ProjectState, PullState } from "./state.ts";
 
+/** A deep copy of JSON data. Projects are most of a state and are never changed, so they are shared. */
+function copyOf<T>(value: T): T {
+  if (typeof value !== "object" || value === null) return value;
+  if (Array.isArray(value)) return value.map(copyOf) as T;
+  const copy = { ...value };
+  for (const key in copy) if (key !== "project") copy[key] = copyOf(copy[key]);
+  return copy;
+}
+
 /** One decision in the making. It works on copies, so `decide` stays pure. */
 export class Draft {
   readonly state: PullState;
@@ -14,8 +23,8 @@ export class Draft {
   #ids = 0;
 
   constructor(state: PullState, locks: Locks, facts: Facts) {
-    this.state = structuredClone(state);
-    this.locks = structuredClone(locks);
+    this.state = copyOf(state);
+    this.locks = copyOf(locks);
     this.facts = facts;
   }
 

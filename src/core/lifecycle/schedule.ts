@@ -11,7 +11,7 @@ import { takeLockNow } from "./locks.ts";
 import { reasonToSkip, waitsFor } from "./ordering.ts";
 import { policyObjections } from "./policies.ts";
 import { mustReplan } from "./stages.ts";
-import { allTasks, type Command, isDiscovering, isOwnedBy, type Task, type Work } from "./state.ts";
+import { type Command, isDiscovering, isOwnedBy, type Task, type Work } from "./state.ts";
 import { outdatePlace } from "./state-commands.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { stopTask } from "./stopping.ts";
@@ -29,14 +29,22 @@ export function startReadyWork(draft: Draft): void {
   }
 
   const ahead: { command: Command; task: Task }[] = [];
-  for (const { command, task } of allTasks(state)) {
+  for (const command of state.commands) {
     // Its tasks are not known yet, so nothing after it can tell whether it would overtake one.
-    if (choosing && state.commands.indexOf(command) >= state.commands.indexOf(choosing)) break;
-    const isReady = (): boolean =>
-      !ahead.some((earlier) => waitsFor(draft, task, earlier.task, earlier.command === command)) &&
-      command.tasks.filter(({ status }) => status === "running").length < facts.policy.parallelPoolSize;
-    if (task.status === "queued" && isReady()) takeTurn(draft, command, task);
-    if (task.status !== "done") ahead.push({ command, task });
+    if (command === choosing) break;
+    const countRunning = (): number => command.tasks.filter(({ status }) => status === "running").length;
+    let running = countRunning();
+    for (const task of command.tasks) {
+      const isReady =
+        task.status === "queued" &&
+        running < facts.policy.parallelPoolSize &&
+        !ahead.some((earlier) => waitsFor(draft, task, earlier.task, earlier.command === command));
+      if (isReady) {
+        takeTurn(draft, command, task);
+        running = countRunning();
+      }
+      if (task.status !== "done") ahead.push({ command, task });
+    }
   }
 }
 

@@ -3,7 +3,7 @@ import type { Order } from "../comment-grammar.ts";
 import type { SetVerdict } from "../findings.ts";
 import type { Message } from "../message.ts";
 import type { Place, Project } from "../project.ts";
-import type { Pull, PullLink, PullRef } from "../pull.ts";
+import type { Pull, PullLink, PullRef, PullStanding } from "../pull.ts";
 import type { CommandAnswer, CommitStatus, TaskOutcome } from "../reports.ts";
 import type { Changes, Pace, StopMode } from "../runs.ts";
 
@@ -124,6 +124,8 @@ export interface Command extends Order {
   discovery: Work | null;
   overlayId?: string;
   baseCommit?: string;
+  /** What a plan's scripts are told. The coordinator notes it when the first of them starts. */
+  standing?: PullStanding;
   error: string | null;
   notes: Message[];
   tasks: Task[];
