@@ -1,5 +1,5 @@
 import type { RulesLookup } from "../config/repos-file.ts";
-import { grantAccess, NO_ACCESS, reservedVariables } from "../core/access.ts";
+import { choosePool, grantAccess, NO_ACCESS, reservedVariables } from "../core/access.ts";
 import { stageOf } from "../core/action.ts";
 import type { GitLogin, GitRef, GitSource, Job, JobSettings } from "../core/jobs.ts";
 import type { Decision } from "../core/lifecycle/decide.ts";
@@ -32,8 +32,11 @@ export async function prepareJobs(
     ...jobSettings,
     ...(run.ref.call ? { checkoutStrategy: "branch" } : {}),
     run,
-    rules,
     standing: standings.get(run.id),
+    rules:
+      "project" in run
+        ? { ...rules, pool: choosePool(server.access, run.project, stageOf(run.kind)) }
+        : rules,
     access:
       "project" in run
         ? grantAccess(server.access, run.project, stageOf(run.kind))

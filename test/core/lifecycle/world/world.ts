@@ -10,7 +10,7 @@ import { REPO } from "./repository.ts";
 import { Safety } from "./safety.ts";
 import { Workers } from "./workers.ts";
 
-const POLICY = {
+export const POLICY = {
   autoplan: true,
   allowForks: false,
   allowDrafts: false,
