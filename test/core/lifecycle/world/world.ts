@@ -101,7 +101,7 @@ export class World {
       gates,
       policy: this.policy,
     };
-    const decision = decide(state, loaded, event, facts);
+    const decision = decide(frozen(state), frozen(loaded), event, facts);
 
     keep(this.states, number, decision.state);
     for (const key of Object.keys(loaded)) keep(this.locks, key, decision.locks[key]);
@@ -162,4 +162,11 @@ export class World {
 function keep(map, key, value) {
   if (value) map.set(key, value);
   else map.delete(key);
+}
+
+/** A decision shares parts of the state that it is given, and must change none of it. */
+function frozen(value) {
+  if (typeof value === "object" && value !== null && !Object.isFrozen(value))
+    Object.values(Object.freeze(value)).forEach(frozen);
+  return value;
 }
