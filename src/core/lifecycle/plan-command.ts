@@ -50,6 +50,8 @@ export function startCommand(
 /** Plans the projects whose lock has come to this pull request, as they were last asked for. */
 export function planGrantedProjects(draft: Draft): void {
   const { state } = draft;
+  // A call on a branch does not wait for its turn, and nothing would end a plan that outlived it.
+  if (state.ref.call) return;
   // A plan that is choosing its projects may cover them; if it does not, they are seen here afterwards.
   if (!state.pull?.open || state.commands.some(isChoosingPlans)) return;
   const granted = state.projects.filter(
@@ -88,6 +90,10 @@ export function adoptChoice(draft: Draft, command: Command, found: Discovery): v
     ({ project, touched }) =>
       touched || !isSelected(command.selection, project) || kept.has(projectId(project)),
   );
+  // Without its entry, nothing would note that an apply's plan is outrun, or keep its lock afterwards.
+  for (const { task } of allTasks(state)) {
+    if (task.kind === "apply" && !draft.entryOf(task.project)) stopTask(draft, task, "withdraw", REPLANNED);
+  }
   // A call applies what it plans.
   const selected = choice.selected.filter(({ deletion }) => !(deletion && command.caller));
   for (const { project } of inOrder(selected.map((project) => ({ project }))))
@@ -95,7 +101,7 @@ export function adoptChoice(draft: Draft, command: Command, found: Discovery): v
   if (!wholePull) return;
   const vanished = state.projects.filter(({ project }) => !kept.has(projectId(project)));
   command.notes.push(
-    ...unplannedDeletions(draft, deletions),
+    ...unplannedDeletions(command, deletions),
     ...leftBehind(vanished.map(({ project }) => projectLabel(project))),
   );
 }
@@ -131,6 +137,8 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
     user: command.user,
     args: command.args,
     touched: previous?.touched ?? false,
+    // An apply that is still queued holds the earlier plan.
+    isOutrun: previous?.isOutrun,
     approvals: loosened(previous?.approvals),
     baseCommit,
     overlayId: command.overlayId,
