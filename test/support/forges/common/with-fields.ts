@@ -4,7 +4,7 @@ export async function withFields<T extends object>(
   fields: Partial<T>,
   during: () => Promise<void>,
 ) {
-  const before = Object.fromEntries(Object.keys(fields).map((key) => [key, target[key]]));
+  const before = Object.fromEntries(Object.keys(fields).map((key) => [key, target[key as keyof T]]));
   Object.assign(target, fields);
   await during().finally(() => Object.assign(target, before));
 }
