@@ -8,7 +8,7 @@ const REST_MS = 2_000;
 /** With its discovery, a push is 20 runs. */
 const PROJECTS = 19;
 const PUSHES = 50;
-const WARM_UP_PUSHES = 15;
+const WARM_UP_PUSHES = 10;
 
 /** A server as it is by default: with a worker, and a Valkey of its own on a new data directory. */
 export async function idle(stage: Stage): Promise<Figure[]> {

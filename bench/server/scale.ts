@@ -13,7 +13,7 @@ type Prepare = (server: RunningLandfall, size: number) => Promise<() => Promise<
 
 /** One pull request that changes every project. */
 export function projects(stage: Stage): Promise<Figure[]> {
-  return tenfold(stage, "projects", { size: 20, rounds: 3 }, async (server, size) => {
+  return tenfold(stage, "projects", { size: 20, rounds: 1 }, async (server, size) => {
     const repo = await stage.createRepo(server, projectFiles(size, "first"));
     return preparePull(repo, size);
   });

@@ -83,7 +83,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
         writeGitCreds,
         permissionRules,
         requirementSettings,
-        onRepo: (repo) => drift.remember(repo),
+        onRepo: (repo) => drift.hearOf(repo),
         log,
       }),
       startReporter({

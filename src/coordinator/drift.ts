@@ -4,7 +4,7 @@ import type { ReposFile } from "../config/repos-file.ts";
 import { isAllowlisted } from "../core/allowlist.ts";
 import { type DriftSchedule, driftRef } from "../core/drift.ts";
 import { driftCall } from "../core/lifecycle/drift.ts";
-import type { Repo } from "../core/pull.ts";
+import { type Repo, repoKey } from "../core/pull.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { Forge, FoundRepo } from "../forges/forge.ts";
 import { scheduleId } from "../store/drift-schedules.ts";
@@ -13,6 +13,7 @@ import type { Store } from "../store/store.ts";
 import type { Logger } from "../system/logger.ts";
 
 const MAX_PROBLEMS = 20;
+const RECENT_MS = 10_000;
 
 interface Parts {
   store: Store;
@@ -32,9 +33,19 @@ interface Lead {
 /** Turns each time of a drift schedule into one call for each of its repositories. */
 export class DriftScheduler {
   readonly #parts: Parts;
+  readonly #heard = new Map<string, { text: string; at: number }>();
 
   constructor(parts: Parts) {
     this.#parts = parts;
+  }
+
+  /** A burst of one repository's webhooks costs one write. */
+  async hearOf(repo: Repo): Promise<void> {
+    const [text, at] = [JSON.stringify(repo), Date.now()];
+    const last = this.#heard.get(repoKey(repo));
+    if (last?.text === text && at - last.at < RECENT_MS) return;
+    await this.remember(repo, at);
+    this.#heard.set(repoKey(repo), { text, at });
   }
 
   /** Forges are not asked for lists, so this is how a regex comes to have repositories. */
