@@ -26,6 +26,7 @@ export interface RunLease {
   /**
    * Takes the plan out of the store for good, and the lease on its directory and workspace with it.
    * Only the caller that gets "claimed" may change state. `import` and `state rm` have no plan.
+   * If it throws, the claim may have been made but not replicated, and can be asked for again.
    */
   claimPlan(planId: string | null): Promise<"claimed" | "stopped" | "gone" | "busy">;
   appendLog(text: string): Promise<void>;
@@ -85,11 +86,13 @@ export class PoolRuns {
       if (lease)
         await database.transact([{ read: ["GET", lease], equals: owner }], [[command, lease, ...args]]);
     };
+    let hasClaimed = false;
     return {
       job,
       renew: async () => {
         await changeLease("PEXPIRE", APPLY_LEASE_MS);
-        if (!(await database.transact(owned, [this.#renewal(id)]))) return "lost";
+        // A master that was left behind would go on renewing an apply that the new one has given up.
+        if (!(await database.transact(owned, [this.#renewal(id)], { durable: hasClaimed }))) return "lost";
         return ((await database.redis.get(run.stop)) as StopMode | null) ?? "held";
       },
       readPlan: async (planId) => {
@@ -108,7 +111,11 @@ export class PoolRuns {
           ["SET", lease, owner, "PX", APPLY_LEASE_MS],
           this.#renewal(id),
         ];
-        if (await database.transact([...wanted, ...stored, ...free], claim)) return "claimed";
+        const mine: Guard = { read: ["GET", lease], equals: owner };
+        hasClaimed =
+          (await database.transact([...wanted, ...stored, ...free], claim, { durable: true })) ||
+          (await database.transact([...wanted, mine], [this.#renewal(id)], { durable: true }));
+        if (hasClaimed) return "claimed";
         if (!(await database.transact(wanted, []))) return "stopped";
         return (await database.transact(stored, [])) ? "busy" : "gone";
       },
@@ -122,19 +129,23 @@ export class PoolRuns {
       saveOutput: async (output) => void (await database.transact(owned, [this.#put(run.output, output)])),
       finish: async (result, plan) => {
         await changeLease("DEL");
-        return this.#handIn(id, owner, result, plan);
+        return this.#handIn(id, owner, result, plan, hasClaimed);
       },
     };
   }
 
-  #handIn(runId: string, owner: string, result: RunResult, plan?: Buffer): Promise<boolean> {
+  #handIn(runId: string, owner: string, result: RunResult, plan?: Buffer, durable = false): Promise<boolean> {
     const run = this.#keys.run(runId);
-    return this.#database.transact(this.#owned(runId, owner), [
-      ...(plan ? [["SET", run.plan, this.#vault.sealBytes(run.plan, plan)]] : []),
-      this.#put(run.result, result),
-      ["RPUSH", this.#keys.bell, runId],
-      ["EXPIRE", this.#keys.bell, RETENTION_SECONDS],
-    ]);
+    return this.#database.transact(
+      this.#owned(runId, owner),
+      [
+        ...(plan ? [["SET", run.plan, this.#vault.sealBytes(run.plan, plan)]] : []),
+        this.#put(run.result, result),
+        ["RPUSH", this.#keys.bell, runId],
+        ["EXPIRE", this.#keys.bell, RETENTION_SECONDS],
+      ],
+      { durable },
+    );
   }
 
   #owned(runId: string, owner: string): Guard[] {

@@ -46,7 +46,9 @@ async function goOn(desk) {
   expect((await store.logs.readOutput(plans[0].id)).text).toBe("the output");
   const { entries: deeds } = await store.audit.search({ q: "olga", action: "lock_applies", limit: 9 });
   expect(deeds).toMatchObject([{ detail: "A freeze" }]);
-  const reports = (await store.outboxes.read(pullKey(holder))).map(({ report }) => report);
+  const reports = await store.outboxes.hold(pullKey(holder), async (outbox) =>
+    outbox.map(({ report }) => report),
+  );
   expect(reports).toContainEqual(
     expect.objectContaining({ answer: expect.objectContaining({ done: true }) }),
   );
