@@ -7,7 +7,8 @@ import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
 const REST_MS = 500;
 
 export async function forgeCalls(stage: Stage): Promise<Figure[]> {
-  const server = await stage.start();
+  // The sweep of the locks asks the forge too, at times of its own.
+  const server = await stage.start({ args: ["--lock-sweep-interval=0"] });
   const figures: Figure[] = [];
   let forOne: number | undefined;
   for (const projects of [1, 20, 200]) {

@@ -171,8 +171,10 @@ export class Database {
       ...guards.flatMap(({ read, equals }) => [read.length, ...read, equals ?? ""]),
       ...writes.flatMap((write) => [write.length, ...write]),
     ];
-    const send = async (redis: Redis): Promise<boolean> =>
-      (await (redis as Redis & { transact(args: Argument[]): Promise<number> }).transact(args)) === 1;
+    const send = async (redis: Redis): Promise<boolean> => {
+      sendTogether(redis);
+      return (await (redis as Redis & { transact(args: Argument[]): Promise<number> }).transact(args)) === 1;
+    };
     const replication = durable ? this.#replication : null;
     return replication ? replication.write(() => send(replication.redis)) : send(this.redis);
   }
@@ -182,4 +184,11 @@ export class Database {
     const [seconds, micros] = await this.redis.time();
     return Number(seconds) * 1000 + Math.floor(Number(micros) / 1000);
   }
+}
+
+/** The commands of this turn of the event loop leave in one write, and Redis syncs its file once for them all. */
+function sendTogether({ status, stream }: Redis): void {
+  if (status !== "ready" || stream.writableCorked > 0) return;
+  stream.cork();
+  setImmediate(() => stream.uncork());
 }

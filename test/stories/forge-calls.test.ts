@@ -12,15 +12,19 @@ test("more projects cost the forge only their statuses, also when they start one
   const forge = await scratch.own(startBitbucketForge());
   const steps = [{ run: 'echo "mergeable: $ATLANTIS_PR_MERGEABLE"' }];
   const landfall = await install(scratch, forge, {
-    args: ["--parallel-pool-size=1"],
+    // The sweep of the locks asks the forge too, at times of its own.
+    args: ["--parallel-pool-size=1", "--lock-sweep-interval=0"],
     env: { LANDFALL_REPO_CONFIG_JSON: JSON.stringify({ workflows: { default: { plan: { steps } } } }) },
   });
 
   for (const dirs of [["a"], ["a", "b", "c", "d"]]) {
-    const before = forge.requests.length;
-    const pull = await landfall.openPull(Object.fromEntries(dirs.map((dir) => [`${dir}/main.tf`, ""])));
+    const repo = await landfall.createRepo();
+    const pull = await repo.openPull({
+      files: Object.fromEntries(dirs.map((dir) => [`${dir}/main.tf`, ""])),
+    });
     expect((await planned(pull)).match(/mergeable: true/g)).toHaveLength(dirs.length);
-    const { statuses, others } = countCalls(forge.requests.slice(before));
+    const own = forge.requests.filter(({ path }) => path.includes(`/${repo.fullName.split("/")[1]}/`));
+    const { statuses, others } = countCalls(own);
     // The pull request and the comment; and for scripts, the pull request again, its reviews and its merge checks.
     expect(others).toBe(5);
     expect(statuses).toBeLessThanOrEqual(2 * dirs.length + 4);
