@@ -1,31 +1,20 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { pipeline } from "node:stream/promises";
-import { LRUCache } from "lru-cache";
 import { errorMessage } from "../core/user-error.ts";
+import { offersVersion2 } from "./git-protocol.ts";
 import type { HttpClient } from "./http-client.ts";
 import { listen } from "./listen.ts";
 
-const GREETING = "GET /info/refs?service=git-upload-pack";
-const FETCH_REQUESTS = [GREETING, "POST /git-upload-pack"];
-const GREETING_TYPE = "application/x-git-upload-pack-advertisement";
-/** In this version the greeting lists what the server can do, and no refs. */
-const VERSION_2 = /^(001e# service=git-upload-pack\n0000)?000eversion 2\n/;
-const GREETINGS_KEPT = { max: 1_000, ttl: 60 * 60 * 1000 };
+const FETCH_REQUESTS = ["GET /info/refs?service=git-upload-pack", "POST /git-upload-pack"];
 const REQUEST_HEADERS = ["accept", "content-type", "content-encoding", "content-length", "git-protocol"];
-
-/** What each remote answers first. Answering for it saves a round trip. */
-export type Greetings = LRUCache<string, Buffer>;
-
-export function newGreetings(): Greetings {
-  return new LRUCache(GREETINGS_KEPT);
-}
 
 export interface GitRelay {
   /** Where git should fetch from. */
   url: string;
   /** Why the forge could not be reached or said no, which git itself cannot tell. */
   failure(): string | null;
+  sawVersion2(): boolean;
   close(): Promise<void>;
 }
 
@@ -34,21 +23,18 @@ export interface GitRelay {
  * Git never holds the token, and its traffic takes the same route as the rest of Landfall's.
  */
 export async function openGitRelay(
-  http: HttpClient,
+  http: Pick<HttpClient, "request">,
   remote: string,
   authorization: string,
-  greetings: Greetings,
 ): Promise<GitRelay> {
   const prefix = `/${randomUUID()}`;
   const closing = new AbortController();
   let failure: string | null = null;
+  let sawVersion2 = false;
 
   async function forward(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const path = request.url?.startsWith(prefix) ? request.url.slice(prefix.length) : "";
     if (!FETCH_REQUESTS.includes(`${request.method} ${path}`)) return void response.writeHead(404).end();
-    const isGreeting = `${request.method} ${path}` === GREETING;
-    const known = isGreeting && greetings.get(remote);
-    if (known) return void response.writeHead(200, { "content-type": GREETING_TYPE }).end(known);
     const passed = Object.entries(request.headers).filter(([name]) => REQUEST_HEADERS.includes(name));
     const reply = await http.request(remote + path, {
       method: request.method,
@@ -61,9 +47,9 @@ export async function openGitRelay(
       throw new Error(`the forge answered ${reply.statusCode}`);
     }
     response.writeHead(200, { "content-type": String(reply.headers["content-type"]) });
-    if (!isGreeting) return pipeline(reply.body, response);
+    if (request.method === "POST") return pipeline(reply.body, response);
     const greeting = Buffer.from(await reply.body.arrayBuffer());
-    if (VERSION_2.test(greeting.toString("latin1", 0, 64))) greetings.set(remote, greeting);
+    sawVersion2 = offersVersion2(greeting);
     response.end(greeting);
   }
 
@@ -81,6 +67,7 @@ export async function openGitRelay(
   return {
     url: `http://127.0.0.1:${listener.port}${prefix}`,
     failure: () => failure,
+    sawVersion2: () => sawVersion2,
     close: () => {
       closing.abort();
       return listener.close();

@@ -1,7 +1,7 @@
 import type { Job } from "../core/jobs.ts";
 import type { RunLease } from "../store/pool-runs.ts";
+import type { Tips } from "./checkout/fetch.ts";
 import type { Mirror } from "./checkout/mirror.ts";
-import type { Tips } from "./checkout/mirrors.ts";
 import type { Commands } from "./commands.ts";
 import type { Site } from "./site.ts";
 import type { Transcript } from "./transcript.ts";

@@ -3,7 +3,7 @@ import { basename, dirname, join, relative } from "node:path";
 import type { Job } from "../../core/jobs.ts";
 import { ifExists } from "../../system/files.ts";
 import { digest } from "../digest.ts";
-import { gitIn, splitAtNul } from "./git.ts";
+import { gitIn, objectFormatOf, splitAtNul } from "./git.ts";
 import type { Mirror } from "./mirror.ts";
 import type { Listing } from "./mirror-memory.ts";
 import type { Pristine } from "./scrub.ts";
@@ -84,7 +84,7 @@ async function writeGitDir(
   { git, run }: Job,
   { commit, baseCommit }: { commit: string; baseCommit: string },
 ): Promise<void> {
-  const format = commit.length === 64 ? "1\n[extensions]\n\tobjectformat = sha256" : "0";
+  const format = objectFormatOf(commit) === "sha256" ? "1\n[extensions]\n\tobjectformat = sha256" : "0";
   const contents = {
     HEAD: commit,
     "objects/info/alternates": join(mirror.dir, "objects"),

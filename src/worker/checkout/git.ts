@@ -4,18 +4,12 @@ import { UserError } from "../../core/user-error.ts";
 /** `merge-tree --write-tree` came with it. */
 const OLDEST_GIT = { major: 2, minor: 38 };
 
-/** Git reads nothing of the host's configuration, so every worker builds the very same merge commit. */
+/** Git reads nothing of the host's configuration, so every worker merges alike. */
 const FIXED_ENVIRONMENT = {
   LC_ALL: "C",
   GIT_CONFIG_GLOBAL: "/dev/null",
   GIT_CONFIG_NOSYSTEM: "1",
   GIT_TERMINAL_PROMPT: "0",
-  GIT_AUTHOR_NAME: "Landfall",
-  GIT_AUTHOR_EMAIL: "landfall@localhost",
-  GIT_AUTHOR_DATE: "2000-01-01T00:00:00Z",
-  GIT_COMMITTER_NAME: "Landfall",
-  GIT_COMMITTER_EMAIL: "landfall@localhost",
-  GIT_COMMITTER_DATE: "2000-01-01T00:00:00Z",
 };
 
 export interface GitContext {
@@ -23,13 +17,15 @@ export interface GitContext {
   path: string | undefined;
   signal?: AbortSignal;
   /** What git reads on stdin. */
-  input?: string;
+  input?: string | Buffer;
+  /** Hears of each piece of what git prints. */
+  onOutput?(bytes: number): void;
 }
 
 /** `config` travels in the environment, which other users of the machine cannot read. */
 export function gitIn(
   dir: string,
-  { path = "", signal, input }: GitContext,
+  { path = "", signal, input, onOutput }: GitContext,
   config: Record<string, string> = {},
 ): SimpleGit {
   const entries = Object.entries(config);
@@ -44,23 +40,28 @@ export function gitIn(
       ]),
     ),
   };
-  return (
-    simpleGit({
-      baseDir: dir,
-      abort: signal,
-      input: () => input,
-      strict: true,
-      allowEnvironment: Object.keys(env),
-      allowConfig: Object.keys(config),
-      completion: { onClose: true, onExit: false },
-      // By default a failure that prints nothing on stderr passes for success.
-      errors: (error, { exitCode, stdOut, stdErr }) =>
-        error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
-    })
-      .env(env)
+  return simpleGit({
+    baseDir: dir,
+    abort: signal,
+    input: () => input,
+    strict: true,
+    allowEnvironment: Object.keys(env),
+    allowConfig: Object.keys(config),
+    completion: { onClose: true, onExit: false },
+    // By default a failure that prints nothing on stderr passes for success.
+    errors: (error, { exitCode, stdOut, stdErr }) =>
+      error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
+  })
+    .env(env)
+    .outputHandler((_command, stdout) => {
+      if (onOutput) stdout.on("data", (chunk: Buffer) => onOutput(chunk.length));
       // simple-git sleeps for 50 ms after a command that printed nothing, so it is handed an empty chunk.
-      .outputHandler((_command, stdout) => stdout.once("end", () => stdout.emit("data", Buffer.alloc(0))))
-  );
+      stdout.once("end", () => stdout.emit("data", Buffer.alloc(0)));
+    });
+}
+
+export function objectFormatOf(id: string): "sha1" | "sha256" {
+  return id.length === 64 ? "sha256" : "sha1";
 }
 
 export function splitAtNul(output: string): string[] {

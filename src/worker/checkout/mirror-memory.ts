@@ -16,6 +16,8 @@ export type Listing = ReadonlyMap<string, TreeEntry>;
 /** What git has lately said of commits, so that a discovery and all of its runs ask once. */
 export class MirrorMemory {
   readonly present = new LRUCache<string, true>({ max: COMMITS_KEPT });
+  /** Where each ref was at its last fetch, if the forge can be asked without git. */
+  readonly tips = new LRUCache<string, string>({ max: COMMITS_KEPT });
   readonly merges = new LRUCache<string, string>({ max: COMMITS_KEPT });
   readonly listings = new LRUCache<string, Listing>({ max: LISTINGS_KEPT });
   readonly #turns = new Turns();
@@ -31,6 +33,6 @@ export class MirrorMemory {
 
   /** For whenever a mirror may have lost objects. */
   forget(): void {
-    for (const cache of [this.present, this.merges, this.listings]) cache.clear();
+    for (const cache of [this.present, this.tips, this.merges, this.listings]) cache.clear();
   }
 }

@@ -1,9 +1,11 @@
 import { posix } from "node:path";
-import { GitError, type SimpleGit } from "simple-git";
+import type { SimpleGit } from "simple-git";
 import type { Job } from "../../core/jobs.ts";
 import { shortCommit } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import { readBlobs } from "./blobs.ts";
 import { type GitContext, gitIn, splitAtNul } from "./git.ts";
+import { writeMergeCommit } from "./loose.ts";
 import { type Listing, MirrorMemory } from "./mirror-memory.ts";
 
 const MAX_LINK_DEPTH = 8;
@@ -59,11 +61,11 @@ export class Mirror {
     );
     // Whoever wants the commit wants its files next.
     const [commit, files] = await Promise.all([
-      this.#git.cmd`commit-tree ${tree.trim()} -p ${base} -p ${pull.head} -m Merge`,
+      writeMergeCommit(this.dir, tree.trim(), [base, pull.head]),
       this.#listFiles(tree.trim()),
     ]);
-    this.#memory.listings.set(commit.trim(), files);
-    return commit.trim();
+    this.#memory.listings.set(commit, files);
+    return commit;
   }
 
   /** What `head` changes since it left `base`. A move counts under both of its paths. */
@@ -114,7 +116,7 @@ export class Mirror {
         if (!entry || entry.isSubmodule || depth > MAX_LINK_DEPTH) throw strayLink(at);
         return { path, at, ...entry };
       });
-      const blobs = await this.#readBlobs(entries, maxBytes);
+      const blobs = await readBlobs(this.dir, this.context, entries, maxBytes);
       wanted = [];
       for (const { path, at, isLink, content } of blobs) {
         if (isLink) wanted.push({ path, at: posix.join(posix.dirname(at), content.toString()) });
@@ -123,32 +125,8 @@ export class Mirror {
     }
     return contents;
   }
-
-  /** Asks for the sizes first, so that a file past the limit is never loaded. */
-  async #readBlobs<Entry extends { at: string; blob: string }>(
-    entries: Entry[],
-    maxBytes: number,
-  ): Promise<(Entry & { content: Buffer })[]> {
-    const git = gitIn(this.dir, { ...this.context, input: entries.map(({ blob }) => `${blob}\n`).join("") });
-    const sizes = (await git.catFile(["--batch-check=%(objectsize)"])).split("\n").map(Number);
-    const large = entries.find((_entry, index) => (sizes[index] ?? 0) > maxBytes);
-    if (large) throw tooLarge(large.at, maxBytes);
-    const batch: Buffer = await git.binaryCatFile(["--batch"]);
-    let next = 0;
-    return entries.map((entry, index) => {
-      const size = sizes[index] ?? Number.NaN;
-      if (Number.isNaN(size)) throw new GitError(undefined, `The mirror lacks the content of ${entry.at}.`);
-      const start = batch.indexOf("\n", next) + 1;
-      next = start + size + 1;
-      return { ...entry, content: batch.subarray(start, start + size) };
-    });
-  }
 }
 
 export function strayLink(target: string): UserError {
   return new UserError(`A link leads to ${target}, which is not a file of the repository.`);
-}
-
-export function tooLarge(path: string, maxBytes: number): UserError {
-  return new UserError(`${path} is larger than the limit of ${maxBytes / 1024 / 1024} MB.`);
 }

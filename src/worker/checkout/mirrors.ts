@@ -2,25 +2,21 @@ import { existsSync } from "node:fs";
 import { mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
 import { GitError } from "simple-git";
-import type { GitRef, Job } from "../../core/jobs.ts";
+import type { Job } from "../../core/jobs.ts";
 import { repoKey } from "../../core/pull.ts";
-import { errorMessage, UserError } from "../../core/user-error.ts";
-import { ifExists, readTextIfExists } from "../../system/files.ts";
-import { newGreetings, openGitRelay } from "../../system/git-relay.ts";
+import { errorMessage } from "../../core/user-error.ts";
+import { ifExists } from "../../system/files.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { Turns } from "../../system/turns.ts";
 import { digest } from "../digest.ts";
-import { type GitContext, gitIn } from "./git.ts";
+import { type Fetch, fetchQuickly, fetchWithGit, localRef, type Tips } from "./fetch.ts";
+import { type GitContext, gitIn, objectFormatOf } from "./git.ts";
 import { Mirror } from "./mirror.ts";
 import { MirrorMemory } from "./mirror-memory.ts";
 
 /** A folder of the mirror, with a file for each ref whose time says when that was last wanted. */
 const USES = "uses";
-
-export interface Tips {
-  base: string;
-  head: string;
-}
+const SIDES = ["base", "head"] as const;
 
 /** This worker's bare mirrors, one per repository. They are a cache, and are made again if they vanish. */
 export class Mirrors {
@@ -28,7 +24,6 @@ export class Mirrors {
   readonly #http: HttpClient;
   readonly #writers = new Turns();
   readonly #memory = new MirrorMemory();
-  readonly #greetings = newGreetings();
 
   constructor(dataDir: string, http: HttpClient) {
     this.#root = join(dataDir, "mirrors");
@@ -115,56 +110,28 @@ export class Mirrors {
     if (!existsSync(join(dir, "HEAD"))) {
       this.#memory.forget();
       await mkdir(dir, { recursive: true });
-      await gitIn(dir, context)
-        .cmd`init --bare --object-format=${run.pull.head.length === 64 ? "sha256" : "sha1"}`;
+      await gitIn(dir, context).cmd`init --bare --object-format=${objectFormatOf(run.pull.head)}`;
     }
-    await noteUse(dir, { git: source });
-    const refs = [source.base, source.head];
-    for (const url of new Set(refs.map((ref) => ref.url))) {
-      await this.#fetchFrom(
-        dir,
-        url,
-        refs.filter((ref) => ref.url === url),
-        source.authorization,
-        context,
-      );
-    }
-    const [base = "", head = ""] = await Promise.all(refs.map((ref) => commitOf(dir, ref, context)));
-    for (const commit of [base, head]) this.#memory.present.set(`${dir} ${commit}`, true);
-    return { base, head };
+    const fetch = { ...source, dir, http: this.#http, context };
+    const [tips] = await Promise.all([
+      // A call may name a tag, which only git can follow to its commit.
+      run.ref.call ? fetchWithGit(fetch).then(({ tips }) => tips) : this.#fetchPull(fetch, run.pull.head),
+      noteUse(dir, { git: source }),
+    ]);
+    for (const commit of [tips.base, tips.head]) this.#memory.present.set(`${dir} ${commit}`, true);
+    return tips;
   }
 
-  async #fetchFrom(
-    dir: string,
-    url: string,
-    refs: GitRef[],
-    authorization: string,
-    context: GitContext,
-  ): Promise<void> {
-    // This process is the only writer, so a lock file can only be left over from a crash.
-    await Promise.all(refs.map((ref) => rm(join(dir, `${localRef(ref)}.lock`), { force: true })));
-    const relay = await openGitRelay(this.#http, url, authorization, this.#greetings);
-    try {
-      const git = gitIn(dir, context, { "remote.forge.url": relay.url });
-      await git.cmd`fetch --no-auto-maintenance --no-tags --no-write-fetch-head forge ${refs.map((ref) => `+${ref.ref}:${localRef(ref)}`)}`;
-    } catch (error) {
-      // The forge may have changed what it can do.
-      this.#greetings.delete(url);
-      const reason = relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim();
-      throw new UserError(`Could not fetch ${url}: ${reason}`, {
-        cause: relay.failure() ? undefined : error,
-      });
-    } finally {
-      await relay.close();
-    }
+  async #fetchPull(fetch: Fetch, expected: string): Promise<Tips> {
+    const known = this.#memory.tips;
+    const keyOf = (side: keyof Tips): string => join(fetch.dir, localRef(fetch[side]));
+    const held = SIDES.flatMap((side) => known.get(keyOf(side)) ?? []);
+    const isWarm = known.has(keyOf("base")) && fetch.base.url === fetch.head.url;
+    const quick = isWarm ? await fetchQuickly(fetch, expected, held).catch(() => null) : null;
+    const { tips, canBeQuick } = quick ? { tips: quick, canBeQuick: true } : await fetchWithGit(fetch);
+    for (const side of SIDES) known.set(keyOf(side), canBeQuick ? tips[side] : undefined);
+    return tips;
   }
-}
-
-/** A branch is always a commit, and is in a file of its own unless git has packed it. */
-async function commitOf(dir: string, ref: GitRef, context: GitContext): Promise<string> {
-  const loose = ref.ref.startsWith("refs/heads/") ? await readTextIfExists(join(dir, localRef(ref))) : null;
-  if (loose !== null && /^[0-9a-f]{40,64}\n$/.test(loose)) return loose.trim();
-  return (await gitIn(dir, context).cmd`rev-parse ${`${localRef(ref)}^{commit}`}`).trim();
 }
 
 async function noteUse(dir: string, { git }: Pick<Job, "git">): Promise<void> {
@@ -172,9 +139,4 @@ async function noteUse(dir: string, { git }: Pick<Job, "git">): Promise<void> {
   await Promise.all(
     [git.base, git.head].map((ref) => writeFile(join(dir, USES, basename(localRef(ref))), "")),
   );
-}
-
-/** Branch names are hashed, because `a` and `a/b` cannot both be refs. */
-function localRef({ url, ref }: GitRef): string {
-  return `refs/landfall/${digest(url, ref)}`;
 }
