@@ -5,11 +5,12 @@ import { type Account, checkAccount } from "../account.ts";
 import { Api, ForgeError } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
+import { pullPath, repoPath, repositorySchema, toRepo, userSchema } from "../github-dialect.ts";
 import { giteaMerging } from "./merging.ts";
 import { giteaPeople } from "./people.ts";
-import { pullPath, repoPath, sameName } from "./rest.ts";
-import { commentSchema, pullSchema, repositorySchema, userSchema } from "./schemas.ts";
-import { giteaWebhooks, NAME, toRepo } from "./webhooks.ts";
+import { sameName } from "./rest.ts";
+import { commentSchema, pullSchema } from "./schemas.ts";
+import { giteaWebhooks, NAME } from "./webhooks.ts";
 
 const settings = {
   giteaBaseUrl: {
@@ -74,7 +75,7 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
       const name = parseFullName(fullName);
       const found = name && (await api.find(repoPath(name), repositorySchema));
       if (!found) return null;
-      const repo = toRepo(found);
+      const repo = toRepo(NAME, found);
       return { repo, defaultBranch: found.default_branch, url: cloneUrl(repo) };
     },
 

@@ -3,8 +3,9 @@ import type { Pull, PullRef } from "../../core/pull.ts";
 import { ForgeError } from "../api.ts";
 import { path } from "../fields.ts";
 import { DISMISSAL, type Merging } from "../forge.ts";
+import { pullPath, repoPath } from "../github-dialect.ts";
 import { unmetStatuses } from "./required-statuses.ts";
-import { list, pullPath, type Rest, repoPath } from "./rest.ts";
+import { list, type Rest } from "./rest.ts";
 import {
   branchSchema,
   type GiteaReview,

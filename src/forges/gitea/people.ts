@@ -3,8 +3,9 @@ import type { Repo } from "../../core/pull.ts";
 import { ForgeError } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
-import { list, type Rest, repoPath, sameName } from "./rest.ts";
-import { ownershipSchema, permissionSchema, type Team, teamSchema, userSchema } from "./schemas.ts";
+import { repoPath, userSchema } from "../github-dialect.ts";
+import { list, type Rest, sameName } from "./rest.ts";
+import { ownershipSchema, permissionSchema, type Team, teamSchema } from "./schemas.ts";
 
 const WRITING = ["write", "admin", "owner"];
 

@@ -1,20 +1,10 @@
 import type { z } from "zod";
-import type { PullRef } from "../../core/pull.ts";
 import type { Api } from "../api.ts";
-import { path, type RepoName } from "../fields.ts";
 import { header } from "../signature.ts";
 
 export interface Rest {
   api: Api;
   pageSize: number;
-}
-
-export function repoPath(repo: RepoName): string {
-  return path`/repos/${repo.owner}/${repo.name}`;
-}
-
-export function pullPath(ref: PullRef): string {
-  return repoPath(ref.repo) + path`/pulls/${ref.number}`;
 }
 
 /**

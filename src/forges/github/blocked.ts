@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { Pull, PullRef } from "../../core/pull.ts";
 import { path } from "../fields.ts";
+import { pullPath, repoPath } from "../github-dialect.ts";
 import { unmetChecks } from "./checks.ts";
-import { type Client, connectionOf, pullPath, repoPath } from "./client.ts";
+import { type Client, connectionOf } from "./client.ts";
 import { canWrite } from "./people.ts";
 import { type Protection, readProtection } from "./protection.ts";
 import { latestVerdicts, type Verdict } from "./reviews.ts";

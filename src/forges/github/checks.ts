@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { Repo } from "../../core/pull.ts";
 import { path } from "../fields.ts";
-import { type Client, repoPath } from "./client.ts";
+import { repoPath } from "../github-dialect.ts";
+import type { Client } from "./client.ts";
 import type { RequiredCheck } from "./protection.ts";
 
 const PASSING = ["success", "neutral", "skipped"];

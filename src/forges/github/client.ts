@@ -1,8 +1,7 @@
 import { z } from "zod";
-import type { PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { Api, ForgeError, nextLink } from "../api.ts";
-import { path, type RepoName } from "../fields.ts";
+import type { RepoName } from "../fields.ts";
 import type { Site } from "./site.ts";
 
 const MAX_PAGES = 100;
@@ -82,14 +81,6 @@ export class Client extends Api {
     }
     throw new ForgeError(`A list at ${this.#graphqlUrl} has more than ${MAX_PAGES} pages`, 413);
   }
-}
-
-export function repoPath(repo: RepoName): string {
-  return path`/repos/${repo.owner}/${repo.name}`;
-}
-
-export function pullPath(ref: PullRef): string {
-  return repoPath(ref.repo) + path`/pulls/${ref.number}`;
 }
 
 export function isRefusal(error: unknown, status: number, saying = ""): boolean {

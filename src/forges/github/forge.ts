@@ -3,13 +3,14 @@ import { pause } from "../../system/waiting.ts";
 import { ForgeError, type Reply } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition, StatusUpdate } from "../forge.ts";
-import { type Client, type Identity, isRefusal, pullPath, repoPath } from "./client.ts";
+import { pullPath, repoPath, repositorySchema, toRepo } from "../github-dialect.ts";
+import { type Client, type Identity, isRefusal } from "./client.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
-import { commentSchema, type PullReply, pullSchema, repositorySchema } from "./schemas.ts";
+import { commentSchema, type PullReply, pullSchema } from "./schemas.ts";
 import { chooseIdentity, settings } from "./settings.ts";
 import { siteAt } from "./site.ts";
-import { githubWebhooks, NAME, toRepo } from "./webhooks.ts";
+import { githubWebhooks, NAME } from "./webhooks.ts";
 
 const NOT_FOUND_RETRIES_MS = [250, 750, 2_000];
 const MAX_CONTEXT = 255;
@@ -50,7 +51,7 @@ function createForge(base: string, identity: Identity, webhookSecret: string | u
       if (!name) return null;
       try {
         const found = await (await identity.clientFor(name)).get(repoPath(name), repositorySchema);
-        const repo = toRepo(found);
+        const repo = toRepo(NAME, found);
         return { repo, defaultBranch: found.default_branch, url: cloneUrl(repo) };
       } catch (error) {
         // An App gets this already when it looks for its installation.

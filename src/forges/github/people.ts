@@ -2,7 +2,8 @@ import { z } from "zod";
 import type { Repo } from "../../core/pull.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
-import { type Client, connectionOf, type Identity, isRefusal, repoPath } from "./client.ts";
+import { repoPath } from "../github-dialect.ts";
+import { type Client, connectionOf, type Identity, isRefusal } from "./client.ts";
 
 const slugSchema = z.object({ slug: z.string() });
 const teamSchema = slugSchema.extend({ name: z.string(), parent: slugSchema.nullish() });

@@ -1,7 +1,8 @@
 import { z } from "zod";
 import type { PullRef, Repo } from "../../core/pull.ts";
 import { path } from "../fields.ts";
-import { type Client, isRefusal, repoPath } from "./client.ts";
+import { repoPath } from "../github-dialect.ts";
+import { type Client, isRefusal } from "./client.ts";
 
 /** Rules that Landfall judges, and rules that never keep an open pull request from being merged. */
 const UNDERSTOOD_RULES = [

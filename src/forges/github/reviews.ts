@@ -1,7 +1,8 @@
 import type { PullRef, Review } from "../../core/pull.ts";
 import { path } from "../fields.ts";
 import { DISMISSAL } from "../forge.ts";
-import { type Client, pullPath } from "./client.ts";
+import { pullPath } from "../github-dialect.ts";
+import type { Client } from "./client.ts";
 import { reviewSchema } from "./schemas.ts";
 
 /** A review that only comments, or is not yet submitted, leaves the earlier verdict standing. */

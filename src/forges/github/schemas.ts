@@ -1,12 +1,6 @@
 import { z } from "zod";
 import { commitHash, timestamp, webLink } from "../fields.ts";
-
-export const userSchema = z.object({ login: z.string() });
-const repository = z.object({ id: z.int(), name: z.string(), owner: userSchema, clone_url: webLink });
-
-export type Repository = z.output<typeof repository>;
-
-export const repositorySchema = repository.extend({ default_branch: z.string() });
+import { repository, userSchema } from "../github-dialect.ts";
 
 export const pullSchema = z.object({
   html_url: webLink,
@@ -42,8 +36,6 @@ export const actionSchema = z.object({
   action: z.string(),
   issue: z.object({ pull_request: z.object({}).nullish() }).optional(),
 });
-
-export const pullEventSchema = z.object({ number: z.int(), repository, sender: userSchema });
 
 export const commentEventSchema = z.object({
   issue: z.object({ number: z.int() }),

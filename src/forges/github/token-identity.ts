@@ -1,8 +1,8 @@
 import type { HttpClient } from "../../system/http-client.ts";
 import type { Reply } from "../api.ts";
+import { userSchema } from "../github-dialect.ts";
 import { header } from "../signature.ts";
 import { Client, type Identity, isRefusal } from "./client.ts";
-import { userSchema } from "./schemas.ts";
 import type { Site } from "./site.ts";
 
 const NEEDED_SCOPES = [/\b(public_)?repo(,|$)/, /\b(read|write|admin):org(,|$)/];
