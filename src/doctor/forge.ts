@@ -1,5 +1,5 @@
 import type { Settings } from "../config/settings.ts";
-import { ForgeError } from "../forges/api.ts";
+import { isRefusal } from "../forges/api.ts";
 import type { Forge } from "../forges/forge.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { Finding } from "./check.ts";
@@ -14,7 +14,7 @@ export function checkForge(http: HttpClient, forge: Forge): Promise<Finding> {
       try {
         return judgeIdentity(forge, await forge.whoAmI());
       } catch (error) {
-        if (!(error instanceof ForgeError) || error.status !== 401) throw error;
+        if (!isRefusal(error, 401)) throw error;
         return {
           status: "failed",
           detail: error.message,

@@ -44,6 +44,23 @@ export class MergedOtherHead extends ForgeError {
   }
 }
 
+/** A forge may give one status for several reasons, which only what it is `saying` tells apart. */
+export function isRefusal(error: unknown, status: number | number[], saying = ""): error is ForgeError {
+  return (
+    error instanceof ForgeError &&
+    [status].flat().some((one) => one === error.status) &&
+    error.message.includes(saying)
+  );
+}
+
+/** For `catch`: these refusals become null, and any other error stands. */
+export function nullOn(status: number | number[], saying = ""): (error: unknown) => null {
+  return (error) => {
+    if (isRefusal(error, status, saying)) return null;
+    throw error;
+  };
+}
+
 export interface Reply<T> {
   data: T;
   headers: IncomingHttpHeaders;
@@ -102,10 +119,7 @@ export class Api {
 
   /** Null if the forge answers 404. */
   find<T>(path: string, schema: z.ZodType<T>): Promise<T | null> {
-    return this.get(path, schema).catch((error: unknown) => {
-      if (error instanceof ForgeError && error.status === 404) return null;
-      throw error;
-    });
+    return this.get(path, schema).catch(nullOn(404));
   }
 
   async write(method: string, path: string, body?: object): Promise<void> {

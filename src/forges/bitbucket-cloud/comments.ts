@@ -1,17 +1,12 @@
 import type { PullRef } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, nullOn } from "../api.ts";
 import { path } from "../fields.ts";
 import { listAll, pullPath } from "./rest.ts";
 import { commentSchema, ownUserSchema } from "./schemas.ts";
 
 /** Null for an access token, or an API token without read:user. A wrong token gets 401. */
-export async function readOwnUser(api: Api): Promise<{ account_id: string; username?: string } | null> {
-  try {
-    return await api.get("/user", ownUserSchema);
-  } catch (error) {
-    if (error instanceof ForgeError && error.status === 403) return null;
-    throw error;
-  }
+export function readOwnUser(api: Api): Promise<{ account_id: string; username?: string } | null> {
+  return api.get("/user", ownUserSchema).catch(nullOn(403));
 }
 
 export class Comments {

@@ -1,5 +1,5 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, ForgeError, nullOn } from "../api.ts";
 import { path, type RepoName } from "../fields.ts";
 import { pullPath, repoPath, splitFullName } from "./rest.ts";
 import { type CloudPull, commitSchema, pullSchema } from "./schemas.ts";
@@ -61,12 +61,8 @@ export class Pulls {
   }
 
   async #findCommit(repo: RepoName, short: string): Promise<string | null> {
-    try {
-      return (await this.#api.get(repoPath(repo) + path`/commit/${short}?fields=hash`, commitSchema)).hash;
-    } catch (error) {
-      if (error instanceof ForgeError && (error.status === 403 || error.status === 404)) return null;
-      throw error;
-    }
+    const commitPath = repoPath(repo) + path`/commit/${short}?fields=hash`;
+    return (await this.#api.get(commitPath, commitSchema).catch(nullOn([403, 404])))?.hash ?? null;
   }
 }
 

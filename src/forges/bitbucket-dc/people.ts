@@ -1,4 +1,4 @@
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, isRefusal } from "../api.ts";
 import type { People } from "../forge.ts";
 import { CORE, list, rethrowDenial } from "./rest.ts";
 import { groupSchema, listedUserSchema } from "./schemas.ts";
@@ -39,7 +39,7 @@ export function bitbucketPeople(api: Api, botUser: string): People {
         await isListed(botUser, {});
         return true;
       } catch (error) {
-        if (error instanceof ForgeError && error.status === 403) return false;
+        if (isRefusal(error, 403)) return false;
         throw error;
       }
     },

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, ForgeError, isRefusal } from "../api.ts";
 import { branchRef, path, type RepoName } from "../fields.ts";
 
 /** Paths start below /rest, where each of Bitbucket's plugins has an API of its own. */
@@ -38,7 +38,5 @@ export async function list<T>(
 
 /** Bitbucket answers a lack of permission with 401, which would be taken for an outage and tried again. */
 export function rethrowDenial(error: unknown): never {
-  const isDenial =
-    error instanceof ForgeError && error.status === 401 && error.message.includes("AuthorisationException");
-  throw isDenial ? new ForgeError(error.message, 403) : error;
+  throw isRefusal(error, 401, "AuthorisationException") ? new ForgeError(error.message, 403) : error;
 }

@@ -2,7 +2,7 @@ import { baseUrl, type SettingsTable, secret, userName, wholeNumber } from "../.
 import type { Pull, PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
-import { Api, ForgeError } from "../api.ts";
+import { Api, nullOn } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { pullPath, repoPath, repositorySchema, toRepo, userSchema } from "../github-dialect.ts";
@@ -61,14 +61,8 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
     gitLogin: async () => ({ url: base, authorization }),
 
     async whoAmI() {
-      try {
-        return (await api.call("GET", "/user", userSchema)).data.login;
-      } catch (error) {
-        // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which little else needs.
-        if (error instanceof ForgeError && error.status === 403 && error.message.includes("scope"))
-          return null;
-        throw error;
-      }
+      // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which little else needs.
+      return (await api.get("/user", userSchema).catch(nullOn(403, "scope")))?.login ?? null;
     },
 
     async findRepo(fullName) {

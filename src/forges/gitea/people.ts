@@ -1,6 +1,6 @@
 import { z } from "zod";
 import type { Repo } from "../../core/pull.ts";
-import { ForgeError } from "../api.ts";
+import { ForgeError, nullOn } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
 import { repoPath, userSchema } from "../github-dialect.ts";
@@ -27,12 +27,12 @@ export function giteaPeople(rest: Rest): People {
   async function isIn(repo: Repo, user: string, team: Team): Promise<Answer> {
     // Outsiders get 404 for members too, so only a readable list gives meaning to a 404.
     const members = path`/teams/${team.id}/members`;
-    if (await api.get(`${members}?limit=1`, z.array(z.unknown())).catch(nullOn(403, 404))) {
+    if (await api.get(`${members}?limit=1`, z.array(z.unknown())).catch(nullOn([403, 404]))) {
       return (await api.find(members + path`/${user}`, userSchema)) !== null;
     }
     if (team.permission !== "owner") return null;
     const ownership = api.get(path`/users/${user}/orgs/${repo.owner}/permissions`, ownershipSchema);
-    return (await ownership.catch(nullOn(403, 404)))?.is_owner ?? null;
+    return (await ownership.catch(nullOn([403, 404])))?.is_owner ?? null;
   }
 
   async function isInAny(repo: Repo, user: string, teams: Team[]): Promise<Answer> {
@@ -93,11 +93,4 @@ export function giteaPeople(rest: Rest): People {
 
 function writesCode({ permission, units_map }: Team): boolean {
   return ["admin", "owner"].includes(permission) || WRITING.includes(units_map?.["repo.code"] ?? "none");
-}
-
-function nullOn(...statuses: (number | null)[]): (error: unknown) => null {
-  return (error) => {
-    if (error instanceof ForgeError && statuses.includes(error.status)) return null;
-    throw error;
-  };
 }

@@ -1,9 +1,10 @@
 import { createAppAuth } from "@octokit/auth-app";
 import { z } from "zod";
 import type { HttpClient } from "../../system/http-client.ts";
+import { isRefusal } from "../api.ts";
 import { path, type RepoName, timestamp } from "../fields.ts";
 import { repoPath } from "../github-dialect.ts";
-import { Client, type Identity, isRefusal } from "./client.ts";
+import { Client, type Identity } from "./client.ts";
 import type { Site } from "./site.ts";
 
 /** A token lasts an hour, and a job that waits in a queue is promised 50 minutes of it. */

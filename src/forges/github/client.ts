@@ -82,7 +82,3 @@ export class Client extends Api {
     throw new ForgeError(`A list at ${this.#graphqlUrl} has more than ${MAX_PAGES} pages`, 413);
   }
 }
-
-export function isRefusal(error: unknown, status: number, saying = ""): boolean {
-  return error instanceof ForgeError && error.status === status && error.message.includes(saying);
-}

@@ -1,10 +1,10 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
 import { pause } from "../../system/waiting.ts";
-import { ForgeError, type Reply } from "../api.ts";
+import { ForgeError, isRefusal, type Reply } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition, StatusUpdate } from "../forge.ts";
 import { pullPath, repoPath, repositorySchema, toRepo } from "../github-dialect.ts";
-import { type Client, type Identity, isRefusal } from "./client.ts";
+import type { Client, Identity } from "./client.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
 import { commentSchema, type PullReply, pullSchema } from "./schemas.ts";

@@ -1,12 +1,12 @@
 import { z } from "zod";
 import { MERGE_METHODS, type MergeOrder, type Pull, type PullRef, type Repo } from "../../core/pull.ts";
 import { pause } from "../../system/waiting.ts";
-import { ForgeError } from "../api.ts";
+import { ForgeError, isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { pullPath, repoPath } from "../github-dialect.ts";
 import { BEHIND, whyBlocked } from "./blocked.ts";
-import { type Client, type Identity, isRefusal } from "./client.ts";
+import type { Client, Identity } from "./client.ts";
 import { readRules } from "./protection.ts";
 import { dismissApprovals, latestVerdicts } from "./reviews.ts";
 import { type PullReply, pullSchema } from "./schemas.ts";
@@ -74,7 +74,7 @@ async function mergeHead(client: Client, ref: PullRef, pull: Pull, order: MergeO
     const body = { sha: order.head, merge_method: method };
     await client.call("PUT", `${pullPath(ref)}/merge`, z.object({ merged: z.literal(true) }), body);
   } catch (error) {
-    if (!isRefusal(error, 405) && !isRefusal(error, 409)) throw error;
+    if (!isRefusal(error, [405, 409])) throw error;
     const now = await client.get(pullPath(ref), pullSchema);
     // GitHub's 409 would count as worth another try.
     if (now.head.sha !== order.head) throw new ForgeError("The pull request's head has moved", 412);

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { Repo } from "../../core/pull.ts";
+import { isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
 import { repoPath } from "../github-dialect.ts";
-import { type Client, connectionOf, type Identity, isRefusal } from "./client.ts";
+import { type Client, connectionOf, type Identity } from "./client.ts";
 
 const slugSchema = z.object({ slug: z.string() });
 const teamSchema = slugSchema.extend({ name: z.string(), parent: slugSchema.nullish() });

@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { PullRef, Repo } from "../../core/pull.ts";
+import { isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import { repoPath } from "../github-dialect.ts";
-import { type Client, isRefusal } from "./client.ts";
+import type { Client } from "./client.ts";
 
 /** Rules that Landfall judges, and rules that never keep an open pull request from being merged. */
 const UNDERSTOOD_RULES = [

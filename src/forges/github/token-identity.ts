@@ -1,8 +1,9 @@
 import type { HttpClient } from "../../system/http-client.ts";
 import type { Reply } from "../api.ts";
+import { nullOn } from "../api.ts";
 import { userSchema } from "../github-dialect.ts";
 import { header } from "../signature.ts";
-import { Client, type Identity, isRefusal } from "./client.ts";
+import { Client, type Identity } from "./client.ts";
 import type { Site } from "./site.ts";
 
 const NEEDED_SCOPES = [/\b(public_)?repo(,|$)/, /\b(read|write|admin):org(,|$)/];
@@ -16,11 +17,8 @@ export function tokenIdentity(
   const client = new Client(http, site, token);
 
   function account(): Promise<Reply<{ login: string }> | null> {
-    return client.call("GET", "/user", userSchema).catch((error: unknown) => {
-      // A token file often holds an App's token, which belongs to no user.
-      if (isRefusal(error, 403, "not accessible by integration")) return null;
-      throw error;
-    });
+    // A token file often holds an App's token, which belongs to no user.
+    return client.call("GET", "/user", userSchema).catch(nullOn(403, "not accessible by integration"));
   }
 
   return {

@@ -4,7 +4,7 @@ import type { Pull, PullRef } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
-import { Api } from "../api.ts";
+import { Api, isRefusal } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { gitlabMerging } from "./merging.ts";
@@ -13,7 +13,6 @@ import { withoutQuickActions } from "./quick-actions.ts";
 import {
   isDraft,
   isFork,
-  isRefusal,
   list,
   mergeRequestPath,
   mergeRequestRef,
@@ -147,7 +146,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
       api
         .write("POST", notesPath(ref) + path`/${id}/award_emoji`, { name: emoji })
         .catch((error: unknown) => {
-          if (!isRefusal(error, [400, 404], /already been taken/)) throw error;
+          if (!isRefusal(error, [400, 404], "already been taken")) throw error;
         }),
 
     setStatus: (ref, status) => setStatus(api, ref, status),

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { MergeOrder, Pull, PullRef } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import { type Api, ForgeError, isRefusal } from "../api.ts";
 import type { Merging } from "../forge.ts";
 import { blockers } from "./blockers.ts";
-import { isRefusal, mergeRequestPath, projectPath } from "./rest.ts";
+import { mergeRequestPath, projectPath } from "./rest.ts";
 import { reviews } from "./reviews.ts";
 import { approvalsSchema, projectSchema } from "./schemas.ts";
 
@@ -21,7 +21,7 @@ async function resetApprovals(api: Api, ref: PullRef): Promise<void> {
   if (approved_by.length === 0) return;
   await api.write("PUT", `${mergeRequestPath(ref)}/reset_approvals`).catch((error: unknown) => {
     // The token has just been taken, so this 401 is no outage.
-    throw isRefusal(error, [401])
+    throw isRefusal(error, 401)
       ? new ForgeError(`Only a project or group access token may reset approvals: ${error.message}`, 403)
       : error;
   });
@@ -39,7 +39,7 @@ async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeOrder): Pro
     .call("PUT", `${mergeRequestPath(ref)}/merge`, z.object({ state: z.string() }), body)
     .catch((error: unknown) => {
       // Here 401 means that the account may not merge into this branch, which no retry will mend.
-      throw isRefusal(error, [401])
+      throw isRefusal(error, 401)
         ? new ForgeError(`The account may not merge: ${error.message}`, 403)
         : error;
     });

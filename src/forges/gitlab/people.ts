@@ -1,8 +1,9 @@
 import { z } from "zod";
 import type { Api } from "../api.ts";
+import { isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
-import { isRefusal, list, projectPath, sameUser } from "./rest.ts";
+import { list, projectPath, sameUser } from "./rest.ts";
 import { accountSchema, groupSchema, memberSchema } from "./schemas.ts";
 
 const GUEST = 10;
@@ -20,7 +21,7 @@ export function gitlabPeople(api: Api, botUser: string): People {
       return member.state === "active" && member.membership_state === "active" ? member.access_level : 0;
     } catch (error) {
       // A project that the token cannot see says nothing about the user.
-      if (isRefusal(error, [404]) && !/Project Not Found/i.test(error.message)) return 0;
+      if (isRefusal(error, 404) && !/Project Not Found/i.test(error.message)) return 0;
       throw error;
     }
   }
@@ -69,7 +70,7 @@ export function gitlabPeople(api: Api, botUser: string): People {
         await api.get("/groups?per_page=1", z.unknown());
         return true;
       } catch (error) {
-        if (isRefusal(error, [403])) return false;
+        if (isRefusal(error, 403)) return false;
         throw error;
       }
     },

@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { PullRef, Repo } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import type { Api } from "../api.ts";
 import { path } from "../fields.ts";
 import { header } from "../signature.ts";
 import type { MergeRequest } from "./schemas.ts";
@@ -51,13 +51,4 @@ export async function list<T>(
     return next && pagePath(next);
   });
   return pages.flat();
-}
-
-/** GitLab gives one status for several reasons, which only the message tells apart. */
-export function isRefusal(error: unknown, statuses: number[], message?: RegExp): error is ForgeError {
-  return (
-    error instanceof ForgeError &&
-    statuses.includes(error.status ?? 0) &&
-    (message?.test(error.message) ?? true)
-  );
 }

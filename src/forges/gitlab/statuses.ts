@@ -1,10 +1,11 @@
 import type { PullRef } from "../../core/pull.ts";
 import { pause } from "../../system/waiting.ts";
 import type { Api } from "../api.ts";
+import { isRefusal } from "../api.ts";
 import { path, shorten } from "../fields.ts";
 import type { StatusUpdate } from "../forge.ts";
 import { type Commit, commitOf, isFinished, statusesOf, testsHead } from "./pipelines.ts";
-import { isFork, isRefusal, list, mergeRequestPath, mergeRequestRef, projectPath } from "./rest.ts";
+import { isFork, list, mergeRequestPath, mergeRequestRef, projectPath } from "./rest.ts";
 import { mergeRequestSchema, pipelineSchema } from "./schemas.ts";
 
 const STATES = { pending: "running", success: "success", failure: "failed" };
@@ -93,10 +94,10 @@ async function post(api: Api, place: Place, status: StatusUpdate, attempt = 0): 
       pipeline_id: place.pipeline,
     });
   } catch (error) {
-    if (status.state === "pending" && isRefusal(error, [400], /Cannot transition status/)) return;
+    if (status.state === "pending" && isRefusal(error, 400, "Cannot transition status")) return;
     // GitLab takes one status of a commit at a time.
     const delay = RETRY_DELAYS_MS[attempt];
-    if (delay === undefined || !isRefusal(error, [409])) throw error;
+    if (delay === undefined || !isRefusal(error, 409)) throw error;
     await pause(delay);
     await post(api, place, status, attempt + 1);
   }
