@@ -7,10 +7,9 @@ import {
   type GateRules,
   gateKey,
   notAllowedToApply,
-  sameUser,
 } from "../core/gates.ts";
 import { listOf, type Message, say } from "../core/message.ts";
-import { API_USER, type Pull, type PullStanding } from "../core/pull.ts";
+import { API_USER, type Pull, type PullStanding, sameUser } from "../core/pull.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { ApplyLock } from "../store/apply-lock.ts";
 import type { Inquiry } from "./inquiry.ts";

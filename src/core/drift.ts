@@ -53,11 +53,6 @@ export function isDrift({ call }: PullRef): boolean {
   return call?.drift !== undefined;
 }
 
-/** A branch has one record, however it is named. */
-export function shortRef(ref: string): string {
-  return ref.replace(/^refs\/heads\//, "");
-}
-
 /** Only a plan that Terraform could read says anything about drift. */
 export function verdictOf({ result }: Row, output: RunOutput | null): Verdict {
   if (result?.outcome !== "planned") {

@@ -3,6 +3,7 @@ import { type Action, changesState } from "./action.ts";
 import { listOf, type Message, say } from "./message.ts";
 import { type Project, projectId, type Requirement, type RequirementLists } from "./project.ts";
 import type { Pull, Review } from "./pull.ts";
+import { sameUser } from "./pull.ts";
 
 /** Someone wants to run something on a project. */
 export interface Gate {
@@ -45,10 +46,6 @@ export function conditionsFor(rules: GateRules, { stage, project }: Gate): Condi
   if (matching.length === 0) return [{ type: "no-rule" }, ...requirements];
   const allowed = matching.findLast((rule) => rule.apply_allowed)?.apply_allowed;
   return allowed ? [{ type: "apply_allowed", ...allowed }, ...requirements] : requirements;
-}
-
-export function sameUser(a: string, b: string): boolean {
-  return a.toLowerCase() === b.toLowerCase();
 }
 
 /** Those whose approval counts, provided that they may write to the repository. */

@@ -87,3 +87,12 @@ export interface PullStanding {
   approved: boolean;
   mergeable: boolean;
 }
+
+export function sameUser(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+/** One spelling for a branch, however it was named. Any other ref stays whole. */
+export function shortRef(ref: string): string {
+  return ref.replace(/^refs\/heads\//, "");
+}

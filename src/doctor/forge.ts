@@ -1,4 +1,5 @@
 import type { Settings } from "../config/settings.ts";
+import { sameUser } from "../core/pull.ts";
 import { isRefusal } from "../forges/api.ts";
 import type { Forge } from "../forges/forge.ts";
 import type { HttpClient } from "../system/http-client.ts";
@@ -28,7 +29,7 @@ export function checkForge(http: HttpClient, forge: Forge): Promise<Finding> {
 
 function judgeIdentity({ botUser }: Forge, user: string | null): string | Finding {
   if (user === null) return "The token is accepted";
-  if (user.toLowerCase() === botUser.toLowerCase()) return `Signed in as ${user}`;
+  if (sameUser(user, botUser)) return `Signed in as ${user}`;
   const fix = `Set the user to ${user}, or Landfall will not know its own comments.`;
   return { status: "warning", detail: `The token belongs to ${user}, not to ${botUser}`, fix };
 }

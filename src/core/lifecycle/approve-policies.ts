@@ -1,9 +1,9 @@
 import type { Request } from "../comment-grammar.ts";
-import { sameUser } from "../gates.ts";
 import { comment, listOf, type Message, say } from "../message.ts";
 import { blocks, isApproved, ownersOf, type PolicySet, type Standing, setsFor } from "../policies.ts";
 import { commandFor, nameOf, projectLabel } from "../project.ts";
 import type { Pull } from "../pull.ts";
+import { sameUser } from "../pull.ts";
 import { isSelected } from "../selection.ts";
 import { unseenPlan } from "./apply-command.ts";
 import type { Draft } from "./draft.ts";

@@ -1,6 +1,7 @@
-import { isDrift, shortRef } from "../drift.ts";
+import { isDrift } from "../drift.ts";
 import { plainText, say } from "../message.ts";
 import type { Pull, PullRef } from "../pull.ts";
+import { shortRef } from "../pull.ts";
 import type { CommandAnswer } from "../reports.ts";
 import type { Discovery } from "../runs.ts";
 import type { Selection } from "../selection.ts";

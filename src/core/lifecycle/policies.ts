@@ -1,8 +1,8 @@
 import type { CheckedProject } from "../findings.ts";
-import { sameUser } from "../gates.ts";
 import type { Message } from "../message.ts";
 import { blocks, isApproved, objection, type PolicySet, type Standing, setsFor } from "../policies.ts";
 import { nameOf, type Project, projectId, sameProject } from "../project.ts";
+import { sameUser } from "../pull.ts";
 import type { Draft } from "./draft.ts";
 import {
   allTasks,

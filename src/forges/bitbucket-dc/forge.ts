@@ -1,5 +1,6 @@
 import { z } from "zod";
 import type { Pull } from "../../core/pull.ts";
+import { sameUser, shortRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import type { Account } from "../account.ts";
 import { Api, ForgeError } from "../api.ts";
@@ -66,7 +67,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
       if (!found) return null;
       const repo = toRepo(host, found);
       const { id } = await api.get(`${repoPath(repo)}/default-branch`, defaultBranchSchema);
-      return { repo, defaultBranch: id.replace(/^refs\/heads\//, ""), url: cloneUrl(repo) };
+      return { repo, defaultBranch: shortRef(id), url: cloneUrl(repo) };
     },
 
     async getPull(ref) {
@@ -80,8 +81,8 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
         fork: fromRef.repository.id !== toRef.repository.id,
         labels: [],
         head: fromRef.latestCommit,
-        headBranch: fromRef.id.replace(/^refs\/heads\//, ""),
-        baseBranch: toRef.id.replace(/^refs\/heads\//, ""),
+        headBranch: shortRef(fromRef.id),
+        baseBranch: shortRef(toRef.id),
         headRepo: { owner: fromRef.repository.project.key, name: fromRef.repository.slug },
       };
       return { pull, forgeTime: time };
@@ -105,7 +106,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
 
     async findComment(ref, marker) {
       const isOurs = (name: string | undefined): boolean =>
-        name?.toLowerCase() === account.user.toLowerCase();
+        name !== undefined && sameUser(name, account.user);
       const found = (await list(api, `${pullPath(ref)}/activities`, activitySchema))
         .flatMap(({ comment }) => comment ?? [])
         .find(

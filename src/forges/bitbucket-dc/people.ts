@@ -1,3 +1,4 @@
+import { sameUser } from "../../core/pull.ts";
 import { type Api, isRefusal } from "../api.ts";
 import type { People } from "../forge.ts";
 import { CORE, list, rethrowDenial } from "./rest.ts";
@@ -9,7 +10,7 @@ export function bitbucketPeople(api: Api, botUser: string): People {
     const found = await list(api, `${CORE}/users`, listedUserSchema, { filter: user, ...query }).catch(
       rethrowDenial,
     );
-    return found.some(({ name, active }) => active && name.toLowerCase() === user.toLowerCase());
+    return found.some(({ name, active }) => active && sameUser(name, user));
   }
 
   return {

@@ -1,5 +1,6 @@
 import { baseUrl, type SettingsTable, secret, userName, wholeNumber } from "../../config/setting.ts";
 import type { Pull, PullRef } from "../../core/pull.ts";
+import { sameUser } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
 import { Api, nullOn } from "../api.ts";
@@ -8,7 +9,6 @@ import type { Forge, ForgeDefinition } from "../forge.ts";
 import { pullPath, repoPath, repositorySchema, toRepo, userSchema } from "../github-dialect.ts";
 import { giteaMerging } from "./merging.ts";
 import { giteaPeople } from "./people.ts";
-import { sameName } from "./rest.ts";
 import { commentSchema, pullSchema } from "./schemas.ts";
 import { giteaWebhooks, NAME } from "./webhooks.ts";
 
@@ -110,7 +110,7 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
       const { data } = await api.call("GET", commentsPath(ref), commentSchema.array());
       return (
         data
-          .find(({ user, body }) => sameName(user.login, account.user) && body.trimEnd().endsWith(marker))
+          .find(({ user, body }) => sameUser(user.login, account.user) && body.trimEnd().endsWith(marker))
           ?.id.toString() ?? null
       );
     },

@@ -1,10 +1,11 @@
 import { z } from "zod";
 import type { Repo } from "../../core/pull.ts";
+import { sameUser } from "../../core/pull.ts";
 import { ForgeError, nullOn } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
 import { repoPath, userSchema } from "../github-dialect.ts";
-import { list, type Rest, sameName } from "./rest.ts";
+import { list, type Rest } from "./rest.ts";
 import { ownershipSchema, permissionSchema, type Team, teamSchema } from "./schemas.ts";
 
 const WRITING = ["write", "admin", "owner"];
@@ -62,7 +63,7 @@ export function giteaPeople(rest: Rest): People {
     // and are those who may write, along with the members of teams that may only read.
     async canWrite(repo, user) {
       const assignees = await api.get(`${repoPath(repo)}/assignees`, userSchema.array());
-      if (!assignees.some(({ login }) => sameName(login, user))) return false;
+      if (!assignees.some(({ login }) => sameUser(login, user))) return false;
       const teams = (await teamsWithAccess(repo)) ?? [];
       const readers = teams.filter((team) => !writesCode(team));
       if ((await isInAny(repo, user, readers)) === false) return true;
@@ -75,7 +76,9 @@ export function giteaPeople(rest: Rest): People {
     },
 
     async isMember(repo, user, name) {
-      const team = (await allTeams(repo)).find((candidate) => sameName(candidate.name, name));
+      const team = (await allTeams(repo)).find(
+        (candidate) => candidate.name.toLowerCase() === name.toLowerCase(),
+      );
       const answer = team ? await isIn(repo, user, team) : false;
       if (answer === null) throw new ForgeError(`Gitea will not tell this token who is in ${name}`, 403);
       return answer;

@@ -21,7 +21,3 @@ export async function list<T>({ api, pageSize }: Rest, listPath: string, page: z
   });
   return pages.flat();
 }
-
-export function sameName(a: string, b: string): boolean {
-  return a.toLowerCase() === b.toLowerCase();
-}

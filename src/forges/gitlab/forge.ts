@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { baseUrl, commaList, type SettingsTable, secret, userName } from "../../config/setting.ts";
 import type { Pull, PullRef } from "../../core/pull.ts";
+import { sameUser } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
@@ -17,7 +18,6 @@ import {
   mergeRequestPath,
   mergeRequestRef,
   projectPath,
-  sameUser,
   splitFullPath,
 } from "./rest.ts";
 import {

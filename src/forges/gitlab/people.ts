@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { sameUser } from "../../core/pull.ts";
 import type { Api } from "../api.ts";
 import { isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
-import { list, projectPath, sameUser } from "./rest.ts";
+import { list, projectPath } from "./rest.ts";
 import { accountSchema, groupSchema, memberSchema } from "./schemas.ts";
 
 const GUEST = 10;

@@ -33,10 +33,6 @@ export function isFork(request: MergeRequest): boolean {
   return request.source_project_id !== request.target_project_id;
 }
 
-export function sameUser(a: string, b: string): boolean {
-  return a.toLowerCase() === b.toLowerCase();
-}
-
 /** Goes by page number, since the Link header names the public host, which may not be the one that Landfall calls. */
 export async function list<T>(
   api: Api,

@@ -2,17 +2,11 @@ import { randomUUID } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
 import express, { type ErrorRequestHandler, type Request, type Response, type Router } from "express";
 import { z } from "zod";
-import {
-  countsOf,
-  type DriftRecord,
-  driftRef,
-  type ProjectDrift,
-  shortRef,
-  tally,
-} from "../../core/drift.ts";
+import { countsOf, type DriftRecord, driftRef, type ProjectDrift, tally } from "../../core/drift.ts";
 import { driftCall } from "../../core/lifecycle/drift.ts";
 import { plainText } from "../../core/message.ts";
 import { normaliseDir } from "../../core/project.ts";
+import { shortRef } from "../../core/pull.ts";
 import { Refusal } from "./refusal.ts";
 import { detectSchema, lenient, parse, selectionOf } from "./request.ts";
 import { type Api, asRefusal, callAndWait, guards } from "./routes.ts";

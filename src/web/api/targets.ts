@@ -1,4 +1,5 @@
 import { isAllowlisted } from "../../core/allowlist.ts";
+import { shortRef } from "../../core/pull.ts";
 import { ForgeError } from "../../forges/api.ts";
 import type { Forge, FoundRepo } from "../../forges/forge.ts";
 import { Refusal } from "./refusal.ts";
@@ -40,5 +41,5 @@ export function requireOwnRef(ref: string): void {
 
 /** The branch that `branch` filters are to see. */
 export function baseBranchOf(ref: string, { defaultBranch }: FoundRepo): string {
-  return /^refs\/tags\/|^[0-9a-f]{40}$/.test(ref) ? defaultBranch : ref.replace(/^refs\/heads\//, "");
+  return /^refs\/tags\/|^[0-9a-f]{40}$/.test(ref) ? defaultBranch : shortRef(ref);
 }
