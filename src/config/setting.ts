@@ -65,6 +65,12 @@ export const baseUrl: z.ZodType<string> = z
   }, "must be an http:// or https:// URL without credentials or a query, such as https://git.example.com/path.")
   .transform((text) => new URL(text).href.replace(/\/+$/, ""));
 
+/** A `baseUrl` whose https:// may be left out. */
+export const hostOrUrl: z.ZodType<string> = z
+  .string()
+  .transform((host): unknown => (host.includes("://") ? host : `https://${host}`))
+  .pipe(baseUrl);
+
 export const userName: z.ZodType<string | undefined> = z
   .string()
   .transform((name) => name.replace(/^@/, ""))

@@ -1,4 +1,4 @@
-import { type Message, say } from "./message.ts";
+import { type Message, plainText, say } from "./message.ts";
 
 export interface Diagnosis {
   cause: string;
@@ -67,7 +67,7 @@ export function diagnosisOf(cause: (typeof DIAGNOSES)[number]["cause"]): Diagnos
 
 /** The advice as one line of plain text. */
 export function adviceText({ advice }: Diagnosis): string {
-  return advice.map((part) => (typeof part === "string" ? part : "code" in part ? part.code : "")).join("");
+  return plainText(advice);
 }
 
 /** The fields that a log line about a failure carries. */

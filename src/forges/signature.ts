@@ -1,5 +1,6 @@
-import { createHmac, timingSafeEqual } from "node:crypto";
+import { createHmac } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
+import { sameSecret } from "../system/same-secret.ts";
 
 export function header(headers: IncomingHttpHeaders, name: string): string | undefined {
   const value = headers[name];
@@ -14,7 +15,5 @@ export function isSignedWith(
   prefix = "",
 ): boolean {
   if (secret === undefined) return true;
-  const expected = Buffer.from(prefix + createHmac("sha256", secret).update(body).digest("hex"));
-  const given = Buffer.from(signature ?? "");
-  return given.length === expected.length && timingSafeEqual(given, expected);
+  return sameSecret(signature ?? "", prefix + createHmac("sha256", secret).update(body).digest("hex"));
 }

@@ -2,8 +2,8 @@ import { createPrivateKey } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { z } from "zod";
 import {
-  baseUrl,
   commaList,
+  hostOrUrl,
   type SettingsOf,
   type SettingsTable,
   secret,
@@ -26,7 +26,7 @@ const id = wholeNumber(0, Number.MAX_SAFE_INTEGER);
 export const settings = {
   ghHostname: {
     help: "Host name or URL of GitHub: github.com, NAME.ghe.com or a GitHub Enterprise Server",
-    schema: z.preprocess((host: string) => (host.includes("://") ? host : `https://${host}`), baseUrl),
+    schema: hostOrUrl,
     default: "github.com",
   },
   ghUser: { help: "The GitHub account that Landfall acts as", schema: userName },

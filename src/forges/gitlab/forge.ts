@@ -1,5 +1,4 @@
-import { z } from "zod";
-import { baseUrl, commaList, type SettingsTable, secret, userName } from "../../config/setting.ts";
+import { commaList, hostOrUrl, type SettingsTable, secret, userName } from "../../config/setting.ts";
 import type { Pull, PullRef } from "../../core/pull.ts";
 import { sameUser } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
@@ -36,10 +35,7 @@ const MIN_SIGNING_KEY_BYTES = 16;
 const settings = {
   gitlabHostname: {
     help: "Host of GitLab, with its path if it has one; https:// unless a scheme is given",
-    schema: z
-      .string()
-      .transform((host): unknown => (host.includes("://") ? host : `https://${host}`))
-      .pipe(baseUrl),
+    schema: hostOrUrl,
     default: "gitlab.com",
   },
   gitlabUser: { help: "The GitLab account that Landfall acts as", schema: userName },
