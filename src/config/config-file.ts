@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { nearMiss } from "../core/spelling.ts";
+import { didYouMean } from "../core/spelling.ts";
 import { type Receiver, receiver } from "./notification-settings.ts";
 import { isPlainMap, parseYamlFile, section } from "./yaml-file.ts";
 
@@ -18,10 +18,8 @@ export function parseConfigFile(path: string, content: Buffer, flags: string[]):
     if (!isPlainMap(input)) return input;
     const entries = Object.entries(input).map(([key, value]) => [key.toLowerCase(), value] as const);
     for (const [key] of entries.filter(([name]) => !known.includes(name))) {
-      const miss = nearMiss(key, known);
-      warnings.push(
-        `${path}: ${key} is not a setting, and is ignored.${miss ? ` Did you mean ${miss}?` : ""}`,
-      );
+      const hint = didYouMean(key, known);
+      warnings.push(`${path}: ${key} is not a setting, and is ignored.${hint}`);
     }
     return Object.fromEntries(entries.filter(([key]) => known.includes(key)));
   };

@@ -6,7 +6,7 @@ import { Layout } from "../core/layout.ts";
 import type { Conduct, Project } from "../core/project.ts";
 import type { ConfiguredProject } from "../core/project-catalogue.ts";
 import type { Pace } from "../core/runs.ts";
-import { nearMiss } from "../core/spelling.ts";
+import { didYouMean } from "../core/spelling.ts";
 import type { Step, Workflow } from "../core/workflow.ts";
 import { OVERRIDES, type Overrides, overrideConduct } from "./common-keys.ts";
 import { type Complain, checkDistinct, checkOrder } from "./project-checks.ts";
@@ -139,8 +139,8 @@ function chooseWorkflow(name: string | undefined, file: RepoFile, rules: RepoRul
   }
   const server = findWorkflow(rules.workflows, name);
   if (server) return server;
-  const miss = nearMiss(name, Object.keys({ ...rules.workflows, ...file.workflows }));
-  return `names "${name}", which is not defined here or on the server.${miss ? ` Did you mean ${miss}?` : ""}`;
+  const hint = didYouMean(name, Object.keys({ ...rules.workflows, ...file.workflows }));
+  return `names "${name}", which is not defined here or on the server.${hint}`;
 }
 
 /** Version 2 splits a `run` command into words as a shell would and joins them again, so its quotes vanish. */

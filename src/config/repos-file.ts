@@ -5,7 +5,7 @@ import type { DriftSchedule } from "../core/drift.ts";
 import type { GateRules } from "../core/gates.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import type { Requirement } from "../core/project.ts";
-import { nearMiss } from "../core/spelling.ts";
+import { didYouMean } from "../core/spelling.ts";
 import { autodiscoverSchema, OVERRIDABLE, OVERRIDES, overrideConduct } from "./common-keys.ts";
 import { credentialSetsSchema, setsByStageSchema } from "./credentials.ts";
 import { driftSchema, NEVER } from "./drift.ts";
@@ -88,8 +88,8 @@ export const reposFileSchema = section({
       for (const { path, names, under } of referencesOf(entry)) {
         const missing = names.find((name) => !Object.hasOwn(file[under], name));
         if (missing === undefined) continue;
-        const miss = nearMiss(missing, Object.keys(file[under]));
-        const message = `names "${missing}", which is not defined under ${under}.${miss ? ` Did you mean ${miss}?` : ""}`;
+        const hint = didYouMean(missing, Object.keys(file[under]));
+        const message = `names "${missing}", which is not defined under ${under}.${hint}`;
         context.addIssue({ code: "custom", path: ["repos", index, ...path], message });
       }
     });

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { compileRegex } from "../core/regex.ts";
-import { nearMiss } from "../core/spelling.ts";
+import { didYouMean } from "../core/spelling.ts";
 import { BUILT_IN_STEPS, type OutputOption, type Step } from "../core/workflow.ts";
 import { either, shellKeys, toScript } from "./script.ts";
 import { isPlainMap, section } from "./yaml-file.ts";
@@ -81,8 +81,8 @@ const bareStep = z
   .pipe(
     z.enum(BUILT_IN_STEPS, {
       error: ({ input }) => {
-        const miss = nearMiss(String(input), BUILT_IN_STEPS);
-        return `is not a built-in step.${miss ? ` Did you mean ${miss}?` : " A command goes after run:."}`;
+        const hint = didYouMean(String(input), BUILT_IN_STEPS);
+        return `is not a built-in step.${hint || " A command goes after run:."}`;
       },
     }),
   )

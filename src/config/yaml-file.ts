@@ -13,7 +13,7 @@ import {
   visit,
 } from "yaml";
 import { z } from "zod";
-import { nearMiss } from "../core/spelling.ts";
+import { didYouMean } from "../core/spelling.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 
 export const MAX_CONFIG_BYTES = 5 * 1024 * 1024;
@@ -133,11 +133,11 @@ function offsetOf(node: unknown, [step, ...rest]: PropertyKey[]): number {
 function explain(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.input === undefined) return "is required.";
   if (issue.code === "invalid_value") {
-    const miss =
-      typeof issue.input === "string" &&
-      issue.input.length > 2 &&
-      nearMiss(issue.input.toLowerCase(), issue.values.map(String));
-    return `must be one of: ${issue.values.join(", ")}.${miss ? ` Did you mean ${miss}?` : ""}`;
+    const hint =
+      typeof issue.input === "string" && issue.input.length > 2
+        ? didYouMean(issue.input.toLowerCase(), issue.values.map(String))
+        : "";
+    return `must be one of: ${issue.values.join(", ")}.${hint}`;
   }
   if (issue.code !== "invalid_type") return undefined;
   const kinds: Record<string, string> = { array: "a list", string: "a single value" };
@@ -149,8 +149,8 @@ export function section<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.
   const strict = z.strictObject(shape, {
     error: (issue) => {
       if (issue.code !== "unrecognized_keys") return undefined;
-      const miss = nearMiss(issue.keys[0]?.toLowerCase() ?? "", Object.keys(shape));
-      return `is not a key that Landfall supports here.${miss ? ` Did you mean ${miss}?` : ""}`;
+      const hint = didYouMean(issue.keys[0]?.toLowerCase() ?? "", Object.keys(shape));
+      return `is not a key that Landfall supports here.${hint}`;
     },
   });
   const withoutEmpty = (input: unknown): unknown =>

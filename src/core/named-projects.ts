@@ -2,7 +2,7 @@ import type { Layout } from "./layout.ts";
 import { type Place, type Project, projectLabel } from "./project.ts";
 import type { Catalogue } from "./project-catalogue.ts";
 import { isTooBroad, type Selection, selectionProblem, selector } from "./selection.ts";
-import { nearMiss } from "./spelling.ts";
+import { didYouMean } from "./spelling.ts";
 import { UserError } from "./user-error.ts";
 
 type Named = Extract<Selection, { by: "name" | "place" | "pattern" | "glob" }>;
@@ -55,14 +55,11 @@ function projectsMatching(selection: Exclude<Named, Place>, scope: Scope): Proje
     );
   }
   if (matches.length > 0) return matches;
-  const miss = nearMiss(
+  const hint = didYouMean(
     text,
     catalogue.listed.flatMap(({ name }) => name ?? []),
   );
-  return noProjects(
-    `No project is named "${text}" in the repository's config file.${miss ? ` Did you mean ${miss}?` : ""}`,
-    scope,
-  );
+  return noProjects(`No project is named "${text}" in the repository's config file.${hint}`, scope);
 }
 
 function projectsAt({ dir: typed, workspace }: Place, scope: Scope): Project[] {

@@ -8,3 +8,9 @@ export function nearMiss(word: string, candidates: readonly string[]): string | 
     .filter(({ edits }) => edits <= 2)
     .sort((a, b) => a.edits - b.edits)[0]?.candidate;
 }
+
+/** A sentence to put after another, with its leading space; empty if no candidate is close. */
+export function didYouMean(word: string, candidates: readonly string[]): string {
+  const miss = nearMiss(word, candidates);
+  return miss ? ` Did you mean ${miss}?` : "";
+}
