@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import { globMatcher } from "./glob.ts";
-import { addTo } from "./layout.ts";
+import { addTo } from "./group-by.ts";
 
 const DEFAULT_WHEN_MODIFIED = ["*.tf*", "*.tofu", "*.tofu.json", "terragrunt.hcl", ".terraform.lock.hcl"].map(
   (pattern) => `**/${pattern}`,

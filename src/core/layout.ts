@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { dirMatcher, isGlob } from "./glob.ts";
+import { addTo } from "./group-by.ts";
 
 export const PROJECT_FILE = /(\.tf|\.tofu)(\.json)?$|(^|\/)terragrunt\.hcl$/;
 
@@ -40,10 +41,4 @@ export function owningDir(file: string): string {
   const modules = segments.indexOf("modules");
   const end = modules >= 0 ? modules : segments.length - (segments.at(-1) === "env" ? 1 : 0);
   return segments.slice(0, end).join("/") || ".";
-}
-
-export function addTo<Value>(groups: Map<string, Value[]>, key: string, value: Value): void {
-  const group = groups.get(key);
-  if (group) group.push(value);
-  else groups.set(key, [value]);
 }

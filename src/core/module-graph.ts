@@ -1,4 +1,4 @@
-import { addTo } from "./layout.ts";
+import { addTo } from "./group-by.ts";
 
 export interface ModuleGraph {
   /** The directories whose modules were traced. */

@@ -1,6 +1,7 @@
 import { whenModifiedIn } from "./file-patterns.ts";
 import { dirMatcher } from "./glob.ts";
-import { addTo, type Layout } from "./layout.ts";
+import { addTo } from "./group-by.ts";
+import type { Layout } from "./layout.ts";
 import {
   type Conduct,
   DEFAULT_WORKSPACE,

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { diagnosisOf } from "../core/hints.ts";
-import { parseJson } from "../forges/api.ts";
+import { parseJsonOrNull } from "../core/json.ts";
 import { path } from "../forges/fields.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { findProgram } from "../system/programs.ts";
@@ -50,7 +50,7 @@ export async function checkAzure(http: HttpClient, env: Variables): Promise<Find
       headers: { "content-type": "application/x-www-form-urlencoded" },
       body: new URLSearchParams(form).toString(),
     });
-    const reply = tokenSchema.safeParse(parseJson(text)).data;
+    const reply = tokenSchema.safeParse(parseJsonOrNull(text)).data;
     if (status === 200 && reply?.access_token) return `Signed in as ${client_id}`;
     throw new Error(
       `${login} answered ${status}: ${reply?.error_description?.split(/[\r\n]/)[0] ?? "no token"}`,
@@ -60,7 +60,7 @@ export async function checkAzure(http: HttpClient, env: Variables): Promise<Find
 
 async function loginUrlFrom(http: HttpClient, metadataUrl: string): Promise<string> {
   const { status, text } = await fetchText(http, `${metadataUrl}/metadata/endpoints?api-version=2022-09-01`);
-  const metadata = metadataSchema.safeParse(parseJson(text)).data;
+  const metadata = metadataSchema.safeParse(parseJsonOrNull(text)).data;
   if (!metadata) throw new Error(`${metadataUrl} answered ${status}, and named no login endpoint`);
   return metadata.authentication.loginEndpoint.replace(/\/$/, "");
 }

@@ -178,7 +178,7 @@ export class Api {
 }
 
 /** Text that is not JSON is returned as it is, for a schema to refuse. */
-export function parseJson(text: string): unknown {
+function parseJson(text: string): unknown {
   try {
     return JSON.parse(text);
   } catch {

@@ -1,9 +1,10 @@
 import { posix } from "node:path";
+import { parseJsonOrNull } from "../core/json.ts";
 import type { Layout } from "../core/layout.ts";
 import type { ModuleGraph } from "../core/module-graph.ts";
 import { isValidWorkspace, normaliseDir } from "../core/project.ts";
 import { type Block, type HclReader, MAX_SOURCE_BYTES } from "./terraform/hcl.ts";
-import { jsonObjects, parseJsonOrNull } from "./terraform/root-module.ts";
+import { jsonObjects } from "./terraform/root-module.ts";
 
 const FILES_AT_ONCE = 2000;
 

@@ -2,11 +2,11 @@ import { mkdir, readFile, stat } from "node:fs/promises";
 import { delimiter, isAbsolute } from "node:path";
 import { z } from "zod";
 import type { Finding } from "../../core/findings.ts";
+import { parseJsonOrNull } from "../../core/json.ts";
 import type { PolicySet } from "../../core/policies.ts";
 import { UserError } from "../../core/user-error.ts";
 import { findProgram, outputOf } from "../../system/programs.ts";
 import type { Attempt } from "../attempt.ts";
-import { parseJsonOrNull } from "../terraform/root-module.ts";
 import type { Workbench } from "../workbench.ts";
 import type { Evidence } from "./verdict.ts";
 

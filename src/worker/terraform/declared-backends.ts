@@ -1,9 +1,10 @@
 import { posix } from "node:path";
 import type { Backend } from "../../core/backends.ts";
-import { addTo } from "../../core/layout.ts";
+import { addTo } from "../../core/group-by.ts";
+import { parseJsonOrNull } from "../../core/json.ts";
 import type { Sources } from "../sources.ts";
 import type { Block, HclReader } from "./hcl.ts";
-import { jsonObjects, parseJsonOrNull } from "./root-module.ts";
+import { jsonObjects } from "./root-module.ts";
 
 /** The `backend` and `cloud` blocks of each of these directories that has any, overridden ones included. */
 export async function declaredBackends(

@@ -2,10 +2,10 @@ import { readdir, stat } from "node:fs/promises";
 import { delimiter, join } from "node:path";
 import semver from "semver";
 import { z } from "zod";
+import { parseJsonOrNull } from "../../core/json.ts";
 import type { Distribution } from "../../core/project.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { findProgram, outputOf } from "../../system/programs.ts";
-import { parseJsonOrNull } from "./root-module.ts";
 import { TOOL_NAMES, type Tool, versionedName } from "./tool.ts";
 
 const versionSchema = z.object({ terraform_version: z.string().regex(/^[\w.+-]+$/) });

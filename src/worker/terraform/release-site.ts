@@ -1,9 +1,9 @@
 import { z } from "zod";
 import type { ToolSettings } from "../../config/tool-settings.ts";
+import { parseJsonOrNull } from "../../core/json.ts";
 import type { Distribution } from "../../core/project.ts";
 import { errorCode, errorMessage } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
-import { parseJsonOrNull } from "./root-module.ts";
 import { TOOL_NAMES } from "./tool.ts";
 
 const TOFU_LIST = "https://get.opentofu.org/tofu/api.json";

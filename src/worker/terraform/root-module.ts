@@ -1,6 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { parseJsonOrNull } from "../../core/json.ts";
 import type { Distribution } from "../../core/project.ts";
 import { ifExists } from "../../system/files.ts";
 import { type Block, type HclReader, readSource } from "./hcl.ts";
@@ -94,12 +95,4 @@ function jsonBlocks(source: string): Block[] {
       .flatMap((variables) => Object.entries(variables))
       .flatMap(([name, bodies]) => blocksOf("variable", [name], bodies)),
   ]);
-}
-
-export function parseJsonOrNull(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return null;
-  }
 }
