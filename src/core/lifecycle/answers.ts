@@ -6,8 +6,7 @@ import { deletionNotes } from "./deletions.ts";
 import type { Draft } from "./draft.ts";
 import { stagesOf } from "./ordering.ts";
 import { standings } from "./policies.ts";
-import { type Command, isDone, type PullState, type Task } from "./state.ts";
-import { isSettled } from "./statuses.ts";
+import { type Command, isDone, isSettled, type PullState, type Task } from "./state.ts";
 
 /** Reports every command that has moved on since `before`, and forgets those that have ended. */
 export function answerCommands(draft: Draft, before: PullState): void {

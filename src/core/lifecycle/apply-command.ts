@@ -9,6 +9,7 @@ import {
   type Command,
   isAppliable,
   isChoosingPlans,
+  newTask,
   newWork,
   type ProjectState,
   type Task,
@@ -57,17 +58,7 @@ export function startApply(draft: Draft, order: ApplyOrder): void {
     const plan = entry.now.phase === "planned" ? entry.now.plan : null;
     const id = draft.newId();
     entry.now = { phase: "applying", taskId: id };
-    return [
-      {
-        ...newWork(),
-        id,
-        kind: "apply",
-        project: entry.project,
-        baseCommit: entry.baseCommit,
-        plan,
-        result: null,
-      },
-    ];
+    return [newTask(id, "apply", entry, plan)];
   });
   draft.state.commands.push({
     ...order,

@@ -2,8 +2,7 @@ import { say } from "../message.ts";
 import { projectId } from "../project.ts";
 import type { Draft } from "./draft.ts";
 import { isHeldByPolicy } from "./policies.ts";
-import { isDone } from "./state.ts";
-import { isSettled } from "./statuses.ts";
+import { isDone, isSettled } from "./state.ts";
 
 /** Orders the merge when an apply ends and leaves every affected project applied at this head. */
 export function mergeIfComplete(draft: Draft): void {

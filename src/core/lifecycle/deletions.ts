@@ -3,8 +3,7 @@ import { comment, listOf, type Message, say } from "../message.ts";
 import { commandFor, type Project, projectLabel, sameProject } from "../project.ts";
 import { isSelected } from "../selection.ts";
 import type { Draft } from "./draft.ts";
-import { allTasks, type Command, type ProjectState, type Task } from "./state.ts";
-import { isSettled } from "./statuses.ts";
+import { allTasks, type Command, isSettled, type ProjectState, type Task } from "./state.ts";
 import { stopTask } from "./stopping.ts";
 
 type ApplyOrder = Pick<Command, "selection" | "trigger" | "destroy">;

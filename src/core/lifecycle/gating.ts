@@ -4,7 +4,7 @@ import { API_USER } from "../pull.ts";
 import { isSelected, type Selection } from "../selection.ts";
 import type { Draft } from "./draft.ts";
 import type { PullEvent } from "./events.ts";
-import { allTasks, isAppliable, mayStartChange, type PullState } from "./state.ts";
+import { allTasks, isAppliable, isInRun, mayStartChange, type PullState } from "./state.ts";
 
 /** Everything gated that this event might start. `Facts.gates` must hold a verdict on each. */
 export function gatesInvolved(state: PullState, event: PullEvent): Gate[] {
@@ -23,9 +23,7 @@ function newGates(state: PullState, event: PullEvent): Gate[] {
     return applies(event.request.selection, event.user);
   if (event.type === "call" && event.kind === "apply") return applies(event.selection, API_USER);
   if (event.type !== "run-ended" || event.result.outcome !== "discovered") return [];
-  const choosing = state.commands.find(
-    ({ discovery }) => discovery?.status === "running" && discovery.runId === event.runId,
-  );
+  const choosing = state.commands.find(({ discovery }) => isInRun(discovery, event.runId));
   if (!choosing) return [];
   return event.result.choice.selected.map((project) => ({
     stage: choosing.kind,

@@ -4,7 +4,7 @@ import { type Project, projectLabel, samePlace, sameProject } from "../project.t
 import { succeeded } from "../reports.ts";
 import type { Draft } from "./draft.ts";
 import type { Command, Task } from "./state.ts";
-import { isSettled } from "./statuses.ts";
+import { isSettled } from "./state.ts";
 
 function groupOf({ orderGroup }: Project): number {
   return orderGroup ?? 0;

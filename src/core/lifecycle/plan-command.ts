@@ -11,7 +11,7 @@ import { unmet } from "./gating.ts";
 import { holdsLock, locksOnPlan, requestLock } from "./locks.ts";
 import { inOrder } from "./ordering.ts";
 import { loosened } from "./policies.ts";
-import { allTasks, type Command, isChoosingPlans, newWork, type Task } from "./state.ts";
+import { allTasks, type Command, isChoosingPlans, newTask, newWork } from "./state.ts";
 import { stopCommand, stopTask } from "./stopping.ts";
 
 const REPLANNED = say`a newer plan was asked for`;
@@ -119,15 +119,7 @@ function addPlanTask(draft: Draft, command: Command, project: Project, baseCommi
       stopTask(draft, earlier.task, "interrupt", REPLANNED);
     }
   }
-  const task: Task = {
-    ...newWork(),
-    id: draft.newId(),
-    kind: "plan",
-    project,
-    baseCommit,
-    plan: null,
-    result: null,
-  };
+  const task = newTask(draft.newId(), "plan", { project, baseCommit });
   command.tasks.push(task);
   const previous = draft.entryOf(project);
   state.projects = state.projects.filter((entry) => entry !== previous);

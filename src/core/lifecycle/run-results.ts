@@ -10,7 +10,7 @@ import { reportHooks } from "./hooks.ts";
 import { withinProjectLimit } from "./limits.ts";
 import { adoptChoice } from "./plan-command.ts";
 import { judgeFailure, outrunDownstream } from "./stages.ts";
-import { type Command, isOwnedBy, type Task, type Work } from "./state.ts";
+import { type Command, isInRun, isOwnedBy, type Task, type Work } from "./state.ts";
 import { adoptProjects } from "./state-commands.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { stopTask } from "./stopping.ts";
@@ -24,14 +24,13 @@ export function recordResult(draft: Draft, runId: string, result: RunResult): vo
   if (after) reportHooks(draft, after.pull, runId, result);
   state.afterwards = state.afterwards.filter((hooks) => hooks !== after);
 
-  const isThisRun = (work: Work): boolean => work.status === "running" && work.runId === runId;
   for (const command of state.commands) {
-    if (command.discovery && isThisRun(command.discovery)) {
+    if (command.discovery && isInRun(command.discovery, runId)) {
       reportHooks(draft, command.pull, runId, result);
       if (shouldRetry(command.discovery, result)) command.discovery.status = "queued";
       else endDiscovery(draft, command, runId, withinProjectLimit(draft, result));
     }
-    const task = command.tasks.find(isThisRun);
+    const task = command.tasks.find((one) => isInRun(one, runId));
     if (!task || result.outcome === "discovered") continue;
     if (task.isReplanning || !changesState(task.kind)) recordPlan(draft, command, task, result);
     else {

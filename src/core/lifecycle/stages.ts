@@ -3,8 +3,7 @@ import { projectLabel } from "../project.ts";
 import type { TaskOutcome } from "../reports.ts";
 import type { Draft } from "./draft.ts";
 import { follows } from "./ordering.ts";
-import { type Command, isOwnedBy, type Task } from "./state.ts";
-import { isSettled } from "./statuses.ts";
+import { type Command, isOwnedBy, isSettled, type Task } from "./state.ts";
 
 /** Whether an apply's plan, if it has one, was made before something that it may read had changed. */
 export function mustReplan(draft: Draft, { kind, plan, project }: Task): boolean {

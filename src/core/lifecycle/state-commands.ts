@@ -6,7 +6,7 @@ import type { Draft } from "./draft.ts";
 import { endTask } from "./endings.ts";
 import { unmet } from "./gating.ts";
 import { inOrder } from "./ordering.ts";
-import { allTasks, type Command, newWork, type Task } from "./state.ts";
+import { allTasks, type Command, newTask, type Task } from "./state.ts";
 import { stopTask } from "./stopping.ts";
 
 /** With no plan to bind it to what was read, an `import` or `state rm` would run whatever was pushed last. */
@@ -27,17 +27,7 @@ export function adoptProjects(draft: Draft, command: Command, { choice, baseComm
     );
     return;
   }
-  const tasks = choice.selected.map(
-    (project): Task => ({
-      ...newWork(),
-      id: draft.newId(),
-      kind,
-      project,
-      baseCommit,
-      plan: null,
-      result: null,
-    }),
-  );
+  const tasks = choice.selected.map((project) => newTask(draft.newId(), kind, { project, baseCommit }));
   command.tasks = inOrder(tasks);
   // `version` runs in the pull request's tree, so it needs what a plan needs. The others are judged as they start.
   for (const task of changesState(kind) ? [] : tasks) {

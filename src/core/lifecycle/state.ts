@@ -172,6 +172,19 @@ export function newWork(): Work {
   return { status: "queued", runId: null, attempts: 0, stop: null };
 }
 
+export function newTask(
+  id: string,
+  kind: Action,
+  { project, baseCommit }: Pick<Task, "project" | "baseCommit">,
+  plan: Plan | null = null,
+): Task {
+  return { ...newWork(), id, kind, project, baseCommit, plan, result: null };
+}
+
+export function isInRun(work: Work | null, runId: string): boolean {
+  return work?.status === "running" && work.runId === runId;
+}
+
 export function isDiscovering(command: Command): boolean {
   return command.discovery !== null && command.discovery.status !== "done";
 }
@@ -183,6 +196,13 @@ export function isChoosingPlans(command: Command): boolean {
 /** Whether an `apply` takes the project up, if only to plan it. */
 export function isAppliable({ now }: ProjectState): boolean {
   return now.phase === "planned" || now.phase === "deferred";
+}
+
+/** Whether the project's real state is known to match this head. */
+export function isSettled({ now, isOutrun }: ProjectState): boolean {
+  if (isOutrun) return false;
+  if (now.phase === "applied") return !now.partial;
+  return now.phase === "planned" && !now.plan.partial && now.plan.changes?.any === false;
 }
 
 /** Whether the task's change of state is still to come, and so still to be gated. */

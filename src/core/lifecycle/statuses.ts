@@ -10,6 +10,7 @@ import {
   type Command,
   isChoosingPlans,
   isOwnedBy,
+  isSettled,
   type ProjectPhase,
   type ProjectState,
   type PullState,
@@ -152,13 +153,6 @@ function combinedVerdicts(state: PullState, held: ProjectState[]): Record<Stage,
 /** A merge may leave a deleted project's resources alone, though not before its plan is shown, nor half destroyed. */
 function counts({ project, now }: ProjectState): boolean {
   return !project.deletion || ["planning", "applying", "apply-failed"].includes(now.phase);
-}
-
-/** Whether the project's real state is known to match this head. */
-export function isSettled({ now, isOutrun }: ProjectState): boolean {
-  if (isOutrun) return false;
-  if (now.phase === "applied") return !now.partial;
-  return now.phase === "planned" && !now.plan.partial && now.plan.changes?.any === false;
 }
 
 function report(draft: Draft, status: CommitStatus): void {

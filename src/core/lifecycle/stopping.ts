@@ -4,7 +4,7 @@ import { nameOf, type Place, projectLabel, samePlace } from "../project.ts";
 import type { StopMode } from "../runs.ts";
 import type { Draft } from "./draft.ts";
 import { abandonDiscovery, endTask } from "./endings.ts";
-import { allTasks, type Command, type Task, type Work } from "./state.ts";
+import { allTasks, type Command, isDiscovering, isInRun, type Task, type Work } from "./state.ts";
 
 /** Stops every plan, and every change of state that has not begun. One under way is left to finish. */
 export function stopCommands(draft: Draft, reason: Message): void {
@@ -44,8 +44,7 @@ export function cancel(draft: Draft, user: string): void {
     return;
   }
   for (const command of commands) {
-    if (command.discovery && command.discovery.status !== "done")
-      abandonDiscovery(draft, command, "Plan cancelled.");
+    if (isDiscovering(command)) abandonDiscovery(draft, command, "Plan cancelled.");
     stopCommand(draft, command, "interrupt", say`${user} cancelled it`);
   }
   draft.audit(user, "cancel");
@@ -55,11 +54,10 @@ export function cancel(draft: Draft, user: string): void {
 /** Stops one run. The rest of its command goes on. */
 export function halt(draft: Draft, user: string, runId: string): void {
   const reason = say`${user} cancelled it`;
-  const isThisRun = (work: Work | null): boolean => work?.status === "running" && work.runId === runId;
   for (const command of draft.state.commands) {
-    const task = command.tasks.find(isThisRun);
+    const task = command.tasks.find((one) => isInRun(one, runId));
     if (task) stopTask(draft, task, "interrupt", reason);
-    else if (isThisRun(command.discovery)) {
+    else if (isInRun(command.discovery, runId)) {
       abandonDiscovery(draft, command, "Plan cancelled.");
       stopCommand(draft, command, "interrupt", reason);
     } else continue;
