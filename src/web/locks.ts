@@ -2,8 +2,7 @@ import type { Claimant, Lock } from "../core/lifecycle/state.ts";
 import { lockKey } from "../core/project.ts";
 import type { Store } from "../store/store.ts";
 import { type Subject, whereOf } from "../store/subject.ts";
-import { Refusal } from "./api/refusal.ts";
-import { lockName } from "./api/routes.ts";
+import { Refusal } from "./refusal.ts";
 
 export interface Claim {
   pull: Subject["pull"];
@@ -39,6 +38,11 @@ export function showLock(lock: Lock): ShownLock {
 /** Tells one hold on a lock from the next. */
 export function holdOf({ pull, since }: Claim): string {
   return `${pull?.number ?? 0}.${since}`;
+}
+
+/** Atlantis's id of a lock. */
+export function lockName({ dir, workspace, holder: { ref, project } }: Lock): string {
+  return `${ref.repo.owner}/${ref.repo.name}/${dir}/${workspace}/${project ?? ""}`;
 }
 
 /** By Landfall's id, or by Atlantis's, with or without its project. */

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { ApplyStop } from "../store/apply-lock.ts";
 import type { Store } from "../store/store.ts";
-import { Refusal } from "./api/refusal.ts";
 import type { Html } from "./html.ts";
+import { Refusal } from "./refusal.ts";
 import type { Visitor } from "./sign-in/visitor.ts";
 
 /** What every page knows besides its own data. */

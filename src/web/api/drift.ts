@@ -7,7 +7,7 @@ import { driftCall } from "../../core/lifecycle/drift.ts";
 import { plainText } from "../../core/message.ts";
 import { normaliseDir } from "../../core/project.ts";
 import { shortRef } from "../../core/pull.ts";
-import { Refusal } from "./refusal.ts";
+import { Refusal } from "../refusal.ts";
 import { detectSchema, lenient, parse, selectionOf } from "./request.ts";
 import { type Api, asRefusal, callAndWait, guards } from "./routes.ts";
 import { baseBranchOf, findTarget, requireOwnRef } from "./targets.ts";

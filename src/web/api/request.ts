@@ -2,7 +2,7 @@ import { z } from "zod";
 import { isPlainMap } from "../../config/yaml-file.ts";
 import { DEFAULT_WORKSPACE, isValidWorkspace, normaliseDir, WORKSPACE_RULE } from "../../core/project.ts";
 import type { Selection } from "../../core/selection.ts";
-import { Refusal } from "./refusal.ts";
+import { Refusal } from "../refusal.ts";
 
 /** As Go reads JSON: keys in any case, and null or "" for a key that is absent. */
 export function lenient<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>>> {

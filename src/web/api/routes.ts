@@ -8,7 +8,8 @@ import type { Reply } from "../../core/reports.ts";
 import type { Store } from "../../store/store.ts";
 import { sameSecret } from "../../system/same-secret.ts";
 import { pause } from "../../system/waiting.ts";
-import { Refusal } from "./refusal.ts";
+import { lockName } from "../locks.ts";
+import { Refusal } from "../refusal.ts";
 import { callSchema, lenient, parse, selectionOf } from "./request.ts";
 import { toResponse, type Wording } from "./results.ts";
 import { baseBranchOf, findTarget, requireOwnRef, type Served } from "./targets.ts";
@@ -127,11 +128,6 @@ export async function callAndWait(
     await pause(POLL_MS);
   }
   return null;
-}
-
-/** Atlantis's id of a lock. */
-export function lockName({ dir, workspace, holder: { ref, project } }: Lock): string {
-  return `${ref.repo.owner}/${ref.repo.name}/${dir}/${workspace}/${project ?? ""}`;
 }
 
 function toLockDetail(lock: Lock): object {

@@ -2,7 +2,7 @@ import { isAllowlisted } from "../../core/allowlist.ts";
 import { shortRef } from "../../core/pull.ts";
 import { ForgeError } from "../../forges/api.ts";
 import type { Forge, FoundRepo } from "../../forges/forge.ts";
-import { Refusal } from "./refusal.ts";
+import { Refusal } from "../refusal.ts";
 
 export interface Served {
   forges: readonly Forge[];

@@ -2,9 +2,9 @@ import { type Request, type Response, Router } from "express";
 import { z } from "zod";
 import type { Store } from "../../store/store.ts";
 import { pause } from "../../system/waiting.ts";
-import { Refusal } from "../api/refusal.ts";
 import { download } from "../download.ts";
 import { readInput } from "../page.ts";
+import { Refusal } from "../refusal.ts";
 import { paint } from "./paint.ts";
 import { chunkNumber, isOver, NO_RUN, readPart } from "./reading.ts";
 

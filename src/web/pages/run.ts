@@ -3,11 +3,11 @@ import { changesState } from "../../core/action.ts";
 import { projectLabel } from "../../core/project.ts";
 import { RESOURCE_ACTIONS, type ResourceChange, type RunOutput } from "../../core/runs.ts";
 import type { LogPart } from "../../store/logs.ts";
-import { Refusal } from "../api/refusal.ts";
 import { type Html, html, type Insertion } from "../html.ts";
 import { paint } from "../logs/paint.ts";
 import { chunkNumber, isOver, NO_RUN, readPart } from "../logs/reading.ts";
 import { definePage, type View } from "../page.ts";
+import { Refusal } from "../refusal.ts";
 import {
   action,
   askFirst,

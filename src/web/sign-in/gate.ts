@@ -2,8 +2,8 @@ import express, { type RequestHandler } from "express";
 import { z } from "zod";
 import { API_USER } from "../../core/pull.ts";
 import { sameSecret } from "../../system/same-secret.ts";
-import { Refusal } from "../api/refusal.ts";
 import { TOKEN_HEADER } from "../api/routes.ts";
+import { Refusal } from "../refusal.ts";
 import { type SignIn, type Visitor, visitorOf } from "./visitor.ts";
 
 const GUEST: Visitor = { name: "", role: "guest", formToken: "", hasSession: false };

@@ -5,7 +5,7 @@ import { errorMessage } from "../../core/user-error.ts";
 import type { Sessions } from "../../store/sessions.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import type { Logger } from "../../system/logger.ts";
-import { Refusal } from "../api/refusal.ts";
+import { Refusal } from "../refusal.ts";
 import type { Attempt, Provider } from "./oidc-provider.ts";
 import type { OidcSettings } from "./oidc-settings.ts";
 import type { SignIn } from "./visitor.ts";
