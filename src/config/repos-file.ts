@@ -137,7 +137,6 @@ export interface ReposFile extends RulesLookup {
   /** Every pool that a run can go to. */
   pools: string[];
   metrics: z.output<typeof metricsSchema>;
-  externalStores: z.output<typeof externalStoresSchema>;
   driftSchedules: DriftSchedule[];
 }
 
@@ -155,7 +154,6 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
     team_authz: teamAuthz,
     policies,
     metrics,
-    external_stores: externalStores,
   } = parseYamlFile(name, content, reposFileSchema);
   const rulesFor: RulesLookup = (repoId) => {
     const matching = repos.filter((entry) => entry.id.matches(repoId.normalize()));
@@ -199,10 +197,5 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
   const named = repos
     .flatMap((entry) => [entry, ...(entry.projects ?? [])])
     .flatMap(({ pool }) => Object.values(pool ?? {}));
-  return Object.assign(rulesFor, {
-    pools: [...new Set([DEFAULT_POOL, ...named])],
-    metrics,
-    externalStores,
-    driftSchedules,
-  });
+  return Object.assign(rulesFor, { pools: [...new Set([DEFAULT_POOL, ...named])], metrics, driftSchedules });
 }

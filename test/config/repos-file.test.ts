@@ -105,8 +105,8 @@ test("a policy set inherits what it does not set, and adds to the owners", () =>
 });
 
 test("the keys for the whole server are handed to start-up", () => {
-  const { metrics, externalStores } = load(EVERY_KEY.repos);
-  expect([metrics.prometheus.endpoint, externalStores.plan_store.s3.bucket]).toEqual(["/metrics", "b"]);
+  const { metrics } = load(EVERY_KEY.repos);
+  expect(metrics.prometheus.endpoint).toBe("/metrics");
 });
 
 test.each([
