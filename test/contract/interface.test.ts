@@ -1,8 +1,9 @@
 // What every Forge must do that no story shows.
+
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import type { Forge } from "../../src/forges/forge.ts";
 import { createForges, FORGE_SETTINGS } from "../../src/forges/registry.ts";
-import { connect, repoWithoutLandfall } from "../forges/drive.ts";
+import { connect, pullWithoutLandfall } from "../forges/drive.ts";
 import { FORGES } from "../support/forges/all.ts";
 import { startGithubForge } from "../support/forges/github/forge.ts";
 import type { TestForge } from "../support/forges/types.ts";
@@ -20,10 +21,8 @@ describe.each(Object.entries(starters))("%s", (_name, start) => {
   afterAll(() => site?.stop());
 
   async function open() {
-    const { repo, deliveries } = await repoWithoutLandfall(site, forge);
-    const pull = await repo.openPull({ files: { "main.tf": "second" } });
-    const { ref } = deliveries[0];
-    return { repo, pull, ref, facts: (await forge.getPull(ref)).pull };
+    const opened = await pullWithoutLandfall(site, forge);
+    return { ...opened, facts: await opened.now() };
   }
 
   test("a repository found by name is the one that its webhooks name", async () => {

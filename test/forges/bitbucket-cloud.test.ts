@@ -10,8 +10,7 @@ import { HttpClient } from "../../src/system/http-client.ts";
 import { Proxies } from "../../src/system/proxies.ts";
 import { Trust } from "../../src/system/trust.ts";
 import { startBitbucketCloudForge } from "../support/forges/bitbucket-cloud/forge.ts";
-
-const isOurs = (name) => name.startsWith("atlantis/");
+import { isOurs } from "./drive.ts";
 
 /** A stand-in with one pull request, and a Forge that receives its webhooks. */
 async function start(options = {}, pullOptions = {}) {

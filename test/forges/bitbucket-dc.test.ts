@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { bitbucketDataCenter } from "../../src/forges/bitbucket-dc/forge.ts";
 import type { Forge } from "../../src/forges/forge.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
-import { connect, isOurs, repoWithoutLandfall } from "./drive.ts";
+import { connect, pullWithoutLandfall } from "./drive.ts";
 
 describe("Bitbucket Data Center", () => {
   let site: BitbucketForge;
@@ -13,27 +13,7 @@ describe("Bitbucket Data Center", () => {
   });
   afterAll(() => site?.stop());
 
-  async function open(options = {}) {
-    const { repo, deliveries } = await repoWithoutLandfall(site, forge);
-    const pull = await repo.openPull({ files: { "main.tf": "second" }, ...options });
-    const { ref } = deliveries[0];
-    const now = async () => (await forge.getPull(ref)).pull;
-    return {
-      repo,
-      pull,
-      ref,
-      now,
-      deliveries,
-      blockers: async () => forge.merging.blockers(ref, await now(), isOurs),
-      merge: async (order) =>
-        forge.merging.merge(ref, await now(), {
-          head: pull.head(),
-          method: null,
-          deleteBranch: true,
-          ...order,
-        }),
-    };
-  }
+  const open = (options = {}) => pullWithoutLandfall(site, forge, options);
 
   it("compares names exactly, though the search matches any part of one", async () => {
     const { repo } = (await open()).ref;

@@ -33,7 +33,7 @@ export function replaying(definition, env, answer) {
 }
 
 /** A new repository, and what `forge` makes of its webhooks. */
-export async function repoWithoutLandfall(site, forge) {
+async function repoWithoutLandfall(site, forge) {
   const deliveries = [];
   const receiver = createServer(async (request, response) => {
     const delivery = forge.webhooks.parse(request.headers, await json(request));
@@ -43,4 +43,27 @@ export async function repoWithoutLandfall(site, forge) {
   const webhookUrl = `http://127.0.0.1:${await listenOnLoopback(receiver)}/events`;
   onTestFinished(() => void receiver.close());
   return { repo: await site.createRepo({ files: { "main.tf": "first" }, webhookUrl }), deliveries };
+}
+
+/** A pull request in a new repository, with what `forge` says of it and can do to it. */
+export async function pullWithoutLandfall(site, forge, options = {}) {
+  const { repo, deliveries } = await repoWithoutLandfall(site, forge);
+  const pull = await repo.openPull({ files: { "main.tf": "second" }, ...options });
+  const { ref } = deliveries[0];
+  const now = async () => (await forge.getPull(ref)).pull;
+  return {
+    repo,
+    pull,
+    ref,
+    now,
+    deliveries,
+    blockers: async () => forge.merging.blockers(ref, await now(), isOurs),
+    merge: async (order) =>
+      forge.merging.merge(ref, await now(), {
+        head: pull.head(),
+        method: null,
+        deleteBranch: true,
+        ...order,
+      }),
+  };
 }

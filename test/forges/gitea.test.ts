@@ -3,7 +3,7 @@ import type { Forge } from "../../src/forges/forge.ts";
 import { gitea } from "../../src/forges/gitea/forge.ts";
 import { unmetStatuses } from "../../src/forges/gitea/required-statuses.ts";
 import { type GiteaForge, startGiteaForge } from "../support/forges/gitea.ts";
-import { connect, isOurs, repoWithoutLandfall } from "./drive.ts";
+import { connect, isOurs, pullWithoutLandfall } from "./drive.ts";
 
 describe("Gitea", () => {
   let site: GiteaForge;
@@ -15,28 +15,11 @@ describe("Gitea", () => {
   afterAll(() => site?.stop());
 
   async function open(options = {}) {
-    const { repo, deliveries } = await repoWithoutLandfall(site, forge);
-    const pull = await repo.openPull({ files: { "main.tf": "second" }, ...options });
-    const { ref } = deliveries[0];
-    const name = `${ref.repo.owner}/${ref.repo.name}`;
-    const now = async () => (await forge.getPull(ref)).pull;
-    return {
-      repo,
-      pull,
-      ref,
-      name,
-      now,
-      deliveries,
-      asOwner: (method, path, body?) => site.clients.author.request(method, `/repos/${name}${path}`, body),
-      blockers: async () => forge.merging.blockers(ref, await now(), isOurs),
-      merge: async (order) =>
-        forge.merging.merge(ref, await now(), {
-          head: pull.head(),
-          method: null,
-          deleteBranch: true,
-          ...order,
-        }),
-    };
+    const opened = await pullWithoutLandfall(site, forge, options);
+    const name = `${opened.ref.repo.owner}/${opened.ref.repo.name}`;
+    const asOwner = (method, path, body?) =>
+      site.clients.author.request(method, `/repos/${name}${path}`, body);
+    return { ...opened, name, asOwner };
   }
 
   it("tells owners and writing collaborators from readers and strangers, without being an administrator", async () => {

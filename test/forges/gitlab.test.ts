@@ -13,6 +13,7 @@ import { commitMerge } from "../support/forges/gitlab/merge-requests.ts";
 import { createPipeline, pipelineStatus, setJob } from "../support/forges/gitlab/pipelines.ts";
 import { Scratch } from "../support/scratch.ts";
 import { serve } from "../support/site/serve.ts";
+import { isOurs } from "./drive.ts";
 
 const scratch = new Scratch();
 const http = new HttpClient(new Trust(undefined, {}), new Proxies({}));
@@ -37,7 +38,6 @@ const receiver = await scratch.own(
   ),
 );
 const parse = ({ headers, body }) => forge.webhooks.parse(headers, JSON.parse(body));
-const isOurs = (name) => name.startsWith("atlantis/");
 
 async function open(options = {}) {
   const repo = await server.createRepo({
