@@ -132,7 +132,7 @@ export class Service {
     return () => {
       const worker = start();
       this.#worker = worker;
-      this.onStop(startHeartbeat(this, store, worker.runsInProgress));
+      this.onStop(startHeartbeat(this, store, worker));
       this.onStop(() => worker.stop());
     };
   }

@@ -35,6 +35,8 @@ export interface WorkerOptions {
 
 export interface Worker extends Consumer {
   runsInProgress(): number;
+  /** Those of them that take one of the `--workers` slots. */
+  slotsInUse(): number;
 }
 
 /** Checks that this machine can do the work, and returns the function that starts taking it. */
@@ -78,17 +80,15 @@ export async function prepareWorker({
 function startWorker(store: PoolStore, site: Site, settings: Settings): Worker {
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
-  let inProgress = 0;
-  const handle = async (runId: string): Promise<void> => {
-    const lease = await store.runs.begin(runId);
-    if (!lease) return;
-    inProgress++;
-    await new Execution(site, lease, shutdown.signal).complete().finally(() => inProgress--);
-  };
-  const consumers = [
-    store.queues.consume(`discover-${settings.pool}`, DISCOVERIES_AT_ONCE, handle),
-    store.queues.consume(`runs-${settings.pool}`, settings.workers, handle),
-  ];
+  const inProgress = { discover: 0, runs: 0 };
+  const consume = (queue: keyof typeof inProgress, slots: number): Consumer =>
+    store.queues.consume(`${queue}-${settings.pool}`, slots, async (runId) => {
+      const lease = await store.runs.begin(runId);
+      if (!lease) return;
+      inProgress[queue]++;
+      await new Execution(site, lease, shutdown.signal).complete().finally(() => inProgress[queue]--);
+    });
+  const consumers = [consume("discover", DISCOVERIES_AT_ONCE), consume("runs", settings.workers)];
   const prune = async (): Promise<void> => {
     const time = Date.now() - settings.cacheDays * 24 * HOUR_MS;
     await site.spares.dropUnusedSince(time);
@@ -99,7 +99,8 @@ function startWorker(store: PoolStore, site: Site, settings: Settings): Worker {
   void prune().catch(warn);
   const stopPruning = repeat(HOUR_MS, prune, warn);
   return {
-    runsInProgress: () => inProgress,
+    runsInProgress: () => inProgress.discover + inProgress.runs,
+    slotsInUse: () => inProgress.runs,
     async stop(): Promise<void> {
       const patience = setTimeout(() => shutdown.abort(), settings.shutdownTimeout * 1000);
       await Promise.all(consumers.map((consumer) => consumer.stop()));

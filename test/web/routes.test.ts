@@ -6,7 +6,7 @@ import type { TestPull } from "../support/forges/types.ts";
 import { type Installation, install, startWorker } from "../support/installation.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
-import { createProject } from "../support/terraform-projects.ts";
+import { createGate, createProject, withWorkflow } from "../support/terraform-projects.ts";
 
 const scratch = new Scratch();
 const UUID = /[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}/;
@@ -142,4 +142,40 @@ test("servers and workers serve metrics, and a pool that has lost its worker sho
     pools: [{ name: "default", workers: 0, queued: 1 }],
   });
   expect(await open.page("/stats")).toContain('atlantis_runs_unfinished{pool="default",state="queued"} 1');
+});
+
+test("a discovery takes no slot of a worker's load, and is an operation in progress all the same", async () => {
+  const [planGate, hookGate] = [createGate(scratch), createGate(scratch)];
+  const rules = {
+    id: "/.*/",
+    allowed_overrides: ["workflow"],
+    allow_custom_workflows: true,
+    pre_workflow_hooks: [{ run: "if [ -e hook.sh ]; then sh hook.sh; fi" }],
+  };
+  const landfall = await install(scratch, await scratch.own(startBitbucketForge()), {
+    args: ["--workers=1", "--api-secret=the-api-secret"],
+    env: { LANDFALL_REPO_CONFIG_JSON: JSON.stringify({ repos: [rules] }) },
+  });
+  const get = (path: string) =>
+    fetch(landfall.url + path, { headers: { "x-atlantis-token": "the-api-secret" } });
+  const load = async () => (await get("/api/v1/workers")).json();
+  try {
+    await landfall.openPull({
+      "main.tf": "",
+      "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: [{ run: planGate.command }] } }),
+    });
+    await landfall.openPull({ "hook.sh": hookGate.command });
+    await Promise.all([planGate.reached(), hookGate.reached()]);
+    const since = Date.now();
+    await waitFor("a new heartbeat", async () => (await load()).workers[0]?.seenAt > since);
+    expect(await load()).toMatchObject({
+      workers: [{ slots: 1, running: 1 }],
+      pools: [{ slots: 1, running: 1, queued: 0 }],
+    });
+    expect(await (await get("/workers")).text()).toContain("1 of 1");
+    expect(await (await get("/status")).json()).toMatchObject({ in_progress_operations: 2 });
+  } finally {
+    planGate.open();
+    hookGate.open();
+  }
 });

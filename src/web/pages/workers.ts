@@ -32,7 +32,8 @@ export const workersPage = definePage({
         name,
         workers: alive.length,
         slots: alive.reduce((sum, { slots }) => sum + slots, 0),
-        running: own.length - queued.length,
+        // A run without a project, such as a discovery, takes none of these slots.
+        running: own.filter(({ state, project }) => state === "running" && project).length,
         queued: queued.length,
         oldestQueuedAt: queued.at(-1)?.at ?? null,
       };
