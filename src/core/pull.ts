@@ -66,6 +66,8 @@ export interface MergeOrder {
 
 /** Who an API call acts as. No forge's webhook gives a name that starts so. */
 export const API_USER = "@api";
+/** Who a drift check acts as, whether a schedule or a call started it. */
+export const DRIFT_USER = "@drift";
 
 export function repoKey(repo: Repo): string {
   return `${repo.forge}.${repo.uid}`;

@@ -113,6 +113,18 @@ test("a check by call finds a project clean, tells nobody, and reports what brea
   expect(JSON.stringify((await send("/api/v1/policies")).body)).toContain("no local files");
 });
 
+test("the dashboard tells a check's runs from those of other API calls", async () => {
+  const page = async (path) =>
+    (await fetch(servers[0].url + path, { headers: { "X-Atlantis-Token": SECRET } })).text();
+  const { runs } = (await send("/api/v1/runs?q=@drift")).body;
+  for (const path of ["/runs?q=@drift", `/jobs/${runs[0].id}`, "/audit?q=@drift"]) {
+    const text = await page(path);
+    expect(text, path).toContain("Drift check");
+    expect(text, path).not.toMatch(/API call|Drift check @drift/);
+  }
+  expect(await page("/runs?kind=apply")).toContain("API call @api");
+});
+
 test("a file altered by hand is drift after one scheduled run of two servers, and is announced once", async () => {
   writeFileSync(managed, "by hand");
   await restartWith(

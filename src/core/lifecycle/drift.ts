@@ -1,7 +1,7 @@
 import { isDrift } from "../drift.ts";
 import { plainText, say } from "../message.ts";
 import type { Pull, PullRef } from "../pull.ts";
-import { shortRef } from "../pull.ts";
+import { DRIFT_USER, shortRef } from "../pull.ts";
 import type { CommandAnswer } from "../reports.ts";
 import type { Discovery } from "../runs.ts";
 import type { Selection } from "../selection.ts";
@@ -11,7 +11,6 @@ import type { Facts, PullEvent } from "./events.ts";
 import { startCommand } from "./plan-command.ts";
 import type { Caller, Command } from "./state.ts";
 
-const DRIFT_USER = "@drift";
 const PLANS_AT_ONCE = 2;
 
 type Call = PullEvent & { type: "call" };

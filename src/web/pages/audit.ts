@@ -47,9 +47,9 @@ export const auditPage = definePage({
       Who: ({ user }) => user,
       Action: ({ action, runId }) =>
         runId ? html`<a href="${runHref(view, runId)}">${ACTIONS[action]}</a>` : ACTIONS[action],
-      What: ({ project, repository, pull }) =>
+      What: ({ project, repository, pull, user }) =>
         repository
-          ? html`${project ? projectText(project) : "All projects"}${aside(html`${repository} ${pullLink(pull)}`)}`
+          ? html`${project ? projectText(project) : "All projects"}${aside(html`${repository} ${pullLink(pull, user)}`)}`
           : "All repositories",
       Commit: ({ commit }) => commitText(commit),
       Result: ({ result, detail }) => [resultBadge(result), detail && aside(detail)],

@@ -3,7 +3,7 @@ import { type Html, html } from "../html.ts";
 import { findLock, holdOf, type ShownLock, showLock } from "../locks.ts";
 import { definePage, type View } from "../page.ts";
 import { NO_SIGN_IN } from "../sign-in/gate.ts";
-import { action, facts, href, prose, pullLink, table } from "../view/parts.ts";
+import { action, facts, href, prose, pullAndUser, pullLink, table } from "../view/parts.ts";
 import { ago } from "../view/time.ts";
 
 export const lockPage = definePage({
@@ -29,7 +29,7 @@ ${facts({
   Repository: lock.repository,
   Directory: lock.dir,
   Workspace: lock.workspace,
-  "Held by": html`${pullLink(holder.pull)} ${holder.user}`,
+  "Held by": pullAndUser(holder),
   Since: ago(holder.since, view.now),
 })}
 <h2>Waiting in line</h2>

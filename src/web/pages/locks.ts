@@ -6,7 +6,19 @@ import { type ShownLock, showLock } from "../locks.ts";
 import { definePage, listQuery, type View } from "../page.ts";
 import { NO_SIGN_IN } from "../sign-in/gate.ts";
 import { noMatch, pager, searchForm } from "../view/lists.ts";
-import { action, aside, askFirst, count, empty, href, live, prose, pullLink, table } from "../view/parts.ts";
+import {
+  action,
+  aside,
+  askFirst,
+  count,
+  empty,
+  href,
+  live,
+  prose,
+  pullAndUser,
+  pullLink,
+  table,
+} from "../view/parts.ts";
 import { ago } from "../view/time.ts";
 
 const LINE_SHOWN = 5;
@@ -64,7 +76,7 @@ function lockTable(locks: ShownLock[], view: View): Insertion {
       html`<a class="name" href="${url(lock)}">${lock.name ?? lock.dir}</a>${lock.name ? aside(lock.dir) : ""}`,
     Repository: ({ repository }) => repository,
     Workspace: ({ workspace }) => workspace,
-    "Held by": ({ holder }) => html`${pullLink(holder.pull)} ${holder.user}`,
+    "Held by": ({ holder }) => pullAndUser(holder),
     Since: ({ holder }) => ago(holder.since, view.now),
     Waiting: ({ line }) => [
       line.slice(0, LINE_SHOWN).map(({ pull }) => html`${pullLink(pull)} `),

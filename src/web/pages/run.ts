@@ -16,7 +16,7 @@ import {
   count,
   facts,
   live,
-  pullLink,
+  pullAndUser,
   runHref,
   type Tone,
 } from "../view/parts.ts";
@@ -72,7 +72,7 @@ function summary(run: Run, view: View): Html {
   const until = endedAt ?? view.now;
   return html`${reason ? html`<p class="banner bad reason">${reason}</p>` : ""}${facts({
     Repository: run.repository,
-    "Pull request": html`${pullLink(run.pull)} ${run.user}`,
+    "Pull request": pullAndUser(run),
     Branch: html`${run.branch} ${commitText(run.commit)}`,
     Directory: project?.dir ?? null,
     Workspace: project?.workspace ?? null,

@@ -3,7 +3,7 @@ import type { RunRecord } from "../../store/history.ts";
 import { html } from "../html.ts";
 import { cursor, definePage, listQuery } from "../page.ts";
 import { choice, noMatch, pager, searchForm, WHOLE_WORDS } from "../view/lists.ts";
-import { aside, empty, href, live, projectText, pullLink, runHref, table } from "../view/parts.ts";
+import { aside, empty, href, live, projectText, pullAndUser, runHref, table } from "../view/parts.ts";
 import { ago, duration } from "../view/time.ts";
 import { capitalised, changesText, KINDS, resultBadge } from "../view/words.ts";
 
@@ -46,7 +46,7 @@ export const runsPage = definePage({
         html`<a class="name" href="${runHref(view, id)}"><span class="kind">${KINDS[kind]}</span> ${project ? projectText(project) : ""}</a>${aside(repository ?? "")}`,
       State: (run) => resultBadge(run.state),
       Changes: ({ changes }) => changesText(changes),
-      "Pull request": ({ pull, user, branch }) => html`${pullLink(pull)} ${user}${aside(branch)}`,
+      "Pull request": (run) => [pullAndUser(run), aside(run.branch)],
       Queued: ({ at }) => ago(at, view.now),
       Took: ({ start, endedAt }) =>
         start ? html`<span class="whole">${duration((endedAt ?? view.now) - start.at)}</span>` : "",

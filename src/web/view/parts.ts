@@ -1,5 +1,5 @@
 import { DEFAULT_WORKSPACE, type ProjectName } from "../../core/project.ts";
-import { shortCommit } from "../../core/pull.ts";
+import { DRIFT_USER, shortCommit } from "../../core/pull.ts";
 import type { Subject } from "../../store/subject.ts";
 import { type Html, html, type Insertion } from "../html.ts";
 import type { View } from "../page.ts";
@@ -65,9 +65,13 @@ export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-export function pullLink(pull: Subject["pull"]): Insertion {
-  if (!pull) return "API call";
+export function pullLink(pull: Subject["pull"], user?: string): Insertion {
+  if (!pull) return user === DRIFT_USER ? "Drift check" : "API call";
   return /^https?:\/\//i.test(pull.url) ? html`<a href="${pull.url}">#${pull.number}</a>` : `#${pull.number}`;
+}
+
+export function pullAndUser({ pull, user }: Pick<Subject, "pull" | "user">): Insertion {
+  return user === DRIFT_USER ? pullLink(pull, user) : html`${pullLink(pull)} ${user}`;
 }
 
 export function projectText({ name, dir, workspace }: ProjectName): Html {
