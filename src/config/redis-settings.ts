@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { urlPasswords } from "../core/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
 import { KEY_SETTINGS } from "./key-settings.ts";
 import {
@@ -36,6 +37,11 @@ const sentinelAddresses = commaList
     })),
   );
 
+/** The client also takes a password from the query. In a malformed URL it could be anywhere. */
+function passwordsIn(url: string): string[] {
+  return URL.canParse(url) ? [...urlPasswords(url), ...new URL(url).searchParams.getAll("password")] : [url];
+}
+
 /** Atlantis's way to name a Redis. */
 const PARTS = {
   redisHost: { help: "Host of that Redis", schema: host.optional(), worker: true },
@@ -61,6 +67,7 @@ export const REDIS_SETTINGS = {
       )
       .optional(),
     secret: true,
+    secretParts: passwordsIn,
     worker: true,
   },
   ...KEY_SETTINGS,

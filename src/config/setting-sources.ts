@@ -10,6 +10,12 @@ export type Environment = Record<string, string | undefined>;
 /** Kubernetes sets variables such as ATLANTIS_PORT=tcp://10.0.0.1:80 for a Service of that name. */
 const SERVICE_LINK = /^(tcp|udp):\/\//;
 
+/**
+ * Atlantis's default --web-password, which configs carry along even with --web-basic-auth off. As a secret, in any
+ * setting, it would be masked in every mention of atlantis.yaml, and runs would lose variables such as USER=atlantis.
+ */
+const PUBLIC_WORD = "atlantis";
+
 /** Where settings come from, strongest first: a flag, LANDFALL_*, ATLANTIS_*, the --config file, the default. */
 export class SettingSources {
   readonly #table: SettingsTable;
@@ -56,17 +62,15 @@ export class SettingSources {
     return Object.fromEntries(entries) as SettingsOf<Table>;
   }
 
-  /** The values of all secret settings, the password of any that is a URL, and the URLs of `webhooks`. */
+  /** The values of all secret settings, or their secret parts, and the URLs of `webhooks`. */
   secrets(): string[] {
     const urls = this.receivers.flatMap(({ destination }) =>
       destination.kind === "http" ? [destination.url, ...urlPasswords(destination.url)] : [],
     );
     const values = Object.entries(this.#table).flatMap(([key, setting]) => {
       const text = setting.secret ? this.#given(key)?.text : undefined;
-      // Masking Atlantis's default password, which is never in use, would hide that word everywhere.
-      if (text === undefined || text === "atlantis") return [];
-      if (setting.secretParts) return setting.secretParts(text);
-      return text.includes("://") && URL.canParse(text) ? urlPasswords(text) : [text];
+      if (text === undefined || text === PUBLIC_WORD) return [];
+      return setting.secretParts?.(text) ?? [text];
     });
     return [...values, ...urls];
   }

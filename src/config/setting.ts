@@ -13,7 +13,7 @@ export interface Setting<T = unknown> {
   isSwitch?: true;
   /** Masked in logs and kept from child processes. */
   secret?: true;
-  /** The secrets within a value that holds several. */
+  /** The secrets within a value that holds several, or that is not secret as a whole. */
   secretParts?: (text: string) => string[];
   /** Unset for one that works. `moot` has nothing to decide here; `stops` refuses what Landfall cannot do. */
   class?: "moot" | "stops";

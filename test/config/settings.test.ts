@@ -68,6 +68,19 @@ test("secrets are listed for masking: a key whole, a URL's password in both form
   expect(new SettingSources(SETTINGS, { port: "1" }, env).secrets()).toEqual(["p%40ss", "p@ss", "key"]);
 });
 
+test.each([
+  [{ redisUrl: "redis://redis.test/0?password=p%40ss" }, ["p@ss"]],
+  [{ redisUrl: "redis://:pa/ss@redis.test:port" }, ["redis://:pa/ss@redis.test:port"]],
+  [{ apiSecret: "q7://Zx41-random" }, ["q7://Zx41-random"]],
+])("the secret of %j is found", (flags, secrets) => {
+  expect(new SettingSources(SETTINGS, flags, {}).secrets()).toEqual(secrets);
+});
+
+test("Atlantis's own name is no secret, whichever password it is", () => {
+  const flags = { webPassword: "atlantis", redisPassword: "atlantis", apiSecret: "atlantis-2" };
+  expect(new SettingSources(SETTINGS, flags, {}).secrets()).toEqual(["atlantis-2"]);
+});
+
 test("an unknown key in the file is a warning, and a key's case does not matter", () => {
   const sources = new SettingSources(SETTINGS, { config: configFile("Port: 1\nprot: [2]") }, {});
   expect(sources.read(SETTINGS).port).toBe(1);
