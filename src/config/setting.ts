@@ -13,7 +13,7 @@ export interface Setting<T = unknown> {
   isSwitch?: true;
   /** Masked in logs and kept from child processes. */
   secret?: true;
-  /** The secrets within a value that holds several. */
+  /** The secrets within a value that holds several, or that is not secret as a whole. */
   secretParts?: (text: string) => string[];
   /** Unset for one that works. `moot` has nothing to decide here; `stops` refuses what Landfall cannot do. */
   class?: "moot" | "stops";
@@ -64,6 +64,12 @@ export const baseUrl: z.ZodType<string> = z
     );
   }, "must be an http:// or https:// URL without credentials or a query, such as https://git.example.com/path.")
   .transform((text) => new URL(text).href.replace(/\/+$/, ""));
+
+/** A `baseUrl` whose https:// may be left out. */
+export const hostOrUrl: z.ZodType<string> = z
+  .string()
+  .transform((host): unknown => (host.includes("://") ? host : `https://${host}`))
+  .pipe(baseUrl);
 
 export const userName: z.ZodType<string | undefined> = z
   .string()

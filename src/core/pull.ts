@@ -66,6 +66,8 @@ export interface MergeOrder {
 
 /** Who an API call acts as. No forge's webhook gives a name that starts so. */
 export const API_USER = "@api";
+/** Who a drift check acts as, whether a schedule or a call started it. */
+export const DRIFT_USER = "@drift";
 
 export function repoKey(repo: Repo): string {
   return `${repo.forge}.${repo.uid}`;
@@ -86,4 +88,13 @@ export function shortCommit(commit: string): string {
 export interface PullStanding {
   approved: boolean;
   mergeable: boolean;
+}
+
+export function sameUser(a: string, b: string): boolean {
+  return a.toLowerCase() === b.toLowerCase();
+}
+
+/** One spelling for a branch, however it was named. Any other ref stays whole. */
+export function shortRef(ref: string): string {
+  return ref.replace(/^refs\/heads\//, "");
 }

@@ -1,4 +1,5 @@
-import { type Api, ForgeError } from "../api.ts";
+import { sameUser } from "../../core/pull.ts";
+import { type Api, isRefusal } from "../api.ts";
 import type { People } from "../forge.ts";
 import { CORE, list, rethrowDenial } from "./rest.ts";
 import { groupSchema, listedUserSchema } from "./schemas.ts";
@@ -9,7 +10,7 @@ export function bitbucketPeople(api: Api, botUser: string): People {
     const found = await list(api, `${CORE}/users`, listedUserSchema, { filter: user, ...query }).catch(
       rethrowDenial,
     );
-    return found.some(({ name, active }) => active && name.toLowerCase() === user.toLowerCase());
+    return found.some(({ name, active }) => active && sameUser(name, user));
   }
 
   return {
@@ -39,7 +40,7 @@ export function bitbucketPeople(api: Api, botUser: string): People {
         await isListed(botUser, {});
         return true;
       } catch (error) {
-        if (error instanceof ForgeError && error.status === 403) return false;
+        if (isRefusal(error, 403)) return false;
         throw error;
       }
     },

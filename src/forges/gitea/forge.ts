@@ -1,15 +1,16 @@
 import { baseUrl, type SettingsTable, secret, userName, wholeNumber } from "../../config/setting.ts";
 import type { Pull, PullRef } from "../../core/pull.ts";
+import { sameUser } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
-import { Api, ForgeError } from "../api.ts";
+import { Api, nullOn } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
+import { pullPath, repoPath, repositorySchema, toRepo, userSchema } from "../github-dialect.ts";
 import { giteaMerging } from "./merging.ts";
 import { giteaPeople } from "./people.ts";
-import { pullPath, repoPath, sameName } from "./rest.ts";
-import { commentSchema, pullSchema, repositorySchema, userSchema } from "./schemas.ts";
-import { giteaWebhooks, NAME, toRepo } from "./webhooks.ts";
+import { commentSchema, pullSchema } from "./schemas.ts";
+import { giteaWebhooks, NAME } from "./webhooks.ts";
 
 const settings = {
   giteaBaseUrl: {
@@ -60,21 +61,15 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
     gitLogin: async () => ({ url: base, authorization }),
 
     async whoAmI() {
-      try {
-        return (await api.call("GET", "/user", userSchema)).data.login;
-      } catch (error) {
-        // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which little else needs.
-        if (error instanceof ForgeError && error.status === 403 && error.message.includes("scope"))
-          return null;
-        throw error;
-      }
+      // A wrong token gets 401. Gitea's 403 only means that it lacks the read:user scope, which little else needs.
+      return (await api.get("/user", userSchema).catch(nullOn(403, "scope")))?.login ?? null;
     },
 
     async findRepo(fullName) {
       const name = parseFullName(fullName);
       const found = name && (await api.find(repoPath(name), repositorySchema));
       if (!found) return null;
-      const repo = toRepo(found);
+      const repo = toRepo(NAME, found);
       return { repo, defaultBranch: found.default_branch, url: cloneUrl(repo) };
     },
 
@@ -115,7 +110,7 @@ function createForge(base: string, account: Account, http: HttpClient, pageSize:
       const { data } = await api.call("GET", commentsPath(ref), commentSchema.array());
       return (
         data
-          .find(({ user, body }) => sameName(user.login, account.user) && body.trimEnd().endsWith(marker))
+          .find(({ user, body }) => sameUser(user.login, account.user) && body.trimEnd().endsWith(marker))
           ?.id.toString() ?? null
       );
     },

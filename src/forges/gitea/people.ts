@@ -1,10 +1,12 @@
 import { z } from "zod";
 import type { Repo } from "../../core/pull.ts";
-import { ForgeError } from "../api.ts";
+import { sameUser } from "../../core/pull.ts";
+import { ForgeError, nullOn } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
-import { list, type Rest, repoPath, sameName } from "./rest.ts";
-import { ownershipSchema, permissionSchema, type Team, teamSchema, userSchema } from "./schemas.ts";
+import { repoPath, userSchema } from "../github-dialect.ts";
+import { list, type Rest } from "./rest.ts";
+import { ownershipSchema, permissionSchema, type Team, teamSchema } from "./schemas.ts";
 
 const WRITING = ["write", "admin", "owner"];
 
@@ -26,12 +28,12 @@ export function giteaPeople(rest: Rest): People {
   async function isIn(repo: Repo, user: string, team: Team): Promise<Answer> {
     // Outsiders get 404 for members too, so only a readable list gives meaning to a 404.
     const members = path`/teams/${team.id}/members`;
-    if (await api.get(`${members}?limit=1`, z.array(z.unknown())).catch(nullOn(403, 404))) {
+    if (await api.get(`${members}?limit=1`, z.array(z.unknown())).catch(nullOn([403, 404]))) {
       return (await api.find(members + path`/${user}`, userSchema)) !== null;
     }
     if (team.permission !== "owner") return null;
     const ownership = api.get(path`/users/${user}/orgs/${repo.owner}/permissions`, ownershipSchema);
-    return (await ownership.catch(nullOn(403, 404)))?.is_owner ?? null;
+    return (await ownership.catch(nullOn([403, 404])))?.is_owner ?? null;
   }
 
   async function isInAny(repo: Repo, user: string, teams: Team[]): Promise<Answer> {
@@ -61,7 +63,7 @@ export function giteaPeople(rest: Rest): People {
     // and are those who may write, along with the members of teams that may only read.
     async canWrite(repo, user) {
       const assignees = await api.get(`${repoPath(repo)}/assignees`, userSchema.array());
-      if (!assignees.some(({ login }) => sameName(login, user))) return false;
+      if (!assignees.some(({ login }) => sameUser(login, user))) return false;
       const teams = (await teamsWithAccess(repo)) ?? [];
       const readers = teams.filter((team) => !writesCode(team));
       if ((await isInAny(repo, user, readers)) === false) return true;
@@ -74,7 +76,9 @@ export function giteaPeople(rest: Rest): People {
     },
 
     async isMember(repo, user, name) {
-      const team = (await allTeams(repo)).find((candidate) => sameName(candidate.name, name));
+      const team = (await allTeams(repo)).find(
+        (candidate) => candidate.name.toLowerCase() === name.toLowerCase(),
+      );
       const answer = team ? await isIn(repo, user, team) : false;
       if (answer === null) throw new ForgeError(`Gitea will not tell this token who is in ${name}`, 403);
       return answer;
@@ -92,11 +96,4 @@ export function giteaPeople(rest: Rest): People {
 
 function writesCode({ permission, units_map }: Team): boolean {
   return ["admin", "owner"].includes(permission) || WRITING.includes(units_map?.["repo.code"] ?? "none");
-}
-
-function nullOn(...statuses: (number | null)[]): (error: unknown) => null {
-  return (error) => {
-    if (error instanceof ForgeError && statuses.includes(error.status)) return null;
-    throw error;
-  };
 }

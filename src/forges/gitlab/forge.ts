@@ -1,10 +1,10 @@
-import { z } from "zod";
-import { baseUrl, commaList, type SettingsTable, secret, userName } from "../../config/setting.ts";
+import { commaList, hostOrUrl, type SettingsTable, secret, userName } from "../../config/setting.ts";
 import type { Pull, PullRef } from "../../core/pull.ts";
+import { sameUser } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
-import { Api } from "../api.ts";
+import { Api, isRefusal } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName } from "../fields.ts";
 import type { Forge, ForgeDefinition } from "../forge.ts";
 import { gitlabMerging } from "./merging.ts";
@@ -13,12 +13,10 @@ import { withoutQuickActions } from "./quick-actions.ts";
 import {
   isDraft,
   isFork,
-  isRefusal,
   list,
   mergeRequestPath,
   mergeRequestRef,
   projectPath,
-  sameUser,
   splitFullPath,
 } from "./rest.ts";
 import {
@@ -37,10 +35,7 @@ const MIN_SIGNING_KEY_BYTES = 16;
 const settings = {
   gitlabHostname: {
     help: "Host of GitLab, with its path if it has one; https:// unless a scheme is given",
-    schema: z
-      .string()
-      .transform((host): unknown => (host.includes("://") ? host : `https://${host}`))
-      .pipe(baseUrl),
+    schema: hostOrUrl,
     default: "gitlab.com",
   },
   gitlabUser: { help: "The GitLab account that Landfall acts as", schema: userName },
@@ -147,7 +142,7 @@ function createForge(base: string, account: Account, http: HttpClient): Forge {
       api
         .write("POST", notesPath(ref) + path`/${id}/award_emoji`, { name: emoji })
         .catch((error: unknown) => {
-          if (!isRefusal(error, [400, 404], /already been taken/)) throw error;
+          if (!isRefusal(error, [400, 404], "already been taken")) throw error;
         }),
 
     setStatus: (ref, status) => setStatus(api, ref, status),

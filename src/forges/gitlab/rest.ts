@@ -1,6 +1,6 @@
 import type { z } from "zod";
 import type { PullRef, Repo } from "../../core/pull.ts";
-import { type Api, ForgeError } from "../api.ts";
+import type { Api } from "../api.ts";
 import { path } from "../fields.ts";
 import { header } from "../signature.ts";
 import type { MergeRequest } from "./schemas.ts";
@@ -33,10 +33,6 @@ export function isFork(request: MergeRequest): boolean {
   return request.source_project_id !== request.target_project_id;
 }
 
-export function sameUser(a: string, b: string): boolean {
-  return a.toLowerCase() === b.toLowerCase();
-}
-
 /** Goes by page number, since the Link header names the public host, which may not be the one that Landfall calls. */
 export async function list<T>(
   api: Api,
@@ -51,13 +47,4 @@ export async function list<T>(
     return next && pagePath(next);
   });
   return pages.flat();
-}
-
-/** GitLab gives one status for several reasons, which only the message tells apart. */
-export function isRefusal(error: unknown, statuses: number[], message?: RegExp): error is ForgeError {
-  return (
-    error instanceof ForgeError &&
-    statuses.includes(error.status ?? 0) &&
-    (message?.test(error.message) ?? true)
-  );
 }

@@ -3,11 +3,11 @@ import { changesState } from "../../core/action.ts";
 import { projectLabel } from "../../core/project.ts";
 import { RESOURCE_ACTIONS, type ResourceChange, type RunOutput } from "../../core/runs.ts";
 import type { LogPart } from "../../store/logs.ts";
-import { Refusal } from "../api/refusal.ts";
 import { type Html, html, type Insertion } from "../html.ts";
 import { paint } from "../logs/paint.ts";
 import { chunkNumber, isOver, NO_RUN, readPart } from "../logs/reading.ts";
 import { definePage, type View } from "../page.ts";
+import { Refusal } from "../refusal.ts";
 import {
   action,
   askFirst,
@@ -16,7 +16,7 @@ import {
   count,
   facts,
   live,
-  pullLink,
+  pullAndUser,
   runHref,
   type Tone,
 } from "../view/parts.ts";
@@ -72,7 +72,7 @@ function summary(run: Run, view: View): Html {
   const until = endedAt ?? view.now;
   return html`${reason ? html`<p class="banner bad reason">${reason}</p>` : ""}${facts({
     Repository: run.repository,
-    "Pull request": html`${pullLink(run.pull)} ${run.user}`,
+    "Pull request": pullAndUser(run),
     Branch: html`${run.branch} ${commitText(run.commit)}`,
     Directory: project?.dir ?? null,
     Workspace: project?.workspace ?? null,
