@@ -7,6 +7,7 @@ import { type BitbucketForge, startBitbucketForge } from "../../test/support/for
 import type { Scratch } from "../../test/support/scratch.ts";
 import { createPki } from "../../test/support/site/pki.ts";
 import { serve } from "../../test/support/site/serve.ts";
+import { startGitBackend } from "../git-backend.ts";
 import { projectSource } from "./workloads.ts";
 
 /** What all the sides share. */
@@ -23,7 +24,8 @@ export interface Stage {
 
 export async function setStage(scratch: Scratch, commitsLockFiles: boolean): Promise<Stage> {
   const pki = createPki(scratch.path("pki"));
-  const forge = await scratch.own(startBitbucketForge({ tls: pki.issue(["127.0.0.1"]) }));
+  const { gitBackend } = await scratch.own(startGitBackend());
+  const forge = await scratch.own(startBitbucketForge({ tls: pki.issue(["127.0.0.1"]), gitBackend }));
   const states = await scratch.own(
     serve(createServer((_request, response) => response.writeHead(404).end())),
   );

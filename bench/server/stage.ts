@@ -6,6 +6,7 @@ import { type BitbucketForge, startBitbucketForge } from "../../test/support/for
 import type { BitbucketRepo } from "../../test/support/forges/bitbucket/repo-driver.ts";
 import type { TestPull } from "../../test/support/forges/types.ts";
 import type { Scratch } from "../../test/support/scratch.ts";
+import { startGitBackend } from "../git-backend.ts";
 
 const PATIENCE_MS = 600_000;
 
@@ -27,7 +28,8 @@ export class Stage {
   readonly #profileDir: string | undefined;
 
   static async set(scratch: Scratch, profileDir: string | undefined): Promise<Stage> {
-    return new Stage(scratch, await scratch.own(startBitbucketForge()), profileDir);
+    const { gitBackend } = await scratch.own(startGitBackend());
+    return new Stage(scratch, await scratch.own(startBitbucketForge({ gitBackend })), profileDir);
   }
 
   private constructor(scratch: Scratch, forge: BitbucketForge, profileDir: string | undefined) {

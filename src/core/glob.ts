@@ -30,10 +30,12 @@ export function globMatcher(glob: string, { braces = true } = {}): (path: string
   const normal = glob.normalize();
   const prefix = normal.split(/\/?[\\*?[{]/, 1)[0] ?? "";
   // Compiling is the dear part, and most paths are ruled out without it.
+  const words = /[\\[{]/.test(normal) ? [] : normal.split(/[*?/]/);
   let regex: RE2JS | undefined;
   return (given) => {
     const path = given.normalize();
     if (prefix === normal || !path.startsWith(prefix)) return path === normal;
+    if (!words.every((word) => path.includes(word))) return false;
     regex ??= compile(normal, braces);
     return regex.testExact(path);
   };

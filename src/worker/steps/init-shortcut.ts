@@ -7,7 +7,6 @@ import { walk } from "../checkout/walk.ts";
 import { digest } from "../digest.ts";
 import { recordedBackend } from "../terraform/backend.ts";
 import { readSource } from "../terraform/hcl.ts";
-import { privateCache } from "../terraform/init.ts";
 import { initInputs } from "../terraform/init-inputs.ts";
 import type { Initialised } from "../terraform/init-memory.ts";
 import { readLockFile } from "../terraform/lock-file.ts";
@@ -60,13 +59,16 @@ export class InitShortcut {
 
   /** Says whether it was taken. Terraform checks the providers against the lock file again when it plans. */
   async take(): Promise<boolean> {
-    const { dir, parts } = this.#bench;
-    const { inits, providers, toolbox } = parts.site;
+    const { parts } = this.#bench;
+    const { inits, providers } = parts.site;
     const known = inits.get(this.#key);
-    if (!known || known.inputs !== (await this.#inputsIn(known.moduleDirs))) return false;
-    // Lending removes a damaged provider from the store, and keeps a sound one from being pruned.
-    const cache = (await privateCache(parts)).TF_PLUGIN_CACHE_DIR;
-    await providers.lend(await readLockFile(dir, toolbox.hcl), cache).catch(() => undefined);
+    if (!known) return false;
+    const [inputs] = await Promise.all([
+      this.#inputsIn(known.moduleDirs),
+      // This removes a damaged provider from the store, and keeps a sound one from being pruned.
+      providers.find(known.providers).catch(() => undefined),
+    ]);
+    if (inputs !== known.inputs) return false;
     if (!known.links.every(([, target]) => existsSync(target))) return false;
     for (const [path, text] of known.records) await writeFile(await this.#placeFor(path), text);
     for (const [path, target] of known.links) await symlink(target, await this.#placeFor(path));
@@ -86,7 +88,9 @@ export class InitShortcut {
     if (REMOTE_BACKENDS.includes((await recordedBackend(dir))?.type ?? "")) return;
     const dirs = (await moduleDirs(dir)).map((module) => relative(dir, module));
     const [inputs, written] = [await this.#inputsIn(dirs), await this.#written()];
-    if (inputs !== null && written) parts.site.inits.set(this.#key, { moduleDirs: dirs, inputs, ...written });
+    if (inputs === null || !written) return;
+    const providers = await readLockFile(dir, parts.site.toolbox.hcl);
+    parts.site.inits.set(this.#key, { moduleDirs: dirs, inputs, providers, ...written });
   }
 
   async #written(): Promise<Pick<Initialised, "records" | "links"> | null> {

@@ -1,4 +1,5 @@
 import { LRUCache } from "lru-cache";
+import type { LockedProvider } from "./lock-file.ts";
 
 const PROJECTS_KEPT = 1_000;
 const KEPT_MS = 24 * 60 * 60 * 1000;
@@ -9,6 +10,7 @@ export interface Initialised {
   moduleDirs: string[];
   /** A hash of what it read in those. */
   inputs: string;
+  providers: LockedProvider[];
   /** By path in `.terraform`. */
   records: [path: string, text: string][];
   links: [path: string, target: string][];

@@ -28,17 +28,25 @@ export class ProviderStore {
 
   /** Links what the lock file allows into an empty plugin cache. */
   async lend(locked: LockedProvider[], cacheDir: string): Promise<void> {
-    if (!this.#isOn) return;
-    for (const provider of locked) {
+    for (const [provider, entry] of await this.find(locked)) {
+      const link = placeIn(cacheDir, provider);
+      await mkdir(dirname(link), { recursive: true });
+      await symlink(entry, link);
+    }
+  }
+
+  /** The sound entries that the lock file allows, which now count as used. A damaged one is removed. */
+  async find(locked: LockedProvider[]): Promise<Map<LockedProvider, string>> {
+    const found = new Map<LockedProvider, string>();
+    for (const provider of this.#isOn ? locked : []) {
       for (const hash of provider.hashes.filter((hash) => hash.startsWith("h1:"))) {
         const entry = this.#entryOf(provider, hash);
         if (!(await this.#turns.take(entry, () => this.#check(entry, hash)))) continue;
-        const link = placeIn(cacheDir, provider);
-        await mkdir(dirname(link), { recursive: true });
-        await symlink(entry, link);
+        found.set(provider, entry);
         break;
       }
     }
+    return found;
   }
 
   /** Takes in what a successful `init` unpacked into the cache, and leaves links in its place. */

@@ -49,7 +49,9 @@ export function buildRoutes(site: Site): Router {
     const { repository } = findRepository(site, request);
     const commit = String(request.params.commit);
     const build = validated(newBuild, request.body);
-    if (!(await hasCommit(repository, commit))) {
+    // Most statuses are for a pull request's head, and starting git for each would weigh on the benchmark.
+    const isHead = repository.pulls.some(({ from }) => from.commit === commit);
+    if (!isHead && !(await hasCommit(repository, commit))) {
       const message = `Commit '${commit}' does not exist in repository '${repository.slug}'.`;
       throw new Refusal(400, message, "commit.NoSuchCommitException");
     }

@@ -6,7 +6,7 @@ import { withFields } from "../common/with-fields.ts";
 import { botUser, newSecret, teamName, users } from "../names.ts";
 import type { RepoOptions, TestForge, TestPull, TestRepo } from "../types.ts";
 import { sendError } from "./errors.ts";
-import { gitRoutes } from "./git-http.ts";
+import { type GitBackend, gitRoutes } from "./git-http.ts";
 import { cloneUrl, pullUrl } from "./json.ts";
 import type { MergeChecks, Site, User } from "./model.ts";
 import { deletePull } from "./pulls.ts";
@@ -26,7 +26,11 @@ export interface BitbucketForge extends TestForge {
 }
 
 export async function startBitbucketForge(
-  options: { tls?: { cert: string; key: string }; mayReadPermissions?: boolean } = {},
+  options: {
+    tls?: { cert: string; key: string };
+    mayReadPermissions?: boolean;
+    gitBackend?: GitBackend;
+  } = {},
 ): Promise<BitbucketForge> {
   const { server, origin, dir, stop } = await startHost("bitbucket", options.tls);
   const baseUrl = origin + contextPath;
@@ -51,7 +55,7 @@ export async function startBitbucketForge(
   const webhookSecret = newSecret();
 
   const traffic = new Traffic();
-  server.on("request", createApp(site, traffic));
+  server.on("request", createApp(site, traffic, options.gitBackend));
 
   return {
     name: "Bitbucket Data Center",
@@ -87,12 +91,12 @@ export async function startBitbucketForge(
   };
 }
 
-function createApp(site: Site, traffic: Traffic): Express {
+function createApp(site: Site, traffic: Traffic, gitBackend?: GitBackend): Express {
   return express()
     .disable("etag")
     .enable("case sensitive routing")
     .use(traffic.middleware)
     .use(`${contextPath}/rest`, restRoutes(site))
-    .use(`${contextPath}/scm`, gitRoutes(site))
+    .use(`${contextPath}/scm`, gitRoutes(site, gitBackend))
     .use(sendError);
 }

@@ -9,8 +9,11 @@ import { rescopePulls } from "./pulls.ts";
 
 const repositoryPath = "/:projectKey/:slug.git";
 
+/** Runs `git http-backend`, and gives what it prints. */
+export type GitBackend = (request: { env: NodeJS.ProcessEnv; input: Buffer }) => Promise<Buffer>;
+
 /** Everything under /scm: git's smart HTTP protocol, and not the dumb one. */
-export function gitRoutes(site: Site): Router {
+export function gitRoutes(site: Site, backend: GitBackend = httpBackend): Router {
   const serve =
     (endpoint: string): RequestHandler =>
     async (request, response) => {
@@ -18,7 +21,7 @@ export function gitRoutes(site: Site): Router {
       if (!service) throw new Refusal(403, "Only the smart HTTP protocol is supported.");
       const needed = service === "git-receive-pack" ? "REPO_WRITE" : "REPO_READ";
       const { repository, user } = findRepository(site, request, needed);
-      const reply = await runBackend(request, repository, user, endpoint);
+      const reply = await backend(await cgiRequest(request, repository, user, endpoint));
       if (endpoint === "git-receive-pack") await rescopePulls(site, repository, user);
       sendCgiReply(response, reply);
     };
@@ -37,15 +40,22 @@ const askForCredentials: ErrorRequestHandler = (error, _request, response, next)
   next(error);
 };
 
-async function runBackend(request: Request, repository: Repository, user: User, endpoint: string) {
+const httpBackend: GitBackend = async (request) => {
   const { stdout } = await execa("git", ["http-backend"], {
-    input: await buffer(request),
+    ...request,
     encoding: "buffer",
     stripFinalNewline: false,
     // It also exits non-zero after writing a refusal that the client should see.
     reject: false,
     timeout: 60_000,
     extendEnv: false,
+  });
+  return Buffer.from(stdout);
+};
+
+async function cgiRequest(request: Request, repository: Repository, user: User, endpoint: string) {
+  return {
+    input: await buffer(request),
     env: {
       ...gitEnvironment,
       GIT_PROJECT_ROOT: repository.gitDir,
@@ -58,8 +68,7 @@ async function runBackend(request: Request, repository: Repository, user: User, 
       HTTP_CONTENT_ENCODING: request.get("content-encoding"),
       HTTP_GIT_PROTOCOL: request.get("git-protocol"),
     },
-  });
-  return Buffer.from(stdout);
+  };
 }
 
 function sendCgiReply(response: Response, reply: Buffer): void {

@@ -68,8 +68,6 @@ export async function conflicts(to: Ref, from: Ref): Promise<boolean> {
 
 export async function hasCommit(repository: Repository, sha: string): Promise<boolean> {
   if (!/^[0-9a-f]{40}$/.test(sha)) return false;
-  // Most statuses are for a pull request's head, and starting git for each would weigh on the benchmark.
-  if (repository.pulls.some(({ from }) => from.commit === sha)) return true;
   return (await git(repository.gitDir, "cat-file", "-t", sha).catch(() => "missing")) === "commit";
 }
 
