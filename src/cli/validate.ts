@@ -131,9 +131,17 @@ function describe({ selected, required, removed }: ProjectChoice): string {
     const note = automatic.has(projectId(project)) ? "" : " (only when a comment asks)";
     return `  ${name === null ? "" : `project: ${name}  `}dir: ${dir}  workspace: ${workspace}${note}`;
   });
+  const nothing = `This change plans no project${removed.length === 0 ? "" : " that stays"}.`;
+  const heading = lines.length === 0 ? nothing : "This change plans:";
+  return [heading, ...lines, ...describeRemoved(removed)].join("\n");
+}
+
+/** Whether a destroy is offered depends on the target branch's files, which a working copy does not have. */
+function describeRemoved(dirs: string[]): string[] {
+  if (dirs.length === 0) return [];
   return [
-    lines.length === 0 ? "This change plans no project." : "This change plans:",
-    ...lines,
-    ...removed.map((dir) => `No Terraform files are left in ${dir}.`),
-  ].join("\n");
+    ...dirs.map((dir) => `No Terraform files are left in ${dir}.`),
+    "The server plans to destroy a deleted project, from the target branch's files, or says why it does not, as for a move.",
+    "Only `apply --destroy` with -p or -d runs that plan. Merging without it leaves the resources as they are.",
+  ];
 }

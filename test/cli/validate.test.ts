@@ -58,6 +58,17 @@ test("the two examples together plan what their comments say", async () => {
   ]);
 });
 
+test("a change that deletes a project says what the server does about it", async () => {
+  const said = await validate("--root", root, "--changed", "old/main.tf");
+  expect(said.split("\n").slice(1)).toEqual([
+    "This change plans no project that stays.",
+    "No Terraform files are left in old.",
+    expect.stringContaining("plans to destroy a deleted project"),
+    expect.stringContaining("Only `apply --destroy`"),
+  ]);
+  expect(await validate("--root", root, "--changed", "README.md")).toMatch(/This change plans no project\.$/);
+});
+
 test.each([
   ["repos.yaml alone", [example("repos")], "repos.example.yaml is valid."],
   ["atlantis.yaml alone", [join(root, "atlantis.yaml")], "is valid, if the server allows what it asks for."],
