@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync } from "node:fs";
 import { createServer } from "node:http";
 import express from "express";
 import { request } from "undici";
@@ -131,4 +131,18 @@ test.each([
   const head = commit("é/pull", "second");
   isDue = true;
   expect(await fetch(head)).toMatchObject({ tips: { head }, requests: expect.stringContaining("GET") });
+});
+
+test("pruning forgets the branches that nothing has wanted, and then the mirror", async () => {
+  const { fetch, jobFor, mirrors, base, head } = await warmMirror();
+  const { mirror } = await fetch(head);
+  shell(mirror.dir, "touch -t 200001010000 uses/*");
+  const job = jobFor(base);
+  await mirrors.fetch({ ...job, git: { ...job.git, head: job.git.base } }, context);
+  await mirrors.dropUnusedSince(Date.now() - 60_000, context);
+  expect(shell(mirror.dir, "git for-each-ref --format='%(objectname)'")).toBe(base);
+  expect((await fetch(head)).tips).toEqual({ base, head });
+  await mirrors.dropUnusedSince(Date.now() + 60_000, context);
+  expect(existsSync(mirror.dir)).toBe(false);
+  expect((await fetch(head)).tips).toEqual({ base, head });
 });

@@ -81,9 +81,11 @@ export class Mirrors {
           await gitIn(dir, context).cmd`update-ref -d ${`refs/landfall/${ref}`}`;
           await rm(join(dir, USES, ref));
         }
-        await gitIn(dir, context, { "gc.autoDetach": "false" }).cmd`gc --auto --quiet`.finally(() =>
-          this.#memory.forget(),
-        );
+        try {
+          await gitIn(dir, context, { "gc.autoDetach": "false" }).cmd`gc --auto --quiet`;
+        } finally {
+          this.#memory.forget();
+        }
       });
     }
   }
