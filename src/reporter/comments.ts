@@ -56,9 +56,7 @@ export class CommentThread {
     });
 
     const plan = answer.type === "plan" && answer.done ? toPostedPlan(answer, body) : undefined;
-    const comment = { forgeId, writtenAt: Date.now(), plan };
-    await this.#store.outboxes.remember(this.#ref, id, comment);
-    if (plan) await this.#markOutdated(posted.set(id, comment));
+    await this.#store.outboxes.remember(this.#ref, id, { forgeId, writtenAt: Date.now(), plan });
     return null;
   }
 
@@ -83,7 +81,8 @@ export class CommentThread {
   }
 
   /** Looks both ways, because an old plan that was slow to stop can end after the one that replaced it. */
-  async #markOutdated(posted: Map<string, PostedComment>): Promise<void> {
+  async markOutdated(): Promise<void> {
+    const posted = await this.#store.outboxes.comments(this.#ref);
     const plans = [...posted.values()].flatMap(({ plan }) => plan ?? []);
     for (const [id, { forgeId, writtenAt, plan }] of posted) {
       if (!forgeId || !plan || !plans.some((other) => replaces(other, plan))) continue;

@@ -1,5 +1,6 @@
 import type { Receiver } from "../config/notification-settings.ts";
 import { withHint } from "../core/hints.ts";
+import type { Report } from "../core/reports.ts";
 import { ForgeError } from "../forges/api.ts";
 import { type Forge, forgeOf } from "../forges/forge.ts";
 import type { Outgoing } from "../store/outboxes.ts";
@@ -59,13 +60,16 @@ export function startReporter(reporter: Reporter): Consumer {
 async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<number[]> {
   const delays: number[] = [];
   const rank = ({ report }: Outgoing): number => ORDER.indexOf(report.kind);
-  for (const outgoing of outbox.toSorted((a, b) => rank(a) - rank(b))) {
+  const steps = outbox.toSorted((a, b) => rank(a) - rank(b)).map((outgoing) => ({ outgoing, take: deliver }));
+  for (const { outgoing, take } of steps) {
     // What comes after it may rest on it, so all is read again.
     if (!(await outgoing.confirm())) return [0];
     try {
-      const delay = await deliver(reporter, outgoing);
-      if (delay === null) await outgoing.remove();
-      else delays.push(delay);
+      const delay = await take(reporter, outgoing);
+      if (delay !== null) delays.push(delay);
+      // Nobody waits for the earlier comments to be marked, so the statuses go first.
+      else if (take === deliver && isPlan(outgoing.report)) steps.push({ outgoing, take: markOutdated });
+      else await outgoing.remove();
     } catch (error) {
       if (!(error instanceof ForgeError)) throw error;
       const age = Date.now() - outgoing.queuedAt;
@@ -87,16 +91,31 @@ async function deliverAll(reporter: Reporter, outbox: Outgoing[]): Promise<numbe
   return delays;
 }
 
-async function deliver(reporter: Reporter, outgoing: Outgoing): Promise<number | null> {
-  const { ref, report, queuedAt, remove } = outgoing;
+function isPlan(report: Report): boolean {
+  return report.kind === "comment" && report.answer.type === "plan" && report.answer.done;
+}
+
+function threadOf(reporter: Reporter, outgoing: Outgoing): CommentThread {
   const { store, serverUrl, wakeWord, commentSettings } = reporter;
-  const forge = forgeOf(reporter.forges, ref.repo);
-  const thread = new CommentThread(store, forge, outgoing, {
+  const forge = forgeOf(reporter.forges, outgoing.ref.repo);
+  return new CommentThread(store, forge, outgoing, {
     ...commentSettings,
     ...forge.markup,
     serverUrl,
     wakeWord,
   });
+}
+
+async function markOutdated(reporter: Reporter, outgoing: Outgoing): Promise<null> {
+  await threadOf(reporter, outgoing).markOutdated();
+  return null;
+}
+
+async function deliver(reporter: Reporter, outgoing: Outgoing): Promise<number | null> {
+  const { ref, report, queuedAt, remove } = outgoing;
+  const { store, commentSettings } = reporter;
+  const forge = forgeOf(reporter.forges, ref.repo);
+  const thread = threadOf(reporter, outgoing);
   if (report.kind === "comment") return thread.write(report.id, report.answer);
   if (report.kind === "reaction") return forge.react(ref, report.id, report.emoji).then(() => null);
   if (report.kind === "discard-approvals") return (await forge.merging.discardApprovals?.(ref)) ?? null;

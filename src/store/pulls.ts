@@ -118,17 +118,18 @@ export class Pulls {
     );
     guards.push(...staged.flatMap((effect) => effect.guards ?? []));
     const all = [...writes, ...(ending?.writes ?? []), ...staged.flatMap((effect) => effect.writes)];
-    if (!(await this.#backend.database.transact(guards, all))) return false;
+    const { queues } = this.#backend;
+    const bells = staged.flatMap(({ ring }) => ring ?? []);
+    // Starting a run goes before telling of it, and runs that start one after another share a delivery.
+    const startsRun = decision.effects.some(({ type }) => type === "start-run");
+    const later = bells.filter(({ queue }) => startsRun && queue === "reports");
+    const atOnce = bells.filter(({ queue }) => !startsRun || queue !== "reports");
+    if (!(await queues.transactAndRing(guards, all, atOnce))) return false;
     ending?.announce();
+    for (const bell of later) queues.ringSoon(bell);
 
-    const bells = new Map(
-      staged.flatMap(({ ring }) => (ring ? [[`${ring.queue} ${ring.id}`, ring] as const] : [])),
-    );
     const stopped = decision.effects.flatMap((effect) => (effect.type === "stop-run" ? [effect.runId] : []));
-    await Promise.all([
-      ...[...bells.values()].map((item) => this.#backend.queues.ring(item)),
-      ...stopped.map((runId) => this.#to.runs.attend(runId)),
-    ]);
+    await Promise.all(stopped.map((runId) => this.#to.runs.attend(runId)));
     return true;
   }
 

@@ -21,6 +21,7 @@ export interface Consumer {
 }
 
 const RECHECK_MS = 10_000;
+const SOON_MS = 200;
 const SWEEP_BATCH = 500;
 
 /**
@@ -31,6 +32,7 @@ export class Queues {
   readonly #database: Database;
   readonly #log: Logger;
   readonly #queues = new Map<QueueName, Queue>();
+  readonly #soon = new Set<string>();
 
   constructor(database: Database, log: Logger) {
     this.#database = database;
@@ -57,6 +59,25 @@ export class Queues {
   finish(item: Item, workKey: string): Promise<boolean> {
     const empty: Guard = { read: ["EXISTS", workKey], equals: 0 };
     return this.#database.transact([empty], [this.markDone(item)]);
+  }
+
+  /**
+   * A transaction, and the rings for the work that it lists. They follow it on its connection without waiting
+   * for its answer, since a ring for work that was not written after all does no harm.
+   */
+  async transactAndRing(guards: Guard[], writes: Write[], items: Item[]): Promise<boolean> {
+    const written = this.#database.transact(guards, writes);
+    const distinct = new Map(items.map((item) => [member(item), item]));
+    return (await Promise.all([written, ...[...distinct.values()].map((item) => this.ring(item))]))[0];
+  }
+
+  /** For work that should not hold up what has just been rung for. Further calls until then add nothing. */
+  ringSoon(item: Item): void {
+    const key = member(item);
+    if (this.#soon.has(key)) return;
+    this.#soon.add(key);
+    const ring = (): void => void (this.#soon.delete(key) && this.ring(item));
+    setTimeout(ring, SOON_MS).unref();
   }
 
   /** Never fails: the sweep rings again. One item is never in two hands, short of a stall. */

@@ -130,14 +130,14 @@ export class Runs {
 
   /** The result joins the inbox now, not when it was handed in, so it can only be later than an `apply`. */
   async #end(job: Job, pool: Pool, result: RunResult, guards: Guard[], kept: Write[] = []): Promise<void> {
-    const { database, queues } = this.#backend;
+    const { queues } = this.#backend;
     const { id: runId, ref } = job.run;
     const [start, log, loans] = await Promise.all([
       readStart(pool, runId),
       this.#to.logs.takeFrom(pool, runId),
       this.#loans.recall(job.run, pool),
     ]);
-    const ended = await database.transact(
+    await queues.transactAndRing(
       [exists(keys.run(runId), 1), ...guards, ...loans.guards],
       [
         ...kept,
@@ -148,8 +148,8 @@ export class Runs {
         queues.markDone(queueOf(job)),
         ...this.#to.inboxes.append(ref, { type: "run-ended", runId, result, start }),
       ],
+      [inboxOf(ref)],
     );
-    if (ended) await queues.ring(inboxOf(ref));
   }
 
   /** Tells the pull request, once for all its runs, if two looks in a row find the pool without a worker. */

@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { create, extract } from "tar";
 import { z } from "zod";
 import { UserError } from "../core/user-error.ts";
-import type { Checkout } from "./checkout/checkout.ts";
+import type { Checkout, Differences } from "./checkout/checkout.ts";
 
 const LENGTH_BYTES = 4;
 const PROVIDERS = /(^|\/)\.terraform\/providers$/;
@@ -38,9 +38,9 @@ export interface Packing {
 /** Packs all that was written in a checkout, as: the manifest's length, the manifest in JSON, a gzipped tar. */
 export async function packBundle(
   checkout: Checkout,
+  { written, deleted }: Differences,
   { title, maxMegabytes, facts, isLeftOut }: Packing,
 ): Promise<Buffer> {
-  const { written, deleted } = await checkout.differences();
   const needProviders: string[] = [];
   const isCarried = (path: string): boolean => {
     const normal = posix.normalize(path).replace(/\/$/, "");

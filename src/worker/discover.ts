@@ -4,7 +4,7 @@ import type { Job } from "../core/jobs.ts";
 import { isInside, type Project } from "../core/project.ts";
 import type { DiscoverRun, Discovery } from "../core/runs.ts";
 import { type Attempt, fetchTips } from "./attempt.ts";
-import { checkOut } from "./checkout/checkout.ts";
+import { checkOut, prepareSpare } from "./checkout/checkout.ts";
 import type { Mirror } from "./checkout/mirror.ts";
 import { choose, type Tree } from "./choose.ts";
 import { findDeletions } from "./deletions.ts";
@@ -29,7 +29,10 @@ export async function discover(errand: Errand, run: DiscoverRun): Promise<Discov
     mirror.commitToRun(job, base).then((commit) => treeInGit(mirror, commit)),
     mirror.changesOf(job.run.pull.head, base),
   ]);
-  return chooseFrom(errand, run, comparison, tree, changed, false);
+  const discovery = await chooseFrom(errand, run, comparison, tree, changed, false);
+  if (run.action === "plan" && discovery.choice.selected.length > 0)
+    await prepareSpare(mirror, job, base, errand.site.spares);
+  return discovery;
 }
 
 /** Chooses them from the files that the hooks leave. The bundle holds what they wrote. */

@@ -7,7 +7,7 @@ import type { SpareTrees } from "./checkout/spare-trees.ts";
 
 /** The files that the pre-workflow hooks wrote or deleted, if there are any. */
 export async function packOverlay(checkout: Checkout, maxMegabytes: number): Promise<Buffer | undefined> {
-  const packed = await packBundle(checkout, {
+  const packed = await packBundle(checkout, await checkout.differences(), {
     title: "The files that the pre-workflow hooks wrote",
     maxMegabytes,
   });

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { DISTRIBUTIONS, isInside } from "../core/project.ts";
 import type { Attempt } from "./attempt.ts";
 import { type Bundle, type Contents, contentsSchema, packBundle, readBundle } from "./bundle.ts";
-import type { Checkout } from "./checkout/checkout.ts";
+import type { Checkout, Differences } from "./checkout/checkout.ts";
 import { savedVariableSchema } from "./terraform/plan-variables.ts";
 import { TERRAGRUNT_CACHE } from "./terraform/terragrunt.ts";
 
@@ -29,11 +29,12 @@ export type Manifest = z.output<typeof manifestSchema>;
 
 export function packPlan(
   checkout: Checkout,
+  differences: Differences,
   maxMegabytes: number,
   projectDir: string,
   facts: Omit<Manifest, keyof Contents>,
 ): Promise<Buffer> {
-  return packBundle(checkout, {
+  return packBundle(checkout, differences, {
     maxMegabytes,
     title: "The plan, its modules and the files it made",
     facts,

@@ -14,7 +14,7 @@ import { checkPolicies, policySetsOf } from "./policies/check.ts";
 import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { fingerprintOf } from "./terraform/fingerprint.ts";
-import { readPlanFile } from "./terraform/plan-file.ts";
+import { type PlanReading, readPlanFile } from "./terraform/plan-file.ts";
 import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
@@ -54,8 +54,9 @@ export async function plan(
   const rootModule = new RootModule(workingDir, tool.distribution, hcl);
   // Only these look into the values, which cannot be read without the providers' schemas.
   const needsValues = run.project.deletion !== undefined || policySetsOf(bench).length > 0;
-  const reading =
-    isBuiltIn && !needsValues ? await readPlanFile(bench.planFile, tool, await rootModule.variables()) : null;
+  const read = async (): Promise<PlanReading | null> =>
+    isBuiltIn && !needsValues ? readPlanFile(bench.planFile, tool, await rootModule.variables()) : null;
+  const [differences, reading] = await Promise.all([checkout.differences(), read()]);
   const json = reading?.json ?? (await showPlan(bench, workingDir, isBuiltIn));
   if (run.project.deletion) await checkDestroyPlan(json, workingDir, run.project.deletion.state);
   const summary = json === null ? null : summarisePlan(json);
@@ -75,7 +76,7 @@ export async function plan(
   const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));
   const ephemeral = await rootModule.ephemeralVariables();
   const holdsRoot = reading ? reading.holds(root) : json?.includes(root);
-  const bundle = await packPlan(checkout, attempt.job.maxPlanSize, run.project.dir, {
+  const bundle = await packPlan(checkout, differences, attempt.job.maxPlanSize, run.project.dir, {
     distribution: tool.distribution,
     toolVersion: tool.version,
     versionWasRequested,

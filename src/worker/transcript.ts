@@ -116,8 +116,7 @@ export class Transcript {
     this.#unsent += this.#log.takeRest();
     const output = { ...this.#details, text: this.#shown.takeRest() };
     return async () => {
-      await this.#flush();
-      await this.#logs.saveOutput(output);
+      await Promise.all([this.#flush(), this.#logs.saveOutput(output)]);
     };
   }
 

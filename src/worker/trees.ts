@@ -1,8 +1,8 @@
 import { readFile, readlink, realpath, stat } from "node:fs/promises";
 import { join, relative } from "node:path";
 import { isInside } from "../core/project.ts";
-import { tooLarge } from "./checkout/blobs.ts";
 import { type Mirror, strayLink } from "./checkout/mirror.ts";
+import { tooLarge } from "./checkout/objects.ts";
 import { walk } from "./checkout/walk.ts";
 import type { Tree } from "./choose.ts";
 import { TERRAGRUNT_CACHE } from "./terraform/terragrunt.ts";

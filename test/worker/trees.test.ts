@@ -21,11 +21,19 @@ writeFileSync(`${scratch.dir}/outside`, "not the repository's");
 for (const [path, content] of Object.entries(FILES)) writeFileSync(`${root}/${path}`, content);
 for (const [path, target] of Object.entries(LINKS)) symlinkSync(target, `${root}/${path}`);
 const git = (...args) => execFileSync("git", args, { cwd: root, encoding: "utf8", stdio: "pipe" }).trim();
+const AUTHOR = ["-c", "user.name=developer", "-c", "user.email=developer@example.test"];
 git("init");
 git("add", ".");
 
 describe.each([
-  ["in git", () => treeInGit(new Mirror(root, { path: process.env.PATH }), git("write-tree"))],
+  [
+    "in git",
+    () =>
+      treeInGit(
+        new Mirror(root, { path: process.env.PATH }),
+        git(...AUTHOR, "commit-tree", "-m", "All", git("write-tree")),
+      ),
+  ],
   ["on disk", () => treeOnDisk(root)],
 ])("a tree %s", (_where, open) => {
   const read = async (...paths) => Object.fromEntries(await (await open()).read(paths, 1024 * 1024));

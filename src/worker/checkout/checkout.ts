@@ -4,17 +4,25 @@ import type { Job } from "../../core/jobs.ts";
 import { ifExists } from "../../system/files.ts";
 import { digest } from "../digest.ts";
 import { gitIn, objectFormatOf, splitAtNul } from "./git.ts";
+import type { Listing } from "./listing.ts";
 import type { Mirror } from "./mirror.ts";
-import type { Listing } from "./mirror-memory.ts";
-import type { Pristine } from "./scrub.ts";
-import type { SpareTrees } from "./spare-trees.ts";
+import type { Written } from "./scrub.ts";
+import type { SpareState, SpareTrees } from "./spare-trees.ts";
+
+/** Left for longer, a tree may have lost files to whatever cleans the disk, so git looks it over again. */
+const TRUSTED_MS = 5_000;
+
+/** From the commit, ignored files included. A new directory is listed as a whole. */
+export interface Differences {
+  written: string[];
+  deleted: string[];
+}
 
 export interface Checkout {
   root: string;
   commit: string;
   files: Listing;
-  /** What differs from the commit, ignored files included. A new directory is listed as a whole. */
-  differences(): Promise<{ written: string[]; deleted: string[] }>;
+  differences(): Promise<Differences>;
   /** The new files that .gitignore does not cover. */
   untracked(): Promise<string[]>;
   /** Whether the commit has the file at this absolute path. */
@@ -36,24 +44,18 @@ export async function checkOut(
   const kind = kindOfTree(mirror, files);
   await rm(root, { recursive: true, force: true });
   const spare = await spares?.take(kind, root);
-  await writeGitDir(root, mirror, job, { commit, baseCommit });
-  const indexFile = join(root, ".git/index");
-  if (spare) await restoreIndex(indexFile, spare);
+  await writeGitDir(root, mirror, job, { commit, baseCommit }, spare);
+  const isReady = spare?.commit === commit && Math.abs(Date.now() - spare.writtenAtMs) < TRUSTED_MS;
+  const { index, writtenAtMs, dirMode } = isReady ? spare : await writeTree(root, mirror, commit);
+  const pristine = { index, writtenAtMs, dirMode };
   const git = gitIn(root, mirror.context);
-  await git.cmd`read-tree --reset -u ${commit}`;
-  const [index, { mtimeMs }, { mode }] = await Promise.all([
-    readFile(indexFile),
-    stat(indexFile),
-    stat(root),
-  ]);
-  const pristine = { files, index, writtenAtMs: mtimeMs, dirMode: mode };
   return {
     root,
     commit,
     files,
     async differences() {
       // ls-files compares with the index, which a step may have changed.
-      await restoreIndex(indexFile, pristine);
+      await restoreIndex(root, pristine);
       const lines = splitAtNul(await git.cmd`ls-files -t -z --others --directory --modified --deleted`);
       const tagged = (...tags: string[]): string[] =>
         lines.filter((line) => tags.includes(line.charAt(0))).map((line) => line.slice(2));
@@ -65,8 +67,29 @@ export async function checkOut(
       const dir = await ifExists(realpath(dirname(file)));
       return dir !== null && files.has(relative(root, join(dir, basename(file))));
     },
-    retire: async () => spares?.keep(kind, root, pristine),
+    retire: async () => spares?.keep(kind, root, files, pristine),
   };
+}
+
+/** Starts to bring a spare tree to the commit, so that git works while the run is still being decided on. */
+export async function prepareSpare(
+  mirror: Mirror,
+  job: Job,
+  baseCommit: string,
+  spares: SpareTrees,
+): Promise<void> {
+  const commit = await mirror.commitToRun(job, baseCommit);
+  spares.update(kindOfTree(mirror, await mirror.listFiles(commit)), async (dir, spare) => {
+    await writeGitDir(dir, mirror, job, { commit, baseCommit }, spare);
+    return { ...(await writeTree(dir, mirror, commit)), commit };
+  });
+}
+
+async function writeTree(root: string, mirror: Mirror, commit: string): Promise<Written> {
+  await gitIn(root, mirror.context).cmd`read-tree --reset -u ${commit}`;
+  const file = join(root, ".git/index");
+  const [index, { mtimeMs }, { mode }] = await Promise.all([readFile(file), stat(file), stat(root)]);
+  return { index, writtenAtMs: mtimeMs, dirMode: mode };
 }
 
 /** Attributes say how a file is written out, and git does not write an unchanged file again when they change. */
@@ -83,6 +106,7 @@ async function writeGitDir(
   mirror: Mirror,
   { git, run }: Job,
   { commit, baseCommit }: { commit: string; baseCommit: string },
+  spare: SpareState | null | undefined,
 ): Promise<void> {
   const format = objectFormatOf(commit) === "sha256" ? "1\n[extensions]\n\tobjectformat = sha256" : "0";
   const contents = {
@@ -95,16 +119,16 @@ async function writeGitDir(
   const gitDir = join(root, ".git");
   await mkdir(join(gitDir, "objects/info"), { recursive: true });
   await Promise.all([
-    ...["refs", "info", "hooks"].map((name) => mkdir(join(gitDir, name))),
+    ...["refs", "info", "hooks"].map((name) => mkdir(join(gitDir, name), { recursive: true })),
     ...Object.entries(contents).map(([name, text]) => writeFile(join(gitDir, name), `${text}\n`)),
+    // A scrub takes the index away with the rest of `.git`.
+    spare && spare.commit === undefined && restoreIndex(root, spare),
   ]);
 }
 
 /** With its time, by which git knows the files that it must read because they may have changed unseen. */
-async function restoreIndex(
-  file: string,
-  { index, writtenAtMs }: Pick<Pristine, "index" | "writtenAtMs">,
-): Promise<void> {
+async function restoreIndex(root: string, { index, writtenAtMs }: Written): Promise<void> {
+  const file = join(root, ".git/index");
   await rm(file, { force: true });
   await writeFile(file, index);
   const seconds = Math.floor(writtenAtMs / 1000);

@@ -18,14 +18,12 @@ export interface GitContext {
   signal?: AbortSignal;
   /** What git reads on stdin. */
   input?: string | Buffer;
-  /** Hears of each piece of what git prints. */
-  onOutput?(bytes: number): void;
 }
 
 /** `config` travels in the environment, which other users of the machine cannot read. */
 export function gitIn(
   dir: string,
-  { path = "", signal, input, onOutput }: GitContext,
+  { path = "", signal, input }: GitContext,
   config: Record<string, string> = {},
 ): SimpleGit {
   const entries = Object.entries(config);
@@ -40,24 +38,23 @@ export function gitIn(
       ]),
     ),
   };
-  return simpleGit({
-    baseDir: dir,
-    abort: signal,
-    input: () => input,
-    strict: true,
-    allowEnvironment: Object.keys(env),
-    allowConfig: Object.keys(config),
-    completion: { onClose: true, onExit: false },
-    // By default a failure that prints nothing on stderr passes for success.
-    errors: (error, { exitCode, stdOut, stdErr }) =>
-      error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
-  })
-    .env(env)
-    .outputHandler((_command, stdout) => {
-      if (onOutput) stdout.on("data", (chunk: Buffer) => onOutput(chunk.length));
+  return (
+    simpleGit({
+      baseDir: dir,
+      abort: signal,
+      input: () => input,
+      strict: true,
+      allowEnvironment: Object.keys(env),
+      allowConfig: Object.keys(config),
+      completion: { onClose: true, onExit: false },
+      // By default a failure that prints nothing on stderr passes for success.
+      errors: (error, { exitCode, stdOut, stdErr }) =>
+        error ?? (exitCode === 0 ? undefined : Buffer.concat([...stdOut, ...stdErr])),
+    })
+      .env(env)
       // simple-git sleeps for 50 ms after a command that printed nothing, so it is handed an empty chunk.
-      stdout.once("end", () => stdout.emit("data", Buffer.alloc(0)));
-    });
+      .outputHandler((_command, stdout) => stdout.once("end", () => stdout.emit("data", Buffer.alloc(0))))
+  );
 }
 
 export function objectFormatOf(id: string): "sha1" | "sha256" {

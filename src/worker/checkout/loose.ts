@@ -1,12 +1,26 @@
-// Two small writes in git's documented on-disk format. Each spares a process on the way to every plan.
+// Git keeps what is new in a file each, in a documented format. Using those spares five processes per plan.
 import { createHash, randomUUID } from "node:crypto";
-import { mkdir, rename, writeFile } from "node:fs/promises";
+import { mkdir, readFile, rename, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { deflateSync } from "node:zlib";
+import { deflateSync, inflateSync } from "node:zlib";
 import { objectFormatOf } from "./git.ts";
 
 /** A fixed person and date, so that every worker builds the very same commit. A stored plan names it. */
 const SIGNATURE = "Landfall <landfall@localhost> 946684800 +0000";
+const MAX_OBJECT_BYTES = 1024 * 1024;
+
+/** Null unless the object is loose, small and sound. Git must then be asked. */
+export async function readLoose(gitDir: string, id: string): Promise<Buffer | null> {
+  const file = join(gitDir, "objects", id.slice(0, 2), id.slice(2));
+  try {
+    if ((await stat(file)).size > MAX_OBJECT_BYTES) return null;
+    const object = inflateSync(await readFile(file), { maxOutputLength: MAX_OBJECT_BYTES });
+    if (createHash(objectFormatOf(id)).update(object).digest("hex") !== id) return null;
+    return object.subarray(object.indexOf(0) + 1);
+  } catch {
+    return null;
+  }
+}
 
 export async function writeMergeCommit(gitDir: string, tree: string, parents: string[]): Promise<string> {
   const body = [

@@ -1,17 +1,9 @@
 import { LRUCache } from "lru-cache";
 import { Turns } from "../../system/turns.ts";
+import { Lister, type Listing } from "./listing.ts";
 
 const COMMITS_KEPT = 2_000;
 const LISTINGS_KEPT = 4;
-
-export interface TreeEntry {
-  blob: string;
-  isLink: boolean;
-  isSubmodule: boolean;
-}
-
-/** The files of a commit, by path. */
-export type Listing = ReadonlyMap<string, TreeEntry>;
 
 /** What git has lately said of commits, so that a discovery and all of its runs ask once. */
 export class MirrorMemory {
@@ -20,6 +12,7 @@ export class MirrorMemory {
   readonly tips = new LRUCache<string, string>({ max: COMMITS_KEPT });
   readonly merges = new LRUCache<string, string>({ max: COMMITS_KEPT });
   readonly listings = new LRUCache<string, Listing>({ max: LISTINGS_KEPT });
+  readonly lister = new Lister();
   readonly #turns = new Turns();
 
   /** A failure is not shared: it may be only that the asking run was stopped. */

@@ -3,10 +3,11 @@ import type { SimpleGit } from "simple-git";
 import type { Job } from "../../core/jobs.ts";
 import { shortCommit } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
-import { readBlobs } from "./blobs.ts";
 import { type GitContext, gitIn, splitAtNul } from "./git.ts";
+import type { Listing } from "./listing.ts";
 import { writeMergeCommit } from "./loose.ts";
-import { type Listing, MirrorMemory } from "./mirror-memory.ts";
+import { MirrorMemory } from "./mirror-memory.ts";
+import { readObjects } from "./objects.ts";
 
 const MAX_LINK_DEPTH = 8;
 
@@ -59,13 +60,7 @@ export class Mirror {
         throw new UserError(`The pull request cannot be merged into ${pull.baseBranch}:\n${conflicts}`);
       },
     );
-    // Whoever wants the commit wants its files next.
-    const [commit, files] = await Promise.all([
-      writeMergeCommit(this.dir, tree.trim(), [base, pull.head]),
-      this.#listFiles(tree.trim()),
-    ]);
-    this.#memory.listings.set(commit, files);
-    return commit;
+    return writeMergeCommit(this.dir, tree.trim(), [base, pull.head]);
   }
 
   /** What `head` changes since it left `base`. A move counts under both of its paths. */
@@ -90,18 +85,8 @@ export class Mirror {
   }
 
   listFiles(commit: string): Promise<Listing> {
-    return this.#memory.recall(this.#memory.listings, commit, () => this.#listFiles(commit));
-  }
-
-  async #listFiles(commit: string): Promise<Listing> {
-    const lines = splitAtNul(await this.#git.cmd`ls-tree -r -z ${commit}`);
-    return new Map(
-      lines.map((line) => {
-        const tab = line.indexOf("\t");
-        const [mode, , blob = ""] = line.slice(0, tab).split(" ");
-        return [line.slice(tab + 1), { blob, isLink: mode === "120000", isSubmodule: mode === "160000" }];
-      }),
-    );
+    const { listings, lister } = this.#memory;
+    return this.#memory.recall(listings, commit, () => lister.list(this.dir, this.context, commit));
   }
 
   /** Follows links within the tree, and leaves out a path that is no file. */
@@ -116,9 +101,10 @@ export class Mirror {
         if (!entry || entry.isSubmodule || depth > MAX_LINK_DEPTH) throw strayLink(at);
         return { path, at, ...entry };
       });
-      const blobs = await readBlobs(this.dir, this.context, entries, maxBytes);
+      const blobs = await readObjects(this.dir, this.context, entries, maxBytes);
       wanted = [];
-      for (const { path, at, isLink, content } of blobs) {
+      for (const [index, { path, at, isLink }] of entries.entries()) {
+        const content = blobs[index] as Buffer;
         if (isLink) wanted.push({ path, at: posix.join(posix.dirname(at), content.toString()) });
         else contents.set(path, content);
       }

@@ -43,8 +43,11 @@ export class Mirrors {
     const mirror = new Mirror(dir, context, this.#memory);
     await this.#writers.take(dir, async () => {
       const wereFetched = commits.every((commit) => this.#memory.present.has(`${dir} ${commit}`));
-      if (existsSync(join(dir, "HEAD")) && (wereFetched || (await mirror.has(commits))))
-        return noteUse(dir, job);
+      if (existsSync(join(dir, "HEAD"))) {
+        // That fetch has noted the use.
+        if (wereFetched) return;
+        if (await mirror.has(commits)) return noteUse(dir, job);
+      }
       await this.#fetchEither(dir, job, context);
       await mirror.require(commits);
     });

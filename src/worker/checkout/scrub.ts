@@ -1,11 +1,10 @@
 import { lstatSync } from "node:fs";
 import { chmod, lstat, readdir, rm } from "node:fs/promises";
 import { join, posix } from "node:path";
-import type { Listing } from "./mirror-memory.ts";
+import type { Listing } from "./listing.ts";
 
 /** A working tree as git left it. */
-export interface Pristine {
-  files: Listing;
+export interface Written {
   dirMode: number;
   index: Buffer;
   /** When git wrote the index, which it does last, by the file system's clock. */
@@ -16,7 +15,7 @@ export interface Pristine {
  * Removes all but the files that nothing has touched since git wrote them. `git clean` would pass over a
  * `.git` in a tracked directory, what is in a submodule, pipes and permissions.
  */
-export async function scrub(root: string, { files, dirMode, writtenAtMs }: Pristine): Promise<void> {
+export async function scrub(root: string, files: Listing, { dirMode, writtenAtMs }: Written): Promise<void> {
   const dirs = new Set(["."]);
   for (const path of files.keys())
     for (let dir = posix.dirname(path); !dirs.has(dir); dir = posix.dirname(dir)) dirs.add(dir);

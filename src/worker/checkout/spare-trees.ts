@@ -3,18 +3,26 @@ import { mkdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Logger } from "../../system/logger.ts";
 import { pause } from "../../system/waiting.ts";
-import { type Pristine, scrub } from "./scrub.ts";
+import type { Listing } from "./listing.ts";
+import { scrub, type Written } from "./scrub.ts";
 
 const MAX_SPARES = 32;
 /** Long enough for the run's result to be stored and reported first. */
 const SCRUB_DELAY_MS = 100;
 
+export interface SpareState extends Written {
+  /** Set if the tree has been left alone since git wrote all of this commit. */
+  commit?: string;
+}
+
 interface Spare {
   kind: string;
   dir: string;
   keptAt: number;
-  /** Has it scrubbed at once. Null if that failed. */
-  claim(): Promise<Pick<Pristine, "index" | "writtenAtMs"> | null>;
+  /** Cuts the delay before the scrub short. */
+  hurry: AbortController;
+  /** Null if the tree is of no use. */
+  ready: Promise<SpareState | null>;
 }
 
 /** Working trees that runs have finished with. Reusing one costs as much as the change, not the repository. */
@@ -29,30 +37,43 @@ export class SpareTrees {
     this.#log = log;
   }
 
-  /** Moves a tree of this kind to `root`, with no `.git`, and returns its index. Null if there is none. */
-  async take(kind: string, root: string): ReturnType<Spare["claim"]> {
-    const spare = this.#spares.findLast((spare) => spare.kind === kind);
+  /** Moves a tree of this kind to `root`. Null if there is none. */
+  async take(kind: string, root: string): Spare["ready"] {
+    const spare = this.#next(kind);
     if (!spare) return null;
     this.#spares = this.#spares.filter((other) => other !== spare);
-    const saved = await spare.claim();
-    if (saved && (await move(spare.dir, root))) return saved;
+    const state = await whenReady(spare);
+    if (state && (await move(spare.dir, root))) return state;
     await this.#remove(spare.dir);
     return null;
   }
 
+  /** Starts work on the tree that would be taken next, if there is one. Whoever takes it waits for that. */
+  update(kind: string, work: (dir: string, state: SpareState) => Promise<SpareState>): void {
+    const spare = this.#next(kind);
+    if (!spare) return;
+    spare.ready = whenReady(spare)
+      .then((state) => state && work(spare.dir, state))
+      .catch(() => null);
+  }
+
   /** Moves the tree away from `root`. Nothing may be running in it. */
-  async keep(kind: string, root: string, pristine: Pristine): Promise<void> {
+  async keep(kind: string, root: string, files: Listing, written: Written): Promise<void> {
     const dir = join(this.#root, randomUUID());
     if (!(await move(root, dir))) return;
-    const wanted = new AbortController();
-    const scrubbed = scrubSoon(dir, pristine, wanted.signal);
-    this.#spares.push({ kind, dir, keptAt: Date.now(), claim: claimOf(wanted, scrubbed) });
-    const surplus = this.#spares.slice(0, -MAX_SPARES);
-    void this.#drop((spare) => surplus.includes(spare));
+    const hurry = new AbortController();
+    const ready = pause(SCRUB_DELAY_MS, hurry.signal)
+      .then(() => scrub(dir, files, written))
+      .then(
+        () => written,
+        () => null,
+      );
+    this.#spares.push({ kind, dir, keptAt: Date.now(), hurry, ready });
+    void this.#drop(this.#spares.slice(0, -MAX_SPARES));
   }
 
   dropUnusedSince(time: number): Promise<void> {
-    return this.#drop(({ keptAt }) => keptAt < time);
+    return this.#drop(this.#spares.filter(({ keptAt }) => keptAt < time));
   }
 
   /** Removes an earlier process's trees, of which nothing is known. */
@@ -60,10 +81,16 @@ export class SpareTrees {
     return this.#remove(this.#root);
   }
 
-  async #drop(isDropped: (spare: Spare) => boolean): Promise<void> {
-    const dropped = this.#spares.filter(isDropped);
+  #next(kind: string): Spare | undefined {
+    return this.#spares.findLast((spare) => spare.kind === kind);
+  }
+
+  async #drop(dropped: Spare[]): Promise<void> {
     this.#spares = this.#spares.filter((spare) => !dropped.includes(spare));
-    for (const { claim, dir } of dropped) await claim().then(() => this.#remove(dir));
+    for (const spare of dropped) {
+      await whenReady(spare);
+      await this.#remove(spare.dir);
+    }
   }
 
   #remove(dir: string): Promise<void> {
@@ -73,21 +100,9 @@ export class SpareTrees {
   }
 }
 
-async function scrubSoon(dir: string, pristine: Pristine, wanted: AbortSignal): ReturnType<Spare["claim"]> {
-  await pause(SCRUB_DELAY_MS, wanted);
-  const { index, writtenAtMs } = pristine;
-  return scrub(dir, pristine).then(
-    () => ({ index, writtenAtMs }),
-    () => null,
-  );
-}
-
-/** Made apart from `keep`, whose variables would hold the tree's listing in memory. */
-function claimOf(wanted: AbortController, scrubbed: ReturnType<Spare["claim"]>): Spare["claim"] {
-  return () => {
-    wanted.abort();
-    return scrubbed;
-  };
+function whenReady({ hurry, ready }: Spare): Spare["ready"] {
+  hurry.abort();
+  return ready;
 }
 
 function move(from: string, to: string): Promise<boolean> {

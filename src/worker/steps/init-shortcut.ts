@@ -34,11 +34,8 @@ export class InitShortcut {
     if (STEERS_INIT.some((name) => variables[name]) || existsSync(join(bench.dir, ".terraform"))) return null;
     if (!(await checkout.tracks(lockPath))) return null;
     const lockFile = await readSource(lockPath);
-    const cliConfigs = [
-      variables.TF_CLI_CONFIG_FILE,
-      `${variables.HOME}/.terraformrc`,
-      `${variables.HOME}/.tofurc`,
-    ];
+    const { TF_CLI_CONFIG_FILE: configFile, HOME: home } = variables;
+    const cliConfigs = [configFile, home && `${home}/.terraformrc`, home && `${home}/.tofurc`];
     const key = digest(
       repoKey(run.ref.repo),
       run.project.dir,
