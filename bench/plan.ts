@@ -6,8 +6,9 @@ import { Command, Option } from "commander";
 import { z } from "zod";
 import { hasOnlyLoopback, inPrivateNetwork, NO_PRIVATE_NETWORK } from "../scripts/lib/private-network.ts";
 import { Scratch } from "../test/support/scratch.ts";
+import { median } from "./figures.ts";
 import { SIDES, type Turn } from "./plan/sides.ts";
-import { setStage } from "./plan/stage.ts";
+import { setStage, type Variant } from "./plan/stage.ts";
 import { WORKLOADS, type Workload } from "./plan/workloads.ts";
 
 const WARM_UP_ROUNDS = 2;
@@ -16,7 +17,7 @@ const REST_MS = 200;
 const TITLES = { limit: "The limit", landfall: "Landfall", atlantis: "Atlantis 0.9.0 (an old release)" };
 
 type Side = keyof typeof SIDES;
-type Options = { workload: (keyof typeof WORKLOADS)[]; side: Side[]; rounds: number; lockFiles: boolean };
+type Options = { workload: (keyof typeof WORKLOADS)[]; side: Side[]; rounds?: number } & Variant;
 
 function readOptions(): Options {
   const some = (flag: string, all: object): Option =>
@@ -24,28 +25,23 @@ function readOptions(): Options {
   return new Command("npm run bench --")
     .addOption(some("workload", WORKLOADS))
     .addOption(some("side", SIDES))
-    .option("--rounds <count>", "timed turns of each side", (text) => z.int().min(1).parse(Number(text)), 9)
+    .option("--rounds <count>", "timed turns of each side", (text) => z.int().min(1).parse(Number(text)))
     .option("--no-lock-files", "commit no .terraform.lock.hcl")
+    .option("--behind", "let the target branch move on after the pull request has left it", false)
     .parse()
     .opts<Options>();
 }
 
-function median(values: number[]): number {
-  const sorted = values.toSorted((a, b) => a - b);
-  const middle = (sorted.length - 1) / 2;
-  return ((sorted[Math.floor(middle)] ?? Number.NaN) + (sorted[Math.ceil(middle)] ?? Number.NaN)) / 2;
-}
-
 async function measure(
   workload: Workload,
-  { side, rounds, lockFiles }: Options,
+  { side, rounds = workload.rounds, ...variant }: Options,
 ): Promise<Map<Side, number[]>> {
   const scratch = new Scratch();
   // Atlantis has a process group of its own, which no signal to ours reaches.
   const stop = (): void => void scratch.stop().finally(() => process.exit(1));
   process.on("SIGINT", stop).on("SIGTERM", stop);
   try {
-    const stage = await setStage(scratch, lockFiles);
+    const stage = await setStage(scratch, variant);
     const turns: [Side, Turn][] = [];
     for (const name of side) turns.push([name, await SIDES[name](stage, workload)]);
     const times = new Map<Side, number[]>(side.map((name) => [name, []]));

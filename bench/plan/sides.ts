@@ -8,7 +8,7 @@ import type { TestPull, TestRepo } from "../../test/support/forges/types.ts";
 import { type Stage, terraform } from "./stage.ts";
 import { changeOf, type Files, projectDirs, repositoryOf, type Workload } from "./workloads.ts";
 
-const POLL_MS = 4;
+const POLL_MS = 2;
 const PATIENCE_MS = 300_000;
 const PLANS_AT_ONCE = 2;
 
@@ -77,26 +77,36 @@ async function atlantis(stage: Stage, workload: Workload): Promise<Turn> {
 /** The clock starts when the push is on the forge and its webhook leaves. */
 async function pushesTo(
   url: string,
-  { forge, stateUrl, lockFile }: Stage,
+  { forge, stateUrl, lockFile, behind }: Stage,
   workload: Workload,
   push: Push,
 ): Promise<Turn> {
   const files = repositoryOf(workload, stateUrl, lockFile);
   const repo = await forge.createRepo({ files, webhookUrl: `${url}/events` });
   const pull = await repo.openPull({ files: changeOf(workload, stateUrl, "opened") });
-  await untilPlanned(pull, workload, "opened");
+  await untilPlanned(forge, pull, workload, "opened");
+  if (behind) await repo.dropWebhooks(() => repo.push("main", { "README.md": "Landed\n" }));
   return async (value) => {
     const sendWebhook = await push(repo, pull, changeOf(workload, stateUrl, value));
     const start = performance.now();
     await sendWebhook();
-    await untilPlanned(pull, workload, value);
+    await untilPlanned(forge, pull, workload, value);
     return performance.now() - start;
   };
 }
 
 /** Until a finished comment shows the value in every project's plan, and every plan status has passed. */
-async function untilPlanned(pull: TestPull, { projects }: Workload, value: string): Promise<void> {
+async function untilPlanned(
+  forge: Stage["forge"],
+  pull: TestPull,
+  { projects }: Workload,
+  value: string,
+): Promise<void> {
+  let seen = -1;
   for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; await sleep(POLL_MS)) {
+    // Looking takes processor time from the side that is measured.
+    if (forge.requests.length === seen) continue;
+    seen = forge.requests.length;
     const statuses = await pull.statuses();
     const plans = Object.entries(statuses).filter(([name]) => name.startsWith("atlantis/plan"));
     if (plans.some(([, { state }]) => state === "failure")) break;

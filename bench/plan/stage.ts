@@ -10,6 +10,11 @@ import { serve } from "../../test/support/site/serve.ts";
 import { startGitBackend } from "../git-backend.ts";
 import { projectSource } from "./workloads.ts";
 
+export interface Variant {
+  lockFiles: boolean;
+  behind: boolean;
+}
+
 /** What all the sides share. */
 export interface Stage {
   scratch: Scratch;
@@ -20,9 +25,10 @@ export interface Stage {
   /** What the projects have committed, if anything. */
   lockFile: string | null;
   env: Record<string, string>;
+  behind: boolean;
 }
 
-export async function setStage(scratch: Scratch, commitsLockFiles: boolean): Promise<Stage> {
+export async function setStage(scratch: Scratch, { lockFiles, behind }: Variant): Promise<Stage> {
   const pki = createPki(scratch.path("pki"));
   const { gitBackend } = await scratch.own(startGitBackend());
   const forge = await scratch.own(startBitbucketForge({ tls: pki.issue(["127.0.0.1"]), gitBackend }));
@@ -35,8 +41,8 @@ export async function setStage(scratch: Scratch, commitsLockFiles: boolean): Pro
   await mkdir(dir);
   await writeFile(join(dir, "main.tf"), projectSource(stateUrl, ""));
   await terraform(env, dir, "init");
-  const lockFile = commitsLockFiles ? await readFile(join(dir, ".terraform.lock.hcl"), "utf8") : null;
-  return { scratch, forge, caFile: pki.bundleFile, stateUrl, lockFile, env };
+  const lockFile = lockFiles ? await readFile(join(dir, ".terraform.lock.hcl"), "utf8") : null;
+  return { scratch, forge, caFile: pki.bundleFile, stateUrl, lockFile, env, behind };
 }
 
 export async function terraform(env: Stage["env"], cwd: string, ...args: string[]): Promise<string> {

@@ -7,12 +7,20 @@ export interface Workload {
   otherFiles: number;
   /** The most that Landfall may take, as a multiple of the limit. */
   target: number;
+  /** A short turn varies more, and so is taken more often. */
+  rounds: number;
 }
 
 export const WORKLOADS = {
-  one: { title: "One project", projects: 1, otherFiles: 0, target: 1.6 },
-  large: { title: "One project among 5,000 files of 8 KB", projects: 1, otherFiles: 5_000, target: 1.8 },
-  twenty: { title: "Twenty projects", projects: 20, otherFiles: 0, target: 1.6 },
+  one: { title: "One project", projects: 1, otherFiles: 0, target: 1.6, rounds: 61 },
+  large: {
+    title: "One project among 5,000 files of 8 KB",
+    projects: 1,
+    otherFiles: 5_000,
+    target: 1.8,
+    rounds: 31,
+  },
+  twenty: { title: "Twenty projects", projects: 20, otherFiles: 0, target: 1.6, rounds: 9 },
 } satisfies Record<string, Workload>;
 
 const FILE_BYTES = 8 * 1024;

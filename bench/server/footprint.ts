@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Figure, median } from "./figures.ts";
+import { type Figure, median } from "../figures.ts";
 import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
 import { residentMegabytes } from "./usage.ts";
 

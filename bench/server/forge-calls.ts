@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { countCalls } from "../../test/support/forge-calls.ts";
-import type { Figure } from "./figures.ts";
+import type { Figure } from "../figures.ts";
 import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
 
 /** For calls that come after the last status. */

@@ -9,7 +9,7 @@ import { freePort } from "../../scripts/lib/ports.ts";
 import { startProcess, waitUntilServing } from "../../scripts/lib/process.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { serve } from "../../test/support/site/serve.ts";
-import { type Figure, percentile, secondsOf } from "./figures.ts";
+import { type Figure, percentile, secondsOf } from "../figures.ts";
 import { projectFiles, type Stage } from "./stage.ts";
 
 const CONNECTIONS = 32;

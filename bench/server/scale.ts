@@ -1,7 +1,7 @@
 import type { RunningLandfall } from "../../scripts/lib/landfall.ts";
 import type { BitbucketRepo } from "../../test/support/forges/bitbucket/repo-driver.ts";
 import type { TestPull } from "../../test/support/forges/types.ts";
-import { type Figure, median, secondsOf } from "./figures.ts";
+import { type Figure, median, secondsOf } from "../figures.ts";
 import { prepareBacklog, projectFiles, type Stage, untilPlanned } from "./stage.ts";
 import { processorSeconds } from "./usage.ts";
 

@@ -10,7 +10,8 @@ export function intakeRoutes(intake: Intake): Router {
     const body = Buffer.isBuffer(request.body) ? request.body : Buffer.alloc(0);
     const { status, message } = await receive(intake, request.headers, body);
     intake.log[status === 200 ? "debug" : "warn"]({ status, message }, "Answered a webhook");
-    response.status(status).type("text").send(`${message}\n`);
+    // Express's `send` would also hash the answer for an ETag.
+    response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${message}\n`);
   });
   return router;
 }

@@ -25,14 +25,12 @@ interface Comparison {
 export async function discover(errand: Errand, run: DiscoverRun): Promise<Discovery> {
   const comparison = await compare(errand, run);
   const { mirror, job, base } = comparison;
-  const [tree, changed] = await Promise.all([
-    mirror.commitToRun(job, base).then((commit) => treeInGit(mirror, commit)),
-    mirror.changesOf(job.run.pull.head, base),
-  ]);
-  const discovery = await chooseFrom(errand, run, comparison, tree, changed, false);
-  if (run.action === "plan" && discovery.choice.selected.length > 0)
-    await prepareSpare(mirror, job, base, errand.site.spares);
-  return discovery;
+  const merged = async (): Promise<Tree> => {
+    if (run.action === "plan") await prepareSpare(mirror, job, base, errand.site.spares);
+    return treeInGit(mirror, await mirror.commitToRun(job, base));
+  };
+  const [tree, changed] = await Promise.all([merged(), mirror.changesOf(job.run.pull.head, base)]);
+  return chooseFrom(errand, run, comparison, tree, changed, false);
 }
 
 /** Chooses them from the files that the hooks leave. The bundle holds what they wrote. */

@@ -5,7 +5,7 @@ import { pino } from "pino";
 import { afterAll, expect, test } from "vitest";
 import { git, gitEnvironment } from "../../scripts/lib/git.ts";
 import { createWorkingCopy } from "../../scripts/lib/working-copy.ts";
-import { checkOut } from "../../src/worker/checkout/checkout.ts";
+import { checkOut, prepareSpare } from "../../src/worker/checkout/checkout.ts";
 import { Mirror } from "../../src/worker/checkout/mirror.ts";
 import { SpareTrees } from "../../src/worker/checkout/spare-trees.ts";
 import { Scratch } from "../support/scratch.ts";
@@ -30,15 +30,21 @@ async function repository(format = "sha1") {
   const mirror = new Mirror(dir, { path: gitEnvironment.PATH });
   const dataDir = scratch.path("data");
   const spares = new SpareTrees(dataDir, pino({ enabled: false }));
-  const open = (head, pool) => {
-    const job = {
-      checkoutStrategy: "branch",
-      run: { pull: { head, baseBranch: "main" } },
-      git: { base: { url: "x" } },
-    };
-    return checkOut(mirror, job, head, scratch.path("checkout"), pool);
+  const jobFor = (head) => ({
+    checkoutStrategy: "branch",
+    run: { pull: { head, baseBranch: "main" } },
+    git: { base: { url: "x" } },
+  });
+  const open = (head, pool) => checkOut(mirror, jobFor(head), head, scratch.path("checkout"), pool);
+  const prepare = (head) => prepareSpare(mirror, jobFor(head), head, spares);
+  return {
+    dir,
+    dataDir,
+    spares,
+    open,
+    prepare,
+    commit: (files) => copy.push({ remote: dir, branch: "main" }, files),
   };
-  return { dir, dataDir, spares, open, commit: (files) => copy.push({ remote: dir, branch: "main" }, files) };
 }
 
 const FILES = {
@@ -80,6 +86,27 @@ test("a reused tree cannot be told from a fresh one, whatever the last run did i
   expect(picture(second.root)).toBe(picture((await open(head)).root));
   expect(await second.differences()).toEqual({ written: [], deleted: [] });
   expect(shell(outside, "ls")).toBe("hard\none\ntwo\n");
+});
+
+test("a tree that was prepared for one commit serves that commit, or any other", async () => {
+  const { spares, open, prepare, commit } = await repository();
+  const first = await commit(FILES);
+  const second = await commit({ "c/two": null, "f/three": "3\n", "z/1": "changed" });
+  let checkout = await open(first, spares);
+  const { ino } = statSync(checkout.root);
+  for (const [prepared, wanted] of [
+    [[second], second],
+    [[second], first],
+    [[first, second], second],
+  ]) {
+    shell(checkout.root, "echo 3 > a/one; rm b/one; touch new");
+    await checkout.retire();
+    for (const head of prepared) await prepare(head);
+    checkout = await open(wanted, spares);
+    expect(statSync(checkout.root).ino).toBe(ino);
+    expect(picture(checkout.root)).toBe(picture((await open(wanted)).root));
+    expect(await checkout.differences()).toEqual({ written: [], deleted: [] });
+  }
 });
 
 test("a tree is not reused under other attributes", async () => {

@@ -79,9 +79,9 @@ export async function prepareSpare(
   spares: SpareTrees,
 ): Promise<void> {
   const commit = await mirror.commitToRun(job, baseCommit);
-  spares.update(kindOfTree(mirror, await mirror.listFiles(commit)), async (dir, spare) => {
+  await spares.update(kindOfTree(mirror, await mirror.listFiles(commit)), async (dir, spare) => {
     await writeGitDir(dir, mirror, job, { commit, baseCommit }, spare);
-    return { ...(await writeTree(dir, mirror, commit)), commit };
+    return { done: writeTree(dir, mirror, commit).then((written) => ({ ...written, commit })) };
   });
 }
 

@@ -1,10 +1,12 @@
 import { LRUCache } from "lru-cache";
 import { GitError } from "simple-git";
 import { UserError } from "../../core/user-error.ts";
+import { Turns } from "../../system/turns.ts";
 import type { GitContext } from "./git.ts";
 import { readObjects } from "./objects.ts";
 
 const ENTRIES_KEPT = 100_000;
+const LISTINGS_KEPT = 4;
 /** Folders that repeat each other can make a few kilobytes stand for any number of files. */
 const MAX_ENTRIES = 2_000_000;
 const MAX_OBJECT_BYTES = 64 * 1024 * 1024;
@@ -12,6 +14,7 @@ const KINDS = { mask: 0o170000, folder: 0o040000, link: 0o120000, submodule: 0o1
 
 export interface TreeEntry {
   blob: string;
+  isExecutable: boolean;
   isLink: boolean;
   isSubmodule: boolean;
 }
@@ -24,24 +27,31 @@ interface Child extends TreeEntry {
   isFolder: boolean;
 }
 
-/** Lists commits. It remembers each folder by its hash, so the next commit costs as much as it changes. */
+type Read = (ids: string[]) => Promise<Buffer[]>;
+
+/** Lists trees. It remembers each folder by its hash, so the next tree costs as much as it changes. */
 export class Lister {
   readonly #known = new LRUCache<string, Child[]>({
     maxSize: ENTRIES_KEPT,
     sizeCalculation: (children) => children.length + 1,
   });
+  readonly #listings = new LRUCache<string, Listing>({ max: LISTINGS_KEPT });
+  readonly #turns = new Turns();
 
-  async list(gitDir: string, context: GitContext, commit: string): Promise<Listing> {
-    const read = (ids: string[]): Promise<Buffer[]> =>
-      readObjects(
-        gitDir,
-        context,
-        ids.map((blob) => ({ blob, at: `the git object ${blob}` })),
-        MAX_OBJECT_BYTES,
-      );
-    const [header = ""] = await read([commit]);
-    const root = /^tree (\w+)/.exec(header.toString())?.[1];
-    if (root === undefined) throw new GitError(undefined, `${commit} is no commit.`);
+  async list(gitDir: string, context: GitContext, root: string): Promise<Listing> {
+    const read: Read = (ids) => {
+      const objects = ids.map((blob) => ({ blob, at: `the git object ${blob}` }));
+      return readObjects(gitDir, context, objects, MAX_OBJECT_BYTES);
+    };
+    return this.#turns.take(root, async () => {
+      const files = this.#listings.get(root) ?? flatten(root, await this.#foldersOf(root, read));
+      this.#listings.set(root, files);
+      return files;
+    });
+  }
+
+  /** A level at a time, so that git is asked as seldom as the tree is deep. */
+  async #foldersOf(root: string, read: Read): Promise<Map<string, Child[]>> {
     const folders = new Map<string, Child[]>();
     for (let level = [root]; level.length > 0; ) {
       const unknown: string[] = [];
@@ -58,23 +68,43 @@ export class Lister {
       const below = level.flatMap((id) => folders.get(id)?.filter(({ isFolder }) => isFolder) ?? []);
       level = [...new Set(below.map(({ blob }) => blob))].filter((id) => !folders.has(id));
     }
-    return flatten(root, folders);
+    return folders;
   }
 }
 
+/** The paths that one has and the other lacks or has otherwise, in git's order. */
+export function differingPaths(before: Listing, after: Listing): string[] {
+  const paths: string[] = [];
+  for (const [path, now] of after) {
+    const old = before.get(path);
+    if (old === now) continue;
+    if (old?.blob !== now.blob || old.isExecutable !== now.isExecutable || old.isLink !== now.isLink)
+      paths.push(path);
+  }
+  for (const path of before.keys()) if (!after.has(path)) paths.push(path);
+  return paths.sort((a, b) => Buffer.compare(Buffer.from(a), Buffer.from(b)));
+}
+
 function flatten(root: string, folders: Map<string, Child[]>): Listing {
+  if (countEntries(root, folders, new Map()) > MAX_ENTRIES)
+    throw new UserError(`The repository has more than ${MAX_ENTRIES} files and folders.`);
   const files = new Map<string, TreeEntry>();
-  let count = 0;
   const add = (id: string, prefix: string): void => {
     for (const child of folders.get(id) ?? []) {
-      if (++count > MAX_ENTRIES)
-        throw new UserError(`The repository has more than ${MAX_ENTRIES} files and folders.`);
       if (child.isFolder) add(child.blob, `${prefix}${child.name}/`);
       else files.set(prefix + child.name, child);
     }
   };
   add(root, "");
   return files;
+}
+
+function countEntries(id: string, folders: Map<string, Child[]>, counted: Map<string, number>): number {
+  const add = (sum: number, { isFolder, blob }: Child): number =>
+    sum + 1 + (isFolder ? countEntries(blob, folders, counted) : 0);
+  const count = counted.get(id) ?? folders.get(id)?.reduce(add, 0) ?? 0;
+  counted.set(id, count);
+  return count;
 }
 
 /** Each entry is the mode in octal, a space, the name, a NUL, and the hash in bytes. */
@@ -85,11 +115,13 @@ function parseFolder(id: string, content: Buffer): Child[] {
     const nul = content.indexOf(0, at);
     const end = nul + 1 + id.length / 2;
     if (space < 0 || nul <= space || end > content.length) throw new GitError(undefined, `${id} is no tree.`);
-    const kind = Number.parseInt(content.toString("latin1", at, space), 8) & KINDS.mask;
+    const mode = Number.parseInt(content.toString("latin1", at, space), 8);
+    const kind = mode & KINDS.mask;
     children.push({
       name: content.toString("utf8", space + 1, nul),
       blob: content.toString("hex", nul + 1, end),
       isFolder: kind === KINDS.folder,
+      isExecutable: (mode & 0o100) !== 0,
       isLink: kind === KINDS.link,
       isSubmodule: kind === KINDS.submodule,
     });

@@ -1,9 +1,8 @@
 import { LRUCache } from "lru-cache";
 import { Turns } from "../../system/turns.ts";
-import { Lister, type Listing } from "./listing.ts";
+import { Lister } from "./listing.ts";
 
 const COMMITS_KEPT = 2_000;
-const LISTINGS_KEPT = 4;
 
 /** What git has lately said of commits, so that a discovery and all of its runs ask once. */
 export class MirrorMemory {
@@ -11,7 +10,8 @@ export class MirrorMemory {
   /** Where each ref was at its last fetch, if the forge can be asked without git. */
   readonly tips = new LRUCache<string, string>({ max: COMMITS_KEPT });
   readonly merges = new LRUCache<string, string>({ max: COMMITS_KEPT });
-  readonly listings = new LRUCache<string, Listing>({ max: LISTINGS_KEPT });
+  readonly trees = new LRUCache<string, string>({ max: COMMITS_KEPT });
+  readonly ahead = new LRUCache<string, boolean>({ max: COMMITS_KEPT });
   readonly lister = new Lister();
   readonly #turns = new Turns();
 
@@ -24,8 +24,8 @@ export class MirrorMemory {
     });
   }
 
-  /** For whenever a mirror may have lost objects. */
+  /** For whenever a mirror may have lost objects. What follows from a hash alone stays true. */
   forget(): void {
-    for (const cache of [this.present, this.tips, this.merges, this.listings]) cache.clear();
+    for (const cache of [this.present, this.tips, this.merges]) cache.clear();
   }
 }

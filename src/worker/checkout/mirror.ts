@@ -3,8 +3,9 @@ import type { SimpleGit } from "simple-git";
 import type { Job } from "../../core/jobs.ts";
 import { shortCommit } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import { isAhead, treeOf } from "./commits.ts";
 import { type GitContext, gitIn, splitAtNul } from "./git.ts";
-import type { Listing } from "./listing.ts";
+import { differingPaths, type Listing } from "./listing.ts";
 import { writeMergeCommit } from "./loose.ts";
 import { MirrorMemory } from "./mirror-memory.ts";
 import { readObjects } from "./objects.ts";
@@ -51,21 +52,38 @@ export class Mirror {
   }
 
   async #merge(base: string, pull: Job["run"]["pull"]): Promise<string> {
-    const tree = await this.#git.cmd`merge-tree --write-tree --name-only ${base} ${pull.head}`.catch(
-      (error: unknown) => {
-        const conflicts = errorMessage(error)
-          .match(/^CONFLICT.*/gm)
-          ?.join("\n");
-        if (conflicts === undefined) throw error;
-        throw new UserError(`The pull request cannot be merged into ${pull.baseBranch}:\n${conflicts}`);
-      },
+    const tree = (await this.#isAhead(pull.head, base))
+      ? this.#treeOf(pull.head)
+      : this.#mergeTrees(base, pull);
+    return writeMergeCommit(this.dir, await tree, [base, pull.head]);
+  }
+
+  async #mergeTrees(base: string, { head, baseBranch }: Job["run"]["pull"]): Promise<string> {
+    try {
+      return (await this.#git.cmd`merge-tree --write-tree --name-only ${base} ${head}`).trim();
+    } catch (error) {
+      const conflicts = errorMessage(error).match(/^CONFLICT.*/gm);
+      if (!conflicts) throw error;
+      throw new UserError(`The pull request cannot be merged into ${baseBranch}:\n${conflicts.join("\n")}`);
+    }
+  }
+
+  #isAhead(head: string, base: string): Promise<boolean> {
+    const { ahead } = this.#memory;
+    const known = (commit: string): boolean | undefined => ahead.get(`${base} ${commit}`);
+    return this.#memory.recall(ahead, `${base} ${head}`, () =>
+      isAhead(this.dir, this.context, { base, head }, known),
     );
-    return writeMergeCommit(this.dir, tree.trim(), [base, pull.head]);
+  }
+
+  #treeOf(commit: string): Promise<string> {
+    return this.#memory.recall(this.#memory.trees, commit, () => treeOf(this.dir, this.context, commit));
   }
 
   /** What `head` changes since it left `base`. A move counts under both of its paths. */
-  changesOf(head: string, base: string): Promise<string[]> {
-    return this.#changedFiles([`${base}...${head}`]);
+  async changesOf(head: string, base: string): Promise<string[]> {
+    if (!(await this.#isAhead(head, base))) return this.#changedFiles([`${base}...${head}`]);
+    return differingPaths(await this.listFiles(base), await this.listFiles(head));
   }
 
   /** The files that git sees `head` as having moved since it left `base`. */
@@ -84,9 +102,8 @@ export class Mirror {
     return splitAtNul(await this.#git.cmd`diff --name-only --no-renames -z ${revisions} --`);
   }
 
-  listFiles(commit: string): Promise<Listing> {
-    const { listings, lister } = this.#memory;
-    return this.#memory.recall(listings, commit, () => lister.list(this.dir, this.context, commit));
+  async listFiles(commit: string): Promise<Listing> {
+    return this.#memory.lister.list(this.dir, this.context, await this.#treeOf(commit));
   }
 
   /** Follows links within the tree, and leaves out a path that is no file. */

@@ -20,7 +20,7 @@ interface Spare {
   dir: string;
   keptAt: number;
   /** Cuts the delay before the scrub short. */
-  hurry: AbortController;
+  hurry?: AbortController;
   /** Null if the tree is of no use. */
   ready: Promise<SpareState | null>;
 }
@@ -39,7 +39,7 @@ export class SpareTrees {
 
   /** Moves a tree of this kind to `root`. Null if there is none. */
   async take(kind: string, root: string): Spare["ready"] {
-    const spare = this.#next(kind);
+    const spare = this.#spares.findLast((spare) => spare.kind === kind);
     if (!spare) return null;
     this.#spares = this.#spares.filter((other) => other !== spare);
     const state = await whenReady(spare);
@@ -48,13 +48,16 @@ export class SpareTrees {
     return null;
   }
 
-  /** Starts work on the tree that would be taken next, if there is one. Whoever takes it waits for that. */
-  update(kind: string, work: (dir: string, state: SpareState) => Promise<SpareState>): void {
-    const spare = this.#next(kind);
-    if (!spare) return;
-    spare.ready = whenReady(spare)
-      .then((state) => state && work(spare.dir, state))
-      .catch(() => null);
+  /** Takes a tree of this kind for `begin` to start work on, and keeps it. Whoever wants it next waits for that work. */
+  async update(
+    kind: string,
+    begin: (dir: string, state: SpareState) => Promise<{ done: Promise<SpareState> }>,
+  ): Promise<void> {
+    const dir = join(this.#root, randomUUID());
+    const state = await this.take(kind, dir);
+    if (!state) return;
+    const begun = await begin(dir, state).catch(() => null);
+    this.#add({ kind, dir, ready: Promise.resolve(begun?.done ?? null) });
   }
 
   /** Moves the tree away from `root`. Nothing may be running in it. */
@@ -62,14 +65,8 @@ export class SpareTrees {
     const dir = join(this.#root, randomUUID());
     if (!(await move(root, dir))) return;
     const hurry = new AbortController();
-    const ready = pause(SCRUB_DELAY_MS, hurry.signal)
-      .then(() => scrub(dir, files, written))
-      .then(
-        () => written,
-        () => null,
-      );
-    this.#spares.push({ kind, dir, keptAt: Date.now(), hurry, ready });
-    void this.#drop(this.#spares.slice(0, -MAX_SPARES));
+    const scrubbed = pause(SCRUB_DELAY_MS, hurry.signal).then(() => scrub(dir, files, written));
+    this.#add({ kind, dir, hurry, ready: scrubbed.then(() => written) });
   }
 
   dropUnusedSince(time: number): Promise<void> {
@@ -81,8 +78,9 @@ export class SpareTrees {
     return this.#remove(this.#root);
   }
 
-  #next(kind: string): Spare | undefined {
-    return this.#spares.findLast((spare) => spare.kind === kind);
+  #add(spare: Omit<Spare, "keptAt">): void {
+    this.#spares.push({ ...spare, keptAt: Date.now(), ready: spare.ready.catch(() => null) });
+    void this.#drop(this.#spares.slice(0, -MAX_SPARES));
   }
 
   async #drop(dropped: Spare[]): Promise<void> {
@@ -101,7 +99,7 @@ export class SpareTrees {
 }
 
 function whenReady({ hurry, ready }: Spare): Spare["ready"] {
-  hurry.abort();
+  hurry?.abort();
   return ready;
 }
 
