@@ -48,6 +48,8 @@ export class CommentThread {
     );
     const attempt = async (style: Style): Promise<{ forgeId: string; body: string }> => {
       const body = renderAnswer(answer, outputs, style);
+      // A plan stays in the outbox for as long as a status after it keeps failing.
+      if (known?.forgeId && known.plan?.body === body) return { body, forgeId: known.forgeId };
       return { body, forgeId: await this.#upsert(id, known, body) };
     };
     const { forgeId, body } = await attempt(this.#style).catch((error: unknown) => {

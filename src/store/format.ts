@@ -28,7 +28,7 @@ export async function checkData(database: Database, vault: Vault): Promise<Buffe
     throw new UserError(
       ids.includes(vault.keyId)
         ? "Redis still holds data under another key. Keep that key in --previous-encryption-keys until a server logs that it is retired."
-        : "--encryption-key is not the key that the data in Redis was written with. Use that key, or name it in --previous-encryption-keys.",
+        : "--encryption-key is not the key that the data in Redis was written with. Use that key, or name it in --previous-encryption-keys. Without --redis-url, the default is the file encryption-key in the data directory.",
     );
   }
   return vault.openBytes(keys.meta, meta.blinding ?? Buffer.alloc(0));

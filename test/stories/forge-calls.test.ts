@@ -30,3 +30,18 @@ test("more projects cost the forge only their statuses, also when they start one
     expect(statuses).toBeLessThanOrEqual(2 * dirs.length + 4);
   }
 });
+
+test("a plan's comment is not sent again while the statuses after it fail", async () => {
+  const forge = await scratch.own(startBitbucketForge());
+  const landfall = await install(scratch, forge);
+  let failures = 0;
+  let sinceComment = -1;
+  forge.intercept(({ method, path }) => {
+    if (method === "POST" && path.endsWith("/comments")) sinceComment = forge.requests.length;
+    const fails = sinceComment >= 0 && path.endsWith("/builds") && failures++ < 2;
+    return fails ? { status: 503 } : undefined;
+  });
+  await planned(await landfall.openPull({ "main.tf": "" }));
+  expect(failures).toBeGreaterThan(2);
+  expect(countCalls(forge.requests.slice(sinceComment)).edits).toBe(0);
+});

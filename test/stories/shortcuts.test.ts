@@ -76,6 +76,21 @@ test("a push takes only `terraform plan`, until it changes what init reads", asy
   expect((await pull.botComments()).at(-1).text).toContain("A provider does not match the lock file");
 });
 
+test("a module is planned from where its link leads now", async () => {
+  const project = createProject(scratch);
+  const pull = await openWith({
+    "app/main.tf": `${project.source("one")}module "m" { source = "./modules/current" }\n`,
+    "app/modules/v1/main.tf": 'resource "terraform_data" "old" {}\n',
+    "app/modules/v2/main.tf": 'resource "terraform_data" "new" {}\n',
+    "app/modules/current": { symlink: "v1" },
+    "app/.terraform.lock.hcl": byHand(project.source("")),
+  });
+  expect((await push(pull, { "app/a.tf": "" })).commands).toEqual(["plan"]);
+  const { comment } = await push(pull, { "app/modules/current": { symlink: "v2" } });
+  expect(comment).toContain("module.m.terraform_data.new");
+  expect(comment).not.toContain("module.m.terraform_data.old");
+});
+
 test("init runs after all when the state has come to need another provider", async () => {
   const project = createProject(scratch);
   const lock = byHand(project.source(""));

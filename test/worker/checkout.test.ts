@@ -140,6 +140,14 @@ test("spares are pruned, and one that has vanished is done without", async () =>
   expect(shell(dataDir, "ls spare")).toBe("");
 });
 
+test("a tree that cannot be scrubbed is removed, with the plan in it", async () => {
+  const { spares, dataDir, open, commit } = await repository();
+  const checkout = await open(await commit({ one: "1" }), spares);
+  shell(checkout.root, `touch plan "$(printf 'caf\\351')"`);
+  await checkout.retire();
+  await expect.poll(() => shell(dataDir, "find spare -name plan")).toBe("");
+});
+
 test("a SHA-256 repository is checked out", async () => {
   const { dir, open } = await repository("sha256");
   const tree = shell(

@@ -19,6 +19,8 @@ module "m" {
 resource "null_resource" "a" {}
 `;
 
+for (const name of ["m", "n"]) mkdirSync(join(scratch.dir, name));
+
 function inputsOf(main, more = {}) {
   const dir = scratch.path("project");
   mkdirSync(dir);
@@ -48,6 +50,7 @@ test("backends, providers and module calls do", async () => {
 });
 
 test.each([
+  ["a module that is not there", MAIN.replace("../m", "../absent")],
   ["a module from git", MAIN.replace("../m", "git::https://git.example.test/m?ref=v1")],
   ["a module from a registry", MAIN.replace("../m", "acme/m/null")],
   ["a source with a variable", MAIN.replace("../m", `../\${var.m}`)],

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { mkdir, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { Logger } from "../../system/logger.ts";
+import { Turns } from "../../system/turns.ts";
 import { pause } from "../../system/waiting.ts";
 import type { Listing } from "./listing.ts";
 import { scrub, type Written } from "./scrub.ts";
@@ -29,6 +30,7 @@ interface Spare {
 export class SpareTrees {
   readonly #root: string;
   readonly #log: Logger;
+  readonly #drops = new Turns();
   /** Oldest first. */
   #spares: Spare[] = [];
 
@@ -56,8 +58,9 @@ export class SpareTrees {
     const dir = join(this.#root, randomUUID());
     const state = await this.take(kind, dir);
     if (!state) return;
-    const begun = await begin(dir, state).catch(() => null);
-    this.#add({ kind, dir, ready: Promise.resolve(begun?.done ?? null) });
+    const begun = begin(dir, state);
+    this.#add({ kind, dir, ready: begun.then(({ done }) => done) });
+    await Promise.allSettled([begun]);
   }
 
   /** Moves the tree away from `root`. Nothing may be running in it. */
@@ -79,16 +82,21 @@ export class SpareTrees {
   }
 
   #add(spare: Omit<Spare, "keptAt">): void {
-    this.#spares.push({ ...spare, keptAt: Date.now(), ready: spare.ready.catch(() => null) });
+    // A tree that could not be scrubbed still has its plan, and whatever secrets that holds.
+    const ready = spare.ready.catch(() => this.#remove(spare.dir).then(() => null));
+    this.#spares.push({ ...spare, keptAt: Date.now(), ready });
     void this.#drop(this.#spares.slice(0, -MAX_SPARES));
   }
 
-  async #drop(dropped: Spare[]): Promise<void> {
+  /** It also waits for earlier drops, so that whoever lacks space finds all of it freed. */
+  #drop(dropped: Spare[]): Promise<void> {
     this.#spares = this.#spares.filter((spare) => !dropped.includes(spare));
-    for (const spare of dropped) {
-      await whenReady(spare);
-      await this.#remove(spare.dir);
-    }
+    return this.#drops.take(this.#root, async () => {
+      for (const spare of dropped) {
+        await whenReady(spare);
+        await this.#remove(spare.dir);
+      }
+    });
   }
 
   #remove(dir: string): Promise<void> {

@@ -116,7 +116,7 @@ async function selectWorkspace(bench: Workbench, willRetry?: Command["willRetry"
   if ((await bench.selectedWorkspace()) === workspace) return;
   const select = bench.terraform(["workspace", "select", "-no-color", workspace]);
   // A new workspace is a write to the backend.
-  if (isDrift(run.ref)) return commands.run(select);
+  if (isDrift(run.ref)) return commands.run({ ...select, willRetry });
   if (await commands.succeeds(select)) return;
   await commands.run(bench.terraform(["workspace", "new", "-no-color", workspace], { willRetry }));
 }

@@ -32,7 +32,8 @@ export class InitShortcut {
     const variables = { ...environment, ...bench.stepVariables };
     const lockPath = join(bench.dir, ".terraform.lock.hcl");
     if (STEERS_INIT.some((name) => variables[name]) || existsSync(join(bench.dir, ".terraform"))) return null;
-    if (!(await checkout.tracks(lockPath))) return null;
+    // From a linked directory, the paths of modules would lead elsewhere than they seem to.
+    if (!(await checkout.tracks(lockPath)) || (await realpath(bench.dir)) !== bench.dir) return null;
     const lockFile = await readSource(lockPath);
     const { TF_CLI_CONFIG_FILE: configFile, HOME: home } = variables;
     const cliConfigs = [configFile, home && `${home}/.terraformrc`, home && `${home}/.tofurc`];

@@ -1,5 +1,5 @@
-import { readdir } from "node:fs/promises";
-import { join } from "node:path";
+import { readdir, realpath } from "node:fs/promises";
+import { join, relative } from "node:path";
 import { ifExists } from "../../system/files.ts";
 import { type Block, type HclReader, readSource } from "./hcl.ts";
 
@@ -24,7 +24,7 @@ export async function initInputs(dirs: string[], hcl: HclReader): Promise<string
     for (const name of names.filter((name) => CONFIG_FILE.test(name))) {
       if (name.endsWith(".json")) return null;
       for (const block of await hcl.blocks(await readSource(join(dir, name)))) {
-        const input = inputOf(block);
+        const input = block.type === "module" ? await callOf(dir, block) : inputOf(block);
         if (input === null) return null;
         if (input !== "") found.add(`${name} ${input}`);
       }
@@ -34,13 +34,19 @@ export async function initInputs(dirs: string[], hcl: HclReader): Promise<string
   return JSON.stringify(inputs);
 }
 
-function inputOf({ type, labels: [label = ""], attributes, text }: Block): string | null {
+function inputOf({ type, labels: [label = ""], text }: Block): string | null {
   if (OF_NO_CONCERN.includes(type)) return "";
   if (NAMES_A_PROVIDER.includes(type))
     return `${label.split("_")[0]} ${/\bprovider\s*=\s*([\w-]+)/.exec(text)?.[1] ?? ""}`;
   if (type === "terraform" && /\b(var|local|path|terraform)\.\w|\w\(/.test(text.replace(/"[^"$\n]*"/g, "")))
     return null;
-  if (type !== "module") return text;
+  return text;
+}
+
+/** `init` records where the links on the way to a module lead, and `plan` does not follow them again. */
+async function callOf(dir: string, { labels: [label], attributes }: Block): Promise<string | null> {
   const [source = ""] = attributes.get("source") ?? [];
-  return LOCAL_SOURCE.test(source) ? `module ${label} ${source}` : null;
+  if (!LOCAL_SOURCE.test(source)) return null;
+  const target = await realpath(join(dir, source)).catch(() => null);
+  return target && `module ${label} ${source} ${relative(dir, target)}`;
 }
