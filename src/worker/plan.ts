@@ -15,7 +15,7 @@ import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { fingerprintOf } from "./terraform/fingerprint.ts";
 import { type PlanReading, readPlanFile } from "./terraform/plan-file.ts";
-import { moduleDirs, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
+import { moduleDirs, modulePaths, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
 import { explainUnsavedPlan } from "./terraform/remote-backend.ts";
@@ -70,7 +70,10 @@ export async function plan(
   }
 
   const modules = await moduleDirs(workingDir);
-  const sources = (await copy?.origins(root, modules, hcl)) ?? modules;
+  const sources = (await copy?.origins(root, modules, hcl)) ?? [
+    ...modules,
+    ...(await modulePaths(workingDir)),
+  ];
   const links = [...checkout.files].filter(([, { isLink }]) => isLink).map(([path]) => path);
   // At another path Terragrunt makes a new copy, in which no workspace is selected.
   const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));

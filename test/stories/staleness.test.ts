@@ -84,6 +84,23 @@ test.each([
   },
 );
 
+test("an apply is refused once the base has moved a link on the way to a module, and for no other change there", async () => {
+  const project = createProject(scratch);
+  const repo = await landfall.createRepo({
+    "lib/outer/main.tf": 'module "inner" { source = "../current/name" }\n',
+    "lib/current": { symlink: "stable" },
+    "lib/stable": { symlink: "v1" },
+    "lib/v1/name/main.tf": "",
+    "lib/v2/name/main.tf": "",
+  });
+  const source = `module "outer" { source = "../lib/outer" }\n${project.source("x")}`;
+  const pull = await repo.openPull({ files: { "app/main.tf": source } });
+  await planned(pull);
+  await repo.push("main", { "lib/stable": { symlink: "v2" }, "lib/v1/other/main.tf": "" });
+  expect(await ask(pull, "apply")).toContain("main has changed lib/stable since the plan.");
+  expect(project.applied()).toEqual([]);
+});
+
 test("a change to the base elsewhere does not hold an apply up", async () => {
   const project = createProject(scratch);
   const repo = await landfall.createRepo(shared);

@@ -4,31 +4,55 @@ import { z } from "zod";
 import { isInside } from "../../core/project.ts";
 import { ifExists, readTextIfExists } from "../../system/files.ts";
 
-const modulesSchema = z.object({ Modules: z.array(z.object({ Dir: z.string() })).nullable() });
+const moduleSchema = z.object({ Key: z.string(), Source: z.string(), Dir: z.string() });
+const modulesSchema = z.object({ Modules: z.array(moduleSchema).nullable() });
+
+async function recordedModules(projectDir: string): Promise<z.output<typeof moduleSchema>[]> {
+  const text = await readTextIfExists(join(projectDir, ".terraform/modules/modules.json"));
+  return text === null ? [] : (modulesSchema.parse(JSON.parse(text)).Modules ?? []);
+}
 
 /** The project's directory and that of every module it uses, as `init` recorded them. */
 export async function moduleDirs(projectDir: string): Promise<string[]> {
-  const text = await readTextIfExists(join(projectDir, ".terraform/modules/modules.json"));
-  const modules = text === null ? [] : (modulesSchema.parse(JSON.parse(text)).Modules ?? []);
+  const modules = await recordedModules(projectDir);
   return [...new Set([projectDir, ...modules.map(({ Dir }) => resolve(projectDir, Dir))])];
 }
 
-/** The given absolute paths and whatever links lead to from them, relative to the checkout. */
+/** The paths by which local modules are called. Unlike their directories, these still have the links in them. */
+export async function modulePaths(projectDir: string): Promise<string[]> {
+  const modules = await recordedModules(projectDir);
+  const dirs = new Map(modules.map(({ Key, Dir }) => [Key, Dir]));
+  const callerOf = (key: string): string => dirs.get(key.replace(/\.?[^.]*$/, "")) ?? ".";
+  return modules
+    .filter(({ Source }) => /^\.\.?\//.test(Source))
+    .map(({ Key, Source }) => resolve(projectDir, callerOf(Key), Source));
+}
+
+/** The given absolute paths, whatever links lead to from them, and the links on the way. Relative to the checkout. */
 export async function withLinkTargets(root: string, paths: string[], links: string[]): Promise<string[]> {
   const found = new Set<string>();
+  const passed = new Set<string>();
   const add = (path: string | null): void => {
     if (path !== null && isInside(root, path)) found.add(relative(root, path) || ".");
+  };
+  const follow = async (link: string, rest = ""): Promise<void> => {
+    const target = await readlink(join(root, link)).catch(() => null);
+    add(target && resolve(root, dirname(link), target, rest));
   };
   paths.forEach(add);
   // A Set's iteration also visits what is added along the way.
   for (const path of found) {
-    add(await ifExists(realpath(join(root, path))));
-    for (const link of links.filter((link) => isInside(path, link))) {
-      const target = await readlink(join(root, link)).catch(() => null);
-      add(target && resolve(root, dirname(link), target));
+    const real = await ifExists(realpath(join(root, path)));
+    add(real);
+    for (const link of links) {
+      if (isInside(path, link)) await follow(link);
+      else if (real !== null && isInside(link, path)) {
+        passed.add(link);
+        await follow(link, relative(link, path));
+      }
     }
   }
-  return [...found];
+  return [...new Set([...found, ...passed])];
 }
 
 /** Whether a module can put the checkout's own path into a value, where a hash may hide it. */
