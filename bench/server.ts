@@ -6,11 +6,11 @@ import { Scratch } from "../test/support/scratch.ts";
 import { idle, memory } from "./server/footprint.ts";
 import { forgeCalls } from "./server/forge-calls.ts";
 import { intake } from "./server/intake.ts";
-import { configured, projects, pulls } from "./server/scale.ts";
+import { configured, projects, pulls, scripted } from "./server/scale.ts";
 import { Stage } from "./server/stage.ts";
 import { workers } from "./server/workers.ts";
 
-const PARTS = { intake, idle, memory, projects, pulls, configured, calls: forgeCalls, workers };
+const PARTS = { intake, idle, memory, projects, scripted, pulls, configured, calls: forgeCalls, workers };
 
 const command = new Command("npm run bench:server --")
   .addArgument(new Argument("[name...]", "the parts to run; all if left out").choices(Object.keys(PARTS)))

@@ -8,7 +8,8 @@ const REST_MS = 2_000;
 /** With its discovery, a push is 20 runs. */
 const PROJECTS = 19;
 const PUSHES = 50;
-const WARM_UP_PUSHES = 10;
+/** V8 takes about this long to settle on the size of its heap. */
+const WARM_UP_PUSHES = 25;
 
 /** A server as it is by default: with a worker, and a Valkey of its own on a new data directory. */
 export async function idle(stage: Stage): Promise<Figure[]> {

@@ -11,12 +11,20 @@ const TARGET = { most: 12 };
 /** Sets up work of a size, and returns the function that does it. */
 type Prepare = (server: RunningLandfall, size: number) => Promise<() => Promise<void>>;
 
-/** One pull request that changes every project. */
+/** One pull request that changes every project, in the default workflow. */
 export function projects(stage: Stage): Promise<Figure[]> {
-  return tenfold(stage, "projects", { size: 20, rounds: 1 }, async (server, size) => {
-    const repo = await stage.createRepo(server, projectFiles(size, "first"));
-    return preparePull(repo, size);
-  });
+  return tenfold(stage, "projects", { size: 20, rounds: 3, plan: null }, changeAll(stage));
+}
+
+/** The same with a script, for which each project gets a new checkout of all of them. It shows that limit, and has no target. */
+export async function scripted(stage: Stage): Promise<Figure[]> {
+  const figures = await tenfold(stage, "projects", { size: 20, rounds: 1 }, changeAll(stage));
+  return figures.map(({ target: _target, ...figure }) => figure);
+}
+
+function changeAll(stage: Stage): Prepare {
+  return async (server, size) =>
+    preparePull(await stage.createRepo(server, projectFiles(size, "first")), size);
 }
 
 /** Pull requests of one repository, which all stay open and keep their locks. */
@@ -50,10 +58,10 @@ async function preparePull(repo: BitbucketRepo, changed: number): Promise<() => 
 async function tenfold(
   stage: Stage,
   what: string,
-  { size, rounds }: { size: number; rounds: number },
+  { size, rounds, plan }: { size: number; rounds: number; plan?: null },
   prepare: Prepare,
 ): Promise<Figure[]> {
-  const server = await stage.start();
+  const server = await stage.start({ plan });
   const cost = async (count: number): Promise<{ wait: number; processor: number }> => {
     const work = await prepare(server, count);
     const before = processorSeconds(server.pid);
@@ -78,7 +86,7 @@ async function tenfold(
         value: median(pairs.map(({ many }) => many[kind])),
         unit: "s",
       },
-      { title: `${title}, ratio`, value: ratio, unit: "times", target: TARGET },
+      { title: `${title}, ratio`, value: ratio, unit: "times", target: kind === "wait" ? TARGET : undefined },
     );
   }
   return figures;

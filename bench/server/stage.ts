@@ -14,8 +14,8 @@ type Files = Record<string, string>;
 
 interface Start {
   command?: "server" | "worker";
-  /** A shell command that stands in for Terraform, whose own time would hide Landfall's. */
-  plan?: string;
+  /** A shell command that stands in for Terraform, whose own time would hide Landfall's. Null for the real one. */
+  plan?: string | null;
   dataDir?: string;
   args?: string[];
   env?: Record<string, string>;
@@ -45,7 +45,7 @@ export class Stage {
       LANDFALL_DATA_DIR: start.dataDir ?? this.scratch.path("data"),
       LANDFALL_REPO_ALLOWLIST: "127.0.0.1/*",
       LANDFALL_REPO_CONFIG_JSON: JSON.stringify({
-        workflows: { default: { plan: { steps: [{ run: plan }] } } },
+        workflows: plan === null ? {} : { default: { plan: { steps: [{ run: plan }] } } },
       }),
       ...start.env,
     };

@@ -12,7 +12,11 @@ export class Layout {
   readonly #spellings: Map<string, string>;
 
   constructor(files: string[]) {
+    let last = "";
     for (const file of files) {
+      // Most files are in the directory of the one before.
+      if (file.lastIndexOf("/") + 1 === last.length && file.startsWith(last)) continue;
+      last = file.slice(0, file.lastIndexOf("/") + 1);
       for (let dir = posix.dirname(file); !this.dirs.has(dir); dir = posix.dirname(dir)) this.dirs.add(dir);
     }
     this.projectFiles = new Map();

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import type { Job } from "../core/jobs.ts";
 import type { Decision } from "../core/lifecycle/decide.ts";
 import type { Effect } from "../core/lifecycle/events.ts";
@@ -17,6 +18,8 @@ import type { Item } from "./queues.ts";
 import type { Replies } from "./replies.ts";
 import { queueOf, type Runs } from "./runs.ts";
 import { whereOf } from "./subject.ts";
+
+const LOCKS_KEPT = 50_000;
 
 export interface LoadedLocks {
   locks: Locks;
@@ -47,8 +50,11 @@ type Staged = Pick<Change, "writes"> & Partial<Change> & { ring?: Item };
 export class Pulls {
   readonly #backend: Backend;
   readonly #to: Destinations;
-  /** The last list of locks by key. Few change from one list to the next, and opening thousands is slow. */
-  #listed = new Map<string, { sealed: Buffer; lock: Lock }>();
+  /** Each event reads all of its pull request's locks, and each page all there are. Few change in between. */
+  readonly #opened = new LRUCache<string, { sealed: Buffer; lock: Lock; json: string }>({
+    maxSize: LOCKS_KEPT,
+    sizeCalculation: () => 1,
+  });
 
   constructor(backend: Backend, destinations: Destinations) {
     this.#backend = backend;
@@ -66,20 +72,14 @@ export class Pulls {
       lockKeys.length > 0 ? await this.#backend.database.redis.hmgetBuffer(keys.locks, ...lockKeys) : [];
     const raw = new Map(lockKeys.map((key, index) => [key, values[index] ?? null]));
     const locks = Object.fromEntries(
-      [...raw].map(([key, sealed]) => [key, sealed && this.#openLock(key, sealed)]),
+      [...raw].map(([key, sealed]) => [key, sealed && this.#openLock(key, sealed).lock]),
     );
     return { locks, raw };
   }
 
   async listLocks(): Promise<Lock[]> {
     const stored = await this.#backend.database.redis.hgetallBuffer(keys.locks);
-    this.#listed = new Map(
-      Object.entries(stored).map(([key, sealed]) => {
-        const known = this.#listed.get(key);
-        return [key, known?.sealed.equals(sealed) ? known : { sealed, lock: this.#openLock(key, sealed) }];
-      }),
-    );
-    return [...this.#listed.values()].map(({ lock }) => lock);
+    return Object.entries(stored).map(([key, sealed]) => this.#openLock(key, sealed).lock);
   }
 
   lockWrite(key: string, lock: Lock | null): Write {
@@ -102,7 +102,7 @@ export class Pulls {
     for (const [key, before] of loaded.raw) {
       const lock = decision.locks[key] ?? null;
       guards.push({ read: ["HGET", keys.locks, key], equals: before });
-      if (JSON.stringify(lock) !== JSON.stringify(before && this.#openLock(key, before)))
+      if (JSON.stringify(lock) !== (before ? this.#openLock(key, before).json : "null"))
         writes.push(this.lockWrite(key, lock));
     }
     const [ending, now] = await Promise.all([this.#to.history.end(received), this.#backend.database.now()]);
@@ -133,8 +133,14 @@ export class Pulls {
     return true;
   }
 
-  #openLock(key: string, sealed: Buffer): Lock {
-    return this.#backend.vault.open<Lock>(fieldContext(keys.locks, key), sealed);
+  #openLock(key: string, sealed: Buffer): { lock: Lock; json: string } {
+    const known = this.#opened.get(key);
+    if (known?.sealed.equals(sealed)) return known;
+    const json = this.#backend.vault.openBytes(fieldContext(keys.locks, key), sealed).toString();
+    // A copy, since the bytes are a part of Redis's whole answer.
+    const opened = { sealed: Buffer.from(sealed), lock: JSON.parse(json) as Lock, json };
+    this.#opened.set(key, opened);
+    return opened;
   }
 
   #stateWrite(ref: PullRef, state: PullState | null): Write {

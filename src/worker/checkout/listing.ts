@@ -25,6 +25,8 @@ export type Listing = ReadonlyMap<string, TreeEntry>;
 interface Child extends TreeEntry {
   name: string;
   isFolder: boolean;
+  /** Where it last stood. A string that is used again need not be built and hashed again. */
+  last?: { prefix: string; path: string };
 }
 
 type Read = (ids: string[]) => Promise<Buffer[]>;
@@ -91,8 +93,10 @@ function flatten(root: string, folders: Map<string, Child[]>): Listing {
   const files = new Map<string, TreeEntry>();
   const add = (id: string, prefix: string): void => {
     for (const child of folders.get(id) ?? []) {
-      if (child.isFolder) add(child.blob, `${prefix}${child.name}/`);
-      else files.set(prefix + child.name, child);
+      if (child.last?.prefix !== prefix)
+        child.last = { prefix, path: `${prefix}${child.name}${child.isFolder ? "/" : ""}` };
+      if (child.isFolder) add(child.blob, child.last.path);
+      else files.set(child.last.path, child);
     }
   };
   add(root, "");

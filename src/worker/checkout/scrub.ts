@@ -1,7 +1,10 @@
-import { lstatSync } from "node:fs";
-import { chmod, lstat, readdir, rm } from "node:fs/promises";
+import { lstatSync, readdirSync } from "node:fs";
+import { chmod, lstat, rm } from "node:fs/promises";
 import { join, posix } from "node:path";
+import { setImmediate as letOthersRun } from "node:timers/promises";
 import type { Listing } from "./listing.ts";
+
+const ENTRIES_AT_ONCE = 500;
 
 /** A working tree as git left it. */
 export interface Written {
@@ -20,10 +23,12 @@ export async function scrub(root: string, files: Listing, { dirMode, writtenAtMs
   for (const path of files.keys())
     for (let dir = posix.dirname(path); !dirs.has(dir); dir = posix.dirname(dir)) dirs.add(dir);
 
+  let seen = 0;
+  // Thousands of these calls cost far less without the thread pool.
   async function scrubDir(dir: string): Promise<void> {
-    for (const name of await readdir(join(root, dir))) {
+    for (const name of readdirSync(`${root}/${dir}`)) {
+      if (++seen % ENTRIES_AT_ONCE === 0) await letOthersRun();
       const path = dir === "." ? name : `${dir}/${name}`;
-      // Thousands of these cost far less without the thread pool.
       const stats = lstatSync(`${root}/${path}`);
       // A program can set a file's mtime back, but not its ctime.
       if (!stats.isDirectory() && files.has(path) && stats.ctimeMs < writtenAtMs) continue;
