@@ -7,7 +7,7 @@ import { SettingSources } from "../../src/config/setting-sources.ts";
 
 export const isOurs = (name) => name.startsWith("atlantis/");
 
-const overLoopback = {
+export const overLoopback = {
   async request(url, options) {
     const response = await fetch(url, { ...options, redirect: "manual" });
     return { statusCode: response.status, headers: Object.fromEntries(response.headers), body: response };

@@ -3,7 +3,7 @@ import type { Forge } from "../../src/forges/forge.ts";
 import { gitea } from "../../src/forges/gitea/forge.ts";
 import { unmetStatuses } from "../../src/forges/gitea/required-statuses.ts";
 import { type GiteaForge, startGiteaForge } from "../support/forges/gitea.ts";
-import { connect, isOurs, pullWithoutLandfall } from "./drive.ts";
+import { connect, isOurs, overLoopback, pullWithoutLandfall } from "./drive.ts";
 
 describe("Gitea", () => {
   let site: GiteaForge;
@@ -157,6 +157,29 @@ describe("Gitea", () => {
     await merge({ method });
     expect(await pull.mergedBy()).toBe(method);
     expect(await repo.hasBranch(pull.branch)).toBe(false);
+  });
+
+  it("merges although Gitea stops calling it mergeable between the last look and the merge", async () => {
+    const { repo, ref, pull, now, asOwner } = await open();
+    const becomes = (mergeable) =>
+      expect.poll(() => asOwner("GET", "/pulls/1"), { timeout: 30_000 }).toMatchObject({ mergeable });
+    const answers = [];
+    // Its look for conflicts is too short to aim at, and a passing conflict gets the same answer.
+    const interrupted = connect(gitea, site.env, {
+      async request(url, options) {
+        if (!url.endsWith("/merge")) return overLoopback.request(url, options);
+        const isFirst = answers.length === 0;
+        if (isFirst) await repo.push("main", { "main.tf": "other" }).then(() => becomes(false));
+        const reply = await overLoopback.request(url, options);
+        answers.push(reply.statusCode);
+        if (isFirst) await repo.push("main", { "main.tf": "first" }).then(() => becomes(true));
+        return reply;
+      },
+    });
+    await becomes(true);
+    await interrupted.merging.merge(ref, await now(), { head: pull.head(), method: "merge" });
+    expect([answers[0], answers.at(-1)]).toEqual([405, 200]);
+    expect(await pull.mergedBy()).toBe("merge");
   });
 
   it("hears of labels, and reacts to comments", async () => {

@@ -70,7 +70,7 @@ test("a draft, a conflict and a moved head block; an optional check does not", a
   await driver.setStatus("optional", "failure");
   model.unsettledReads = 1;
   expect(await blockers()).toEqual([]);
-  model.unsettledReads = 4;
+  model.unsettledReads = 5;
   expect(await blockers()).toEqual(["GitHub has not yet worked out whether it can be merged"]);
   await repo.push("main", { "main.tf": "# other" });
   expect(await blockers()).toEqual(["it conflicts with its target"]);

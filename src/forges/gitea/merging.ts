@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { ForgeError } from "../api.ts";
+import { ForgeError, isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import { DISMISSAL, type Merging } from "../forge.ts";
 import { pullPath, repoPath } from "../github-dialect.ts";
+import { settled } from "../settled.ts";
 import { unmetStatuses } from "./required-statuses.ts";
 import { list, type Rest } from "./rest.ts";
 import {
@@ -18,8 +18,7 @@ import {
   statusesSchema,
 } from "./schemas.ts";
 
-const CONFLICT_LOOKS = 5;
-const CONFLICT_PAUSE_MS = 400;
+const MERGE_TRIES = 3;
 
 /** Only an administrator may read these rules. For other tokens, those that a review can satisfy are taken to be on. */
 const ASSUMED: Protection = {
@@ -36,13 +35,12 @@ export function giteaMerging(rest: Rest): Merging {
     return (await list(rest, `${pullPath(ref)}/reviews`, reviewSchema.array())).sort((a, b) => a.id - b.id);
   }
 
-  /** `mergeable` is also false while Gitea looks for conflicts, which it may begin only when asked. */
-  async function settledState(ref: PullRef): Promise<MergeState> {
-    for (let look = 1; ; look++) {
-      const state = await api.get(pullPath(ref), mergeStateSchema);
-      if (state.mergeable || state.draft || look === CONFLICT_LOOKS) return state;
-      await sleep(CONFLICT_PAUSE_MS);
-    }
+  /** `mergeable` is also false while Gitea looks for conflicts. */
+  function settledState(ref: PullRef): Promise<MergeState> {
+    return settled(
+      () => api.get(pullPath(ref), mergeStateSchema),
+      ({ mergeable, draft }) => !mergeable && !draft,
+    );
   }
 
   /** Gitea's `mergeable` knows nothing of these. */
@@ -90,13 +88,18 @@ export function giteaMerging(rest: Rest): Merging {
 
     async merge(ref, pull, { head, method, deleteBranch }) {
       const style = method ?? (await api.get(repoPath(ref.repo), mergeStyleSchema)).default_merge_style;
-      const { base } = await settledState(ref);
-      if (base.ref !== pull.baseBranch) throw new ForgeError("The target branch has changed", 409);
-      await api.write("POST", `${pullPath(ref)}/merge`, {
-        Do: style,
-        head_commit_id: head,
-        delete_branch_after_merge: deleteBranch && !pull.fork,
-      });
+      const body = { Do: style, head_commit_id: head, delete_branch_after_merge: deleteBranch && !pull.fork };
+      for (let tries = 1; ; tries++) {
+        const { base, mergeable } = await settledState(ref);
+        if (base.ref !== pull.baseBranch) throw new ForgeError("The target branch has changed", 409);
+        try {
+          return await api.write("POST", `${pullPath(ref)}/merge`, body);
+        } catch (error) {
+          // Any merge into the target, even a refused one, makes Gitea look for conflicts again a moment later.
+          const isLookingAgain = mergeable && isRefusal(error, 405, "try again later");
+          if (!isLookingAgain || tries === MERGE_TRIES) throw error;
+        }
+      }
     },
 
     // Gitea lets only the repository's administrators do this.

@@ -1,17 +1,15 @@
 import { z } from "zod";
 import { MERGE_METHODS, type MergeOrder, type Pull, type PullRef, type Repo } from "../../core/pull.ts";
-import { pause } from "../../system/waiting.ts";
 import { ForgeError, isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { pullPath, repoPath } from "../github-dialect.ts";
+import { settled } from "../settled.ts";
 import { BEHIND, whyBlocked } from "./blocked.ts";
 import type { Client, Identity } from "./client.ts";
 import { readRules } from "./protection.ts";
 import { dismissApprovals, latestVerdicts } from "./reviews.ts";
 import { type PullReply, pullSchema } from "./schemas.ts";
-
-const POLLS_MS = [250, 750, 2_000];
 
 /** "unstable" means that a check has not passed which is not required. */
 const MERGEABLE_STATES = ["clean", "unstable", "has_hooks"];
@@ -53,15 +51,8 @@ export function githubMerging(identity: Identity): Merging {
   };
 }
 
-/** GitHub begins to work out whether it can merge only when it is asked. */
-async function settledPull(client: Client, ref: PullRef): Promise<PullReply> {
-  let reply = await client.get(pullPath(ref), pullSchema);
-  for (const wait of POLLS_MS) {
-    if (!isUnsettled(reply)) break;
-    await pause(wait);
-    reply = await client.get(pullPath(ref), pullSchema);
-  }
-  return reply;
+function settledPull(client: Client, ref: PullRef): Promise<PullReply> {
+  return settled(() => client.get(pullPath(ref), pullSchema), isUnsettled);
 }
 
 function isUnsettled({ state, mergeable, mergeable_state }: PullReply): boolean {

@@ -1,6 +1,6 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { pause } from "../../system/waiting.ts";
 import type { Api } from "../api.ts";
+import { settled } from "../settled.ts";
 import { commitOf, isFinished, statusesOf, testsHead } from "./pipelines.ts";
 import { isDraft, mergeRequestPath, projectPath } from "./rest.ts";
 import {
@@ -12,7 +12,6 @@ import {
 } from "./schemas.ts";
 
 const UNSETTLED = ["unchecked", "checking", "preparing", "approvals_syncing"];
-const SETTLE_DELAYS_MS = [200, 500, 1_000, 2_000];
 const WAITS_FOR_PIPELINE = ["ci_must_pass", "ci_still_running"];
 
 const PHRASES = new Map([
@@ -67,15 +66,11 @@ export async function blockers(
 }
 
 /** Asking starts GitLab's check, which runs in the background. */
-async function settledRequest(api: Api, ref: PullRef): Promise<MergeRequest> {
-  const read = (): Promise<MergeRequest> =>
-    api.get(`${mergeRequestPath(ref)}?include_diverged_commits_count=true`, mergeRequestSchema);
-  for (const delay of SETTLE_DELAYS_MS) {
-    const request = await read();
-    if (!UNSETTLED.includes(request.detailed_merge_status ?? "")) return request;
-    await pause(delay);
-  }
-  return read();
+function settledRequest(api: Api, ref: PullRef): Promise<MergeRequest> {
+  return settled(
+    () => api.get(`${mergeRequestPath(ref)}?include_diverged_commits_count=true`, mergeRequestSchema),
+    (request) => UNSETTLED.includes(request.detailed_merge_status ?? ""),
+  );
 }
 
 async function headJobs(
