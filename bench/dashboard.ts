@@ -16,6 +16,7 @@ import { Trust } from "../src/system/trust.ts";
 import { encryptionKey, startRedis } from "../test/support/redis.ts";
 import { Scratch } from "../test/support/scratch.ts";
 import { sampleRef, seedRuns, write } from "../test/support/seed.ts";
+import { median, percentile } from "./figures.ts";
 
 const LOCKS = 5_000;
 const RUNS = 50_000;
@@ -90,8 +91,7 @@ async function timePage(url: string): Promise<{ median: number; p95: number }> {
     if (!response.ok) throw new Error(`${url} answered ${response.status}`);
     times.push(Math.round(performance.now() - start));
   }
-  times.sort((a, b) => a - b);
-  return { median: times[REQUESTS / 2] ?? 0, p95: times[REQUESTS * 0.95 - 1] ?? 0 };
+  return { median: median(times), p95: percentile(times, 0.95) };
 }
 
 /** Opens a running run's 20 MB log, and then has 20 MB more arrive. Returns the longest pause of the tab. */
@@ -156,7 +156,7 @@ try {
   const pause = await timeLog(server.url, store, redis);
   console.log(`The tab's longest frame took ${pause} ms (0 means under 50)`);
   console.log(`${cpus().length} cores, load ${loadavg()[0]?.toFixed(1)}, Node ${process.version}`);
-  if (pause > FREEZE_MS || Object.values(pages).some(({ median }) => median >= LIMIT_MS)) {
+  if (pause > FREEZE_MS || Object.values(pages).some((page) => page.median >= LIMIT_MS)) {
     console.error(
       `Too slow: the limits are ${LIMIT_MS} ms for a page's median, and ${FREEZE_MS} ms for a frame.`,
     );

@@ -2,8 +2,7 @@ import { type ProjectRule, rulesMatching } from "./access.ts";
 import { type Action, changesState } from "./action.ts";
 import { listOf, type Message, say } from "./message.ts";
 import { type Project, projectId, type Requirement, type RequirementLists } from "./project.ts";
-import type { Pull, Review } from "./pull.ts";
-import { sameUser } from "./pull.ts";
+import { type Pull, type Review, sameUser } from "./pull.ts";
 
 /** Someone wants to run something on a project. */
 export interface Gate {

@@ -1,8 +1,8 @@
 import { z } from "zod";
+import { parseJsonOrNull } from "../core/json.ts";
 import { UserError } from "../core/user-error.ts";
 import type { Database, Write } from "./database.ts";
 import { keys, poolKeys } from "./keys.ts";
-import { parseJson } from "./pool.ts";
 import type { Vault } from "./vault.ts";
 
 const FORMAT_VERSION = "1";
@@ -54,8 +54,8 @@ export function poolNotice(master: Vault, pool: string): Write {
 
 /** False while no server has published the pool. Throws if this worker cannot serve it. It only reads. */
 export async function checkPool(database: Database, vault: Vault, pool: string): Promise<boolean> {
-  const text = await database.redis.getBuffer(poolKeys(pool).meta);
-  const { data: notice } = noticeSchema.safeParse(text && parseJson(text));
+  const text = await database.redis.get(poolKeys(pool).meta);
+  const { data: notice } = noticeSchema.safeParse(text && parseJsonOrNull(text));
   if (!notice) return false;
   checkFormat(notice.format);
   if (notice.opens?.includes(vault.keyId) && vault.keyIds.includes(notice.seals ?? "")) return true;

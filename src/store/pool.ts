@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { parseJsonOrNull } from "../core/json.ts";
 import type { Backend } from "./backend.ts";
 import type { Database } from "./database.ts";
 import { keys, type PoolKeys, poolKeys } from "./keys.ts";
@@ -28,18 +29,10 @@ export class Pool {
   async read<T>(key: string, schema: z.ZodType<T>): Promise<T | null> {
     const bytes = await this.readBytes(key);
     if (!bytes) return null;
-    const checked = schema.safeParse(parseJson(bytes));
+    const checked = schema.safeParse(parseJsonOrNull(bytes.toString()));
     if (checked.success) return checked.data;
     const path = checked.error.issues[0]?.path.join(".");
     throw new Unreadable(`${key} in Redis is not valid${path ? ` at ${path}` : ""}`);
-  }
-}
-
-export function parseJson(bytes: Buffer): unknown {
-  try {
-    return JSON.parse(bytes.toString());
-  } catch {
-    return undefined;
   }
 }
 

@@ -123,7 +123,7 @@ export class Pulls {
     // Starting a run goes before telling of it, and runs that start one after another share a delivery.
     const startsRun = decision.effects.some(({ type }) => type === "start-run");
     const later = bells.filter(({ queue }) => startsRun && queue === "reports");
-    const atOnce = bells.filter(({ queue }) => !startsRun || queue !== "reports");
+    const atOnce = bells.filter((bell) => !later.includes(bell));
     if (!(await queues.transactAndRing(guards, all, atOnce))) return false;
     ending?.announce();
     for (const bell of later) queues.ringSoon(bell);

@@ -15,7 +15,7 @@ import { runSteps } from "./steps/run-steps.ts";
 import { keepsStateIn } from "./terraform/backend.ts";
 import { fingerprintOf } from "./terraform/fingerprint.ts";
 import { type PlanReading, readPlanFile } from "./terraform/plan-file.ts";
-import { moduleDirs, modulePaths, readsAbsolutePath, withLinkTargets } from "./terraform/plan-inputs.ts";
+import { readsAbsolutePath, usedModules, withLinkTargets } from "./terraform/plan-inputs.ts";
 import { summarisePlan } from "./terraform/plan-summary.ts";
 import { savedVariables } from "./terraform/plan-variables.ts";
 import { explainUnsavedPlan } from "./terraform/remote-backend.ts";
@@ -69,11 +69,8 @@ export async function plan(
     );
   }
 
-  const modules = await moduleDirs(workingDir);
-  const sources = (await copy?.origins(root, modules, hcl)) ?? [
-    ...modules,
-    ...(await modulePaths(workingDir)),
-  ];
+  const modules = await usedModules(workingDir);
+  const sources = (await copy?.origins(root, modules.dirs, hcl)) ?? [...modules.dirs, ...modules.paths];
   const links = [...checkout.files].filter(([, { isLink }]) => isLink).map(([path]) => path);
   // At another path Terragrunt makes a new copy, in which no workspace is selected.
   const needsItsCopy = copy !== null && (workspace !== DEFAULT_WORKSPACE || !(await copy.canBeRemade()));
@@ -89,7 +86,7 @@ export async function plan(
       Object.entries(bench.stepVariables).filter(([name]) => NEEDED_BY_INIT.test(name)),
     ),
     workspace,
-    boundToPath: needsItsCopy || holdsRoot || (await readsAbsolutePath(modules)) ? root : null,
+    boundToPath: needsItsCopy || holdsRoot || (await readsAbsolutePath(modules.dirs)) ? root : null,
     inputs: await withLinkTargets(root, [...sources, ...bench.varFiles], links),
   });
   // After the packing, so that no step of this stage can alter what is applied.

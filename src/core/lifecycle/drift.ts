@@ -1,7 +1,6 @@
 import { isDrift } from "../drift.ts";
 import { plainText, say } from "../message.ts";
-import type { Pull, PullRef } from "../pull.ts";
-import { DRIFT_USER, shortRef } from "../pull.ts";
+import { DRIFT_USER, type Pull, type PullRef, shortRef } from "../pull.ts";
 import type { CommandAnswer } from "../reports.ts";
 import type { Discovery } from "../runs.ts";
 import type { Selection } from "../selection.ts";

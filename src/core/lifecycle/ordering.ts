@@ -3,8 +3,7 @@ import { listOf, type Message, say } from "../message.ts";
 import { type Project, projectLabel, samePlace, sameProject } from "../project.ts";
 import { succeeded } from "../reports.ts";
 import type { Draft } from "./draft.ts";
-import type { Command, Task } from "./state.ts";
-import { isSettled } from "./state.ts";
+import { type Command, isSettled, type Task } from "./state.ts";
 
 function groupOf({ orderGroup }: Project): number {
   return orderGroup ?? 0;

@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { Pull } from "../../core/pull.ts";
-import { sameUser, shortRef } from "../../core/pull.ts";
+import { type Pull, sameUser, shortRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import type { Account } from "../account.ts";
 import { Api, ForgeError } from "../api.ts";

@@ -1,6 +1,5 @@
 import { baseUrl, type SettingsTable, secret, userName, wholeNumber } from "../../config/setting.ts";
-import type { Pull, PullRef } from "../../core/pull.ts";
-import { sameUser } from "../../core/pull.ts";
+import { type Pull, type PullRef, sameUser } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";
 import { Api, nullOn } from "../api.ts";

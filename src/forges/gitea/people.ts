@@ -1,6 +1,5 @@
 import { z } from "zod";
-import type { Repo } from "../../core/pull.ts";
-import { sameUser } from "../../core/pull.ts";
+import { type Repo, sameUser } from "../../core/pull.ts";
 import { ForgeError, nullOn } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";

@@ -1,6 +1,5 @@
 import type { HttpClient } from "../../system/http-client.ts";
-import type { Reply } from "../api.ts";
-import { nullOn } from "../api.ts";
+import { nullOn, type Reply } from "../api.ts";
 import { userSchema } from "../github-dialect.ts";
 import { header } from "../signature.ts";
 import { Client, type Identity } from "./client.ts";

@@ -1,6 +1,5 @@
 import { commaList, hostOrUrl, type SettingsTable, secret, userName } from "../../config/setting.ts";
-import type { Pull, PullRef } from "../../core/pull.ts";
-import { sameUser } from "../../core/pull.ts";
+import { type Pull, type PullRef, sameUser } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { type Account, checkAccount } from "../account.ts";

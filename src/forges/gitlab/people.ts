@@ -1,7 +1,6 @@
 import { z } from "zod";
 import { sameUser } from "../../core/pull.ts";
-import type { Api } from "../api.ts";
-import { isRefusal } from "../api.ts";
+import { type Api, isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { People } from "../forge.ts";
 import { list, projectPath } from "./rest.ts";

@@ -1,7 +1,6 @@
 import type { PullRef } from "../../core/pull.ts";
 import { pause } from "../../system/waiting.ts";
-import type { Api } from "../api.ts";
-import { isRefusal } from "../api.ts";
+import { type Api, isRefusal } from "../api.ts";
 import { path, shorten } from "../fields.ts";
 import type { StatusUpdate } from "../forge.ts";
 import { type Commit, commitOf, isFinished, statusesOf, testsHead } from "./pipelines.ts";

@@ -10,7 +10,7 @@ import { readSource } from "../terraform/hcl.ts";
 import { initInputs } from "../terraform/init-inputs.ts";
 import type { Initialised } from "../terraform/init-memory.ts";
 import { readLockFile } from "../terraform/lock-file.ts";
-import { moduleDirs } from "../terraform/plan-inputs.ts";
+import { usedModules } from "../terraform/plan-inputs.ts";
 import type { Workbench } from "../workbench.ts";
 
 /** All that `init` writes when it downloads no module and selects no workspace, beside links to providers. */
@@ -84,7 +84,7 @@ export class InitShortcut {
     const { dir, parts } = this.#bench;
     if ((await readSource(join(dir, ".terraform.lock.hcl"))) !== this.#lockFile) return;
     if (REMOTE_BACKENDS.includes((await recordedBackend(dir))?.type ?? "")) return;
-    const dirs = (await moduleDirs(dir)).map((module) => relative(dir, module));
+    const dirs = (await usedModules(dir)).dirs.map((module) => relative(dir, module));
     const [inputs, written] = [await this.#inputsIn(dirs), await this.#written()];
     if (inputs === null || !written) return;
     const providers = await readLockFile(dir, parts.site.toolbox.hcl);

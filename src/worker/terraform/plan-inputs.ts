@@ -7,25 +7,25 @@ import { ifExists, readTextIfExists } from "../../system/files.ts";
 const moduleSchema = z.object({ Key: z.string(), Source: z.string(), Dir: z.string() });
 const modulesSchema = z.object({ Modules: z.array(moduleSchema).nullable() });
 
-async function recordedModules(projectDir: string): Promise<z.output<typeof moduleSchema>[]> {
+interface UsedModules {
+  /** The project's directory and that of every module it uses. */
+  dirs: string[];
+  /** The paths by which local modules are called. Unlike their directories, these still have the links in them. */
+  paths: string[];
+}
+
+/** As `init` recorded them. */
+export async function usedModules(projectDir: string): Promise<UsedModules> {
   const text = await readTextIfExists(join(projectDir, ".terraform/modules/modules.json"));
-  return text === null ? [] : (modulesSchema.parse(JSON.parse(text)).Modules ?? []);
-}
-
-/** The project's directory and that of every module it uses, as `init` recorded them. */
-export async function moduleDirs(projectDir: string): Promise<string[]> {
-  const modules = await recordedModules(projectDir);
-  return [...new Set([projectDir, ...modules.map(({ Dir }) => resolve(projectDir, Dir))])];
-}
-
-/** The paths by which local modules are called. Unlike their directories, these still have the links in them. */
-export async function modulePaths(projectDir: string): Promise<string[]> {
-  const modules = await recordedModules(projectDir);
-  const dirs = new Map(modules.map(({ Key, Dir }) => [Key, Dir]));
-  const callerOf = (key: string): string => dirs.get(key.replace(/\.?[^.]*$/, "")) ?? ".";
-  return modules
-    .filter(({ Source }) => /^\.\.?\//.test(Source))
-    .map(({ Key, Source }) => resolve(projectDir, callerOf(Key), Source));
+  const modules = text === null ? [] : (modulesSchema.parse(JSON.parse(text)).Modules ?? []);
+  const dirOf = new Map(modules.map(({ Key, Dir }) => [Key, Dir]));
+  const callerOf = (key: string): string => dirOf.get(key.replace(/\.?[^.]*$/, "")) ?? ".";
+  return {
+    dirs: [...new Set([projectDir, ...modules.map(({ Dir }) => resolve(projectDir, Dir))])],
+    paths: modules
+      .filter(({ Source }) => /^\.\.?\//.test(Source))
+      .map(({ Key, Source }) => resolve(projectDir, callerOf(Key), Source)),
+  };
 }
 
 /** The given absolute paths, whatever links lead to from them, and the links on the way. Relative to the checkout. */
