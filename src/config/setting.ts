@@ -1,3 +1,4 @@
+import { readFileSync, statSync } from "node:fs";
 import { z } from "zod";
 import { yesOrNo } from "./yaml-file.ts";
 
@@ -36,6 +37,20 @@ export function toggle(byDefault: boolean, help: string): Setting<boolean> {
 
 export function secret(help: string): Setting<string | undefined> {
   return { help, schema: z.string().optional(), secret: true };
+}
+
+/** The path of a file whose content is the secret. */
+export function secretFile(help: string): Setting<string | undefined> {
+  return { ...secret(help), secretParts: contentOf };
+}
+
+/** A pipe can be read only once, and whoever needs a file says what is wrong with it. */
+function contentOf(path: string): string[] {
+  try {
+    return statSync(path).isFile() ? [readFileSync(path, "utf8").trim()].filter(Boolean) : [];
+  } catch {
+    return [];
+  }
 }
 
 export function wholeNumber(min: number, max: number): z.ZodType<number> {

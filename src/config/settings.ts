@@ -8,7 +8,15 @@ import { MOOT_SETTINGS } from "./moot-settings.ts";
 import { NOTIFICATION_SETTINGS } from "./notification-settings.ts";
 import { REDIS_SETTINGS } from "./redis-settings.ts";
 import { DEFAULT_POOL, poolName } from "./repos-file.ts";
-import { baseUrl, commaList, type SettingsOf, type SettingsTable, toggle, wholeNumber } from "./setting.ts";
+import {
+  baseUrl,
+  commaList,
+  type SettingsOf,
+  type SettingsTable,
+  secretFile,
+  toggle,
+  wholeNumber,
+} from "./setting.ts";
 import { TOOL_SETTINGS } from "./tool-settings.ts";
 import { UNSUPPORTED_SETTINGS } from "./unsupported-settings.ts";
 import { WEB_SETTINGS } from "./web-settings.ts";
@@ -35,7 +43,7 @@ export const SETTINGS = {
     help: "Serve HTTPS with this PEM certificate, read again when it changes",
     schema: text.optional(),
   },
-  sslKeyFile: { help: "Its private key", schema: text.optional() },
+  sslKeyFile: secretFile("Its private key"),
   dataDir: {
     help: "Holds git mirrors, checkouts and the embedded Redis",
     schema: text,

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { SettingSources } from "../../src/config/setting-sources.ts";
 import { SETTINGS } from "../../src/config/settings.ts";
+import { settings as githubSettings } from "../../src/forges/github/settings.ts";
 
 function configFile(content) {
   const dir = mkdtempSync(join(tmpdir(), "landfall-settings-"));
@@ -75,6 +76,16 @@ test.each([
 ])("the secret of %j is found", (flags, secrets) => {
   expect(new SettingSources(SETTINGS, flags, {}).secrets()).toEqual(secrets);
 });
+
+test.each(["ghTokenFile", "ghAppKeyFile", "sslKeyFile"])(
+  "what %s names is a secret, and its path is not",
+  (key) => {
+    const secretsIn = (path) =>
+      new SettingSources({ ...SETTINGS, ...githubSettings }, { [key]: path }, {}).secrets();
+    expect(secretsIn(configFile("from-a-file\r\n"))).toEqual(["from-a-file"]);
+    for (const unread of [configFile("\n"), "no-such-file", tmpdir()]) expect(secretsIn(unread)).toEqual([]);
+  },
+);
 
 test("Atlantis's own name is no secret, whichever password it is", () => {
   const flags = { webPassword: "atlantis", redisPassword: "atlantis", apiSecret: "atlantis-2" };

@@ -7,6 +7,7 @@ import {
   type SettingsOf,
   type SettingsTable,
   secret,
+  secretFile,
   userName,
   wholeNumber,
 } from "../../config/setting.ts";
@@ -31,10 +32,10 @@ export const settings = {
   },
   ghUser: { help: "The GitHub account that Landfall acts as", schema: userName },
   ghToken: secret("That account's access token"),
-  ghTokenFile: { help: "A file that holds the token, and is read at every use", schema: optionalText },
+  ghTokenFile: secretFile("A file that holds the token, and is read at every use"),
   ghAppId: { help: "The id of the GitHub App that Landfall acts as; 0 for none", schema: id, default: "0" },
   ghAppKey: secret("The App's private key, as PEM text"),
-  ghAppKeyFile: { help: "A file that holds the App's private key", schema: optionalText },
+  ghAppKeyFile: secretFile("A file that holds the App's private key"),
   ghAppInstallationId: {
     help: "The only installation of the App to use; 0 finds each repository's own",
     schema: id,
