@@ -16,7 +16,7 @@ export function projects(stage: Stage): Promise<Figure[]> {
   return tenfold(stage, "projects", { size: 20, rounds: 3, plan: null }, changeAll(stage));
 }
 
-/** The same with a script, for which each project gets a new checkout of all of them. It shows that limit, and has no target. */
+/** The same with a script, for which each project gets a new checkout of all of them. That is a known miss, and fails no run. */
 export async function scripted(stage: Stage): Promise<Figure[]> {
   const figures = await tenfold(stage, "projects", { size: 20, rounds: 1 }, changeAll(stage));
   return figures.map(({ target: _target, ...figure }) => figure);
