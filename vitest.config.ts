@@ -13,6 +13,7 @@ export default defineConfig(({ mode }) => {
       exclude: isFull ? [] : [SLOW],
       testTimeout: limit,
       hookTimeout: limit,
+      expect: { poll: { timeout: 60_000 } },
       maxWorkers: 3,
     },
   };

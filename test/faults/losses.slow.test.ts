@@ -81,5 +81,5 @@ test.concurrent("the sweep frees the lock of a pull request whose close never ca
   await repo.dropWebhooks(() => closing.close());
   const locked = async () =>
     JSON.parse(await landfall.page("/api/locks")).Locks.map(({ ProjectRepoPath }) => ProjectRepoPath);
-  await expect.poll(locked, { timeout: 60_000 }).toEqual(["staying"]);
+  await expect.poll(locked).toEqual(["staying"]);
 });

@@ -66,7 +66,7 @@ resource "terraform_data" "copy" {
   });
   const says = (name, description) =>
     expect
-      .poll(async () => (await pull.statuses())[`atlantis/${name}`], { timeout: 60_000 })
+      .poll(async () => (await pull.statuses())[`atlantis/${name}`])
       .toMatchObject({
         state: "success",
         description,

@@ -176,7 +176,7 @@ describe("the comment and doctor name the same cause", () => {
 test("a server without the CA cannot comment, so it logs the hint", async () => {
   const landfall = await install(scratchForTest(), site.forge, { env: site.env });
   const pull = await landfall.openPull({ "main.tf": rancherProject(site, "unreported.tfstate") });
-  await expect.poll(landfall.server().output, { timeout: 60_000 }).toMatch(/hint.*--ca-bundle/);
+  await expect.poll(landfall.server().output).toMatch(/hint.*--ca-bundle/);
   expect(await pull.botComments()).toEqual([]);
   expectNoSecret(landfall.server().output());
 });
