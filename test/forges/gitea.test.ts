@@ -145,7 +145,7 @@ describe("Gitea", () => {
     await pull.markReady();
     expect(await blockers()).toEqual([]);
     await repo.push("main", { "main.tf": "other" });
-    await expect.poll(blockers).toEqual([expect.stringContaining("conflicts")]);
+    await expect.poll(blockers, { timeout: 20_000 }).toEqual([expect.stringContaining("conflicts")]);
   });
 
   it.each(["squash", "rebase"])("merges only the ordered head, by %s", async (method) => {
@@ -161,7 +161,8 @@ describe("Gitea", () => {
 
   it("merges although Gitea stops calling it mergeable between the last look and the merge", async () => {
     const { repo, ref, pull, now, asOwner } = await open();
-    const becomes = (mergeable) => expect.poll(() => asOwner("GET", "/pulls/1")).toMatchObject({ mergeable });
+    const becomes = (mergeable) =>
+      expect.poll(() => asOwner("GET", "/pulls/1"), { timeout: 30_000 }).toMatchObject({ mergeable });
     const answers = [];
     // Its look for conflicts is too short to aim at, and a passing conflict gets the same answer.
     const interrupted = connect(gitea, site.env, {

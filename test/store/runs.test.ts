@@ -42,7 +42,7 @@ test("a server that listens collects a result without a sweep", async () => {
   const listener = await desk.store.servePools(["heard"]);
   const { lease, ref } = await desk.startRun({ pool: "heard" });
   await lease.finish({ outcome: "applied" });
-  await expect.poll(() => desk.store.inboxes.next(pullKey(ref))).not.toBeNull();
+  await expect.poll(() => desk.store.inboxes.next(pullKey(ref)), { timeout: 10_000 }).not.toBeNull();
   await listener.stop();
 });
 

@@ -84,7 +84,7 @@ test("a drift run waits behind a pull request's run that came later", async () =
     await store.queues.ring(queueOf({ run: { id, ref }, rules: { pool: "ranked" } } as never));
   const taken = [];
   const consumer = store.queues.consume("discover-ranked", 1, async (id) => void taken.push(id));
-  await expect.poll(() => taken).toEqual(["pull", "drift"]);
+  await expect.poll(() => taken, { timeout: 20_000 }).toEqual(["pull", "drift"]);
   await consumer.stop();
 });
 

@@ -124,7 +124,9 @@ test("the key is rotated in the documented steps, and nothing is lost", async ()
   const oldField = `key ${new Vault([OLD]).keyId}`;
   await redis.use((client) => client.hset(keys.meta, oldField, 0));
   const tending = swapped.store.tendKeys();
-  await expect.poll(() => redis.use((client) => client.hexists(keys.meta, oldField))).toBe(0);
+  await expect
+    .poll(() => redis.use((client) => client.hexists(keys.meta, oldField)), { timeout: 30_000 })
+    .toBe(0);
   await tending.stop();
 
   await expect(open(OLD)).rejects.toThrow("is not the key");

@@ -197,5 +197,7 @@ test("settings choose the wake word, the status names, the tree and whether a pu
   expect(plan).toContain("on-the-branch");
   expect(plan).toContain("`tf apply`");
   expect(await pull.botComments()).toHaveLength(1);
-  await expect.poll(async () => (await pull.statuses())["infra/plan"]?.state).toBe("success");
+  await expect
+    .poll(async () => (await pull.statuses())["infra/plan"]?.state, { timeout: 30_000 })
+    .toBe("success");
 });

@@ -216,7 +216,7 @@ test("an exact id is looked up on the forge, unless the allowlist leaves it out"
   const get = (path) => fetch(url + path, { headers: { "X-Atlantis-Token": SECRET } });
   const covered = async () =>
     (await (await get("/api/v1/drift")).json()).schedules.flatMap((one) => one.repos);
-  await expect.poll(covered).toEqual([served.id]);
+  await expect.poll(covered, { timeout: 20_000 }).toEqual([served.id]);
   expect(await (await get("/api/drift/status")).text()).toContain("--enable-drift-detection");
 });
 

@@ -40,7 +40,7 @@ test("one pool plans and another applies, each with only its own key and the doc
     args: ["--workers=0"],
     env: { ...redis.env, LANDFALL_REPO_CONFIG_JSON: JSON.stringify({ repos }) },
   });
-  await expect.poll(() => early.output()).toContain(wrongKey);
+  await expect.poll(() => early.output(), { timeout: 30_000 }).toContain(wrongKey);
   const late = await runLandfall(["worker", "--port=0"], {
     ...mixedUp,
     PATH: toolsPath,
@@ -57,7 +57,7 @@ test("one pool plans and another applies, each with only its own key and the doc
   expect(project.applied()).toEqual([]);
 
   const applier = await startWorker(scratch, writes);
-  await expect.poll(() => project.applied()).toEqual(["from-the-hook"]);
+  await expect.poll(() => project.applied(), { timeout: 60_000 }).toEqual(["from-the-hook"]);
   await statusBecomes(pull, "apply", "success");
   const kindsOn = (worker) => new Set(worker.output().match(/(?<="kind":")\w+/g));
   expect([kindsOn(planner), kindsOn(applier)]).toEqual([

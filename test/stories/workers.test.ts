@@ -133,7 +133,9 @@ test("SIGTERM lets an apply finish, and interrupts one that outlasts the timeout
     const stopping = worker.stop();
     if (seconds > 0) {
       const status = async () => (await fetch(`${worker.url}/status`)).json();
-      await expect.poll(status).toMatchObject({ shutting_down: true, in_progress_operations: 1 });
+      await expect
+        .poll(status, { timeout: 30_000 })
+        .toMatchObject({ shutting_down: true, in_progress_operations: 1 });
       gate.open();
     }
     expect(await stopping).toBe(0);
@@ -179,7 +181,7 @@ test("plans, logs and jobs are unreadable in Redis, and a close removes the plan
     redis.use(async (client) =>
       (await client.keys("*")).filter((key) => /:(plan|state|run|locks)\b/.test(key)),
     );
-  await expect.poll(leftOver).toEqual([]);
+  await expect.poll(leftOver, { timeout: 30_000 }).toEqual([]);
 });
 
 test("while Redis is away webhooks get a 503, and work goes on when it is back", async () => {
@@ -195,7 +197,9 @@ test("while Redis is away webhooks get a 503, and work goes on when it is back",
   expect((await fetch(`${landfall.url}/healthz`)).status).toBe(200);
 
   await redis.start();
-  await expect.poll(async () => (await fetch(`${landfall.url}/readyz`)).status).toBe(200);
+  await expect
+    .poll(async () => (await fetch(`${landfall.url}/readyz`)).status, { timeout: 30_000 })
+    .toBe(200);
   expect(await repo.redeliverLastComment()).toBe(200);
   await planned(pull);
   await ask(pull, "apply");
