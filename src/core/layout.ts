@@ -6,19 +6,13 @@ export const PROJECT_FILE = /(\.tf|\.tofu)(\.json)?$|(^|\/)terragrunt\.hcl$/;
 
 /** The directories of a tree. */
 export class Layout {
-  readonly dirs = new Set(["."]);
+  readonly dirs: Set<string>;
   /** The Terraform and Terragrunt files of each directory that has any. */
   readonly projectFiles: Map<string, string[]>;
   readonly #spellings: Map<string, string>;
 
   constructor(files: string[]) {
-    let last = "";
-    for (const file of files) {
-      // Most files are in the directory of the one before.
-      if (file.lastIndexOf("/") + 1 === last.length && file.startsWith(last)) continue;
-      last = file.slice(0, file.lastIndexOf("/") + 1);
-      for (let dir = posix.dirname(file); !this.dirs.has(dir); dir = posix.dirname(dir)) this.dirs.add(dir);
-    }
+    this.dirs = dirsOf(files);
     this.projectFiles = new Map();
     for (const file of files.filter((path) => PROJECT_FILE.test(path)).sort()) {
       addTo(this.projectFiles, posix.dirname(file), file);
@@ -37,6 +31,19 @@ export class Layout {
     const matches = dirMatcher(dir);
     return [...this.projectFiles.keys()].filter((found) => found === dir || matches(found));
   }
+}
+
+/** Every directory on the way to one of the files, and the root. */
+export function dirsOf(files: Iterable<string>): Set<string> {
+  const dirs = new Set(["."]);
+  let last = "";
+  for (const file of files) {
+    // Most files are in the directory of the one before.
+    if (file.lastIndexOf("/") + 1 === last.length && file.startsWith(last)) continue;
+    last = file.slice(0, file.lastIndexOf("/") + 1);
+    for (let dir = posix.dirname(file); !dirs.has(dir); dir = posix.dirname(dir)) dirs.add(dir);
+  }
+  return dirs;
 }
 
 /** Files in `env/` and under `modules/` belong to the project beside that folder. */

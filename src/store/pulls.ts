@@ -122,11 +122,11 @@ export class Pulls {
     const bells = staged.flatMap(({ ring }) => ring ?? []);
     // Starting a run goes before telling of it, and runs that start one after another share a delivery.
     const startsRun = decision.effects.some(({ type }) => type === "start-run");
-    const later = bells.filter(({ queue }) => startsRun && queue === "reports");
-    const atOnce = bells.filter((bell) => !later.includes(bell));
+    const canWait = ({ queue }: Item): boolean => startsRun && queue === "reports";
+    const atOnce = bells.filter((bell) => !canWait(bell));
     if (!(await queues.transactAndRing(guards, all, atOnce))) return false;
     ending?.announce();
-    for (const bell of later) queues.ringSoon(bell);
+    for (const bell of bells.filter(canWait)) queues.ringSoon(bell);
 
     const stopped = decision.effects.flatMap((effect) => (effect.type === "stop-run" ? [effect.runId] : []));
     await Promise.all(stopped.map((runId) => this.#to.runs.attend(runId)));

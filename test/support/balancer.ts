@@ -1,7 +1,6 @@
-import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { pipeline } from "node:stream";
-import { freePort } from "../../scripts/lib/ports.ts";
+import { freePort, listenOnLoopback } from "../../scripts/lib/ports.ts";
 
 /** A load balancer that sends each request to the next server, and takes `base` off its path. */
 export async function startBalancer(base: string) {
@@ -28,6 +27,6 @@ export async function startBalancer(base: string) {
     );
     return incoming.pipe(forwarded.on("error", () => outgoing.destroy()));
   });
-  await once(server.listen(port, "127.0.0.1"), "listening");
+  await listenOnLoopback(server, port);
   return balancer;
 }

@@ -1,8 +1,7 @@
-import { once } from "node:events";
 import { createServer } from "node:https";
 import { text } from "node:stream/consumers";
 import Provider from "oidc-provider";
-import { freePort } from "../../scripts/lib/ports.ts";
+import { freePort, listenOnLoopback } from "../../scripts/lib/ports.ts";
 import type { Pki } from "./site/pki.ts";
 
 const GROUPS = { operator: ["staff", "platform"], viewer: ["staff"], outsider: ["sales"] };
@@ -45,7 +44,7 @@ export async function startOpenIdProvider(landfallUrl: string, pki: Pki) {
       consent: { grantId: await grant.save() },
     });
   });
-  await once(server.listen(port, "127.0.0.1"), "listening");
+  await listenOnLoopback(server, port);
   return {
     env: {
       LANDFALL_CA_BUNDLE: pki.bundleFile,

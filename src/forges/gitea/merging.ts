@@ -3,7 +3,7 @@ import { ForgeError, isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import { DISMISSAL, type Merging } from "../forge.ts";
 import { pullPath, repoPath } from "../github-dialect.ts";
-import { settled } from "../settled.ts";
+import { retried, settled } from "../patience.ts";
 import { unmetStatuses } from "./required-statuses.ts";
 import { list, type Rest } from "./rest.ts";
 import {
@@ -18,7 +18,8 @@ import {
   statusesSchema,
 } from "./schemas.ts";
 
-const MERGE_TRIES = 3;
+/** The look before each try does the waiting. */
+const MERGE_RETRIES_MS = [0, 0];
 
 /** Only an administrator may read these rules. For other tokens, those that a review can satisfy are taken to be on. */
 const ASSUMED: Protection = {
@@ -89,17 +90,17 @@ export function giteaMerging(rest: Rest): Merging {
     async merge(ref, pull, { head, method, deleteBranch }) {
       const style = method ?? (await api.get(repoPath(ref.repo), mergeStyleSchema)).default_merge_style;
       const body = { Do: style, head_commit_id: head, delete_branch_after_merge: deleteBranch && !pull.fork };
-      for (let tries = 1; ; tries++) {
+      let seemedMergeable = false;
+      const lookAndMerge = async (): Promise<void> => {
         const { base, mergeable } = await settledState(ref);
         if (base.ref !== pull.baseBranch) throw new ForgeError("The target branch has changed", 409);
-        try {
-          return await api.write("POST", `${pullPath(ref)}/merge`, body);
-        } catch (error) {
-          // Any merge into the target, even a refused one, makes Gitea look for conflicts again a moment later.
-          const isLookingAgain = mergeable && isRefusal(error, 405, "try again later");
-          if (!isLookingAgain || tries === MERGE_TRIES) throw error;
-        }
-      }
+        seemedMergeable = mergeable;
+        await api.write("POST", `${pullPath(ref)}/merge`, body);
+      };
+      // Any merge into the target, even a refused one, makes Gitea look for conflicts again a moment later.
+      const isLookingAgain = (error: unknown): boolean =>
+        seemedMergeable && isRefusal(error, 405, "try again later");
+      await retried(MERGE_RETRIES_MS, lookAndMerge, isLookingAgain);
     },
 
     // Gitea lets only the repository's administrators do this.

@@ -1,9 +1,9 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { pause } from "../../system/waiting.ts";
 import { ForgeError, isRefusal, type Reply } from "../api.ts";
 import { branchRef, parseFullName, path, type RepoName, shorten } from "../fields.ts";
 import type { Forge, ForgeDefinition, StatusUpdate } from "../forge.ts";
 import { pullPath, repoPath, repositorySchema, toRepo } from "../github-dialect.ts";
+import { retried } from "../patience.ts";
 import type { Client, Identity } from "./client.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
@@ -106,16 +106,12 @@ function createForge(base: string, identity: Identity, webhookSecret: string | u
 }
 
 /** A new pull request can be unknown to the API for some seconds after its webhook. */
-async function readPull(client: Client, ref: PullRef): Promise<Reply<PullReply>> {
-  for (const wait of NOT_FOUND_RETRIES_MS) {
-    try {
-      return await client.call("GET", pullPath(ref), pullSchema);
-    } catch (error) {
-      if (!isRefusal(error, 404)) throw error;
-      await pause(wait);
-    }
-  }
-  return client.call("GET", pullPath(ref), pullSchema);
+function readPull(client: Client, ref: PullRef): Promise<Reply<PullReply>> {
+  return retried(
+    NOT_FOUND_RETRIES_MS,
+    () => client.call("GET", pullPath(ref), pullSchema),
+    (error) => isRefusal(error, 404),
+  );
 }
 
 function toPull({ html_url, user, state, draft, labels, head, base }: PullReply): Pull {

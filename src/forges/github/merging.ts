@@ -4,7 +4,7 @@ import { ForgeError, isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { pullPath, repoPath } from "../github-dialect.ts";
-import { settled } from "../settled.ts";
+import { settled } from "../patience.ts";
 import { BEHIND, whyBlocked } from "./blocked.ts";
 import type { Client, Identity } from "./client.ts";
 import { readRules } from "./protection.ts";

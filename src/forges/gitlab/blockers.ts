@@ -1,6 +1,6 @@
 import type { Pull, PullRef } from "../../core/pull.ts";
 import type { Api } from "../api.ts";
-import { settled } from "../settled.ts";
+import { settled } from "../patience.ts";
 import { commitOf, isFinished, statusesOf, testsHead } from "./pipelines.ts";
 import { isDraft, mergeRequestPath, projectPath } from "./rest.ts";
 import {

@@ -1,8 +1,8 @@
 import type { PullRef } from "../../core/pull.ts";
-import { pause } from "../../system/waiting.ts";
 import { type Api, isRefusal } from "../api.ts";
 import { path, shorten } from "../fields.ts";
 import type { StatusUpdate } from "../forge.ts";
+import { retried } from "../patience.ts";
 import { type Commit, commitOf, isFinished, statusesOf, testsHead } from "./pipelines.ts";
 import { isFork, list, mergeRequestPath, mergeRequestRef, projectPath } from "./rest.ts";
 import { mergeRequestSchema, pipelineSchema } from "./schemas.ts";
@@ -82,9 +82,9 @@ async function postIfAllowed(api: Api, place: Place, status: StatusUpdate): Prom
   }
 }
 
-async function post(api: Api, place: Place, status: StatusUpdate, attempt = 0): Promise<void> {
-  try {
-    await api.write("POST", projectPath(place.project) + path`/statuses/${place.sha}`, {
+async function post(api: Api, place: Place, status: StatusUpdate): Promise<void> {
+  const send = (): Promise<void> =>
+    api.write("POST", projectPath(place.project) + path`/statuses/${place.sha}`, {
       name: status.name,
       state: STATES[status.state],
       description: shorten(status.description, FIELD_LIMIT),
@@ -92,12 +92,10 @@ async function post(api: Api, place: Place, status: StatusUpdate, attempt = 0): 
       ref: place.ref,
       pipeline_id: place.pipeline,
     });
-  } catch (error) {
-    if (status.state === "pending" && isRefusal(error, 400, "Cannot transition status")) return;
+  try {
     // GitLab takes one status of a commit at a time.
-    const delay = RETRY_DELAYS_MS[attempt];
-    if (delay === undefined || !isRefusal(error, 409)) throw error;
-    await pause(delay);
-    await post(api, place, status, attempt + 1);
+    await retried(RETRY_DELAYS_MS, send, (error) => isRefusal(error, 409));
+  } catch (error) {
+    if (status.state !== "pending" || !isRefusal(error, 400, "Cannot transition status")) throw error;
   }
 }

@@ -1,7 +1,8 @@
 import { lstatSync, readdirSync } from "node:fs";
 import { chmod, lstat, rm } from "node:fs/promises";
-import { join, posix } from "node:path";
+import { join } from "node:path";
 import { setImmediate as letOthersRun } from "node:timers/promises";
+import { dirsOf } from "../../core/layout.ts";
 import type { Listing } from "./listing.ts";
 
 const ENTRIES_AT_ONCE = 500;
@@ -19,10 +20,7 @@ export interface Written {
  * `.git` in a tracked directory, what is in a submodule, pipes and permissions.
  */
 export async function scrub(root: string, files: Listing, { dirMode, writtenAtMs }: Written): Promise<void> {
-  const dirs = new Set(["."]);
-  for (const path of files.keys())
-    for (let dir = posix.dirname(path); !dirs.has(dir); dir = posix.dirname(dir)) dirs.add(dir);
-
+  const dirs = dirsOf(files.keys());
   let seen = 0;
   // Thousands of these calls cost far less without the thread pool.
   async function scrubDir(dir: string): Promise<void> {

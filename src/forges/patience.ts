@@ -15,3 +15,20 @@ export async function settled<T>(read: () => Promise<T>, isUnsettled: (answer: T
   }
   return read();
 }
+
+/** Calls again after each pause, for as long as the error is one that may pass. */
+export async function retried<T>(
+  pausesMs: number[],
+  call: () => Promise<T>,
+  mayPass: (error: unknown) => boolean,
+): Promise<T> {
+  for (const ms of pausesMs) {
+    try {
+      return await call();
+    } catch (error) {
+      if (!mayPass(error)) throw error;
+      await pause(ms);
+    }
+  }
+  return call();
+}
