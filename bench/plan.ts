@@ -1,6 +1,7 @@
 // `npm run bench`: times a push's webhook to its finished comment and status. docs/performance.md has the method.
 import { spawnSync } from "node:child_process";
 import { cpus, loadavg } from "node:os";
+import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Command, Option } from "commander";
 import { z } from "zod";
@@ -15,10 +16,21 @@ import { WORKLOADS, type Workload } from "./plan/workloads.ts";
 const WARM_UP_ROUNDS = 2;
 /** Lets a side finish its cleanup, which must not slow the next. */
 const REST_MS = 200;
-const TITLES = { bare: "Bare plan", landfall: "Landfall", atlantis: "Atlantis 0.9.0 (an old release)" };
+const TITLES = {
+  bare: "Bare plan",
+  terraform: "Terraform's init, plan and show",
+  landfall: "Landfall",
+  atlantis: "Atlantis 0.9.0 (an old release)",
+};
 
 type Side = keyof typeof SIDES;
 type Options = { workload: (keyof typeof WORKLOADS | "sandbox")[]; side: Side[]; rounds?: number } & Variant;
+
+/** One side's timed pushes. */
+interface Measured {
+  times: number[];
+  downloads: number;
+}
 
 function readOptions(): Options {
   const some = (flag: string, all: object): Option =>
@@ -29,6 +41,7 @@ function readOptions(): Options {
     .option("--rounds <count>", "timed pushes for each side", (text) => z.int().min(1).parse(Number(text)))
     .option("--lock-files", "commit a .terraform.lock.hcl in each project", false)
     .option("--behind", "let the target branch move on after the pull request has left it", false)
+    .option("--profile <dir>", "where Landfall leaves a CPU profile", (dir) => resolve(dir))
     .parse()
     .opts<Options>();
 }
@@ -36,24 +49,27 @@ function readOptions(): Options {
 async function measure(
   workload: Workload,
   { side, rounds = workload.rounds, ...variant }: Options,
-): Promise<Map<Side, number[]>> {
+): Promise<Map<Side, Measured>> {
   const scratch = new Scratch();
   // Atlantis has a process group of its own, which no signal to ours reaches.
   const stop = (): void => void scratch.stop().finally(() => process.exit(1));
   process.on("SIGINT", stop).on("SIGTERM", stop);
   try {
-    const fixture = await createFixture(scratch, variant);
-    const pushes: [Side, TimedPush][] = [];
-    for (const name of side) pushes.push([name, await SIDES[name](fixture, workload)]);
-    const times = new Map<Side, number[]>(side.map((name) => [name, []]));
+    const fixture = await createFixture(scratch, workload, variant);
+    const sides: [Side, Measured & { push: TimedPush }][] = [];
+    for (const name of side)
+      sides.push([name, { push: await SIDES[name](fixture, workload), times: [], downloads: 0 }]);
     for (let round = -WARM_UP_ROUNDS; round < rounds; round++) {
-      for (const [name, push] of round % 2 === 0 ? pushes : pushes.toReversed()) {
+      for (const [, measured] of round % 2 === 0 ? sides : sides.toReversed()) {
         await sleep(REST_MS);
-        const ms = await push(`push ${round}`);
-        if (round >= 0) times.get(name)?.push(ms);
+        const before = fixture.downloads();
+        const ms = await measured.push(`push ${round}`);
+        if (round < 0) continue;
+        measured.times.push(ms);
+        measured.downloads += fixture.downloads() - before;
       }
     }
-    return times;
+    return new Map(sides);
   } finally {
     await scratch.stop();
     process.off("SIGINT", stop).off("SIGTERM", stop);
@@ -61,18 +77,20 @@ async function measure(
 }
 
 /** Returns whether Landfall missed its target. */
-function report({ title, target }: Workload, times: Map<Side, number[]>): boolean {
-  console.log(`\n${title} (load ${loadavg()[0]?.toFixed(1)})`);
-  const bare = times.get("bare");
+function report({ title, target, provider }: Workload, sides: Map<Side, Measured>): boolean {
+  console.log(`
+${title} (load ${loadavg()[0]?.toFixed(1)})`);
+  const bare = sides.get("bare")?.times;
   let missed = false;
-  for (const [side, own] of times) {
-    let line = `  ${TITLES[side].padEnd(32)}${median(own).toFixed(0).padStart(6)} ms`;
+  for (const [side, { times, downloads }] of sides) {
+    let line = `  ${TITLES[side].padEnd(32)}${median(times).toFixed(0).padStart(6)} ms`;
     if (bare && side !== "bare") {
-      const ratios = own.map((ms, round) => ms / (bare[round] ?? Number.NaN));
+      const ratios = times.map((ms, round) => ms / (bare[round] ?? Number.NaN));
       const [least, middle, most] = [Math.min(...ratios), median(ratios), Math.max(...ratios)];
       line += `  ${middle.toFixed(2)} times bare plan (${least.toFixed(2)} to ${most.toFixed(2)})`;
+      if (provider === "azurerm") line += `, ${downloads} downloads`;
       if (side === "landfall") {
-        missed = middle > target;
+        missed = middle > target || downloads > 0;
         line += `, target ${target.toFixed(1)}: ${missed ? "MISSED" : "met"}`;
       }
     }

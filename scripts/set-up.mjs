@@ -1,6 +1,7 @@
 // Readies a fresh clone for the tests and the demo. It runs before `npm ci`, so it uses only Node.
 //   --quick  installs only what `npm run test:quick` uses, and does not build
 //   --full   also installs the programs of the slow tests
+//   --bench  also installs the provider that `npm run bench` uses
 import { execFileSync, spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import {
@@ -31,6 +32,7 @@ try {
   } else {
     installPrograms("env", versions, completeProviderMirror);
     if (process.argv.includes("--full")) installGroups(versions);
+    if (process.argv.includes("--bench")) installPrograms("azurerm", versions.azurerm);
     buildIfChanged();
   }
 } catch (error) {
@@ -67,7 +69,7 @@ function packagesIn(lockFile) {
 }
 
 /**
- * A group in programs.json is for the slow tests alone, and gets a folder of its own that is not on PATH.
+ * A group in programs.json is for the slow tests or a benchmark, and gets a folder of its own that is not on PATH.
  * @param {Record<string, string | Record<string, string>>} versions
  */
 function installGroups(versions) {

@@ -32,7 +32,12 @@ export async function measureSandbox(): Promise<boolean> {
     const to = mkdtempSync(join(dataDir, "home-"));
     const permissions = confinement.permissionsOf({ writable: [to], readable: [], denied: [] });
     const launch = { permissions, home: { from: homedir(), to } };
-    return new ConfinedExecutor(new Sandboxes(), launch, new AbortController().signal);
+    const request = { launch, root: to, ownDirs: [], mayReuse: false };
+    return new ConfinedExecutor(
+      new Sandboxes(join(dataDir, "idle"), 1),
+      request,
+      new AbortController().signal,
+    );
   }
   async function timeRun(open: () => Executor, processes: number): Promise<number> {
     const seconds = await secondsOf(async () => {

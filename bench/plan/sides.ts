@@ -1,16 +1,30 @@
-import { mkdir, writeFile } from "node:fs/promises";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { startAtlantis } from "../../scripts/lib/atlantis.ts";
 import { startLandfall } from "../../scripts/lib/landfall.ts";
 import { isFinal } from "../../test/support/conversation.ts";
 import type { TestPull, TestRepo } from "../../test/support/forges/types.ts";
+import { profiling } from "../profiling.ts";
 import { type Fixture, terraform } from "./fixture.ts";
-import { changeOf, type Files, projectDirs, repositoryOf, type Workload } from "./workloads.ts";
+import {
+  changeOf,
+  type Files,
+  projectDirs,
+  projectSource,
+  repositoryOf,
+  type Workload,
+} from "./workloads.ts";
 
 const POLL_MS = 2;
 const TIMEOUT_MS = 300_000;
 const PLANS_AT_ONCE = 2;
+const PLAN_FILE = "default.tfplan";
+const PLAN = ["plan", `-out=${PLAN_FILE}`];
+const SCRIPTS = [
+  "terraform init -input=false -no-color",
+  "terraform plan -input=false -no-color -out $PLANFILE",
+];
 
 /** Changes the pushed projects to hold the value, and returns the milliseconds until they are planned. */
 export type TimedPush = (value: string) => Promise<number>;
@@ -23,39 +37,70 @@ interface Server {
   push(repo: TestRepo, pull: TestPull, files: Files): Promise<() => Promise<void>>;
 }
 
-export const SIDES = { bare, landfall, atlantis } satisfies Record<
+export const SIDES = { bare, terraform: terraformAlone, landfall, atlantis } satisfies Record<
   string,
   (fixture: Fixture, workload: Workload) => Promise<TimedPush>
 >;
 
 /** `terraform plan` alone, in directories that are already initialised. */
-async function bare({ scratch, env, stateUrl }: Fixture, { pushed }: Workload): Promise<TimedPush> {
-  const root = scratch.path("bare");
-  const dirs = projectDirs(pushed).map((dir) => join(root, dir));
-  const write = async (value: string): Promise<void> => {
-    for (const [path, source] of Object.entries(changeOf(pushed, stateUrl, value)))
-      await writeFile(join(root, path), source);
+async function bare(fixture: Fixture, workload: Workload): Promise<TimedPush> {
+  const root = fixture.scratch.path("bare");
+  for (const dir of await writeProjects(root, fixture, workload, ""))
+    await terraform(fixture.env, dir, "init");
+  return async (value) =>
+    timeInEach(await writeProjects(root, fixture, workload, value), fixture.env, [PLAN]);
+}
+
+/** The three commands that a plan needs, in new directories. The provider is in a plugin cache, and is not checked. */
+async function terraformAlone(fixture: Fixture, workload: Workload): Promise<TimedPush> {
+  const [root, cache] = [fixture.scratch.path("alone"), fixture.scratch.path("cache")];
+  await mkdir(cache);
+  const env = {
+    ...fixture.env,
+    TF_PLUGIN_CACHE_DIR: cache,
+    TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE: "1",
   };
-  for (const dir of dirs) await mkdir(dir, { recursive: true });
-  await write("");
-  for (const dir of dirs) await terraform(env, dir, "init");
+  for (const dir of await writeProjects(root, fixture, workload, "")) await terraform(env, dir, "init");
   return async (value) => {
-    await write(value);
-    const waiting = dirs.values();
-    const planRemaining = async (): Promise<void> => {
-      for (const dir of waiting) await terraform(env, dir, "plan", "-out=default.tfplan");
-    };
-    const start = performance.now();
-    await Promise.all(Array.from({ length: PLANS_AT_ONCE }, planRemaining));
-    return performance.now() - start;
+    await rm(root, { recursive: true });
+    const commands = [["init"], PLAN, ["show", "-json", PLAN_FILE]];
+    return timeInEach(await writeProjects(root, fixture, workload, value), env, commands);
   };
+}
+
+/** Writes the projects that a push changes, and returns their directories. */
+async function writeProjects(
+  root: string,
+  { template, lockFile }: Fixture,
+  { pushed }: Workload,
+  value: string,
+): Promise<string[]> {
+  for (const name of projectDirs(pushed)) {
+    await mkdir(join(root, name), { recursive: true });
+    await writeFile(join(root, name, "main.tf"), projectSource(template, name, value));
+    if (lockFile !== null) await writeFile(join(root, name, ".terraform.lock.hcl"), lockFile);
+  }
+  return projectDirs(pushed).map((name) => join(root, name));
+}
+
+async function timeInEach(dirs: string[], env: Fixture["env"], commands: string[][]): Promise<number> {
+  const waiting = dirs.values();
+  const runRemaining = async (): Promise<void> => {
+    for (const dir of waiting) for (const args of commands) await terraform(env, dir, ...args);
+  };
+  const start = performance.now();
+  await Promise.all(Array.from({ length: PLANS_AT_ONCE }, runRemaining));
+  return performance.now() - start;
 }
 
 async function landfall(fixture: Fixture, workload: Workload): Promise<TimedPush> {
   const { scratch, forge, caFile } = fixture;
   const args = ["--repo-allowlist=127.0.0.1/*", "--ca-bundle", caFile, "--data-dir", scratch.path("data")];
   const env = { ...fixture.env, ...forge.env };
-  const { url } = await scratch.own(startLandfall({ command: "server", args, env }));
+  const wrapper = profiling(fixture.variant.profile);
+  const { url } = await scratch.own(
+    startLandfall({ command: "server", args: [...args, ...workflowFlags(workload)], env, wrapper }),
+  );
   return pushesTo(fixture, workload, {
     url,
     statuses: workload.projects + 1,
@@ -75,7 +120,7 @@ async function atlantis(fixture: Fixture, workload: Workload): Promise<TimedPush
     SSL_CERT_FILE: caFile,
     GIT_SSL_CAINFO: caFile,
   };
-  const args = ["--repo-whitelist=127.0.0.1/*"];
+  const args = ["--repo-whitelist=127.0.0.1/*", ...workflowFlags(workload)];
   const { url } = await scratch.own(startAtlantis({ home: scratch.path("home"), env, args }));
   return pushesTo(fixture, workload, {
     url,
@@ -88,20 +133,27 @@ async function atlantis(fixture: Fixture, workload: Workload): Promise<TimedPush
   });
 }
 
+/** Both servers take the same. */
+function workflowFlags({ isScripted }: Workload): string[] {
+  const workflows = { scripts: { plan: { steps: SCRIPTS.map((run) => ({ run })) } } };
+  const config = { repos: [{ id: "/.*/", workflow: "scripts" }], workflows };
+  return isScripted ? [`--repo-config-json=${JSON.stringify(config)}`] : [];
+}
+
 /** The clock starts when the push is on the forge and its webhook leaves. */
 async function pushesTo(
-  { forge, stateUrl, lockFile, behind }: Fixture,
+  { forge, template, lockFile, variant: { behind } }: Fixture,
   workload: Workload,
   { url, statuses, push }: Server,
 ): Promise<TimedPush> {
   const { projects, pushed } = workload;
-  const files = repositoryOf(workload, stateUrl, lockFile);
+  const files = repositoryOf(workload, template, lockFile);
   const repo = await forge.createRepo({ files, webhookUrl: `${url}/events` });
-  const pull = await repo.openPull({ files: changeOf(projects, stateUrl, "opened") });
+  const pull = await repo.openPull({ files: changeOf(projects, template, "opened") });
   await untilPlanned(forge, pull, { value: "opened", projects, statuses });
   if (behind) await repo.dropWebhooks(() => repo.push("main", { "README.md": "Landed\n" }));
   return async (value) => {
-    const sendWebhook = await push(repo, pull, changeOf(pushed, stateUrl, value));
+    const sendWebhook = await push(repo, pull, changeOf(pushed, template, value));
     const start = performance.now();
     await sendWebhook();
     await untilPlanned(forge, pull, { value, projects: pushed, statuses });

@@ -7,6 +7,7 @@ import type { BitbucketRepo } from "../../test/support/forges/bitbucket/repo-dri
 import type { TestPull } from "../../test/support/forges/types.ts";
 import type { Scratch } from "../../test/support/scratch.ts";
 import { startGitBackend } from "../git-backend.ts";
+import { profiling } from "../profiling.ts";
 
 const PATIENCE_MS = 600_000;
 
@@ -49,8 +50,7 @@ export class Stage {
       }),
       ...start.env,
     };
-    const profiling = 'node=$1; shift; exec "$node" --cpu-prof --cpu-prof-dir="$0" "$@"';
-    const wrapper = this.#profileDir ? ["/bin/sh", "-c", profiling, this.#profileDir] : [];
+    const wrapper = profiling(this.#profileDir);
     return this.scratch.own(startLandfall({ command, args: start.args ?? [], env, wrapper }));
   }
 

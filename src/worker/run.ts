@@ -138,7 +138,7 @@ async function dispatch(
     case "plan":
       return plan(run, context, worker);
     case "apply":
-      return { result: await apply(run, planned, context, worker) };
+      return apply(run, planned, context, worker);
     case "version":
       return { result: await showVersion(run, context, worker) };
     case "import":
@@ -184,12 +184,16 @@ async function runInCheckout(
     finished: Finished | undefined,
   ): Promise<void> {
     // A step may start something in the background for later steps, so nothing is killed until now.
-    const hasEnded = await executor.end();
+    const hasEnded = await executor.killAll();
     const states = changesState(job.run.kind) ? await rescue.afterRun(job.run.id) : [];
     // A script can hide Terraform's exit code, as a pipe does.
     if (finished && states.some((path) => basename(path) === ERRORED))
       finished.result = { outcome: "failed", reason: "Terraform could not save its state." };
-    if (hasEnded) await finished?.checkout?.moveToCache();
+    if (hasEnded && finished?.checkout?.isCacheable) {
+      // In this order, so that the run that takes the checkout finds its sandbox.
+      await executor.keep();
+      await finished.checkout.moveToCache();
+    }
     await Promise.all([removeCheckout(root), ...[scratchDir, ...ownDirs].map(removeTree)]);
     await removeTree(folder);
   }
@@ -228,6 +232,7 @@ async function runInCheckout(
       await cleanUp(executor, Object.values(ownDirs), finished).catch((error: unknown) =>
         log.warn({ err: error }, "Could not remove a run's files"),
       );
+      await executor.end();
     }
   });
 }

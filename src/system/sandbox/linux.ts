@@ -15,6 +15,7 @@ const ASK_VERSION = 1;
 const PATH_BENEATH = 1;
 const SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 3;
 const O_PATH = 0o10000000;
+const PR_SET_DUMPABLE = 4;
 const PR_SET_CHILD_SUBREAPER = 36;
 const PR_SET_NO_NEW_PRIVS = 38;
 const CAPABILITY_VERSION_3 = 0x20080522;
@@ -83,6 +84,11 @@ export function becomeSubreaper(): void {
   setProcessFlag(PR_SET_CHILD_SUBREAPER);
 }
 
+/** From now on no process without capabilities can trace this one, or reach its memory or open files. */
+export function forbidTracing(): void {
+  setProcessFlag(PR_SET_DUMPABLE, 0);
+}
+
 /** Collects one child that has ended. `status` is 0 only if it exited with 0. */
 export function reapChild(): { pid: number; status: number } | "all running" | "none left" {
   const status = new Int32Array(1);
@@ -95,8 +101,8 @@ function call(name: keyof typeof SYSCALLS, ...args: (number | ArrayBufferView)[]
   return checked(name, syscall(SYSCALLS[name], ...typed));
 }
 
-function setProcessFlag(option: number): void {
-  checked("prctl", prctl(option, ...[1, 0, 0, 0].flatMap((arg) => ["unsigned long", arg])));
+function setProcessFlag(option: number, value = 1): void {
+  checked("prctl", prctl(option, ...[value, 0, 0, 0].flatMap((arg) => ["unsigned long", arg])));
 }
 
 function checked(name: string, result: number): number {

@@ -34,6 +34,8 @@ export interface Permission {
 
 /** Landlock's form of a permission. It only allows, and nothing below it can take that back. */
 export interface Rule extends Permission {
+  /** A rule is on this file, and stays with it under any name. */
+  id: string;
   isDirectory: boolean;
 }
 
@@ -68,17 +70,17 @@ export function toRules(permissions: Permission[]): Rule[] {
   const denied = new Set(
     permissions
       .filter(({ access }) => (access & RIGHTS.readFile) === 0)
-      .map(({ path }) => describe(path)?.id),
+      .map(({ path }) => describeFile(path)?.id),
   );
   const rules: Rule[] = [];
   const visit = (path: string, inherited: number): void => {
-    const file = describe(path);
+    const file = describeFile(path);
     if (!file) return;
     const own = accessAt(permissions, path);
     if (denied.has(file.id) && own & RIGHTS.readFile) return;
     const below = permissions.filter((other) => other.path !== path && isAtOrBelow(path, other.path));
     const access = below.reduce((all, other) => all & other.access, own);
-    if (access & ~inherited) rules.push({ path, access, isDirectory: file.isDirectory });
+    if (access & ~inherited) rules.push({ path, access, ...file });
     const named = below.map((other) => other.path.slice(path.length).split("/").find(Boolean) ?? "");
     const listed = access === own ? [] : (unlessRefused(() => readdirSync(path)) ?? []);
     for (const name of new Set([...named, ...listed])) visit(join(path, name), inherited | access);
@@ -88,7 +90,7 @@ export function toRules(permissions: Permission[]): Rule[] {
 }
 
 /** Null for a link, since what it leads to has a permission of its own. */
-function describe(path: string): { id: string; isDirectory: boolean } | null {
+export function describeFile(path: string): { id: string; isDirectory: boolean } | null {
   const stats = unlessRefused(() => lstatSync(path, { bigint: true }));
   if (!stats || stats.isSymbolicLink()) return null;
   return { id: `${stats.dev}:${stats.ino}`, isDirectory: stats.isDirectory() };

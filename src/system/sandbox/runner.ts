@@ -1,9 +1,10 @@
-// The first program in a run's sandbox. It starts the run's commands and handles its files, as the worker asks.
+// The first program in a sandbox. It starts a run's commands and handles its files, as the worker asks.
 // All of them are in one sandbox, so a step can stop what an earlier step left in the background.
 import { errorCode, errorMessage } from "../../core/user-error.ts";
 import { outputOf, ProgramFailed, type ShortCommand } from "../programs.ts";
 import { localFiles } from "../run-files.ts";
 import { type Supervised, type SupervisedCommand, supervise } from "../supervisor.ts";
+import { forbidTracing } from "./linux.ts";
 import { receive, send } from "./messages.ts";
 
 const started = new Map<string, Supervised>();
@@ -21,6 +22,10 @@ const operations = {
   },
   interrupt: async (logFile: string) => started.get(logFile)?.interrupt(),
   dispose: async (logFile: string) => started.get(logFile)?.dispose(),
+  async disposeAll(): Promise<void> {
+    await Promise.all([...started.values()].map((child) => child.dispose()));
+    started.clear();
+  },
 };
 
 export type Operations = typeof operations;
@@ -41,6 +46,8 @@ async function answer({ id, name, args }: Request): Promise<void> {
   }
 }
 
+// It may serve a later run, so this run must not read or alter it.
+forbidTracing();
 // A step that stops every Node program must not end the run. SIGUSR1 would open Node's inspector.
 for (const signal of ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1"]) process.on(signal, () => undefined);
 process.stdout.on("error", () => undefined);

@@ -7,7 +7,8 @@ import { z } from "zod";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { ProgramFailed } from "../programs.ts";
 import { GRACE_SECONDS } from "../supervisor.ts";
-import type { Launch } from "./launcher.ts";
+import { withDeadline } from "../waiting.ts";
+import type { Launch, Request } from "./launcher.ts";
 import { receive, send } from "./messages.ts";
 import type { Operations } from "./runner.ts";
 
@@ -15,6 +16,9 @@ import type { Operations } from "./runner.ts";
 export const GRACE_MS = (GRACE_SECONDS + 5) * 1000;
 /** More than the largest plan and the longest string. */
 const MAX_ANSWER_BYTES = 1024 * 1024 * 1024;
+
+/** A run can freeze its runner. */
+const CLEAR_MS = 2_000;
 
 const answerSchema = z.object({
   id: z.number(),
@@ -33,17 +37,19 @@ type Answer = z.output<typeof answerSchema>;
 /** Its runner is gone, and so is every process that was in it. */
 export class SandboxEnded extends UserError {}
 
-/** The worker's end of one run's sandbox. Its launcher starts at once, and waits for `launch`. */
+/** The worker's end of a sandbox, which holds one run at a time. Its launcher starts at once, and waits for `launch`. */
 export class Sandbox {
   /** The version of Landlock, once the sandbox takes requests. It rejects if the kernel cannot confine. */
   readonly ready: Promise<number>;
   readonly #requests: Duplex;
   readonly #control: Duplex;
+  readonly #replies: AsyncGenerator<unknown>;
   readonly #exitCode: Promise<number | null>;
   readonly #waiting = new Map<number, (answer: Answer) => void>();
   /** Resolves once no answer can come any more. */
   readonly #closed: Promise<null>;
   #nextId = 0;
+  #isAlive = true;
 
   constructor() {
     const program = fileURLToPath(new URL("launcher.js", import.meta.url));
@@ -60,10 +66,14 @@ export class Sandbox {
       ([code]) => code,
       () => null,
     );
+    void this.#exitCode.then(() => {
+      this.#isAlive = false;
+    });
     const complaint = text(launcher.stderr).catch(errorMessage);
-    this.ready = new Promise((resolve, reject) => {
-      this.#control.once("data", (version) => resolve(Number(version)));
-      void this.#exitCode.then(async () => reject(new Error((await complaint).trim() || "it was killed")));
+    this.#replies = receive(this.#control);
+    this.ready = this.#nextReply().then(async (version) => {
+      if (typeof version === "number") return version;
+      throw new Error((await complaint).trim() || "it was killed");
     });
     this.ready.catch(() => undefined);
     this.#closed = this.#readAnswers(launcher.stdout as Duplex);
@@ -71,7 +81,7 @@ export class Sandbox {
 
   /** False once its launcher has ended. */
   get isAlive(): boolean {
-    return this.#control.readable;
+    return this.#isAlive;
   }
 
   /** Starts the runner under these permissions. It can be called only once. */
@@ -80,7 +90,22 @@ export class Sandbox {
     return this;
   }
 
-  /** Has the runner carry out an operation. A run can take the runner over, so `schema` checks its answer. */
+  /** Kills all that is in it but the runner. False if that is not certain, and then it must be ended. */
+  async clear(): Promise<boolean> {
+    if (this.#waiting.size > 0) return false;
+    const disposed = withDeadline(CLEAR_MS, this.call("disposeAll", [], z.undefined()));
+    return disposed.then(
+      () => this.#ask("clear"),
+      () => false,
+    );
+  }
+
+  /** Readies a cleared sandbox for another run. False unless a new one would get the very same rules. */
+  relaunch(launch: Omit<Launch, "graceMs">): Promise<boolean> {
+    return this.#ask({ ...launch, graceMs: GRACE_MS });
+  }
+
+  /** Has the runner carry out an operation. `schema` checks its answer. */
   async call<Name extends keyof Operations, Value extends Awaited<ReturnType<Operations[Name]>>>(
     name: Name,
     args: Parameters<Operations[Name]>,
@@ -106,6 +131,16 @@ export class Sandbox {
     const exitCode = await this.#exitCode;
     for (const stream of [this.#requests, this.#control]) stream.destroy();
     return exitCode === 0;
+  }
+
+  async #ask(request: Request): Promise<boolean> {
+    send(this.#control, request);
+    return (await this.#nextReply()) === true;
+  }
+
+  /** Undefined once the launcher has ended. */
+  async #nextReply(): Promise<unknown> {
+    return (await this.#replies.next().catch(() => undefined))?.value;
   }
 
   async #readAnswers(answers: Duplex): Promise<null> {

@@ -1,22 +1,128 @@
+import { randomUUID } from "node:crypto";
+import { readdirSync, renameSync, rmdirSync } from "node:fs";
+import { chmod, mkdir, readdir, rename } from "node:fs/promises";
+import { join } from "node:path";
+import { removeTree } from "../files.ts";
+import type { Launch } from "./launcher.ts";
+import { describeFile } from "./permissions.ts";
 import { Sandbox } from "./sandbox.ts";
 
-/** Hands out sandboxes that no run has used. A launcher is slow to start, so one can be started ahead. */
+const IDLE_MS = 30 * 60 * 1000;
+
+export interface SandboxRequest {
+  launch: Omit<Launch, "graceMs">;
+  /** The checkout's directory. */
+  root: string;
+  /** The run's other directories, always in the same order. */
+  ownDirs: string[];
+  mayReuse: boolean;
+}
+
+interface IdleSandbox {
+  sandbox: Sandbox;
+  /** The file that its checkout's directory is, under whatever name. */
+  rootId: string;
+  /** Holds its other directories, emptied, each under its position. */
+  dir: string;
+  expiry: NodeJS.Timeout;
+}
+
+/**
+ * Hands out sandboxes. A new one starts Node three times, which costs as much as a small plan. So one that a run
+ * has left empty is kept. Its rules are on directories, not on their names: a run that gets the same checkout from
+ * the cache, and is given the same other directories, can use it again.
+ */
 export class Sandboxes {
+  readonly #dir: string;
+  readonly #maxIdle: number;
+  /** Oldest first. */
+  #idle: IdleSandbox[] = [];
   #waiting: Sandbox | undefined;
 
-  /** Starts the next run's launcher, unless one is waiting. */
-  warmUp(): void {
-    this.#waiting = this.take();
+  /** `dir` is on the file system of the runs' directories, and out of their reach. */
+  constructor(dir: string, maxIdle: number) {
+    this.#dir = dir;
+    this.#maxIdle = maxIdle;
   }
 
-  take(): Sandbox {
+  /** Starts the next new sandbox's launcher, unless one is waiting. */
+  warmUp(): void {
+    this.#waiting = this.#takeNew();
+  }
+
+  async take({ launch, root, ownDirs, mayReuse }: SandboxRequest): Promise<Sandbox> {
+    const rootId = describeFile(root)?.id;
+    const idle = this.#idle.find((one) => one.rootId === rootId);
+    if (idle) {
+      this.#forget(idle);
+      if (mayReuse && (await reuse(idle, launch, ownDirs).catch(() => false))) return idle.sandbox;
+      await this.#end(idle);
+    }
+    return this.#takeNew().launch(launch);
+  }
+
+  /** Keeps a sandbox that has been cleared, and takes its directories away. `rootId` is that of its cached checkout. */
+  async keep(sandbox: Sandbox, rootId: string, ownDirs: string[]): Promise<void> {
+    const dir = join(this.#dir, randomUUID());
+    const idle = { sandbox, rootId, dir, expiry: setTimeout(() => this.#end(idle), IDLE_MS).unref() };
+    try {
+      await mkdir(dir, { recursive: true, mode: 0o700 });
+      for (const [position, own] of ownDirs.entries()) {
+        await chmod(own, 0o700);
+        for (const name of await readdir(own)) await removeTree(join(own, name));
+        await rename(own, join(dir, String(position)));
+      }
+    } catch {
+      // The run has left something that is hard to remove, which its caller will report.
+      return this.#end(idle);
+    }
+    this.#idle.push(idle);
+    for (const oldest of this.#idle.slice(0, -this.#maxIdle)) void this.#end(oldest);
+  }
+
+  /** Removes what an earlier process kept. */
+  clearLeftovers(): Promise<void> {
+    return removeTree(this.#dir);
+  }
+
+  /** Ends all that no run is using. */
+  async stop(): Promise<void> {
+    await Promise.all([this.#waiting?.end(), ...this.#idle.map((idle) => this.#end(idle))]);
+  }
+
+  #takeNew(): Sandbox {
     const waiting = this.#waiting;
     this.#waiting = undefined;
     return waiting?.isAlive ? waiting : new Sandbox();
   }
 
-  /** Ends the launcher that is waiting, if any. */
-  async stop(): Promise<void> {
-    await this.#waiting?.end();
+  #forget(idle: IdleSandbox): void {
+    clearTimeout(idle.expiry);
+    this.#idle = this.#idle.filter((other) => other !== idle);
   }
+
+  /** Never fails. At worst some empty directories are left, until the next start. */
+  async #end(idle: IdleSandbox): Promise<void> {
+    this.#forget(idle);
+    await Promise.allSettled([idle.sandbox.end(), removeTree(idle.dir)]);
+  }
+}
+
+async function reuse(
+  idle: IdleSandbox,
+  launch: SandboxRequest["launch"],
+  ownDirs: string[],
+): Promise<boolean> {
+  for (const [position, dir] of ownDirs.entries()) substitute(join(idle.dir, String(position)), dir);
+  rmdirSync(idle.dir);
+  return idle.sandbox.relaunch(launch);
+}
+
+/** Puts the directory `kept` in the place of `dir`, with the entries of `dir`. Nothing else runs in between. */
+function substitute(kept: string, dir: string): void {
+  const replaced = `${kept}.replaced`;
+  renameSync(dir, replaced);
+  renameSync(kept, dir);
+  for (const name of readdirSync(replaced)) renameSync(join(replaced, name), join(dir, name));
+  rmdirSync(replaced);
 }

@@ -10,7 +10,7 @@ import { PLAN_GONE } from "../../runs/claim.ts";
 import { type Bundle, type Manifest, StalePlan, unpackBundle } from "../bundle.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { StateUsers } from "../discover/state-users.ts";
-import { checkOut } from "../git/checkout.ts";
+import { type Checkout, checkOut } from "../git/checkout.ts";
 import type { Mirror } from "../git/mirror.ts";
 import { layoutOf, type Tree } from "../git/tree.ts";
 import { openProject } from "../open-project.ts";
@@ -29,7 +29,7 @@ export async function apply(
   bundle: Bundle | null,
   context: RunContext,
   worker: WorkerContext,
-): Promise<RunResult> {
+): Promise<{ result: RunResult; checkout?: Checkout }> {
   const { job, root, transcript } = context;
   const steps = run.project.workflow.apply;
   refuseTarget(steps);
@@ -49,7 +49,7 @@ export async function apply(
   }
 
   // Restore the plan's directory, with its tool and providers. Nothing of the project runs for that.
-  const checkout = await checkOut(mirror, job, run.baseCommit, context);
+  const checkout = await checkOut(mirror, job, run.baseCommit, context, worker.cachedCheckouts);
   checkCommit(run, manifest, checkout.commit);
   const moves = await unpackBundle(bundle, context);
   const tool = await toolOfPlan(manifest, run.project, context, worker);
@@ -61,11 +61,12 @@ export async function apply(
 
   // Claim the plan. From here on it is used up, whatever happens.
   const refusal = await context.claim(run.planId);
-  if (refusal) return refusal;
+  if (refusal) return { result: refusal };
 
   // Run the apply stage.
   await runSteps(project, steps).finally(() => noteWithheldSecrets(project));
-  return { outcome: "applied" };
+  // A provisioner or a script may leave a daemon that goes on writing in the checkout.
+  return { result: { outcome: "applied" }, checkout: context.executor.killsDaemons ? checkout : undefined };
 }
 
 function refuseTarget(steps: Step[]): void {

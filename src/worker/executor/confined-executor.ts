@@ -2,9 +2,9 @@ import { z } from "zod";
 import { errorCode, errorMessage, UserError } from "../../core/user-error.ts";
 import type { ShortCommand } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
-import type { Launch } from "../../system/sandbox/launcher.ts";
+import { describeFile } from "../../system/sandbox/permissions.ts";
 import { GRACE_MS, type Sandbox, SandboxEnded } from "../../system/sandbox/sandbox.ts";
-import type { Sandboxes } from "../../system/sandbox/sandboxes.ts";
+import type { Sandboxes, SandboxRequest } from "../../system/sandbox/sandboxes.ts";
 import type { Supervised, SupervisedCommand } from "../../system/supervisor.ts";
 import { explainDenial } from "./denials.ts";
 import type { Executor } from "./executor.ts";
@@ -14,6 +14,7 @@ const packedSchema = z.object({ archive: z.instanceof(Buffer), excluded: z.array
 
 /** Runs everything in one sandbox. That starts at its first use, by when the checkout's directory must exist. */
 export class ConfinedExecutor implements Executor {
+  readonly killsDaemons = true;
   readonly files: RunFiles = {
     read: (...args) => this.#call("read", args, z.string().nullable()),
     write: (...args) => this.#call("write", args, nothing),
@@ -23,21 +24,23 @@ export class ConfinedExecutor implements Executor {
     unpack: (...args) => this.#call("unpack", args, nothing),
   };
   readonly #sandboxes: Sandboxes;
-  readonly #launch: Omit<Launch, "graceMs">;
+  readonly #request: SandboxRequest;
   readonly #signal: AbortSignal;
-  #sandbox: Sandbox | undefined;
+  #sandbox: Promise<Sandbox> | undefined;
+  #rootId: string | undefined;
+  #hasEnded = false;
   #deadline: NodeJS.Timeout | undefined;
 
   /** `signal` aborts when the run is to stop. */
-  constructor(sandboxes: Sandboxes, launch: Omit<Launch, "graceMs">, signal: AbortSignal) {
+  constructor(sandboxes: Sandboxes, request: SandboxRequest, signal: AbortSignal) {
     this.#sandboxes = sandboxes;
-    this.#launch = launch;
+    this.#request = request;
     this.#signal = signal;
     signal.addEventListener("abort", this.#setDeadline);
   }
 
   prepare(): void {
-    this.#launched();
+    void this.#launched();
   }
 
   start({ argv, cwd, env, logFile, stdoutFile }: SupervisedCommand): Supervised {
@@ -67,17 +70,37 @@ export class ConfinedExecutor implements Executor {
   }
 
   explainDenial(output: string, cwd: string): string | null {
-    return explainDenial(output, cwd, this.#launch.permissions);
+    return explainDenial(output, cwd, this.#request.launch.permissions);
+  }
+
+  async killAll(): Promise<boolean> {
+    const sandbox = await this.#refuseCalls();
+    if (this.#request.mayReuse && (await sandbox?.clear())) return true;
+    return this.end();
+  }
+
+  async keep(): Promise<void> {
+    const sandbox = await this.#refuseCalls();
+    if (!sandbox?.isAlive || this.#rootId === undefined) return;
+    this.#sandbox = undefined;
+    await this.#sandboxes.keep(sandbox, this.#rootId, this.#request.ownDirs);
   }
 
   async end(): Promise<boolean> {
-    this.#signal.removeEventListener("abort", this.#setDeadline);
-    clearTimeout(this.#deadline);
-    return (await this.#sandbox?.end()) ?? true;
+    return (await (await this.#refuseCalls())?.end()) ?? true;
   }
 
-  #launched(): Sandbox {
-    this.#sandbox ??= this.#sandboxes.take().launch(this.#launch);
+  /** Returns the sandbox, if there is one. */
+  async #refuseCalls(): Promise<Sandbox | undefined> {
+    this.#hasEnded = true;
+    this.#signal.removeEventListener("abort", this.#setDeadline);
+    clearTimeout(this.#deadline);
+    return this.#sandbox;
+  }
+
+  #launched(): Promise<Sandbox> {
+    this.#rootId ??= describeFile(this.#request.root)?.id;
+    this.#sandbox ??= this.#sandboxes.take(this.#request);
     return this.#sandbox;
   }
 
@@ -88,7 +111,10 @@ export class ConfinedExecutor implements Executor {
 
   readonly #call: Sandbox["call"] = async (name, args, schema) => {
     try {
-      return await this.#launched().call(name, args, schema);
+      const sandbox = this.#hasEnded ? null : await this.#launched();
+      // By now the sandbox may be another run's.
+      if (!sandbox || this.#hasEnded) throw new SandboxEnded("The run has ended.");
+      return await sandbox.call(name, args, schema);
     } catch (error) {
       const denial = errorCode(error) === "EACCES" && this.explainDenial(errorMessage(error), "/");
       throw denial ? new UserError(denial) : error;

@@ -13,13 +13,23 @@ export interface Executor {
   files: RunFiles;
   /** What the sandbox denied, if the output of a command that failed in `cwd` shows that it did. */
   explainDenial(output: string, cwd: string): string | null;
+  /** Whether `killAll` finds even a process that has left its group. */
+  killsDaemons: boolean;
   /** Kills what the run left in the background. False if a process may have got away from the sandbox's launcher. */
+  killAll(): Promise<boolean>;
+  /** After `killAll`, leaves the sandbox to the next run in the same cached checkout. It takes the run's directories. */
+  keep(): Promise<void>;
+  /** Like `killAll`, and ends the sandbox too, unless that was kept. */
   end(): Promise<boolean>;
 }
 
 /** For `--sandbox=off`: runs processes with all the rights of the worker's user. */
 export function localExecutor(): Executor {
   const started: Supervised[] = [];
+  const end = async (): Promise<boolean> => {
+    await Promise.all(started.splice(0).map((child) => child.dispose()));
+    return true;
+  };
   return {
     prepare: () => undefined,
     start(command) {
@@ -30,9 +40,9 @@ export function localExecutor(): Executor {
     outputOf,
     files: localFiles,
     explainDenial: () => null,
-    async end() {
-      await Promise.all(started.map((child) => child.dispose()));
-      return true;
-    },
+    killsDaemons: false,
+    killAll: end,
+    keep: async () => undefined,
+    end,
   };
 }

@@ -23,7 +23,7 @@ interface Options extends Omit<ConfinementOptions, "dataDir"> {
   dataDir: DataDir;
   /** The folders of the data directory that hold tools and providers. */
   cacheDirs: string[];
-  settings: Pick<Settings, "sandbox" | "sandboxWritable" | "caBundle">;
+  settings: Pick<Settings, "sandbox" | "sandboxWritable" | "caBundle" | "workers">;
 }
 
 interface RunPaths {
@@ -38,15 +38,17 @@ export class Executors {
   readonly #options: Options;
   readonly #confinement: Confinement;
   readonly #pullDirectories: PullDirectories;
-  readonly #sandboxes = new Sandboxes();
+  readonly #sandboxes: Sandboxes;
 
   constructor(options: Options) {
     this.#options = options;
     this.#confinement = new Confinement({ ...options, dataDir: options.dataDir.path });
     this.#pullDirectories = new PullDirectories(options.dataDir.path);
+    this.#sandboxes = new Sandboxes(join(options.dataDir.path, "idle-sandboxes"), options.settings.workers);
   }
 
-  check(): ReturnType<Confinement["check"]> {
+  async check(): ReturnType<Confinement["check"]> {
+    await this.#sandboxes.clearLeftovers();
     return this.#confinement.check();
   }
 
@@ -82,7 +84,9 @@ export class Executors {
     }
     const from = environment.HOME || unlessRefused(homedir);
     const launch = { permissions, ...(from && { home: { from, to: home } }) };
-    const executor = new ConfinedExecutor(this.#sandboxes, launch, signal);
+    // What changes state is rare, and has the strongest credentials, so it shares no process with another run.
+    const request = { launch, root, ownDirs: [scratchDir, home, tmp], mayReuse: job.run.kind === "plan" };
+    const executor = new ConfinedExecutor(this.#sandboxes, request, signal);
     return { executor, ownDirs: { HOME: home, TMPDIR: tmp } };
   }
 

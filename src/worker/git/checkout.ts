@@ -32,7 +32,8 @@ export interface Checkout {
   untracked(): Promise<string[]>;
   /** Whether the commit has the file at this absolute path. */
   tracks(file: string): Promise<boolean>;
-  /** Moves the files into the cache that `checkOut` was given, if any. Nothing may be running in them. */
+  isCacheable: boolean;
+  /** Moves the files into the cache that `checkOut` was given, if they can be cached. Nothing may be running in them. */
   moveToCache(): Promise<void>;
 }
 
@@ -76,6 +77,8 @@ export async function checkOut(
     cp(index, keptIndex, { preserveTimestamps: true }),
   ]);
   const [{ mtimeMs: writtenAtMs }, { mode: dirMode }] = await Promise.all([stat(index), stat(root)]);
+  // Only git's own files are known to be right when the tree is used again.
+  const isCacheable = !hasSubmodules && !top.hasLfsFiles;
   return {
     root,
     commit,
@@ -99,10 +102,9 @@ export async function checkOut(
       const dir = await ifExists(realpath(dirname(file)));
       return dir !== null && files.has(relative(root, join(dir, basename(file))));
     },
+    isCacheable,
     async moveToCache() {
-      // Only git's own files are known to be right when the tree is used again.
-      if (!hasSubmodules && !top.hasLfsFiles)
-        await cache?.keep(key, root, keptIndex, { files, writtenAtMs, dirMode });
+      if (isCacheable) await cache?.keep(key, root, keptIndex, { files, writtenAtMs, dirMode });
     },
   };
 }

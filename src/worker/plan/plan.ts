@@ -40,10 +40,9 @@ export async function plan(
   const { job, transcript } = context;
   const { workflow, deletion } = run.project;
 
-  // Check out. A script may leave a daemon that goes on writing, so its checkout is never cached.
-  const cache = hasScripts([...workflow.plan, ...workflow.policy_check]) ? undefined : worker.cachedCheckouts;
+  // Check out.
   const mirror = await worker.mirrors.withCommits(context, run.baseCommit);
-  const checkout = await checkOut(mirror, job, run.baseCommit, context, cache);
+  const checkout = await checkOut(mirror, job, run.baseCommit, context, worker.cachedCheckouts);
   const initialisedByHooks = await restoreHookFiles(run.hookFilesId, context);
 
   // Run the plan stage.
@@ -96,8 +95,13 @@ export async function plan(
     ...(isPartial && { partial: true }),
     ...(untracedInputs.length > 0 && { hasUntracedInputs: true }),
   };
-  // Terragrunt's hooks are scripts too.
-  return { result, bundle, checkout: output.terragrunt ? undefined : checkout };
+  // A daemon could go on writing in the checkout. Terragrunt's hooks are scripts too.
+  const mayLeaveDaemon = output.terragrunt || hasScripts([...workflow.plan, ...workflow.policy_check]);
+  return {
+    result,
+    bundle,
+    checkout: mayLeaveDaemon && !context.executor.killsDaemons ? undefined : checkout,
+  };
 }
 
 async function runPlanStage(project: ProjectContext): Promise<void> {
