@@ -13,6 +13,12 @@ export function withDeadline<T>(ms: number, work: Promise<T>): Promise<T> {
   });
 }
 
+/** Like `Promise.all`, but after a failure it waits for the rest, which could write into what is being removed. */
+export async function allEnded(work: Promise<unknown>[]): Promise<void> {
+  await Promise.allSettled(work);
+  await Promise.all(work);
+}
+
 /** Polls until the probe returns true. Returns false on timeout. */
 export async function pollUntil(ms: number, probe: () => Promise<boolean>): Promise<boolean> {
   const deadline = Date.now() + ms;

@@ -49,12 +49,17 @@ export function followLinks(path: string): { real: string; links: string[] } {
   const follow = (path: string): string => {
     if (path === "/") return path;
     const here = join(follow(dirname(path)), basename(path));
-    const target = links.length < MAX_LINKS ? unlessRefused(() => readlinkSync(here)) : null;
+    const target = links.length < MAX_LINKS ? unlessRefused(() => targetOf(here)) : null;
     if (target === null) return here;
     links.push(here);
     return follow(target.startsWith("/") ? target : `${dirname(here)}/${target}`);
   };
   return { real: follow(resolve(path)), links };
+}
+
+/** It looks first, because most paths are no links, and an exception costs far more. */
+function targetOf(path: string): string | null {
+  return lstatSync(path, { throwIfNoEntry: false })?.isSymbolicLink() ? readlinkSync(path) : null;
 }
 
 export function accessAt(permissions: Permission[], path: string): number {

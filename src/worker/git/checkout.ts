@@ -1,12 +1,15 @@
-import { cp, mkdir, realpath, rename, stat } from "node:fs/promises";
+import { cpSync, statfsSync } from "node:fs";
+import { mkdir, realpath, rename, stat } from "node:fs/promises";
 import { basename, dirname, join, posix, relative } from "node:path";
 import { headRepositoryUrl } from "../../core/git-address.ts";
 import type { Job } from "../../core/jobs.ts";
 import { isInside } from "../../core/projects/project.ts";
 import { ifExists, removeTree } from "../../system/files.ts";
+import { allEnded } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import type { CachedCheckouts } from "./cached-checkouts.ts";
 import { objectFormatOf, splitAtNul } from "./git.ts";
+import { writeGitDirectory } from "./git-directory.ts";
 import { checkOutLfsFiles, type LfsSource } from "./lfs.ts";
 import { listArguments, MAX_ENTRIES, parseListing, tooManyEntries } from "./listing.ts";
 import type { Mirror } from "./mirror.ts";
@@ -21,6 +24,9 @@ import type { Listing } from "./tree.ts";
 import { type CheckoutTarget, type Differences, explainFetch, WorkTree } from "./work-tree.ts";
 
 export type { Differences };
+
+/** There a write through `mmap` leaves a file's times as they were, so the cache could not tell that it has changed. */
+const TMPFS = 0x01021994;
 
 export interface Checkout {
   root: string;
@@ -56,13 +62,14 @@ export async function checkOut(
   // This replaces the directory, so it comes before the sandbox starts.
   if (!hasSubmodules) await cache?.take(key, root, keptIndex);
   target.executor.prepare();
-  await mirror.remotes.fetchTags();
 
   const { base, authorization } = job.git;
   const headUrl = headRepositoryUrl(job.git, job.run.subject.repo, job.run.revision);
   const top = new WorkTree({ path: "", address: base.url, commit }, mirror, target);
   top.files = ownFiles;
-  await checkOutSuperproject(top, job, baseCommit, headUrl);
+  await writeGitDirectory(top, job, baseCommit, cache?.gitDirectories);
+  await ifExists(rename(keptIndex, index));
+  await top.git(["reset", "--quiet", "--hard", commit, "--"]);
   // What a fork's pull request adds to LFS is stored with the fork.
   await checkOutLfsFiles(
     top,
@@ -72,13 +79,11 @@ export async function checkOut(
   await checkOutSubmodules(top, trees);
   const files = hasSubmodules ? filesOf(trees) : ownFiles;
 
-  await allEnded([
-    ...trees.map((tree) => tree.rememberIndex()),
-    cp(index, keptIndex, { preserveTimestamps: true }),
-  ]);
+  cpSync(index, keptIndex, { preserveTimestamps: true });
+  await allEnded(trees.map((tree) => tree.rememberIndex()));
   const [{ mtimeMs: writtenAtMs }, { mode: dirMode }] = await Promise.all([stat(index), stat(root)]);
   // Only git's own files are known to be right when the tree is used again.
-  const isCacheable = !hasSubmodules && !top.hasLfsFiles;
+  const isCacheable = !hasSubmodules && !top.hasLfsFiles && statfsSync(root).type !== TMPFS;
   return {
     root,
     commit,
@@ -107,47 +112,6 @@ export async function checkOut(
       if (isCacheable) await cache?.keep(key, root, keptIndex, { files, writtenAtMs, dirMode });
     },
   };
-}
-
-/** Scripts find the branches and remotes as they do under Atlantis. A branch's name is only ever part of a full ref. */
-async function checkOutSuperproject(
-  tree: WorkTree,
-  job: Job,
-  baseCommit: string,
-  headUrl: string,
-): Promise<void> {
-  const { dir, commit, git, target } = tree;
-  const { run, checkoutStrategy } = job;
-  const { head, headBranch, baseBranch, fork } = run.revision;
-  const isPull = run.subject.kind === "pull";
-  const hasSource = isPull && (fork || checkoutStrategy !== "branch");
-  const source = [`url=${headUrl}`, "fetch=+refs/heads/*:refs/remotes/source/*"];
-
-  const clone = join(target.scratchDir, "clone");
-  await tree.cloneMirror(
-    clone,
-    hasSource ? source.map((setting) => `--config=remote.source.${setting}`) : [],
-  );
-  await ifExists(rename(indexCopyOf(dir), join(clone, ".git/index")));
-  // Git clones only into an empty directory, which a cached checkout is not.
-  await rename(join(clone, ".git"), join(dir, ".git"));
-
-  const baseRef = `refs/remotes/origin/${baseBranch}`;
-  const setBase = git(["update-ref", baseRef, baseCommit]);
-  // What an API run or a drift check names may be a tag or a commit.
-  if (!isPull) return allEnded([setBase, git(["checkout", "--quiet", "--force", "--detach", commit])]);
-
-  const headRef = `refs/remotes/${hasSource ? "source" : "origin"}/${headBranch}`;
-  const isOnHead = checkoutStrategy === "branch" && commit === head;
-  const [branch, upstream] = isOnHead ? [headBranch, headRef] : [baseBranch, baseRef];
-  const ref = `refs/heads/${branch}`;
-  // The branch must exist first, or git takes a tag named HEAD for it. Not at once: both may lock HEAD.
-  const setHead = git(["update-ref", ref, commit]).then(() => git(["symbolic-ref", "HEAD", ref]));
-  await allEnded([
-    setHead.then(() => git(["reset", "--quiet", "--hard", commit, "--"])),
-    setBase.then(() => git(["update-ref", headRef, head])),
-  ]);
-  await git(["branch", "--quiet", `--set-upstream-to=${upstream}`]);
 }
 
 /** Adds each to `trees`, nested ones too. */
@@ -212,12 +176,6 @@ function filesOf(trees: WorkTree[]): Listing {
 
 export async function removeCheckout(root: string): Promise<void> {
   await Promise.all([root, indexCopyOf(root)].map(removeTree));
-}
-
-/** Like `Promise.all`, but after a failure it waits for the rest, which could write into what is being removed. */
-async function allEnded(work: Promise<unknown>[]): Promise<void> {
-  await Promise.allSettled(work);
-  await Promise.all(work);
 }
 
 /** Outside all that the run writes in, because a later run may get it from the cache. */

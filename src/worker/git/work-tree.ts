@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { cp, lstat } from "node:fs/promises";
+import { cpSync } from "node:fs";
+import { lstat } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { isNetworkAddress } from "../../core/git-address.ts";
 import { UserError } from "../../core/user-error.ts";
@@ -95,7 +96,7 @@ export class WorkTree implements Repository {
     const gitDir =
       this.path === "" ? join(this.dir, ".git") : await this.git(["rev-parse", "--absolute-git-dir"]);
     const copy = join(this.target.scratchDir, `index-${randomUUID()}`);
-    await cp(join(gitDir, "index"), copy, { preserveTimestamps: true });
+    cpSync(join(gitDir, "index"), copy, { preserveTimestamps: true });
     this.#asCheckedOut = { GIT_DIR: gitDir, GIT_WORK_TREE: this.dir, GIT_INDEX_FILE: copy };
     if (!this.hasLfsFiles) return;
     for (const path of splitAtNul(await this.git(["ls-files", "-z", "--modified"], this.#asCheckedOut)))

@@ -2,7 +2,7 @@ import { crc32, deflateRawSync } from "node:zlib";
 
 /** A zip of executable files, in the order given. */
 export function zipOf(files: Record<string, string | Buffer>, { deflate = false } = {}) {
-  const [body, directory]: Buffer[][] = [[], []];
+  const [body, directory]: [Buffer[], Buffer[]] = [[], []];
   let offset = 0;
   for (const [fileName, text] of Object.entries(files)) {
     const [name, content] = [Buffer.from(fileName), Buffer.from(text)];

@@ -1,13 +1,13 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, statSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { pino } from "pino";
-import { afterAll, expect, test } from "vitest";
+import { afterAll, expect, onTestFinished, test } from "vitest";
 import { git, gitEnvironment } from "../../../scripts/lib/git.ts";
 import { createWorkingCopy } from "../../../scripts/lib/working-copy.ts";
 import { localExecutor } from "../../../src/worker/executor/executor.ts";
 import { CachedCheckouts } from "../../../src/worker/git/cached-checkouts.ts";
-import { checkOut } from "../../../src/worker/git/checkout.ts";
+import { checkOut, removeCheckout } from "../../../src/worker/git/checkout.ts";
 import { Mirror } from "../../../src/worker/git/mirror.ts";
 import { Scratch } from "../../support/scratch.ts";
 import { NO_REMOTES } from "./setup.ts";
@@ -40,14 +40,8 @@ async function repository(format = "sha1", path = gitEnvironment.PATH) {
     run: { subject: { kind: "pull" }, revision: { head, headBranch: "feature", baseBranch: "main" } },
     git: { base: { url: FORGE_URL }, head: { url: FORGE_URL } },
   });
-  const open = (head, from, executor = localExecutor()) =>
-    checkOut(
-      mirror,
-      jobFor(head),
-      head,
-      { root: scratch.path("checkout"), scratchDir: scratch.path("run"), executor },
-      from,
-    );
+  const open = (head, from, executor = localExecutor(), root = scratch.path("checkout")) =>
+    checkOut(mirror, jobFor(head), head, { root, scratchDir: scratch.path("run"), executor }, from);
   return {
     dir,
     dataDir,
@@ -169,3 +163,15 @@ test.each([
   const { root } = await open(await git(dir, "commit-tree", "-m", "One", tree.trim()));
   expect(shell(root, "git status --short; git log --format=%s; cat one")).toBe("One\n1");
 });
+
+test.runIf(existsSync("/dev/shm"))(
+  "a checkout on tmpfs, where a write can leave no trace, is not cached",
+  async () => {
+    const { cache, open, commit } = await repository();
+    const head = await commit({ one: "1" });
+    const root = mkdtempSync("/dev/shm/landfall-test-");
+    onTestFinished(() => removeCheckout(root));
+    expect((await open(head, cache, undefined, root)).isCacheable).toBe(false);
+    expect((await open(head, cache)).isCacheable).toBe(true);
+  },
+);

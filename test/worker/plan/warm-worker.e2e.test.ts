@@ -96,17 +96,25 @@ test("a provider that only the state needs is installed", async () => {
   expect(comment).not.toContain("Error");
 });
 
-test("a checkout is cached, unless a script has run in it", async () => {
-  const project = createProject(scratch);
-  const cached = () => readdirSync(join(landfall.dataDir, "cached-checkouts"));
-  await openWith({ "main.tf": project.source("one") });
-  const before = cached();
-  expect(before).not.toEqual([]);
-  await openWith({
-    "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: [{ run: "true" }, "init", "plan"] } }),
-    "main.tf": project.source("one"),
+test.each([
+  ["on", "uses"],
+  ["off", "does without"],
+])("with the sandbox %s, a plan %s the checkout that a script ran in", async (sandbox, outcome) => {
+  const env = { LANDFALL_SANDBOX: sandbox };
+  const own = await install(scratch, await scratch.own(startBitbucketForge()), { env });
+  const run =
+    "echo file $(stat -c %i.%z 0-first) $(cat changed left 2>/dev/null); echo script | tee changed >left";
+  const pull = await own.openPull({
+    "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: [{ run }] } }),
+    "main.tf": "\n",
+    "0-first": "",
+    changed: "committed",
+    // Enough for the clock to move on between the first file and the index.
+    ...Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`z/${index}`, ""])),
   });
-  expect(cached()).toEqual(before);
+  const comments = [await planned(pull), await ask(pull, "atlantis plan")];
+  const [first, second] = comments.map((text) => text.match(/^file \d.* committed$/m)[0]);
+  expect(first === second ? "uses" : "does without").toBe(outcome);
 });
 
 test("a provider that has changed since the last plan is refused", async () => {
