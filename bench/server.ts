@@ -7,6 +7,7 @@ import { idle, memory } from "./server/footprint.ts";
 import { forgeCalls } from "./server/forge-calls.ts";
 import { graph } from "./server/graph.ts";
 import { intake } from "./server/intake.ts";
+import { largePlans } from "./server/large-plans.ts";
 import { configured, projects, pulls, scripted } from "./server/scale.ts";
 import { Stage } from "./server/stage.ts";
 import { workers } from "./server/workers.ts";
@@ -21,6 +22,7 @@ const PARTS = {
   configured,
   calls: forgeCalls,
   workers,
+  large: largePlans,
   graph,
 };
 

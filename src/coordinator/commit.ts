@@ -38,7 +38,7 @@ export async function commitEffects(
         };
       }
       case "drop-plan":
-        return { writes: [["UNLINK", keys.plan(effect.planId)]] };
+        return { writes: [["UNLINK", keys.plan(effect.planId)], store.planChunks.checkSoon(effect.planId)] };
       case "findings":
         return { writes: store.findings.put(subject, effect.update) };
       case "deployment":

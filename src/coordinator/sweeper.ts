@@ -22,6 +22,7 @@ export function startSweeper({ store, settings, log }: CoordinatorContext): Stop
   return stopAll([
     repeat(SWEEP_MS, sweep, onError),
     repeat(PRUNE_MS, () => store.logs.prune(settings.logBudget * 1024 * 1024), onError),
+    repeat(PRUNE_MS, () => store.planChunks.prune(), onError),
     repeat(PRUNE_MS, () => store.audit.prune(settings.auditRetention * DAY_MS), onError),
   ]);
 }

@@ -6,12 +6,13 @@ import { lockKey } from "../core/projects/project.ts";
 import type { Run, RunOutput, RunResult, RunStart, StopMode } from "../core/runs.ts";
 import type { PoolStore } from "../store/pool-store.ts";
 import { splitLog } from "../store/records/logs.ts";
-import { exists, type Guard, type Write } from "../store/redis/database.ts";
+import { exists, type Guard, hasRoom, type Write } from "../store/redis/database.ts";
 import { type PoolKeys, RETENTION_SECONDS } from "../store/redis/keys.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
 import { GRACE_SECONDS } from "../system/supervisor.ts";
 import { pause } from "../system/waiting.ts";
 import type { LookupAnswer } from "./lookups.ts";
+import { inputsOf, Transfer } from "./transfer.ts";
 
 /** A worker that has not renewed a run for this long counts as lost. */
 export const LEASE_MS = 15_000;
@@ -32,6 +33,7 @@ export function lockKeyChangedBy(run: Run): string | null {
 
 /** A run as the worker that owns it sees it. It touches no key outside its pool's. */
 export class TakenRun {
+  readonly transfer: Transfer;
   readonly #store: PoolStore;
   readonly #id: string;
   readonly #parts: ReturnType<PoolKeys["run"]>;
@@ -40,11 +42,16 @@ export class TakenRun {
   /** The key of the lease on the directory and workspace whose state it changes. */
   #targetLease: string | null = null;
   #hasClaimed = false;
+  /** The plans that it may ask a server for. */
+  #onRequest: string[] = [];
 
   constructor(store: PoolStore, runId: string) {
     this.#store = store;
     this.#id = runId;
     this.#parts = store.keys.run(runId);
+    this.transfer = new Transfer(store, this.#parts.transfer, (guards, writes) =>
+      store.database.transact([...this.#owned(), ...guards], [...writes, ...this.#wakeServer()]),
+    );
   }
 
   /** Makes this worker the run's owner, and asks the servers for permission to start. It succeeds once per run. */
@@ -74,6 +81,7 @@ export class TakenRun {
     const job = cipher.decrypt<Job>(this.#parts.job, encrypted);
     const target = lockKeyChangedBy(job.run);
     this.#targetLease = target && keys.applying(target);
+    this.#onRequest = inputsOf(job.run).onRequest;
     return Object.assign(this, { job });
   }
 
@@ -85,7 +93,8 @@ export class TakenRun {
   }
 
   /** A plan, the hook files or the rescued state that the run was given. Null if the server no longer had it. */
-  async readPlan(planId: string): Promise<Buffer | null> {
+  async readPlan(planId: string, signal?: AbortSignal): Promise<Buffer | null> {
+    if (this.#onRequest.includes(planId)) return this.transfer.copy(planId, signal);
     const { database, cipher, keys } = this.#store;
     const key = keys.input(this.#id, planId);
     const encrypted = await database.redis.getBuffer(key);
@@ -140,10 +149,14 @@ export class TakenRun {
     return (await database.transact(stored, [])) ? "busy" : "gone";
   }
 
-  async appendLog(text: string): Promise<void> {
+  /** Throws `RedisFull`, unless the text is the short end of a log that had to be cut. */
+  async appendLog(text: string, { isShortEnd = false } = {}): Promise<void> {
     const { log } = this.#parts;
     const encrypt = (chunk: string): Buffer => this.#store.cipher.encryptBytes(log, Buffer.from(chunk));
-    await this.#write([...splitLog(text)].map((chunk) => ["RPUSH", log, encrypt(chunk)]));
+    await this.#store.database.transact(
+      [...this.#owned(), ...(isShortEnd ? [] : [hasRoom("bulk")])],
+      [...splitLog(text)].map((chunk) => ["RPUSH", log, encrypt(chunk)]),
+    );
   }
 
   async saveOutput(output: RunOutput): Promise<void> {
@@ -158,8 +171,10 @@ export class TakenRun {
     const isUnsent = result.leftState && !(await this.#store.database.redis.exists(files, receipt));
     if (!isUnsent) await this.#changeTargetLease("DEL");
     const planWrites = plan ? [["SET", parts.plan, this.#store.cipher.encryptBytes(parts.plan, plan)]] : [];
+    const { uploadedCount } = this.transfer;
+    const chunks = plan && uploadedCount > 0 ? [this.#put(parts.chunkCount, uploadedCount)] : [];
     return this.#write(
-      [...planWrites, this.#put(parts.result, result), ...this.#wakeServer()],
+      [...planWrites, ...chunks, this.#put(parts.result, result), ...this.#wakeServer()],
       this.#hasClaimed,
     );
   }

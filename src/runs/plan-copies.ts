@@ -1,56 +1,105 @@
 import type { Run } from "../core/runs.ts";
+import { rulesOf } from "../core/subject.ts";
+import { Unreadable } from "../store/crypto/cipher.ts";
 import { combine, type TransactionPart } from "../store/mailbox/queues.ts";
 import { type Pool, unlessUnreadable } from "../store/pool.ts";
 import { exists, type Write } from "../store/redis/database.ts";
 import { keys, poolKeys, RETENTION_SECONDS } from "../store/redis/keys.ts";
 import type { Store } from "../store/store.ts";
 import { APPLY_LEASE_MS, lockKeyChangedBy } from "./lease.ts";
+import { inputsOf } from "./transfer.ts";
 
 /** The field of a stored plan that names the apply which has its single-use copy. */
 const APPLY_FIELD = "lentTo";
+/** The field of a stored plan that says how many chunks it has, if any. */
+const CHUNKS_FIELD = "chunks";
 
-/** The servers keep each plan. A pool only ever gets a copy, for one run. */
-export function keepPlan({ cipher }: Store, planId: string, plan: Buffer): Write[] {
+/** Whether the servers keep what the run packs. A read-only plan is never applied. */
+export function keepsPlan(run: Run): boolean {
+  return run.kind === "discover" || (run.kind === "plan" && !rulesOf(run.subject).isReadOnly);
+}
+
+/**
+ * The servers keep each plan. A pool only ever gets a copy, for one run. Of a large plan, `plan` has only the
+ * manifest and the hashes of its chunks. Throws `Unreadable` if some of those are gone, as after a failover.
+ */
+export async function keepPlan(
+  { database, cipher, planChunks }: Store,
+  planId: string,
+  plan: Buffer,
+  chunkCount: number | null,
+): Promise<TransactionPart> {
   const key = keys.plan(planId);
-  return [
-    ["HSET", key, "bundle", cipher.encryptBytes(key, plan)],
-    ["EXPIRE", key, RETENTION_SECONDS],
-  ];
+  const chunks = chunkCount === null ? [] : [planChunks.hasAll(planId, chunkCount)];
+  if (chunkCount !== null && !(await database.transact(chunks, [])))
+    throw new Unreadable("parts of its plan are not in Redis");
+  const fields = chunkCount === null ? [] : [CHUNKS_FIELD, chunkCount];
+  return {
+    guards: chunks,
+    writes: [
+      ["HSET", key, "bundle", cipher.encryptBytes(key, plan), ...fields],
+      ["EXPIRE", key, RETENTION_SECONDS],
+    ],
+  };
 }
 
 /** Gives a pool what it has only while the run lasts: the plans that the run reads, and the right to change its state. */
 export async function copyToPool(store: Store, run: Run, pool: Pool): Promise<TransactionPart> {
-  const plans = inputsOf(run).map((planId) => copyPlan(store, run, pool, planId));
+  const plans = inputsOf(run).atStart.map((planId) => copyPlan(store, run, pool, planId));
   return combine(...(await Promise.all([...plans, assignTarget(store, run, pool)])));
 }
 
 export async function releaseFromPool(store: Store, run: Run, pool: Pool): Promise<TransactionPart> {
-  const writes = inputsOf(run).map((planId): Write => ["UNLINK", pool.keys.input(run.id, planId)]);
+  const { atStart, onRequest } = inputsOf(run);
+  const writes = [...atStart, ...onRequest].flatMap((planId): Write[] => [
+    ["UNLINK", pool.keys.input(run.id, planId)],
+    ["SREM", keys.planReaders(planId), run.id],
+    store.planChunks.checkSoon(planId),
+  ]);
   const [plan, target] = await Promise.all([releasePlan(store, run, pool), releaseTarget(store, run)]);
-  return combine(plan, target, { writes });
+  return combine(plan, target, { writes: [...writes, store.planChunks.checkSoon(run.id)] });
+}
+
+/** Null if the plan is gone or damaged. `asReader` lets the run ask for its chunks, and keeps those until it ends. */
+export async function readForRun(
+  { database, cipher }: Store,
+  run: Run,
+  planId: string,
+): Promise<{ plan: Buffer; isWithApply: boolean; asReader: TransactionPart } | null> {
+  const key = keys.plan(planId);
+  const [encrypted, applyId, chunks] = await database.redis.hmgetBuffer(
+    key,
+    "bundle",
+    APPLY_FIELD,
+    CHUNKS_FIELD,
+  );
+  const decrypt = async (): Promise<Buffer | null> =>
+    encrypted ? cipher.decryptBytes(key, encrypted) : null;
+  const plan = await unlessUnreadable(decrypt(), null);
+  const readers = keys.planReaders(planId);
+  const writes = [
+    ["SADD", readers, run.id],
+    ["EXPIRE", readers, RETENTION_SECONDS],
+  ];
+  return (
+    plan && { plan, isWithApply: !!applyId, asReader: chunks ? { guards: [exists(key, 1)], writes } : {} }
+  );
 }
 
 /** An apply gets a single-use copy of the plan, and no other apply gets one meanwhile. */
-async function copyPlan(
-  { database, cipher }: Store,
-  run: Run,
-  pool: Pool,
-  planId: string,
-): Promise<TransactionPart> {
-  const key = keys.plan(planId);
-  const [encrypted, applyId] = await database.redis.hmgetBuffer(key, "bundle", APPLY_FIELD);
+async function copyPlan(store: Store, run: Run, pool: Pool, planId: string): Promise<TransactionPart> {
+  const stored = await readForRun(store, run, planId);
   const isToClaim = run.kind === "apply" && run.planId === planId;
-  if (!encrypted || (isToClaim && applyId)) return {};
-  const decrypt = async (): Promise<Buffer> => cipher.decryptBytes(key, encrypted);
-  const plan = await unlessUnreadable(decrypt(), null);
-  if (!plan) return {};
-  const input = pool.keys.input(run.id, planId);
-  const copy: Write = ["SET", input, pool.cipher.encryptBytes(input, plan)];
-  if (!isToClaim) return { writes: [copy] };
-  return {
+  if (!stored || (isToClaim && stored.isWithApply)) return {};
+  const [key, input] = [keys.plan(planId), pool.keys.input(run.id, planId)];
+  const copy = combine(stored.asReader, {
+    writes: [["SET", input, pool.cipher.encryptBytes(input, stored.plan)]],
+  });
+  if (!isToClaim) return copy;
+  return combine(copy, {
     guards: [exists(key, 1), { read: ["HGET", key, APPLY_FIELD], equals: null }],
-    writes: [copy, ["HSET", key, APPLY_FIELD, run.id]],
-  };
+    writes: [["HSET", key, APPLY_FIELD, run.id]],
+  });
 }
 
 /** A plan can go to another apply only if this one's copy is still there, unclaimed. */
@@ -100,11 +149,4 @@ async function releaseTarget({ database: { redis } }: Store, run: Run): Promise<
     guards: [{ read: ["HGET", key, "run"], equals: run.id }],
     writes: [["PEXPIRE", key, 2 * APPLY_LEASE_MS]],
   };
-}
-
-function inputsOf(run: Run): string[] {
-  // An apply finds the hook files in its plan.
-  if (run.kind === "apply") return [run.planId];
-  if (run.kind === "discover") return [];
-  return [...(run.hookFilesId ? [run.hookFilesId] : []), ...(run.kind === "hooks" ? run.planIds : [])];
 }

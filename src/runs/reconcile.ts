@@ -9,12 +9,14 @@ import { outboxOf } from "../store/mailbox/outboxes.ts";
 import { exists, type Guard } from "../store/redis/database.ts";
 import { keys, poolKeys, RETENTION_SECONDS } from "../store/redis/keys.ts";
 import type { Store } from "../store/store.ts";
+import { KeyedMutex } from "../system/keyed-mutex.ts";
 import { pause, repeat, type Stop, stopAll } from "../system/waiting.ts";
 import { loadRun, queueOf, RECONCILE_MS, type UnfinishedRun } from "./dispatch.ts";
 import { answerLookup, type LookUp, sharingAnswers } from "./lookups.ts";
 import { collectUpload, collectUploads } from "./rescue.ts";
 import { collectResult, endRun, notStarted } from "./results.ts";
 import { forwardStartRequest } from "./start.ts";
+import { answerTransfer } from "./transfer-answers.ts";
 
 /** A Redis that has lost its data gets the pools' metadata back this soon. */
 const PUBLISH_MS = 5_000;
@@ -92,6 +94,7 @@ function listenToPool(store: Store, pool: string, log: Logger, lookUp: LookUp): 
   const stopping = new AbortController();
   const onError = (error: unknown): void => log.debug({ err: error, pool }, "Could not answer a worker");
   connection.on("error", onError);
+  const transfers = new KeyedMutex();
   const listen = async (): Promise<void> => {
     await once(connection, "ready", { signal: stopping.signal }).catch(onError);
     while (!stopping.signal.aborted) {
@@ -102,6 +105,11 @@ function listenToPool(store: Store, pool: string, log: Logger, lookUp: LookUp): 
         const hasLookup = store.database.redis.exists(poolKeys(pool).run(runId).lookup);
         // The forge may be slow, and other runs must not wait for it.
         void hasLookup.then((has) => (has ? answerLookup(store, runId, lookUp) : undefined)).catch(onError);
+        // One at a time, so that a server's memory does not grow with the number of workers.
+        const transfer = (): Promise<void> =>
+          transfers.runExclusive(pool, () => answerTransfer(store, runId));
+        const hasRequest = store.database.redis.hexists(poolKeys(pool).run(runId).transfer, "request");
+        void hasRequest.then((has) => (has ? transfer() : undefined)).catch(onError);
         await reconcileRun(store, runId);
       } catch (error) {
         onError(error);

@@ -1,11 +1,12 @@
 import type { Logger } from "pino";
 import { UserError } from "../core/user-error.ts";
+import { KeyedMutex } from "../system/keyed-mutex.ts";
 import { Cipher, type KeyRing } from "./crypto/cipher.ts";
 import { checkPool } from "./format.ts";
 import { Queues } from "./mailbox/queues.ts";
 import { type Heartbeat, heartbeatWrites } from "./records/workers.ts";
 import { connectTo, whyUnready } from "./redis/connect.ts";
-import { Database, type RedisAddress } from "./redis/database.ts";
+import { Database, hasRoom, type RedisAddress } from "./redis/database.ts";
 import { replyCode } from "./redis/info.ts";
 import { type PoolKeys, poolKeys } from "./redis/keys.ts";
 
@@ -15,11 +16,13 @@ export interface PoolStore {
   database: Database;
   cipher: Cipher;
   keys: PoolKeys;
+  /** A worker sends one large plan at a time. */
+  uploads: KeyedMutex;
   /** False until a server has published the pool. Throws a `UserError` if this worker cannot serve it. */
   isPublished(): Promise<boolean>;
   beat(worker: Heartbeat): Promise<void>;
   leave(worker: Heartbeat): Promise<void>;
-  /** Null if results can be stored, and otherwise why not. */
+  /** Null if Redis takes writes and is not full, and otherwise why not. */
   whyUnready(): Promise<string | null>;
   close(): void;
 }
@@ -46,12 +49,14 @@ export async function openPoolStore(
     database,
     cipher,
     keys,
+    uploads: new KeyedMutex(),
     isPublished,
     beat: async (worker) => {
       await database.write(heartbeatWrites(keys, cipher, { ...worker, seenAt: await database.now() }));
     },
     leave: async ({ id }) => void (await database.redis.del(keys.worker(id))),
-    whyUnready: () => whyUnready(database, database.redis.set(keys.probe, 1, "PX", 1)),
+    whyUnready: () =>
+      whyUnready(database, database.transact([hasRoom("new-work")], [["SET", keys.probe, 1, "PX", 1]])),
     close: () => database.close(),
   };
 }

@@ -38,9 +38,13 @@ export class Pool {
 
   /** Null if there is none. Throws `Unreadable`. */
   async read<T>(key: string, schema: z.ZodType<T>): Promise<T | null> {
-    const bytes = await this.readBytes(key);
-    if (!bytes) return null;
-    const checked = schema.safeParse(decodeOrNull(bytes));
+    const encrypted = await ofRightType(key, this.#database.redis.getBuffer(key));
+    return encrypted && this.open(key, encrypted, schema);
+  }
+
+  /** Throws `Unreadable`. */
+  open<T>(key: string, encrypted: Buffer, schema: z.ZodType<T>): T {
+    const checked = schema.safeParse(decodeOrNull(this.cipher.decryptBytes(key, encrypted)));
     if (checked.success) return checked.data;
     const path = checked.error.issues[0]?.path.join(".");
     throw new Unreadable(`${key} in Redis is not valid${path ? ` at ${path}` : ""}`);

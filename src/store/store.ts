@@ -20,12 +20,13 @@ import { HeadInputsStore } from "./records/head-inputs.ts";
 import { History } from "./records/history.ts";
 import { Logs } from "./records/logs.ts";
 import { PeriodicJobs } from "./records/periodic-jobs.ts";
+import { PlanChunks } from "./records/plan-chunks.ts";
 import { RescuedStates } from "./records/rescued-states.ts";
 import { Sessions } from "./records/sessions.ts";
 import { States } from "./records/states.ts";
 import { Workers } from "./records/workers.ts";
 import { connectTo, whyUnready } from "./redis/connect.ts";
-import { Database, type RedisAddress, type RedisStatus } from "./redis/database.ts";
+import { Database, hasRoom, type RedisAddress, type RedisStatus } from "./redis/database.ts";
 import { keys } from "./redis/keys.ts";
 
 /** What servers have. Workers have a `PoolStore`. */
@@ -37,6 +38,7 @@ export class Store extends StorePart {
   readonly states = new States(this);
   readonly history = new History(this);
   readonly logs = new Logs(this, (runId) => this.history.forget(runId));
+  readonly planChunks = new PlanChunks(this);
   readonly audit = new AuditTrail(this);
   readonly applyLock = new ApplyLock(this);
   readonly rescuedStates = new RescuedStates(this);
@@ -70,7 +72,7 @@ export class Store extends StorePart {
   whyUnready(): Promise<string | null> {
     const { database, cipher } = this;
     const probe = (): Promise<boolean> =>
-      database.transact([], [["SET", keys.probe, 1, "PX", 1_000]], { durable: true });
+      database.transact([hasRoom("new-work")], [["SET", keys.probe, 1, "PX", 1_000]], { durable: true });
     return whyUnready(database, markInUse(database, cipher, this.#hashKey).then(probe));
   }
 

@@ -1,16 +1,18 @@
+import { createReadStream } from "node:fs";
 import { constants, mkdir, open, symlink, writeFile } from "node:fs/promises";
-import { dirname, isAbsolute, resolve } from "node:path";
-import { Readable } from "node:stream";
+import { dirname, isAbsolute } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { type Packed, type PackRequest, packArchive, unpackArchive } from "./archive.ts";
 import { ifExists, removeTree } from "./files.ts";
 
-export interface PackRequest {
+export interface UnpackRequest {
+  /** The file to read. */
+  archive: string;
+  /** Whether it is a gzipped tar, as in a plan of an earlier release. */
+  isTar: boolean;
   root: string;
-  /** Relative to `root`, or absolute. */
-  paths: string[];
-  /** Matched against each absolute path. A directory that matches is not entered. */
-  exclude: RegExp[];
-  maxBytes: number;
+  /** They apply to absolute paths, and to the targets of links. */
+  moves: Move[];
 }
 
 /** What was in the directory `from` is to be in `to`. */
@@ -42,10 +44,9 @@ export interface RunFiles {
   write(path: string, text: string): Promise<void>;
   remove(path: string): Promise<void>;
   link(target: string, path: string): Promise<void>;
-  /** A gzipped tar and the paths that were left out of it. Null if it is past the limit. */
-  pack(request: PackRequest): Promise<{ archive: Buffer; excluded: string[] } | null>;
-  /** `moves` apply to absolute paths, and to the targets of links. */
-  unpack(archive: Buffer, root: string, moves: Move[]): Promise<void>;
+  /** Null if the archive is past the limit. */
+  pack(request: PackRequest): Promise<Packed | null>;
+  unpack(request: UnpackRequest): Promise<void>;
 }
 
 /** Acts with the rights of the process that calls it. */
@@ -73,33 +74,14 @@ export const localFiles: RunFiles = {
     await symlink(target, path);
   },
 
-  async pack({ root, paths, exclude, maxBytes }) {
-    const { create } = await import("tar");
-    const excluded: string[] = [];
-    const filter = (path: string): boolean => {
-      const normal = resolve(root, path);
-      const isExcluded = exclude.some((pattern) => pattern.test(normal));
-      if (isExcluded) excluded.push(normal);
-      return !isExcluded;
-    };
-    // tar gives a name that starts with @ a meaning of its own.
-    const names = paths.map((path) => (isAbsolute(path) ? path : `./${path}`));
-    const chunks: Buffer[] = [];
-    let size = 0;
-    const options = { cwd: root, gzip: true, preservePaths: true, filter };
-    for await (const chunk of names.length > 0 ? create(options, names) : []) {
-      size += chunk.length;
-      if (size > maxBytes) return null;
-      chunks.push(chunk);
-    }
-    return { archive: Buffer.concat(chunks), excluded };
-  },
+  pack: packArchive,
 
-  async unpack(archive, cwd, moves) {
+  async unpack({ archive, isTar, root: cwd, moves }) {
+    if (!isTar) return unpackArchive(archive, cwd, (path) => moved(path, moves));
     const { extract } = await import("tar");
     // Links that a stage made must come back as they were, wherever they point.
     await pipeline(
-      Readable.from([archive]),
+      createReadStream(archive),
       extract({
         cwd,
         strict: true,

@@ -52,6 +52,7 @@ export interface RunContext extends MirrorRequest {
   commands: Commands;
   transcript: Transcript;
   readPlan: RunLease["readPlan"];
+  transfer: RunLease["transfer"];
   /** Uses up the plan, if any, and takes the lease on the state. Only after null may the run change state. */
   claim(planId: string | null): Promise<RunResult | null>;
 }

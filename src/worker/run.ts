@@ -162,7 +162,7 @@ async function runInCheckout(
   const { job } = lease;
   const { dataDir, log } = worker;
   const { signal } = monitor;
-  const readPlan = (planId: string): Promise<Buffer | null> => lease.readPlan(planId);
+  const readPlan = (planId: string): Promise<Buffer | null> => lease.readPlan(planId, signal);
   const planned = job.run.kind === "apply" ? await loadPlan(job.run.planId, readPlan) : null;
   // A plan can hold the path of its checkout or its home directory, so its apply gets the same ones.
   const folder = checkoutFolder(dataDir, job.run);
@@ -214,6 +214,7 @@ async function runInCheckout(
         commands: new Commands(executor, scratchDir, transcript, signal),
         transcript,
         readPlan,
+        transfer: lease.transfer,
         claim: (planId: string | null) => claimState(planId, runDirs),
       };
       finished = await dispatch(context, worker, planned, hookResults);

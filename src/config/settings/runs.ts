@@ -78,7 +78,6 @@ export const RUN_SETTINGS = {
   },
   maxPlanSize: {
     help: "Megabytes, compressed, of a plan with its modules and the files that it made; a larger one fails",
-    // Redis takes no value of 512 MB.
     schema: wholeNumber(1, 500),
     default: "100",
     inJob: true,

@@ -10,6 +10,7 @@ import { type Cipher, Unreadable } from "./cipher.ts";
 const MARK_MS = 5_000;
 /** A key that no server has marked as in use for this long encrypts nothing new. */
 const QUIET_MS = 6 * MARK_MS;
+const LIST_BATCH = 32;
 
 /** Keeps this server's key marked as in use, and retires the keys that no server encrypts with any more. */
 export function rotateKeys(context: StoreContext, markInUse: () => Promise<unknown>, log: Logger): Stop {
@@ -95,13 +96,16 @@ async function* valuesOf({ database: { redis } }: StoreContext, key: string): As
     const write = (fresh: Buffer): Write => ["SET", key, fresh, "KEEPTTL"];
     if (value) yield { value, contexts: [key], read: ["GET", key], write };
   } else if (type === "list") {
-    for (const [index, value] of (await redis.lrangeBuffer(key, 0, -1)).entries())
-      yield {
-        value,
-        contexts: [key],
-        read: ["LINDEX", key, index],
-        write: (fresh) => ["LSET", key, index, fresh],
-      };
+    // From the end, since a list that is a queue loses its first values meanwhile.
+    for (let last = -1; ; last -= LIST_BATCH) {
+      const values = await redis.lrangeBuffer(key, last - LIST_BATCH + 1, last);
+      for (const [back, value] of values.reverse().entries()) {
+        const index = last - back;
+        const write = (fresh: Buffer): Write => ["LSET", key, index, fresh];
+        yield { value, contexts: [key], read: ["LINDEX", key, index], write };
+      }
+      if (values.length < LIST_BATCH) return;
+    }
   } else if (type === "hash") {
     for await (const batch of redis.hscanBufferStream(key, { count: 500 })) {
       const flat = batch as Buffer[];

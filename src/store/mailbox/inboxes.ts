@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { isCancel, type SubjectEvent } from "../../core/lifecycle/events.ts";
 import { type Subject, subjectKey } from "../../core/subject.ts";
 import { StorePart } from "../context.ts";
-import { exists, type Write } from "../redis/database.ts";
+import { exists, hasRoom, type Write } from "../redis/database.ts";
 import { keys, RETENTION_SECONDS } from "../redis/keys.ts";
 import { combine, type PendingWork, type TransactionPart } from "./queues.ts";
 
@@ -41,10 +41,17 @@ export class Inboxes extends StorePart {
     extra: Write[] = [],
   ): Promise<boolean> {
     const mark = keys.delivery(subjectKey(subject), deliveryId);
+    // An operator's action, or a stop, may be what makes room.
+    const isUrgent = isCancel(event) || event.type === "cancel-run" || event.type === "release";
+    const room = isUrgent ? [] : [hasRoom("new-work")];
     const write = (marks: number, more: Write[]): Promise<boolean> =>
-      this.database.transact([exists(mark, marks)], [["SET", mark, 1, "EX", RETENTION_SECONDS], ...more], {
-        durable: true,
-      });
+      this.database.transact(
+        [exists(mark, marks), ...room],
+        [["SET", mark, 1, "EX", RETENTION_SECONDS], ...more],
+        {
+          durable: true,
+        },
+      );
     const cancel = isCancel(event)
       ? [this.queues.markPending({ queue: "cancels", id: subjectKey(subject) }, CANCEL_MS)]
       : [];

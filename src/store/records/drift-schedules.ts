@@ -63,7 +63,9 @@ export class DriftSchedules extends StorePart {
   }
 
   async remember(known: KnownRepo): Promise<void> {
-    await this.database.redis.hset(keys.repos, repoKey(known.repo), this.cipher.encrypt(keys.repos, known));
+    await this.database.write([
+      ["HSET", keys.repos, repoKey(known.repo), this.cipher.encrypt(keys.repos, known)],
+    ]);
   }
 
   /** Forgets, on the way, those that neither a webhook nor a check has shown for long. */

@@ -1,13 +1,16 @@
 import type { RunOutput } from "../../core/runs.ts";
 import { type StoreContext, StorePart } from "../context.ts";
 import { type Cipher, Unreadable } from "../crypto/cipher.ts";
+import type { TransactionPart } from "../mailbox/queues.ts";
 import { ofRightType, type Pool, poolOfRun, unlessUnreadable } from "../pool.ts";
-import type { Write } from "../redis/database.ts";
+import { exists, type Write } from "../redis/database.ts";
 import { keys, RETENTION_SECONDS } from "../redis/keys.ts";
 
 const TOTAL = "total";
 const CHUNK_LENGTH = 32 * 1024;
 const BATCH = 32;
+/** Whatever the budget, old logs must not keep plans out of a small Redis. */
+const MOST_OF_MEMORY = 0.5;
 const DAMAGED = "[A damaged part of the log is left out here]\n";
 
 /** The chunks from `start` up to `end`. */
@@ -23,6 +26,8 @@ export interface LogPart {
 interface Source {
   key: string;
   cipher: Cipher;
+  /** Has the chunks that are empty here. */
+  movedTo?: Source;
 }
 
 /**
@@ -52,9 +57,28 @@ export class Logs extends StorePart {
     return [["SET", key, encrypted], ...charge(runId, encrypted.length)];
   }
 
-  /** The writes that copy a run's log out of its pool. Each chunk keeps its index, for those who are reading. */
-  async takeFrom(pool: Pool, runId: string): Promise<Write[]> {
-    return this.keepLog(runId, await this.#chunks(liveLog(pool, runId), 0, 0));
+  /**
+   * Moves a run's log out of its pool a batch at a time, and returns the move of the last, for the transaction that
+   * ends the run. Each chunk keeps its index, for those who are reading.
+   */
+  async takeFrom(pool: Pool, runId: string): Promise<TransactionPart> {
+    const [live, key] = [this.#liveLog(pool, runId), keys.log(runId)];
+    for (let start = 0; ; ) {
+      const [moved, chunks] = await Promise.all([
+        this.database.redis.llen(key),
+        this.#chunks(live, start, start + BATCH),
+      ]);
+      if (moved !== start) {
+        start = moved;
+        continue;
+      }
+      const guards = [exists(keys.run(runId), 1), { read: ["LLEN", key], equals: start }];
+      const writes = this.keepLog(runId, chunks);
+      if (chunks.length < BATCH) return { guards, writes };
+      const emptied = chunks.map((_, index): Write => ["LSET", live.key, start + index, ""]);
+      if (await this.database.transact(guards, [...writes, ...emptied])) start += BATCH;
+      else if (!(await poolOfRun(this, runId))) return { guards };
+    }
   }
 
   /** The whole log, in pieces. */
@@ -94,7 +118,8 @@ export class Logs extends StorePart {
   }
 
   /** Drops the oldest logs until none is past retention and the rest fit the budget. */
-  async prune(budgetBytes: number): Promise<void> {
+  async prune(maxBytes: number): Promise<void> {
+    const budgetBytes = Math.min(maxBytes, (await this.database.maxMemory()) * MOST_OF_MEMORY);
     for (;;) {
       const [runId, writtenAt] = await this.database.redis.zrangebyscore(
         keys.logIndex,
@@ -125,28 +150,33 @@ export class Logs extends StorePart {
   async #atSource<T>(runId: string, read: (source: Source) => Promise<T>): Promise<T> {
     const pool = await poolOfRun(this, runId);
     if (pool) {
-      const live = await read(liveLog(pool, runId));
+      const live = await read(this.#liveLog(pool, runId));
       if (await poolOfRun(this, runId)) return live;
     }
-    return read({ key: keys.log(runId), cipher: this.cipher });
+    return read(this.#keptLog(runId));
   }
 
-  /** An `end` of 0 is the log's own. */
-  async #chunks({ key, cipher }: Source, start: number, end: number): Promise<string[]> {
+  async #chunks({ key, cipher, movedTo }: Source, start: number, end: number): Promise<string[]> {
     const read = ofRightType(key, this.database.redis.lrangeBuffer(key, start, end - 1));
-    return (await unlessUnreadable(read, [])).map((encrypted) => {
+    const stored = await unlessUnreadable(read, []);
+    const moved = movedTo && stored[0]?.length === 0 ? await this.#chunks(movedTo, start, end) : [];
+    return stored.map((encrypted, index) => {
       try {
-        return cipher.decryptBytes(key, encrypted).toString();
+        return moved[index] ?? cipher.decryptBytes(key, encrypted).toString();
       } catch (error) {
         if (error instanceof Unreadable) return DAMAGED;
         throw error;
       }
     });
   }
-}
 
-function liveLog({ keys, cipher }: Pool, runId: string): Source {
-  return { key: keys.run(runId).log, cipher };
+  #liveLog(pool: Pool, runId: string): Source {
+    return { key: pool.keys.run(runId).log, cipher: pool.cipher, movedTo: this.#keptLog(runId) };
+  }
+
+  #keptLog(runId: string): Source {
+    return { key: keys.log(runId), cipher: this.cipher };
+  }
 }
 
 /** Counts a run's bytes against the budget. */
@@ -159,9 +189,9 @@ export function charge(runId: string, bytes: number): Write[] {
 }
 
 /** Cuts at the end of a line where there is one, and never inside a character. */
-export function* splitLog(text: string): Generator<string> {
+export function* splitLog(text: string, maxLength: number = CHUNK_LENGTH): Generator<string> {
   for (let rest = text; rest !== ""; ) {
-    const most = rest.slice(0, CHUNK_LENGTH);
+    const most = rest.slice(0, maxLength);
     const chunk =
       most.length === rest.length
         ? most

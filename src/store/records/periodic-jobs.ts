@@ -13,6 +13,6 @@ export class PeriodicJobs extends StorePart {
 
   /** Keeps others off a job that takes longer than its interval. */
   async keep(name: string): Promise<void> {
-    await this.database.redis.set(keys.periodicJob(name), await this.database.now());
+    await this.database.write([["SET", keys.periodicJob(name), await this.database.now()]]);
   }
 }

@@ -13,7 +13,7 @@ export class Sessions extends StorePart {
   async create(session: Session, seconds: number): Promise<string> {
     const token = randomBytes(32).toString("base64url");
     const key = this.#key(token);
-    await this.database.redis.set(key, this.cipher.encrypt(key, session), "EX", seconds);
+    await this.database.write([["SET", key, this.cipher.encrypt(key, session), "EX", seconds]]);
     return token;
   }
 

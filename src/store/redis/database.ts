@@ -6,6 +6,7 @@ import type { Trust } from "../../system/trust.ts";
 import { readInfo, refuseUnfit, replyCode, risksOf, versionOf } from "./info.ts";
 import { keys } from "./keys.ts";
 import { Replication } from "./replication.ts";
+import { allowScriptsWhenFull, allowWhenFull, HAS_ROOM, RESERVE_LEFT_BY, RedisFull } from "./room.ts";
 
 type Argument = string | number | Buffer;
 
@@ -23,7 +24,15 @@ export function exists(key: string, equals: number): Guard {
   return { read: ["EXISTS", key], equals };
 }
 
-const TRANSACT = `
+/** If this guard fails, the transaction throws `RedisFull`. A transaction takes one at most. */
+export function hasRoom(kind: keyof typeof RESERVE_LEFT_BY): Guard {
+  return { read: ["ROOM", RESERVE_LEFT_BY[kind]], equals: null };
+}
+
+const FULL = -1;
+const WARN_MS = 60_000;
+
+const TRANSACT = `${HAS_ROOM}
 local at = 1
 local function take() at = at + 1 return ARGV[at - 1] end
 local function takeCommand()
@@ -32,9 +41,14 @@ local function takeCommand()
   return command
 end
 for _ = 1, tonumber(take()) do
-  local answer = redis.call(unpack(takeCommand()))
-  if tostring(answer or '') ~= take() then return 0 end
+  local read, expected = takeCommand(), take()
+  if read[1] == 'ROOM' then
+    if not hasRoom(tonumber(read[2])) then return ${FULL} end
+  elseif tostring(redis.call(unpack(read)) or '') ~= expected then
+    return 0
+  end
 end
+if at <= #ARGV then ${allowWhenFull("KEYS[1]")} end
 while at <= #ARGV do
   local command = takeCommand()
   if command[1] == 'RPUSHTIMED' then
@@ -63,6 +77,8 @@ export class Database {
   readonly #address: RedisAddress;
   readonly #replication: Replication | null;
   readonly #declaredKey: string;
+  readonly #log: Logger;
+  #warnedAt = 0;
   #lastError = "not connected yet";
   #isRefused = false;
 
@@ -70,6 +86,7 @@ export class Database {
   constructor(address: RedisAddress, log: Logger, declaredKey: string = keys.meta) {
     this.#declaredKey = declaredKey;
     this.#address = address;
+    this.#log = log;
     this.redis = this.#connectForCommands();
     this.redis.on("error", (error) => {
       // The delay that ioredis names would make each try look like a new fault.
@@ -109,6 +126,7 @@ export class Database {
   connect(options: RedisOptions): Redis {
     const redis = this.#open(options);
     redis.on("error", () => absorbErrors(redis));
+    allowScriptsWhenFull(redis, this.#declaredKey);
     return redis;
   }
 
@@ -150,9 +168,8 @@ export class Database {
   /** A command fails at once while Redis is down, and is never sent a second time. */
   #connectForCommands(): Redis {
     const limits = { commandTimeout: 30_000, socketTimeout: 30_000 };
-    const redis = this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, ...limits });
-    redis.defineCommand("transact", { lua: TRANSACT, numberOfKeys: 1 });
-    return redis;
+    const scripts = { transact: { lua: TRANSACT, numberOfKeys: 1 } };
+    return this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, ...limits, scripts });
   }
 
   close(): void {
@@ -189,6 +206,7 @@ export class Database {
   /**
    * Makes all the writes if every guard holds, and otherwise none. Says which. If it throws, either may be so.
    * A `durable` one says true only once the replicas have it, and with it all that was written before.
+   * Only a `hasRoom` guard keeps it from writing to a full Redis.
    */
   async transact(guards: Guard[], writes: Write[], { durable = false } = {}): Promise<boolean> {
     const args = [
@@ -199,13 +217,28 @@ export class Database {
     ];
     const send = async (redis: Redis): Promise<boolean> => {
       sendTogether(redis);
-      return (await (redis as Redis & { transact(args: Argument[]): Promise<number> }).transact(args)) === 1;
+      const answer = await (redis as Redis & { transact(args: Argument[]): Promise<number> }).transact(args);
+      if (answer === FULL) this.#refuse();
+      return answer === 1;
     };
     const replication = durable ? this.#replication : null;
     return replication ? replication.write(() => send(replication.redis)) : send(this.redis);
   }
 
-  /** A transaction that has no guards. */
+  #refuse(): never {
+    if (Date.now() - this.#warnedAt > WARN_MS) {
+      this.#warnedAt = Date.now();
+      this.#log.warn("Redis is full, so plans fail and logs are cut. Raise its maxmemory");
+    }
+    throw new RedisFull();
+  }
+
+  /** Infinity if Redis has no limit, or does not tell. */
+  async maxMemory(): Promise<number> {
+    return Number((await readInfo(this.redis, "memory")).get("maxmemory")) || Number.POSITIVE_INFINITY;
+  }
+
+  /** A transaction that has no guards. Unlike a plain command, it works in a full Redis. */
   async write(writes: Write[]): Promise<void> {
     await this.transact([], writes);
   }

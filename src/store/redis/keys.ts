@@ -53,8 +53,17 @@ export const keys = {
   /** Hash: project id to its latest policy verdicts. The index holds these keys, scored by when they were written. */
   findings: (origin: string): string => `${PREFIX}:findings:${origin}`,
   findingsIndex: `${PREFIX}:findings`,
-  /** Hash: `bundle`, and `lentTo` while an apply has a copy that it can claim. */
+  /** Hash: `bundle`, `chunks` if it has any, and `lentTo` while an apply has a copy that it can claim. */
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
+  /** Hash: the ids of a large plan's chunks, each under a keyed hash. */
+  planChunks: (id: string): string => `${PREFIX}:plan-chunks:${id}`,
+  /** Set of the runs that have a copy of a large plan. */
+  planReaders: (id: string): string => `${PREFIX}:plan-readers:${id}`,
+  /** Sorted set of the plans that hold chunks, scored by when to see whether they still need them. */
+  chunkedPlans: `${PREFIX}:chunked-plans`,
+  /** One chunk, and the set of the plans that hold it. */
+  chunk: (id: string): string => `${PREFIX}:chunk:${id}`,
+  chunkHolders: (id: string): string => `${PREFIX}:chunk-holders:${id}`,
   /** Hash: the diff of one head of a pull request, and the version of each project there. */
   headInputs: (subject: string, head: string): string => `${PREFIX}:head-inputs:${subject}:${head}`,
   /** Hash: a keyed hash of a repository and project, to what is deployed of it. */
@@ -92,10 +101,14 @@ const RUN_PARTS = [
   /** A git address that the worker has asked about, and the server's answer. */
   "lookup",
   "lookupAnswer",
-  /** List of chunks. */
+  /** Hash: the worker's `request` or a server's `answer`, with a few chunks of a plan under their numbers. */
+  "transfer",
+  /** List of chunks. One that has moved to the servers is left empty. */
   "log",
   "output",
   "plan",
+  /** How many different chunks the servers have taken for that plan. */
+  "chunkCount",
   "result",
 ] as const;
 

@@ -15,8 +15,6 @@ const operations = {
   async run(command: SupervisedCommand): Promise<number | null> {
     const child = supervise(command);
     started.set(command.logFile, child);
-    // This process is idle while a command runs, and most runs end by packing files.
-    import("tar").catch(() => undefined);
     return child.exited;
   },
   interrupt: async (logFile: string) => started.get(logFile)?.interrupt(),

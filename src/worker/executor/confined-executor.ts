@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { errorCode, errorMessage, UserError } from "../../core/user-error.ts";
+import { MAX_CHUNK_BYTES } from "../../system/chunking.ts";
 import type { ShortCommand } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { Launch } from "../../system/sandbox/launcher.ts";
@@ -10,7 +11,9 @@ import { explainDenial } from "./denials.ts";
 import type { Executor } from "./executor.ts";
 
 const nothing = z.undefined();
-const packedSchema = z.object({ archive: z.instanceof(Buffer), excluded: z.array(z.string()) }).nullable();
+const packedSchema = z
+  .object({ chunks: z.array(z.int().positive().max(MAX_CHUNK_BYTES)), excluded: z.array(z.string()) })
+  .nullable();
 
 /** Runs everything in one sandbox. That starts at its first use, by when the checkout's directory must exist. */
 export class ConfinedExecutor implements Executor {

@@ -2,12 +2,19 @@ import type { RunOutput } from "../../core/runs.ts";
 import { Masker, withoutControlCodes } from "../../core/text/masker.ts";
 import type { Message } from "../../core/text/message.ts";
 import type { RunLease } from "../../runs/lease.ts";
+import { splitLog } from "../../store/records/logs.ts";
+import { RedisFull } from "../../store/redis/room.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import { repeat } from "../../system/waiting.ts";
 import type { PlanSummary } from "../plan/summary.ts";
 
 const FLUSH_MS = 500;
 const FLUSH_LENGTH = 256 * 1024;
+/** No more of the log waits in memory for Redis to take it. */
+const MAX_UNSENT = 2 * 1024 * 1024;
+/** This much of a log's end is stored even in a full Redis. */
+const SHORT_END = 4 * 1024;
+const NOT_STORED = "\n[A part of the log is left out here, since Redis was full or out of reach]\n";
 const KEPT_START = 256 * 1024;
 const KEPT_END = 64 * 1024;
 const MAX_RESOURCES = 2_000;
@@ -30,6 +37,8 @@ export class Transcript {
   readonly #stopFlushing: () => Promise<void>;
   readonly #flushes = new KeyedMutex();
   #unsent = "";
+  /** False while Redis refuses the log. A command's output is then read without waiting for it. */
+  #isStoring = true;
 
   constructor(
     logs: Logs,
@@ -62,18 +71,14 @@ export class Transcript {
     };
     this.#log.add(`$ ${this.mask(heading)}\n`);
     let sinceFlush = 0;
-    let isStoring = true;
     for await (const chunk of output) {
       add(this.#masker.write(chunk));
       sinceFlush += chunk.length;
       if (sinceFlush < FLUSH_LENGTH) continue;
       // A flood waits in its file on disk, not in memory.
       sinceFlush = 0;
-      if (isStoring)
-        isStoring = await this.#flush().then(
-          () => true,
-          () => false,
-        );
+      if (this.#isStoring) await this.#flush().catch(() => undefined);
+      else this.#queue(this.#log.takeStart());
     }
     add(this.#masker.end());
     this.#log.add("\n");
@@ -112,20 +117,42 @@ export class Transcript {
   async close(lastLine: string): Promise<() => Promise<void>> {
     await this.#stopFlushing();
     this.#log.add(this.mask(lastLine));
-    this.#unsent += this.#log.takeRest();
+    this.#queue(this.#log.takeRest());
     const output = { ...this.#details, text: withoutControlCodes(this.#shown.takeRest()) };
     return async () => {
-      await Promise.all([this.#flush(), this.#logs.saveOutput(output)]);
+      await Promise.all([this.#flushLast(), this.#logs.saveOutput(output)]);
     };
   }
 
   #flush(): Promise<void> {
     return this.#flushes.runExclusive("log", async () => {
-      this.#unsent += this.#log.takeStart();
-      if (this.#unsent === "") return;
-      await this.#logs.appendLog(this.#unsent);
+      this.#queue(this.#log.takeStart());
+      while (this.#unsent !== "") {
+        // After a refusal, a short piece shows whether Redis takes any.
+        const [piece = ""] = splitLog(this.#unsent, this.#isStoring ? 2 * FLUSH_LENGTH : SHORT_END);
+        this.#unsent = this.#unsent.slice(piece.length);
+        await this.#logs.appendLog(piece).catch((error: unknown) => {
+          this.#unsent = piece + this.#unsent;
+          this.#isStoring = false;
+          throw error;
+        });
+        this.#isStoring = true;
+      }
+    });
+  }
+
+  async #flushLast(): Promise<void> {
+    await this.#flush().catch(async (error: unknown) => {
+      if (!(error instanceof RedisFull)) throw error;
+      if (this.#unsent.length > SHORT_END) this.#unsent = NOT_STORED + this.#unsent.slice(-SHORT_END);
+      await this.#logs.appendLog(this.#unsent, { isShortEnd: true });
       this.#unsent = "";
     });
+  }
+
+  #queue(text: string): void {
+    this.#unsent += text;
+    if (this.#unsent.length > MAX_UNSENT) this.#unsent = NOT_STORED + this.#unsent.slice(-KEPT_END);
   }
 }
 
