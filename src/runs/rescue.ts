@@ -1,10 +1,13 @@
 import { nameOf } from "../core/projects/project.ts";
 import type { RescuedFile, RescuedState, StateChange } from "../core/rescued-states.ts";
 import type { Run, RunResult } from "../core/runs.ts";
+import { outlineJson } from "../core/text/json-outline.ts";
+import { Unreadable } from "../store/crypto/cipher.ts";
 import { combine, type TransactionPart } from "../store/mailbox/queues.ts";
-import { Pool, unlessUnreadable } from "../store/pool.ts";
+import { ofRightType, Pool, unlessUnreadable } from "../store/pool.ts";
+import { type FileParts, MissingPart } from "../store/records/rescued-states.ts";
 import { exists, type Guard, type Write } from "../store/redis/database.ts";
-import { keys } from "../store/redis/keys.ts";
+import { fieldContext, keys } from "../store/redis/keys.ts";
 import type { Store } from "../store/store.ts";
 import type { UnfinishedRun } from "./dispatch.ts";
 import { lockKeyChangedBy } from "./lease.ts";
@@ -12,6 +15,7 @@ import { describeState } from "./schemas.ts";
 import {
   digestOf,
   MAX_STATE_FILES,
+  partField,
   REFUSED,
   receiptWrite,
   type StateUpload,
@@ -21,6 +25,8 @@ import {
 /** How long after its run's end a worker can still send a state. */
 const PERMIT_SECONDS = 365 * 24 * 60 * 60;
 const UPLOADS_AT_ONCE = 20;
+/** `describeState` looks no deeper into a state than at the fields of its resources. */
+const DESCRIBED_LEVELS = 3;
 
 /** Lets one pool upload the state of one run. It outlasts the run and its history, since a worker may come back late. */
 interface Permit {
@@ -84,18 +90,92 @@ export async function collectUpload(store: Store, pool: Pool, runId: string): Pr
   const upload = await unlessUnreadable(pool.read(parts.files, uploadSchema), "unreadable" as const);
   if (!upload) return;
   const { permit, unchanged } = await loadPermit(store, runId);
-  const answer = (receipt: string): TransactionPart => ({
+  const answer = (receipt: string | null): TransactionPart => ({
     guards: [unchanged],
-    writes: [["UNLINK", parts.files], receiptWrite(parts.receipt, receipt)],
+    writes: [
+      ["UNLINK", parts.files, parts.parts],
+      ...(receipt ? [receiptWrite(parts.receipt, receipt)] : []),
+    ],
   });
   if (upload === "unreadable" || permit?.pool !== pool.name)
     return void (await store.queues.commit(answer(REFUSED)));
   const digest = digestOf(upload);
-  const kept = digest === permit.digest ? {} : await keep(store, { ...permit, digest }, upload);
-  await store.queues.commit(answer(digest), kept);
+  if (digest === permit.digest) return void (await store.queues.commit(answer(digest)));
+  const received: ReceivedFile[] = [];
+  try {
+    for (const [index, file] of upload.entries())
+      received.push(await receive(store, pool, runId, file, { digest, index }));
+  } catch (error) {
+    if (!(error instanceof MissingPart || error instanceof Unreadable)) throw error;
+    const writes = upload.flatMap(({ parts: sent }, index) =>
+      sent ? [store.rescuedStates.dropParts(runId, partsOf(sent.count, { digest, index }))] : [],
+    );
+    // Without a receipt, the worker sends it all again.
+    return void (await store.queues.commit(answer(error instanceof MissingPart ? null : REFUSED), {
+      writes,
+    }));
+  }
+  await store.queues.commit(answer(digest), await keep(store, { ...permit, digest }, received));
 }
 
-async function keep(store: Store, permit: Required<Permit>, upload: StateUpload): Promise<TransactionPart> {
+interface ReceivedFile {
+  file: RescuedFile;
+  content: Buffer | FileParts | null;
+}
+
+/** Which file of which upload. */
+interface FileId {
+  digest: string;
+  index: number;
+}
+
+function partsOf(count: number, { digest, index }: FileId): FileParts {
+  return { id: `${digest} ${index}`, count };
+}
+
+/** A large file is moved out of its pool and read a part at a time. Another server may be doing the same. */
+async function receive(
+  { database, rescuedStates }: Store,
+  pool: Pool,
+  runId: string,
+  { path, content, parts: sent }: StateUpload[number],
+  id: FileId,
+): Promise<ReceivedFile> {
+  if (!sent) {
+    const whole = content === null ? null : Buffer.from(content, "base64");
+    return {
+      file: { path, bytes: whole?.length ?? null, ...describeState(whole?.toString() ?? "") },
+      content: whole,
+    };
+  }
+  const key = pool.keys.stateUpload(runId).parts;
+  const parts = partsOf(sent.count, id);
+  for (let part = 0; part < parts.count; part++) {
+    const field = partField(id.digest, id.index, part);
+    const encrypted = await ofRightType(key, database.redis.hgetBuffer(key, field));
+    if (!encrypted) continue;
+    const bytes = pool.cipher.decryptBytes(fieldContext(key, field), encrypted);
+    await database.transact(
+      [{ read: ["HEXISTS", key, field], equals: 1 }],
+      [rescuedStates.putPart(runId, parts, part, bytes), ["HDEL", key, field]],
+    );
+  }
+  let bytes = 0;
+  async function* counted(): AsyncGenerator<Buffer> {
+    for await (const piece of rescuedStates.readParts(runId, parts)) {
+      bytes += piece.length;
+      yield piece;
+    }
+  }
+  const outline = await outlineJson(counted(), DESCRIBED_LEVELS);
+  return { file: { path, bytes, ...describeState(outline) }, content: parts };
+}
+
+async function keep(
+  store: Store,
+  permit: Required<Permit>,
+  received: ReceivedFile[],
+): Promise<TransactionPart> {
   const { change, digest } = permit;
   const { runId, subject } = change;
   const [loaded, now, isRunning] = await Promise.all([
@@ -107,21 +187,19 @@ async function keep(store: Store, permit: Required<Permit>, upload: StateUpload)
   // The Terraform of a killed worker may go on writing, so its files can come again. None that came is dropped.
   const earlier = loaded.states.find((state) => state.runId === runId && !state.dismissed);
   const files = new Map<string, RescuedFile>(earlier?.files.map((file) => [file.path, file]));
-  for (const { path, content } of upload) {
-    if (files.size >= MAX_STATE_FILES && !files.has(path)) continue;
-    const bytes = content === null ? null : Buffer.from(content, "base64");
-    files.set(path, {
-      path,
-      bytes: bytes?.length ?? null,
-      ...describeState(bytes?.toString() ?? ""),
-    });
-    if (bytes) writes.push(store.rescuedStates.putFile(runId, path, bytes));
+  const contents: TransactionPart[] = [];
+  for (const { file, content } of received) {
+    if (files.size < MAX_STATE_FILES || files.has(file.path)) {
+      files.set(file.path, file);
+      if (content) contents.push(await store.rescuedStates.putFile(runId, file.path, content));
+    }
   }
   const state: RescuedState = { ...change, at: earlier?.at ?? now, files: [...files.values()], digest };
   const detail = `${files.size} ${files.size === 1 ? "file" : "files"}`;
   writes.push(...store.rescuedStates.audit(state, "rescue_state", { user: change.user, at: now, detail }));
   return combine(
     { guards: [exists(keys.run(runId), isRunning)], writes },
+    ...contents,
     loaded.replaceWith([...loaded.states.filter((other) => other.runId !== runId), state]),
     // While the run lasts, its own comment is still to come.
     isRunning ? {} : store.inboxes.append(subject, { type: "state-rescued", runId }),

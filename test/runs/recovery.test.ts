@@ -49,7 +49,7 @@ async function start(fields) {
 describe("state push", () => {
   async function upload({ id }, text: string) {
     await prepareUpload(await harness.pool("default"), id, [
-      { path: "errored.tfstate", content: btoa(text) },
+      { path: "errored.tfstate", content: Buffer.from(text) },
     ])();
     await collectUploads(harness.store, "default");
   }

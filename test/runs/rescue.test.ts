@@ -16,7 +16,7 @@ beforeAll(async () => {
 });
 afterAll(() => scratch.stop());
 
-const file = (text: string, path = "app/errored.tfstate") => ({ path, content: btoa(text) });
+const file = (text: string, path = "app/errored.tfstate") => ({ path, content: Buffer.from(text) });
 const rescuedOf = ({ id }) => harness.store.rescuedStates.find(id);
 const contentOf = async ({ id }, path = "app/errored.tfstate") =>
   (await harness.store.rescuedStates.readFile(id, path))?.toString();
@@ -64,7 +64,7 @@ test("a pool can send a state only for a run of its own that may have left one",
     expect(await upload(run, [file("planted")])).toBe("refused");
     expect([await rescuedOf(run), await contentOf(run)]).toEqual([null, undefined]);
   }
-  expect(await upload(foreign, [{ path: 1 }], "prod")).toBe("refused");
+  expect(await upload(foreign, [{ path: 1, content: null }], "prod")).toBe("refused");
   expect(await upload(foreign, [file("its own")], "prod")).toBe("stored");
 });
 
@@ -83,6 +83,48 @@ test("files that come again are kept again only if they differ, and a dismissal 
   expect([(await rescuedOf(run)).dismissed?.user, await contentOf(run)]).toEqual(["olga", undefined]);
   await upload(run, [file("third")]);
   expect([(await rescuedOf(run)).dismissed, await contentOf(run)]).toEqual([undefined, "third"]);
+});
+
+test("a large state goes in parts, is described as a small one is, and replaces its earlier parts", async () => {
+  const stateOf = (serial, mode, length) =>
+    JSON.stringify({
+      outputs: { long: { value: '\\"]}é'.repeat(length) } },
+      resources: [{ mode, instances: [{ attributes: { mode: "managed", text: '"]}' } }] }],
+      serial,
+      lineage: "mine",
+    });
+  const run = await lose(await harness.startRun());
+  const fields = () => redis.use((client) => client.hlen(keys.rescuedFiles(run.id)));
+  for (const [serial, mode, length, count] of [
+    [1, "managed", 300_000, 4],
+    [2, "data", 200_000, 3],
+    [3, "data", 1, 1],
+  ]) {
+    const text = stateOf(serial, mode, length);
+    const step = prepareUpload(await harness.pool("default"), run.id, [file(text)]);
+    await step();
+    await Promise.all([1, 2].map(() => collectUploads(harness.store, "default")));
+    expect([await step(), (await contentOf(run)) === text, await fields()]).toEqual(["stored", true, count]);
+    const [{ bytes, version, isEmpty = false }] = (await rescuedOf(run)).files;
+    expect([bytes, version, isEmpty]).toEqual([
+      Buffer.byteLength(text),
+      { serial, lineage: "mine" },
+      mode === "data",
+    ]);
+  }
+});
+
+test("a large state that has lost a part on its way is sent again", async () => {
+  const run = await lose(await harness.startRun());
+  const step = prepareUpload(await harness.pool("default"), run.id, [file("x".repeat(2_000_000))]);
+  await step();
+  const { parts } = poolKeys("default").stateUpload(run.id);
+  await redis.use(async (client) => client.hdel(parts, (await client.hkeys(parts))[0]));
+  await collectUploads(harness.store, "default");
+  expect(await redis.use((client) => client.exists(parts, keys.rescuedFiles(run.id)))).toBe(0);
+  expect([await rescuedOf(run), await step()]).toEqual([null, "waiting"]);
+  await collectUploads(harness.store, "default");
+  expect([await step(), (await contentOf(run)).length]).toEqual(["stored", 2_000_000]);
 });
 
 test.each([

@@ -125,7 +125,7 @@ test("the key is rotated in the documented steps, and nothing is lost", async ()
   await spare.resultOf(ended);
   const [stored, onItsWay] = [await spare.startRun(), await spare.startRun()];
   for (const { id } of [stored, onItsWay])
-    await prepareUpload(await spare.pool("default"), id, [{ path: "a.tfstate", content: btoa(id) }])();
+    await prepareUpload(await spare.pool("default"), id, [{ path: "a.tfstate", content: Buffer.from(id) }])();
   await reconcileRun(spare.store, stored.id);
 
   const swapped = await open(NEW, OLD);

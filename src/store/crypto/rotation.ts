@@ -10,7 +10,8 @@ import { type Cipher, Unreadable } from "./cipher.ts";
 const MARK_MS = 5_000;
 /** A key that no server has marked as in use for this long encrypts nothing new. */
 const QUIET_MS = 6 * MARK_MS;
-const LIST_BATCH = 32;
+/** A list may be a whole log, and a hash a whole state. */
+const VALUES_AT_ONCE = 32;
 
 /** Keeps this server's key marked as in use, and retires the keys that no server encrypts with any more. */
 export function rotateKeys(context: StoreContext, markInUse: () => Promise<unknown>, log: Logger): Stop {
@@ -97,17 +98,17 @@ async function* valuesOf({ database: { redis } }: StoreContext, key: string): As
     if (value) yield { value, contexts: [key], read: ["GET", key], write };
   } else if (type === "list") {
     // From the end, since a list that is a queue loses its first values meanwhile.
-    for (let last = -1; ; last -= LIST_BATCH) {
-      const values = await redis.lrangeBuffer(key, last - LIST_BATCH + 1, last);
+    for (let last = -1; ; last -= VALUES_AT_ONCE) {
+      const values = await redis.lrangeBuffer(key, last - VALUES_AT_ONCE + 1, last);
       for (const [back, value] of values.reverse().entries()) {
         const index = last - back;
         const write = (fresh: Buffer): Write => ["LSET", key, index, fresh];
         yield { value, contexts: [key], read: ["LINDEX", key, index], write };
       }
-      if (values.length < LIST_BATCH) return;
+      if (values.length < VALUES_AT_ONCE) return;
     }
   } else if (type === "hash") {
-    for await (const batch of redis.hscanBufferStream(key, { count: 500 })) {
+    for await (const batch of redis.hscanBufferStream(key, { count: VALUES_AT_ONCE })) {
       const flat = batch as Buffer[];
       for (const [index, value] of flat.entries()) {
         if (index % 2 === 0) continue;

@@ -19,6 +19,14 @@ export interface LoadedRescues {
   replaceWith(states: RescuedState[]): TransactionPart;
 }
 
+/** A large file's parts. Each version of a file has its own `id`. */
+export interface FileParts {
+  id: string;
+  count: number;
+}
+
+export class MissingPart extends Error {}
+
 /** The states that runs could not save. Nothing here expires, or counts towards the logs' budget. */
 export class RescuedStates extends StorePart {
   readonly #audit = new AuditTrail(this);
@@ -49,15 +57,56 @@ export class RescuedStates extends StorePart {
     return (await this.list()).find((state) => state.runId === runId) ?? null;
   }
 
-  putFile(runId: string, path: string, content: Buffer): Write {
-    const [key, field] = [keys.rescuedFiles(runId), this.keyedHash(path)];
-    return ["HSET", key, field, this.cipher.encryptBytes(fieldContext(key, field), content)];
+  /** Replaces a file with this content, or with parts that `putPart` has stored. */
+  async putFile(runId: string, path: string, content: Buffer | FileParts): Promise<TransactionPart> {
+    const key = keys.rescuedFiles(runId);
+    const [whole, inParts] = [this.keyedHash(path), this.#partsField(path)];
+    const earlier = await this.#partsOf(runId, path);
+    const parts = Buffer.isBuffer(content) ? null : content;
+    return {
+      // A dismissal may have deleted them.
+      guards: (parts ? this.#fieldsOf(parts) : []).map((field) => ({
+        read: ["HEXISTS", key, field],
+        equals: 1,
+      })),
+      writes: [
+        ...(earlier && earlier.id !== parts?.id ? [this.dropParts(runId, earlier)] : []),
+        ["HDEL", key, whole, inParts],
+        Buffer.isBuffer(content)
+          ? this.#put(key, whole, content)
+          : ["HSET", key, inParts, this.cipher.encrypt(fieldContext(key, inParts), content)],
+      ],
+    };
+  }
+
+  putPart(runId: string, parts: FileParts, index: number, content: Buffer): Write {
+    return this.#put(keys.rescuedFiles(runId), this.#fieldsOf(parts)[index] ?? "", content);
+  }
+
+  dropParts(runId: string, parts: FileParts): Write {
+    return ["HDEL", keys.rescuedFiles(runId), ...this.#fieldsOf(parts)];
+  }
+
+  /** Throws `MissingPart`. */
+  async *readParts(runId: string, parts: FileParts): AsyncGenerator<Buffer> {
+    for (const field of this.#fieldsOf(parts)) {
+      const content = await this.#read(keys.rescuedFiles(runId), field);
+      if (!content) throw new MissingPart("A part of the state is not in Redis");
+      yield content;
+    }
   }
 
   async readFile(runId: string, path: string): Promise<Buffer | null> {
-    const [key, field] = [keys.rescuedFiles(runId), this.keyedHash(path)];
-    const encrypted = await this.database.redis.hgetBuffer(key, field);
-    return encrypted && this.cipher.decryptBytes(fieldContext(key, field), encrypted);
+    const parts = await this.#partsOf(runId, path);
+    if (!parts) return this.#read(keys.rescuedFiles(runId), this.keyedHash(path));
+    const pieces: Buffer[] = [];
+    try {
+      for await (const piece of this.readParts(runId, parts)) pieces.push(piece);
+    } catch (error) {
+      if (error instanceof MissingPart) return null;
+      throw error;
+    }
+    return Buffer.concat(pieces);
   }
 
   /** The file's content, once the audit trail says who took it. Null if the store does not have it. */
@@ -121,6 +170,29 @@ export class RescuedStates extends StorePart {
       ),
       change: { writes: this.audit(state, "forget_state", { user, at, detail: "" }) },
     }));
+  }
+
+  async #partsOf(runId: string, path: string): Promise<FileParts | null> {
+    const [key, field] = [keys.rescuedFiles(runId), this.#partsField(path)];
+    const encrypted = await this.database.redis.hgetBuffer(key, field);
+    return encrypted && this.cipher.decrypt<FileParts>(fieldContext(key, field), encrypted);
+  }
+
+  #partsField(path: string): string {
+    return `${this.keyedHash(path)} parts`;
+  }
+
+  #fieldsOf({ id, count }: FileParts): string[] {
+    return Array.from({ length: count }, (_, index) => `${id} ${index}`);
+  }
+
+  #put(key: string, field: string, content: Buffer): Write {
+    return ["HSET", key, field, this.cipher.encryptBytes(fieldContext(key, field), content)];
+  }
+
+  async #read(key: string, field: string): Promise<Buffer | null> {
+    const encrypted = await this.database.redis.hgetBuffer(key, field);
+    return encrypted && this.cipher.decryptBytes(fieldContext(key, field), encrypted);
   }
 
   async #change(

@@ -70,7 +70,7 @@ export const keys = {
   deployments: `${PREFIX}:deployments`,
   /** Hash: a repository's key to the records of its rescued states. */
   rescuedStates: `${PREFIX}:rescued-states`,
-  /** Hash: the files of one run's rescued state, each under a keyed hash of its path. */
+  /** Hash: the files of one run's rescued state, each under a keyed hash of its path. A large one is in parts. */
   rescuedFiles: (id: string): string => `${PREFIX}:rescued-files:${id}`,
   /** Says which pool may upload a run's state. */
   uploadPermit: (id: string): string => `${PREFIX}:upload-permit:${id}`,
@@ -132,8 +132,8 @@ export interface PoolKeys {
   applying(lock: string): string;
   /** Set of the runs whose state files wait for a server. */
   stateUploads: string;
-  /** A run's state files on their way to the servers, and a server's answer. Both may come after its end. */
-  stateUpload(runId: string): { files: string; receipt: string };
+  /** A run's state files on their way to the servers, a hash of the large ones' parts, and a server's answer. All may come after its end. */
+  stateUpload(runId: string): { files: string; parts: string; receipt: string };
 }
 
 export function poolKeys(pool: string): PoolKeys {
@@ -154,6 +154,7 @@ export function poolKeys(pool: string): PoolKeys {
     stateUploads: `${prefix}:state-uploads`,
     stateUpload: (runId) => ({
       files: `${prefix}:state-upload:${runId}`,
+      parts: `${prefix}:state-parts:${runId}`,
       receipt: `${prefix}:state-receipt:${runId}`,
     }),
   };

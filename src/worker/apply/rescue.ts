@@ -6,7 +6,7 @@ import { z } from "zod";
 import type { Run } from "../../core/runs.ts";
 import { parseJsonOrNull } from "../../core/text/json.ts";
 import { errorMessage } from "../../core/user-error.ts";
-import { prepareUpload, type StateUpload } from "../../runs/state-upload.ts";
+import { prepareUpload, type StateFiles } from "../../runs/state-upload.ts";
 import type { PoolStore } from "../../store/pool-store.ts";
 import { ifExists, removeTree } from "../../system/files.ts";
 import { GRACE_SECONDS } from "../../system/supervisor.ts";
@@ -154,12 +154,12 @@ export class StateRescue {
     }
   }
 
-  async #deliverOnce(runId: string, upload: StateUpload): Promise<void> {
+  async #deliverOnce(runId: string, upload: StateFiles): Promise<void> {
     if (await this.#upload(runId, upload)) await this.#remove(runId);
   }
 
   /** True once the store has it, and false if the worker stops first. */
-  async #upload(runId: string, upload: StateUpload): Promise<boolean> {
+  async #upload(runId: string, upload: StateFiles): Promise<boolean> {
     const step = prepareUpload(this.#store, runId, upload);
     for (let hasWarned = false; ; await pause(RETRY_MS)) {
       const answer = await step().catch((error: unknown) => {

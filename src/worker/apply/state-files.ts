@@ -1,8 +1,9 @@
+import { createHash } from "node:crypto";
 import { constants, type FileHandle, lstat, open, readlink, realpath } from "node:fs/promises";
 import { relative } from "node:path";
-import { MAX_STATE_BYTES, MAX_STATE_FILES, type StateUpload } from "../../runs/state-upload.ts";
+import { MAX_STATE_BYTES, MAX_STATE_FILES, type StateFiles } from "../../runs/state-upload.ts";
 import { ifExists } from "../../system/files.ts";
-import { digest, walk } from "../files.ts";
+import { walk } from "../files.ts";
 
 const HEAD_BYTES = 1_024;
 const DOWNLOADED = /(^|\/)\.terraform\/(modules|providers)\//;
@@ -81,9 +82,13 @@ async function inspectStateFiles(
   return found;
 }
 
-async function contentOf(file: FileHandle, size: number): Promise<string> {
+async function contentOf(file: FileHandle, size: number): Promise<Buffer> {
   const { buffer, bytesRead } = await file.read(Buffer.alloc(size), 0, size, 0);
-  return buffer.toString("base64", 0, bytesRead);
+  return buffer.subarray(0, bytesRead);
+}
+
+function digest(content: Buffer): string {
+  return createHash("sha256").update(content).digest("hex");
 }
 
 /** The processes of a killed worker's run live on, and could swap a directory for a link while it is walked. */
@@ -97,8 +102,8 @@ async function sizeIfUnchanged(file: FileHandle, path: string): Promise<number> 
  * `dirs` are a run's directories by name. Each path is given as if they lay beside its checkout.
  * A file past the limits is named without its content, so that the servers know that it is missing.
  */
-export async function readStates(dirs: Record<string, string>, search: StateSearch): Promise<StateUpload> {
-  const upload: StateUpload = [];
+export async function readStates(dirs: Record<string, string>, search: StateSearch): Promise<StateFiles> {
+  const upload: StateFiles = [];
   const { isLocal, old } = await inspectStateFiles(Object.values(dirs), search.sinceMs);
   const hasLocalState = search.hasLocalState || isLocal;
   let room = MAX_STATE_BYTES;

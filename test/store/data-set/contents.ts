@@ -31,7 +31,7 @@ export async function fill(harness) {
     user: "bob",
   });
   await prepareUpload(await harness.pool("default"), failed.id, [
-    { path: "errored.tfstate", content: btoa("the state") },
+    { path: "errored.tfstate", content: Buffer.from("the state") },
   ])();
   await failed.lease.finish({ outcome: "failed", reason: "Not saved.", leftState: true });
   await reconcileRun(store, failed.id);
