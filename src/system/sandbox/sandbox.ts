@@ -14,7 +14,7 @@ import type { Operations } from "./runner.ts";
 
 /** A little longer than a supervisor gives an interrupted command. */
 export const GRACE_MS = (GRACE_SECONDS + 5) * 1000;
-/** More than the largest plan and the longest string. */
+/** More than the longest string. */
 const MAX_ANSWER_BYTES = 1024 * 1024 * 1024;
 
 /** A run can freeze its runner. */
