@@ -40,6 +40,8 @@ export interface WorkerContext {
 /** What one run with a checkout has to itself. */
 export interface RunContext extends MirrorRequest {
   signal: AbortSignal;
+  /** Aborts once its work is over, however that ended. */
+  ended: AbortSignal;
   /** The path of its checkout. */
   root: string;
   /** For files that are no part of the checkout. It is removed when the run ends. */

@@ -14,7 +14,9 @@ import type { ProjectContext } from "./steps/project-context.ts";
 import { movedTo } from "./steps/unsaved-variables.ts";
 import { StepVariables } from "./steps/variables.ts";
 import { otherPrograms } from "./terraform/choose-tool.ts";
+import { initHandler } from "./terraform/init.ts";
 import { Invocations } from "./terraform/invocations.ts";
+import { PluginCache } from "./terraform/plugin-cache.ts";
 import { lockedProviders, restoreProviders } from "./terraform/providers.ts";
 import { isUnit } from "./terraform/terragrunt.ts";
 import { TOOL_NAMES, type Tool } from "./terraform/tool.ts";
@@ -45,7 +47,8 @@ export async function openProject(
     policyFile: `${stem}-policyout.json`,
   };
 
-  const invocations = await Invocations.open(context, tool, await otherPrograms(tool, context, worker));
+  const others = await otherPrograms(tool, context, worker);
+  const invocations = await Invocations.open(context, tool, others, initHandler(context, worker));
 
   const initial = {
     TF_IN_AUTOMATION: "true",
@@ -92,6 +95,7 @@ export async function openProject(
     transcript,
     signal,
     providers,
+    openPluginCache: (init) => PluginCache.open(init, context, worker),
     hcl,
     http,
     log,

@@ -197,6 +197,7 @@ async function runInCheckout(
   // A run that was given up may still be stopping in this very checkout.
   return worker.checkoutMutex.runExclusive(folder, async () => {
     let finished: Finished | undefined;
+    const ended = new AbortController();
     const { executor, ownDirs } = await worker.executors.open(job, paths, signal);
     const runDirs = { checkout: root, scratch: scratchDir, ...ownDirs };
     const { environment: inherited, http: network } = worker;
@@ -207,6 +208,7 @@ async function runInCheckout(
       transcript.addSecrets(variables.injectedSecrets);
       const context = {
         ...mirrorRequest(lease, signal),
+        ended: ended.signal,
         root,
         dirs: runDirs,
         ...shared,
@@ -224,6 +226,7 @@ async function runInCheckout(
       if (error instanceof CommandFailed && !signal.aborted) noteWithheld(withheld, job, transcript);
       throw error;
     } finally {
+      ended.abort();
       // A failure to clean up must not turn a finished apply into a failed one.
       await cleanUp(executor, Object.values(ownDirs), finished).catch((error: unknown) =>
         log.warn({ err: error }, "Could not remove a run's files"),

@@ -7,7 +7,8 @@ import type { RunFiles } from "../../system/run-files.ts";
 import type { Command, Commands } from "../executor/commands.ts";
 import type { Transcript } from "../executor/transcript.ts";
 import type { HclReader } from "../terraform/hcl.ts";
-import type { Invocations } from "../terraform/invocations.ts";
+import type { Invocation, Invocations } from "../terraform/invocations.ts";
+import type { PluginCache } from "../terraform/plugin-cache.ts";
 import type { ProviderStore } from "../terraform/provider-store.ts";
 import { TOOL_NAMES, type Tool } from "../terraform/tool.ts";
 import type { StepVariables } from "./variables.ts";
@@ -42,6 +43,7 @@ export interface ProjectContext {
   transcript: Transcript;
   signal: AbortSignal;
   providers: ProviderStore;
+  openPluginCache(init: Invocation): Promise<PluginCache>;
   hcl: HclReader;
   http: Pick<HttpClient, "request">;
   log: Logger;

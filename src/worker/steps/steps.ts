@@ -21,8 +21,8 @@ import { scriptShell } from "../../system/programs.ts";
 import { pause } from "../../system/waiting.ts";
 import type { Command } from "../executor/commands.ts";
 import { expandVariables } from "../executor/variables.ts";
-import { runInit } from "../terraform/init.ts";
-import { type Invocation, savedAt } from "../terraform/invocations.ts";
+import { explainChecksumRefusal, isChecksumRefusal, runInit } from "../terraform/init.ts";
+import { savedAt } from "../terraform/invocations.ts";
 import { mocksOf, refuseMocks } from "../terraform/mocks.ts";
 import { TerragruntCopy } from "../terraform/terragrunt.ts";
 import { editOutput, parseAssignments } from "./output.ts";
@@ -101,11 +101,12 @@ async function init(project: ProjectContext, extraArgs: string[]): Promise<void>
   const defaults = [...UNATTENDED, ...(keepsVersions ? [] : ["-upgrade"])];
   const given = extraArgs.map(flagName);
   const args = [...defaults.filter((arg) => !given.includes(flagName(arg))), ...extraArgs];
-  record(project, "init", args);
-  // The variable beats a `plugin_cache_dir` in the operator's CLI config.
-  await runInit(project, (cacheDir) =>
-    runTool(project, ["init", ...args], { env: { TF_PLUGIN_CACHE_DIR: cacheDir } }),
-  );
+  try {
+    await (project.usesTerragrunt ? runTerragrunt(project, ["init", ...args], {}) : runInit(project, args));
+  } catch (error) {
+    if (isChecksumRefusal(error)) explainChecksumRefusal(project);
+    throw error;
+  }
 }
 
 async function plan(project: ProjectContext, extraArgs: string[]): Promise<void> {
@@ -116,7 +117,7 @@ async function plan(project: ProjectContext, extraArgs: string[]): Promise<void>
   const args = [`-out=${planFile}`, ...UNATTENDED, ...extraArgs, ...run.args, ...workspaceVarFile(project)];
   // Afterwards, a dependency that was applied meanwhile would hide them. The plan still runs, to show its own errors.
   const mocks = await mocksOf(project, "plan");
-  record(project, "plan", args);
+  recordPlan(project, args);
   // It is left out of the record, where it would mark the plan as partial.
   const mode = run.project.deletion ? ["-destroy"] : [];
   await runTool(project, ["plan", ...args, ...mode], { shown: true });
@@ -153,10 +154,17 @@ export async function runTool(
 }
 
 /** Terragrunt's are recorded by the tool's wrapper, with the directory and arguments that it chose. */
-function record(project: ProjectContext, command: Invocation["command"], args: string[]): void {
+function recordPlan(project: ProjectContext, args: string[]): void {
   const { invocations, tool, dir, variables } = project;
   if (!project.usesTerragrunt)
-    invocations.add({ program: tool, command, dir, args, variables: variables.environment });
+    invocations.add({
+      program: tool,
+      command: "plan",
+      cwd: dir,
+      dir,
+      args,
+      variables: variables.environment,
+    });
 }
 
 async function runStateCommand(project: ProjectContext, command: string[]): Promise<void> {

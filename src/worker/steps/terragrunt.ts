@@ -6,8 +6,6 @@ import { rulesOf } from "../../core/subject.ts";
 import { UserError } from "../../core/user-error.ts";
 import { findBash } from "../../system/programs.ts";
 import { type Command, CommandFailed } from "../executor/commands.ts";
-import { newPluginCache } from "../terraform/init.ts";
-import { STORED_PROVIDERS } from "../terraform/invocations.ts";
 import { findTerragrunt, UNATTENDED_VARIABLES } from "../terraform/terragrunt-config.ts";
 import { TOOL_NAMES } from "../terraform/tool.ts";
 import type { ProjectContext } from "./project-context.ts";
@@ -112,7 +110,6 @@ async function prepare(
       ...(CHANGING_STATE.includes(action) && { TG_NO_AUTO_RETRY: "true" }),
       TG_TF_PATH: toolPath,
       TG_TF_FORWARD_STDOUT: "true",
-      [STORED_PROVIDERS]: env?.TF_PLUGIN_CACHE_DIR ?? (await newPluginCache(project)).cacheDir,
     },
   };
   return { command, exitFile };

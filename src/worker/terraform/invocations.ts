@@ -5,25 +5,28 @@ import { z } from "zod";
 import { cliArgsIn, flagValues } from "../../core/commands/terraform-args.ts";
 import { DISTRIBUTIONS } from "../../core/projects/project.ts";
 import { ifExists } from "../../system/files.ts";
+import type { LineConnection } from "../../system/line-server.ts";
 import { findBash } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
-import type { Executor } from "../executor/executor.ts";
+import type { RunContext } from "../context.ts";
 import { type Program, TOOL_NAMES, type Tool, versionedName } from "./tool.ts";
+import { serveWrappers } from "./wrapped-init.ts";
 
 const COMMANDS = ["init", "plan"] as const;
 const APPLY_FLAGS = "apply-flags";
 const CALLER_VARIABLES = "caller-variables";
-/** Names a plugin cache whose links each `init` copies into its own. */
-export const STORED_PROVIDERS = "LANDFALL_STORED_PROVIDERS";
 const MAX_RECORD_BYTES = 4 * 1024 * 1024;
-/** The variables that decide how `init` gets a provider. */
-export const INSTALL_VARIABLES = [
-  "TF_CLI_CONFIG_FILE",
-  "TERRAFORM_CONFIG",
+export const CLI_CONFIG_VARIABLES = ["TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
+/** With the tokens, the variables that decide how `init` gets a provider. */
+const INSTALL_VARIABLES = [
+  ...CLI_CONFIG_VARIABLES,
+  "NETRC",
   "SSL_CERT_FILE",
   "SSL_CERT_DIR",
   ...["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY"].flatMap((name) => [name, name.toLowerCase()]),
 ];
+/** Where `init` looks for config files and local mirrors. */
+const HOME_VARIABLES = ["HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_DATA_DIRS"];
 
 /** Its fields end in NULs, and an empty one stands between the variables and the arguments. */
 const recordSchema = z.tuple([z.enum(DISTRIBUTIONS), z.enum(COMMANDS), z.string()], z.string());
@@ -32,6 +35,8 @@ const recordSchema = z.tuple([z.enum(DISTRIBUTIONS), z.enum(COMMANDS), z.string(
 export interface Invocation {
   program: Program;
   command: (typeof COMMANDS)[number];
+  /** Where it was started. */
+  cwd: string;
   /** Where it ran, after any `-chdir`. */
   dir: string;
   /** With those from `TF_CLI_ARGS` first. */
@@ -40,43 +45,56 @@ export interface Invocation {
   variables: Record<string, string>;
 }
 
+/** Tells the wrapper of an `init` what to run. It must not reject. */
+export type InitHandler = (
+  readInit: () => Promise<Invocation | null>,
+  connection: LineConnection,
+) => Promise<void>;
+
 /**
  * Puts `terraform` and `tofu` on the PATH of a project's scripts, as wrappers that record each `init` and `plan`.
  * So a plan is known by how it was made, whatever script or Terragrunt stood in between.
  */
 export class Invocations {
   readonly binDir: string;
+  /** False without bash, when they are only links. */
+  readonly hasWrappers: boolean;
   readonly #recordsDir: string;
   readonly #files: RunFiles;
   readonly #programs: Program[];
   readonly #builtIn: { atMs: number; invocation: Invocation }[] = [];
 
   static async open(
-    {
-      scratchDir,
-      executor,
-      environment,
-    }: { scratchDir: string; executor: Executor; environment: Record<string, string> },
+    { scratchDir, executor, environment, ended }: RunContext,
     tool: Tool,
     others: Program[],
+    handleInit: InitHandler,
   ): Promise<Invocations> {
     const programs = [tool, ...others];
     const named = programs.map((one): [string, Program] => [TOOL_NAMES[one.distribution].program, one]);
-    const invocations = new Invocations(scratchDir, executor.files, programs);
-    await invocations.#writeWrappers([...named, [versionedName(tool), tool]], findBash(environment.PATH));
+    const bash = findBash(environment.PATH);
+    const invocations = new Invocations(scratchDir, executor.files, programs, bash !== null);
+    const askWorker = await serveWrappers(
+      (name, connection) => handleInit(() => invocations.#read(name), connection),
+      ended,
+    );
+    await invocations.#writeWrappers([...named, [versionedName(tool), tool]], bash, askWorker);
     return invocations;
   }
 
-  private constructor(scratchDir: string, files: RunFiles, programs: Program[]) {
+  private constructor(scratchDir: string, files: RunFiles, programs: Program[], hasWrappers: boolean) {
+    this.hasWrappers = hasWrappers;
     this.binDir = join(scratchDir, "bin");
     this.#recordsDir = join(scratchDir, "invocations");
     this.#files = files;
     this.#programs = programs;
   }
 
-  /** For a built-in step, which needs no wrapper. */
-  add(invocation: Invocation): void {
-    this.#builtIn.push({ atMs: Date.now(), invocation: withCliArgs(invocation) });
+  /** For a built-in step that runs without a wrapper. Returns it as it is recorded. */
+  add(given: Invocation): Invocation {
+    const invocation = withCliArgs(given);
+    this.#builtIn.push({ atMs: Date.now(), invocation });
+    return invocation;
   }
 
   /** Gives these flags to a script's `apply` of this plan, and to no other. */
@@ -103,10 +121,9 @@ export class Invocations {
   async list(): Promise<Invocation[]> {
     const all = [...this.#builtIn];
     for (const name of (await ifExists(readdir(this.#recordsDir))) ?? []) {
-      const file = join(this.#recordsDir, name);
-      const stats = await ifExists(lstat(file));
+      const stats = await ifExists(lstat(join(this.#recordsDir, name)));
       if (!stats?.isFile()) continue;
-      const invocation = this.#parse(await this.#files.read(file, MAX_RECORD_BYTES));
+      const invocation = await this.#read(name);
       if (invocation) all.push({ atMs: stats.mtimeMs, invocation });
     }
     // Terraform's relative paths start where the links lead.
@@ -116,7 +133,8 @@ export class Invocations {
     return Promise.all(located);
   }
 
-  #parse(text: string | null): Invocation | null {
+  async #read(name: string): Promise<Invocation | null> {
+    const text = await this.#files.read(join(this.#recordsDir, name), MAX_RECORD_BYTES);
     const { data } = recordSchema.safeParse(text?.split("\0").slice(0, -1));
     if (!data) return null;
     const [distribution, command, cwd, ...rest] = data;
@@ -126,20 +144,27 @@ export class Invocations {
     const at = words.indexOf(command);
     const dir = resolve(cwd, ...flagValues("chdir", words.slice(0, at)));
     const variables = Object.fromEntries(pairs);
-    return program ? withCliArgs({ program, command, dir, args: words.slice(at + 1), variables }) : null;
+    return program ? withCliArgs({ program, command, cwd, dir, args: words.slice(at + 1), variables }) : null;
   }
 
-  async #writeWrappers(named: [string, Program][], bash: string | null): Promise<void> {
+  async #writeWrappers(named: [string, Program][], bash: string | null, askWorker: string): Promise<void> {
     // Neither may exist yet, since a shim that was probed could have left a link there.
     for (const dir of [this.binDir, this.#recordsDir]) await mkdir(dir, { mode: 0o700 });
     for (const [name, program] of named) {
       const file = join(this.binDir, name);
       // Another shell would drop a variable such as TF_VAR_my-name.
       if (bash)
-        await writeFile(file, wrapperOf(program, bash, this.#recordsDir), { mode: 0o700, flag: "wx" });
+        await writeFile(file, wrapperOf(program, bash, this.#recordsDir, askWorker), {
+          mode: 0o700,
+          flag: "wx",
+        });
       else await symlink(program.path, file);
     }
   }
+}
+
+export function isInstallVariable(name: string): boolean {
+  return name.startsWith("TF_TOKEN_") || INSTALL_VARIABLES.includes(name);
 }
 
 /** Where a `plan` saved itself, if it did. */
@@ -153,8 +178,13 @@ function withCliArgs(invocation: Invocation): Invocation {
   return { ...invocation, args: [...cliArgsIn(variables, command), ...args] };
 }
 
-/** Each `init` also gets a plugin cache of its own, since Terraform cannot share one between two at once. */
-function wrapperOf({ distribution, path }: Program, bash: string, recordsDir: string): string {
+/** Even without the worker an `init` gets a plugin cache of its own, since two cannot share one at once. */
+function wrapperOf(
+  { distribution, path }: Program,
+  bash: string,
+  recordsDir: string,
+  askWorker: string,
+): string {
   return `#!${bash} -p
 for landfall_word; do [[ $landfall_word == -* ]] || break; done
 landfall_caller=${quote(join(recordsDir, CALLER_VARIABLES))}
@@ -162,17 +192,19 @@ if [[ $1 == -version ]]; then
   for landfall_name in $(compgen -e); do printf '%s\\0' "$landfall_name=\${!landfall_name}"; done >"$landfall_caller.$PPID"
 elif [[ $landfall_word == init || $landfall_word == plan ]]; then
   landfall_record=${quote(recordsDir)}/$$-$RANDOM
+  landfall_names=(${INSTALL_VARIABLES.join(" ")})
+  [[ $landfall_word == init ]] && landfall_names+=(${HOME_VARIABLES.join(" ")})
   {
     printf '%s\\0' ${distribution} "$landfall_word" "$PWD"
-    for landfall_name in "\${!TF_@}" ${INSTALL_VARIABLES.join(" ")}; do
+    for landfall_name in "\${!TF_@}" "\${landfall_names[@]}"; do
       [[ $landfall_name == TF_VAR_* || -z \${!landfall_name} ]] || printf '%s\\0' "$landfall_name=\${!landfall_name}"
     done
     printf '%s\\0' '' "$@"
   } >"$landfall_record"
   if [[ $landfall_word == init ]]; then
+    ${askWorker}
     export TF_PLUGIN_CACHE_DIR=$landfall_record.cache
     command -p mkdir "$TF_PLUGIN_CACHE_DIR"
-    [[ $${STORED_PROVIDERS} ]] && command -p cp -RP "$${STORED_PROVIDERS}/." "$TF_PLUGIN_CACHE_DIR"
   elif [[ -e $landfall_caller.$PPID ]]; then
     command -p ln -f "$landfall_caller.$PPID" "$landfall_caller" 2>/dev/null
   fi

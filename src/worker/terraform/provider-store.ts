@@ -1,16 +1,23 @@
 import { createHash, randomUUID } from "node:crypto";
 import { type BigIntStats, constants } from "node:fs";
-import { lstat, mkdir, open, readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { chmod, lstat, mkdir, open, readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import type { ToolSettings } from "../../config/settings/tools.ts";
-import { ifExists } from "../../system/files.ts";
+import { ifExists, removeTree } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { digest, walk } from "../files.ts";
 import { type HclReader, readSource } from "./hcl.ts";
+import { ProviderDownloads, type ProviderVersion } from "./provider-downloads.ts";
 import { PLATFORM } from "./tool.ts";
+
+export const LOCK_FILE = ".terraform.lock.hcl";
+/** These are meant for the project's own configuration, and could break an `init` of any other. */
+export const PROJECT_VARIABLES = ["TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_ENCRYPTION"];
+/** A hash does not cover modes, so all files get the same. */
+const [FILE_MODE, DIR_MODE] = [0o555, 0o755];
 
 /** The address and version become a path, and a pull request's author wrote them. */
 export const lockedProviderSchema = z.object({
@@ -21,16 +28,12 @@ export const lockedProviderSchema = z.object({
 
 export type LockedProvider = z.output<typeof lockedProviderSchema>;
 
-/**
- * Unpacked providers that Terraform has installed and verified, kept under their `h1:` hash.
- *
- * Terraform checks a cached package against the lock file, and unpacks over one that does not match, even
- * through a link. So a run's private cache is given links only to entries that are known to match.
- */
+/** Unpacked providers that Terraform has installed and verified, kept under their `h1:` hash. */
 export class ProviderStore {
   readonly dir: string;
+  readonly isOn: boolean;
+  readonly downloads: ProviderDownloads;
   readonly #copiesDir: string;
-  readonly #isOn: boolean;
   readonly #mutex = new KeyedMutex();
   /** Each package's hash, with the fingerprint that its files had then. */
   readonly #hashes = new LRUCache<string, { fingerprint: string; hash: string }>({ max: 1_000 });
@@ -38,12 +41,13 @@ export class ProviderStore {
   constructor(dataDir: string, settings?: Pick<ToolSettings, "useTfPluginCache">) {
     this.dir = join(dataDir, "providers");
     this.#copiesDir = join(dataDir, "runs");
-    this.#isOn = settings?.useTfPluginCache ?? true;
+    this.downloads = new ProviderDownloads(dataDir);
+    this.isOn = settings?.useTfPluginCache ?? true;
   }
 
   /** The stored package that has one of these hashes. A damaged entry is removed instead. */
   async find(provider: LockedProvider): Promise<string | null> {
-    for (const hash of this.#isOn ? provider.hashes.filter((hash) => hash.startsWith("h1:")) : []) {
+    for (const hash of this.isOn ? provider.hashes.filter((hash) => hash.startsWith("h1:")) : []) {
       const entry = this.#entryOf(provider, hash);
       if (await this.#mutex.runExclusive(entry, () => this.#check(entry, hash))) return entry;
     }
@@ -55,13 +59,26 @@ export class ProviderStore {
    * only the copy is trusted, and only if it has a hash that the lock file gave beforehand.
    */
   async keep(provider: LockedProvider, dir: string): Promise<void> {
-    const hash = this.#isOn ? await this.hashOf(dir) : null;
+    const hash = this.isOn ? await this.hashOf(dir) : null;
     if (hash === null || !provider.hashes.includes(hash)) return;
     const entry = this.#entryOf(provider, hash);
     await this.#mutex.runExclusive(entry, async () => {
       const files = (await this.#check(entry, hash)) ? null : await listPackage(dir);
       if (files) await this.#add(entry, hash, dir, files);
     });
+  }
+
+  /** Takes a package that no run could touch, and returns its hash. Null if `dir` is none, or is a link. */
+  async moveIn(provider: ProviderVersion, dir: string): Promise<string | null> {
+    if (!(await ifExists(listPackage(dir)))) return null;
+    await resetModes(dir);
+    const hash = await this.hashOf(dir);
+    if (!hash) return null;
+    const entry = this.#entryOf(provider, hash);
+    await this.#mutex.runExclusive(entry, async () => {
+      if (!(await this.#check(entry, hash))) await this.#rename(dir, entry);
+    });
+    return hash;
   }
 
   /** The `h1:` hash of a package. Null if `dir` is none, or is a link. */
@@ -85,14 +102,20 @@ export class ProviderStore {
       for (const file of files) {
         const path = join(copy, file.name);
         await mkdir(dirname(path), { recursive: true });
-        await writeFile(path, contentOf(source, file), { mode: Number(file.stats.mode) & 0o555 });
+        await writeFile(path, contentOf(source, file), { mode: FILE_MODE });
       }
-      if ((await hashPackage(copy, files)) !== hash) return;
-      await mkdir(this.dir, { recursive: true });
-      await rename(copy, entry);
+      await resetModes(copy);
+      if ((await this.hashOf(copy)) === hash) await this.#rename(copy, entry);
     } finally {
       await rm(copy, { recursive: true, force: true });
     }
+  }
+
+  async #rename(dir: string, entry: string): Promise<void> {
+    await mkdir(this.dir, { recursive: true, mode: 0o700 });
+    await rename(dir, entry);
+    this.#hashes.set(entry, this.#hashes.get(dir));
+    this.#hashes.delete(dir);
   }
 
   /** Has these entries read again before their next use. A failing disk alters a file without a trace. */
@@ -102,13 +125,18 @@ export class ProviderStore {
   }
 
   /** The address and version count too, so that a lock file cannot pass one provider off as another. */
-  #entryOf({ address, version }: LockedProvider, hash: string): string {
+  #entryOf({ address, version }: ProviderVersion, hash: string): string {
     return join(this.dir, `${address.split("/").at(-1)}_${version}_${digest(address, PLATFORM, hash)}`);
   }
 
   /** Says whether the entry can be used, and removes it if it is damaged. */
   async #check(entry: string, hash: string): Promise<boolean> {
-    if ((await this.hashOf(entry).catch(() => null)) === hash) {
+    // The sandbox stops a run from writing here, but not from changing modes.
+    await ifExists(setMode(this.dir, 0o700));
+    const found = await resetModes(entry)
+      .then(() => this.hashOf(entry))
+      .catch(() => null);
+    if (found === hash) {
       const now = new Date();
       await utimes(entry, now, now);
       return true;
@@ -119,10 +147,11 @@ export class ProviderStore {
 
   async #remove(entry: string): Promise<void> {
     this.#hashes.delete(entry);
-    await rm(entry, { recursive: true, force: true });
+    await removeTree(entry);
   }
 
   async dropUnusedSince(time: number): Promise<void> {
+    await this.downloads.dropUnusedSince(time);
     for (const name of (await ifExists(readdir(this.dir))) ?? []) {
       const entry = join(this.dir, name);
       await this.#mutex.runExclusive(entry, async () => {
@@ -133,8 +162,29 @@ export class ProviderStore {
   }
 }
 
-export function pathInCache(cacheDir: string, { address, version }: LockedProvider): string {
+export function pathInCache(cacheDir: string, { address, version }: ProviderVersion): string {
   return join(cacheDir, address, version, PLATFORM);
+}
+
+/** The files, by name, of a configuration that requires only this package. */
+export function filesRequiring({ address, version, hashes }: LockedProvider): Record<string, string> {
+  const config = { terraform: { required_providers: { provider: { source: address, version } } } };
+  const listed = JSON.stringify(hashes.filter((hash) => /^\w+:[\w+/=]+$/.test(hash)));
+  const lock = `provider "${address}" {\n  version = "${version}"\n  hashes = ${listed}\n}\n`;
+  return { "main.tf.json": JSON.stringify(config), ...(hashes.length > 0 && { [LOCK_FILE]: lock }) };
+}
+
+async function resetModes(path: string): Promise<void> {
+  const stats = await lstat(path);
+  if (stats.isFile()) await setMode(path, FILE_MODE);
+  if (!stats.isDirectory()) return;
+  await setMode(path, DIR_MODE);
+  for (const name of await readdir(path)) await resetModes(join(path, name));
+}
+
+/** A needless `chmod` would change the file's fingerprint. */
+async function setMode(path: string, mode: number): Promise<void> {
+  if (((await stat(path)).mode & 0o7777) !== mode) await chmod(path, mode);
 }
 
 interface PackageFile {
@@ -176,7 +226,7 @@ async function* contentOf(dir: string, { name, stats }: PackageFile): AsyncGener
 }
 
 export async function readLockFile(files: RunFiles, dir: string, hcl: HclReader): Promise<LockedProvider[]> {
-  const source = await readSource(files, join(dir, ".terraform.lock.hcl"));
+  const source = await readSource(files, join(dir, LOCK_FILE));
   if (source === "") return [];
   return (await hcl.blocks(source))
     .filter(({ type }) => type === "provider")

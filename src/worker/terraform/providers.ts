@@ -9,16 +9,22 @@ import { type Move, moved } from "../../system/run-files.ts";
 import { CommandFailed } from "../executor/commands.ts";
 import { walk } from "../files.ts";
 import { dirHolding, type RecordedDirs } from "../run-dirs.ts";
-import { type ProjectContext, terraform } from "../steps/project-context.ts";
-import { INSTALL_VARIABLES, type Invocation } from "./invocations.ts";
-import { lockedProviderSchema, pathInCache, readLockFile } from "./provider-store.ts";
+import type { ProjectContext } from "../steps/project-context.ts";
+import { isChecksumRefusal, runInit } from "./init.ts";
+import { CLI_CONFIG_VARIABLES, type Invocation, isInstallVariable } from "./invocations.ts";
+import { MAX_CONFIG_BYTES } from "./provider-origin.ts";
+import {
+  filesRequiring,
+  lockedProviderSchema,
+  PROJECT_VARIABLES,
+  pathInCache,
+  readLockFile,
+} from "./provider-store.ts";
 import { PLATFORM } from "./tool.ts";
 
-const CLI_CONFIG_VARIABLES = ["TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
 /** What `init` reads in the home directory. */
 const HOME_FILES = [".terraformrc", ".tofurc", ".terraform.d/credentials.tfrc.json", ".netrc"];
 const REGISTRY_ON_LOOPBACK = /"providers\.v1"\s*=\s*"http:\/\/(127\.0\.0\.1|localhost)\b/;
-const MAX_CONFIG_BYTES = 1024 * 1024;
 
 /** How a plan's `init` got its providers, as far as that differs from the worker's own settings. */
 const installationSchema = z.object({
@@ -58,9 +64,9 @@ export async function recordProviders(
   { invocations, initialised, zips, dirs }: Installed,
 ): Promise<InstalledProvider[]> {
   const { providers, files, hcl, variables, log } = project;
-  const { HOME = "/", TF_PLUGIN_CACHE_DIR = "/" } = variables.environment;
+  const { HOME, TF_PLUGIN_CACHE_DIR } = variables.environment;
   // What is in a cache came from somewhere else. Terragrunt has one in the home directory.
-  const caches = [providers.dir, join(HOME, ".cache"), TF_PLUGIN_CACHE_DIR];
+  const caches = [providers.dir, HOME ? join(HOME, ".cache") : [], TF_PLUGIN_CACHE_DIR || []].flat();
   const found = new Map<string, InstalledProvider>();
   for (const { dir, dataDir } of initialised) {
     const init = invocations.findLast((one) => one.command === "init" && one.dir === dir);
@@ -136,43 +142,36 @@ async function fetchProvider(
   provider: InstalledProvider,
   moves: Move[],
 ): Promise<string> {
-  const { commands, files, providers, log } = project;
+  const { commands, files, providers } = project;
   const { address, version, source, installation } = provider;
-  const [cwd, cacheDir, configDir] = [
-    await commands.newDir(),
-    await commands.newDir(),
-    await commands.newDir(),
-  ];
-  const config = { terraform: { required_providers: { provider: { source: address, version } } } };
-  await files.write(join(cwd, "main.tf.json"), JSON.stringify(config));
+  const [cwd, configDir] = [await commands.newDir(), await commands.newDir()];
+  for (const [name, text] of Object.entries(filesRequiring(provider)))
+    await files.write(join(cwd, name), text);
   const pluginDirs = source?.endsWith(".zip")
     ? [resolve(source, "../../../..")]
     : installation.pluginDirs.map((dir) => moved(dir, moves));
-  const args = ["init", "-input=false", "-no-color", ...pluginDirs.map((dir) => `-plugin-dir=${dir}`)];
+  const args = ["-input=false", "-no-color", ...pluginDirs.map((dir) => `-plugin-dir=${dir}`)];
   const env = {
     ...(await installVariables(project, installation, configDir, moves)),
-    // These are meant for the project's own configuration.
-    ...Object.fromEntries(["TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_ENCRYPTION"].map((name) => [name, ""])),
+    ...Object.fromEntries(PROJECT_VARIABLES.map((name) => [name, ""])),
     TF_DATA_DIR: join(cwd, ".terraform"),
-    TF_PLUGIN_CACHE_DIR: cacheDir,
   };
   const title = `The provider ${address} ${version}`;
+  const differs = new UserError(`${title}, as this worker gets it, is not the package that was used before.`);
   try {
-    await commands.run(terraform(project, args, { cwd, env, heading: `# Installing ${address} ${version}` }));
+    await runInit(project, args, { cwd, env, heading: `# Installing ${address} ${version}` });
+    const real = await realpath(pathInCache(join(cwd, ".terraform/providers"), provider));
+    if (!provider.hashes.includes((await providers.hashOf(real)) ?? "")) throw differs;
+    return real;
   } catch (error) {
     if (!(error instanceof CommandFailed)) throw error;
-    throw new UserError(`${title} could not be installed on this worker.`);
+    throw isChecksumRefusal(error)
+      ? differs
+      : new UserError(`${title} could not be installed on this worker.`);
   } finally {
-    await files.remove(configDir);
+    // The package is in a cache or a mirror. This directory must not pass for one that the plan initialised.
+    for (const dir of [cwd, configDir]) await files.remove(dir);
   }
-  const real = await realpath(pathInCache(join(cwd, ".terraform/providers"), provider));
-  if (!provider.hashes.includes((await providers.hashOf(real)) ?? ""))
-    throw new UserError(`${title}, as this worker gets it, is not the package that was used before.`);
-  if (isInside(cacheDir, real))
-    await providers
-      .keep(provider, real)
-      .catch((err: unknown) => log.warn({ err }, "Could not store a provider"));
-  return real;
 }
 
 /** Writes the recorded config files into `dir`. A variable that this run's credential set has stays as it is. */
@@ -205,8 +204,7 @@ async function installationOf(
   const used = { ...variables.environment, ...init?.variables };
   const differing = Object.entries(used).filter(
     ([name, value]) =>
-      (name.startsWith("TF_TOKEN_") || INSTALL_VARIABLES.includes(name)) &&
-      (value !== variables.initial[name] || variables.granted.includes(name)),
+      isInstallVariable(name) && (value !== variables.initial[name] || variables.granted.includes(name)),
   );
   const configFile = CLI_CONFIG_VARIABLES.map((name) => used[name]).find(Boolean);
   const isOwnConfig = configFile && dirHolding(dirs, resolve(dir, configFile));

@@ -3,13 +3,16 @@ import { createServer, type RequestListener } from "node:http";
 import { createServer as createTlsServer } from "node:https";
 import type { AddressInfo } from "node:net";
 
-/** A static file server on loopback that records its requests. */
+type Served = string | Buffer | { redirect: string };
+
+/** A file server on loopback that records its requests. A function gives a file anew for each. */
 export async function startFileServer(tls?: { cert: string; key: string }) {
-  const files = new Map<string, string | Buffer | { redirect: string }>();
+  const files = new Map<string, Served | (() => Served | undefined | Promise<Served>)>();
   const requests: string[] = [];
-  const answer: RequestListener = ({ url = "" }, response) => {
+  const answer: RequestListener = async ({ url = "" }, response) => {
     requests.push(url);
-    const file = files.get(url);
+    const entry = files.get(url);
+    const file = typeof entry === "function" ? await entry() : entry;
     if (file === undefined) response.writeHead(404).end();
     else if (typeof file === "object" && "redirect" in file)
       response.writeHead(302, { location: file.redirect }).end();

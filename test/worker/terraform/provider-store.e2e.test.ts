@@ -3,145 +3,253 @@ import {
   existsSync,
   mkdirSync,
   readdirSync,
+  readFileSync,
   rmSync,
   statSync,
   utimesSync,
   writeFileSync,
 } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
+import { text } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { toolsBin } from "../../../scripts/lib/tools.ts";
+import { waitFor } from "../../../scripts/lib/wait-for.ts";
 import { Commands } from "../../../src/worker/executor/commands.ts";
 import { localExecutor } from "../../../src/worker/executor/executor.ts";
-import { Transcript } from "../../../src/worker/executor/transcript.ts";
 import { HclReader } from "../../../src/worker/terraform/hcl.ts";
-import { runInit } from "../../../src/worker/terraform/init.ts";
+import { initHandler, isChecksumRefusal } from "../../../src/worker/terraform/init.ts";
+import { Invocations } from "../../../src/worker/terraform/invocations.ts";
 import { ProviderStore } from "../../../src/worker/terraform/provider-store.ts";
+import { PLATFORM } from "../../../src/worker/terraform/tool.ts";
 import { Scratch } from "../../support/scratch.ts";
 import { startProviderMirror } from "../../support/tools/provider-mirror.ts";
+import { zipOf } from "../../support/tools/zip.ts";
 
 const OTHER_H1 = `h1:${"A".repeat(43)}=`;
 const OTHER_ZH = `zh:${"0".repeat(64)}`;
+const LOCK = ".terraform.lock.hcl";
+const NULL_RESOURCE = 'resource "null_resource" "main" {}\n';
 const hcl = new HclReader();
 
-describe.each([
-  ["terraform", "terraform"],
-  ["opentofu", "tofu"],
-])("%s", (distribution, program) => {
-  async function setUp(useTfPluginCache = true) {
-    const scratch = new Scratch();
-    onTestFinished(() => scratch.stop());
-    const mirror = await scratch.own(startProviderMirror(scratch.path("mirror"), distribution));
-    const dataDir = scratch.path("data");
-    const log = { warn: ({ err }) => expect.unreachable(String(err)) };
-    const providers = new ProviderStore(dataDir, { useTfPluginCache });
+/** A worker without a sandbox, whose runs are each one script. */
+async function setUp(distribution, kind = "mirror", useTfPluginCache = true) {
+  const scratch = new Scratch();
+  onTestFinished(() => scratch.stop());
+  const program = distribution === "opentofu" ? "tofu" : "terraform";
+  const mirror = await scratch.own(startProviderMirror(scratch.path("mirror"), distribution, kind));
+  const dataDir = scratch.path("data");
+  const environment = { ...mirror.env, PATH: "/usr/bin:/bin", HOME: scratch.path("home") };
+  const warnings = [];
+  onTestFinished(() => expect(warnings).toEqual([]));
+  const worker = {
+    dataDir,
+    environment,
+    hcl,
+    providers: new ProviderStore(dataDir, { useTfPluginCache }),
+    executors: { open: async () => ({ executor: localExecutor(), ownDirs: {} }) },
+    http: { trust: { added: [] }, proxies: { applyTo: (env) => env, gitConfig: () => [] } },
+    log: { warn: ({ err }) => warnings.push(err) },
+  };
 
-    /** Runs init, and then a command that starts the provider. Says what came of it. */
-    async function init(lock: string | null, ...args: string[]) {
-      const [cwd, scratchDir, before] = [scratch.path("project"), scratch.path("run"), mirror.downloads()];
-      for (const dir of [cwd, scratchDir]) mkdirSync(dir);
-      writeFileSync(join(cwd, "main.tf"), 'resource "null_resource" "main" {}\n');
-      if (lock !== null) writeFileSync(join(cwd, ".terraform.lock.hcl"), lock);
-      let output: unknown;
-      const logs = {
-        appendLog: async () => {},
-        saveOutput: async (saved) => {
-          output = saved;
-        },
-      };
-      const transcript = new Transcript(logs, [], { isVerbose: false, maxLogSize: 1 });
-      const executor = localExecutor();
-      const commands = new Commands(executor, scratchDir, transcript, new AbortController().signal);
-      const command = (...argv: string[]) => ({
-        title: program,
-        argv: [join(toolsBin, program), ...argv],
-        cwd,
-        env: mirror.env,
-      });
-      const context = {
-        providers,
-        hcl,
-        log,
-        commands,
-        files: executor.files,
-        transcript,
-        tool: { distribution },
-      };
-      const initCommand = command("init", "-no-color", ...args);
-      const failed = await runInit({ ...context, dir: initCommand.cwd }, (cacheDir) =>
-        commands.run({ ...initCommand, env: { ...initCommand.env, TF_PLUGIN_CACHE_DIR: cacheDir } }),
-      )
-        .then(() => commands.run(command("validate")))
-        .then(
-          () => false,
-          () => true,
-        );
-      await executor.end();
-      await (await transcript.close(""))();
-      const isRefusal = JSON.stringify(output).includes(`${program} providers lock -platform=`);
-      if (failed) return isRefusal ? "refused" : JSON.stringify(output);
-      return mirror.downloads() > before ? "downloaded" : "reused";
+  /** Runs the script and then starts the provider. Returns the licence of its package, or "refused". */
+  async function run(files = {}, script = "$TF init -upgrade", { credentials = {}, signal } = {}) {
+    const [cwd, scratchDir] = [scratch.path("project"), scratch.path("run")];
+    mkdirSync(scratchDir);
+    for (const [name, content] of Object.entries({ "main.tf": NULL_RESOURCE, ...files })) {
+      mkdirSync(dirname(join(cwd, name)), { recursive: true });
+      writeFileSync(join(cwd, name), content, { mode: 0o755 });
     }
-    const store = join(dataDir, "providers");
-    const entries = () => (existsSync(store) ? readdirSync(store).map((name) => join(store, name)) : []);
-    return { mirror, init, store, entries, binary: () => join(entries()[0], mirror.binaryName) };
+    const [executor, ended] = [localExecutor(), new AbortController()];
+    const record = (_heading, chunks) => text(chunks);
+    const stop = signal ?? new AbortController().signal;
+    const sources = Object.entries(credentials).map(([name, value]) => [
+      name,
+      { from: "value", text: value },
+    ]);
+    const context = {
+      job: {
+        run: { subject: { repo: { id: "repo" } }, revision: { head: cwd } },
+        access: { credentials: Object.fromEntries(sources), reservedVariables: [] },
+      },
+      environment: { ...environment, ...credentials },
+      dirs: { checkout: cwd, scratch: scratchDir },
+      scratchDir,
+      executor,
+      commands: new Commands(executor, scratchDir, { record, show: () => {} }, stop),
+      signal: stop,
+      ended: ended.signal,
+    };
+    const tool = { distribution, version: "1.0.0", path: join(toolsBin, program) };
+    const invocations = await Invocations.open(context, tool, [], initHandler(context, worker));
+    const licence = `cat .terraform/providers/*/*/*/*/*/LICENSE.txt >licence`;
+    try {
+      await context.commands.run({
+        title: program,
+        argv: ["sh", "-ec", `${script}\n$TF validate\n${licence}`],
+        cwd,
+        env: { ...context.environment, TF: invocations.wrapperFor(tool), TF_CLI_ARGS: "-no-color" },
+      });
+      return readFileSync(join(cwd, "licence"), "utf8");
+    } catch (error) {
+      return isChecksumRefusal(error) ? "refused" : `failed: ${error.output ?? error}`;
+    } finally {
+      ended.abort();
+      await executor.end();
+    }
   }
 
-  test("a stored provider is used when the lock file has its hash, and is never written again", async () => {
-    const { mirror, init, entries, binary } = await setUp();
-    expect(await init(null)).toBe("downloaded");
-    const { ctimeMs, mode } = statSync(binary());
-    expect(mode & 0o222).toBe(0);
-    expect(await init(mirror.lockFile(OTHER_H1, mirror.h1))).toBe("reused");
-    expect(await init(mirror.lockFile(mirror.h1), "-upgrade")).toBe("reused");
-    expect(await init(mirror.lockFile(mirror.h1), "-lockfile=readonly")).toBe("reused");
-    expect(await init(mirror.lockFile(mirror.zh))).toBe("downloaded");
-    expect(await init(null, "-upgrade")).toBe("downloaded");
-    expect(statSync(binary()).ctimeMs).toBe(ctimeMs);
-    expect(entries()).toHaveLength(1);
-    expect(readdirSync(mirror.sharedCache)).toEqual([]);
-  });
+  /** Also says how many zips were asked for meanwhile. */
+  async function counted(...args) {
+    const before = mirror.downloads();
+    return [await run(...args), mirror.downloads() - before];
+  }
+  const store = join(dataDir, "providers");
+  return {
+    scratch,
+    mirror,
+    run,
+    counted,
+    store,
+    locked: (hashes, flags = "") => counted({ [LOCK]: mirror.lockFile(...hashes) }, `$TF init ${flags}`),
+    entries: () => (existsSync(store) ? readdirSync(store).map((name) => join(store, name)) : []),
+    restart: () => Object.assign(worker, { providers: new ProviderStore(dataDir) }),
+  };
+}
 
-  test("a provider that does not match the lock file is refused, cold and warm", async () => {
-    const { mirror, init, entries } = await setUp();
+const DOWNLOADED = ["A licence", 1];
+const REUSED = ["A licence", 0];
+
+describe.each(["terraform", "opentofu"])("%s", (distribution) => {
+  test.each(["mirror", "registry"])(
+    "each version is downloaded from a %s once, locked or not",
+    async (kind) => {
+      const { mirror, counted, locked, entries, restart } = await setUp(distribution, kind);
+      expect(await counted()).toEqual(DOWNLOADED);
+      const binary = join(entries()[0], mirror.binaryName);
+      const { ctimeMs, mode } = statSync(binary);
+      expect(mode & 0o222).toBe(0);
+      expect(await counted()).toEqual(REUSED);
+      expect(await locked([OTHER_H1, mirror.h1], "-upgrade")).toEqual(REUSED);
+      expect(await locked([mirror.h1], "-lockfile=readonly")).toEqual(REUSED);
+      expect(await locked([OTHER_H1, OTHER_ZH, mirror.zh])).toEqual(REUSED);
+      restart();
+      expect(await counted()).toEqual(REUSED);
+
+      await mirror.release("3.3.1", "Newer");
+      expect(await counted()).toEqual(["Newer", 1]);
+      expect(await locked([mirror.h1], "-upgrade")).toEqual(["Newer", 0]);
+      expect(await locked([mirror.zh])).toEqual(REUSED);
+      expect(statSync(binary).ctimeMs).toBe(ctimeMs);
+      expect(entries()).toHaveLength(2);
+      expect(readdirSync(mirror.sharedCache)).toEqual([]);
+    },
+  );
+
+  test("a package that does not match the lock file is refused, cold and warm", async () => {
+    const { mirror, counted, locked, entries } = await setUp(distribution);
     for (const stored of [0, 1]) {
-      for (const hash of [OTHER_H1, OTHER_ZH]) expect(await init(mirror.lockFile(hash))).toBe("refused");
+      for (const hash of [OTHER_H1, OTHER_ZH]) expect((await locked([hash]))[0]).toBe("refused");
       expect(entries()).toHaveLength(stored);
-      await init(mirror.lockFile(mirror.h1));
+      expect(await locked([mirror.zh])).toEqual(stored ? REUSED : DOWNLOADED);
     }
+    // A lock file that allows two zips says nothing of which one the worker has.
+    const { zh } = await mirror.release("3.3.0", "Altered");
+    expect(await locked([zh, mirror.zh])).toEqual(REUSED);
+    expect(await counted()).toEqual(REUSED);
+    expect(await locked([zh])).toEqual(["Altered", 1]);
   });
 
-  test("a damaged entry is replaced", async () => {
-    const { mirror, init, entries, binary } = await setUp();
-    const lock = mirror.lockFile(mirror.h1);
-    await init(lock);
-    for (const damage of [
-      () => {
-        chmodSync(binary(), 0o755);
-        writeFileSync(binary(), "junk", { flag: "r+" });
-      },
-      () => chmodSync(binary(), 0o444),
-      () => rmSync(join(entries()[0], "LICENSE.txt")),
-    ]) {
-      expect(await init(lock)).toBe("reused");
-      damage();
-      expect(await init(lock)).toBe("downloaded");
-    }
-    expect(await init(lock)).toBe("reused");
+  test("a provider that only a downloaded module requires is downloaded once", async () => {
+    const { mirror, counted } = await setUp(distribution);
+    mirror.files.set("/module?v=1", zipOf({ "main.tf": NULL_RESOURCE }));
+    const files = { "main.tf": `module "m" {\n  source = "${mirror.url}/module?v=1&archive=zip"\n}\n` };
+    expect(await counted(files)).toEqual(DOWNLOADED);
+    expect(await counted(files)).toEqual(REUSED);
   });
 
-  test("an entry that has long been unused is removed", async () => {
-    const { init, store, entries } = await setUp();
-    mkdirSync(join(store, "old"), { recursive: true });
-    utimesSync(join(store, "old"), 0, 0);
-    await init(null);
-    await new ProviderStore(join(store, "..")).dropUnusedSince(Date.now() - 60_000);
-    expect(entries()).toEqual([expect.stringContaining("null_3.3.0_")]);
+  test("what one run installs in its own way never serves another, nor the reverse", async () => {
+    const { scratch, mirror, counted } = await setUp(distribution);
+    const other = await scratch.own(startProviderMirror(scratch.path("other"), distribution));
+    await other.release("3.3.0", "Other");
+    const ownMirror = [
+      { "own.tfrc": other.config },
+      `TF_CLI_CONFIG_FILE=own.tfrc SSL_CERT_FILE=${other.env.SSL_CERT_FILE} $TF init`,
+    ];
+    const vendored = {
+      [`plugins/${mirror.address}/3.3.0/${PLATFORM}/LICENSE.txt`]: "Vendored",
+      [`plugins/${mirror.address}/3.3.0/${PLATFORM}/${mirror.binaryName}`]: mirror.binary,
+    };
+    const both = mirror.config.replace("{\n", '{\n  filesystem_mirror {\n    path = "./plugins"\n  }\n');
+    const config = scratch.path("both.tfrc");
+    writeFileSync(config, both);
+
+    expect(await counted(...ownMirror)).toEqual(["Other", 0]);
+    expect(await counted()).toEqual(DOWNLOADED);
+    expect(await counted(...ownMirror)).toEqual(["Other", 0]);
+    expect(await counted(vendored, "$TF init -plugin-dir=plugins")).toEqual(["Vendored", 0]);
+    expect(await counted({ "plugins/empty": "" }, `TF_CLI_CONFIG_FILE=${config} $TF init`)).toEqual(
+      DOWNLOADED,
+    );
+    expect(await counted(vendored, `TF_CLI_CONFIG_FILE=${config} $TF init`)).toEqual(["Vendored", 0]);
+    expect(await counted({}, undefined, { credentials: { ARM_CLIENT_ID: "a" } })).toEqual(REUSED);
+    expect(await counted({}, undefined, { credentials: { TF_TOKEN_example_com: "a" } })).toEqual(DOWNLOADED);
   });
 
-  test("with the store off nothing is kept anywhere", async () => {
-    const { mirror, init, entries } = await setUp(false);
-    expect(await init(mirror.lockFile(mirror.h1))).toBe("downloaded");
-    expect([...entries(), ...readdirSync(mirror.sharedCache)]).toEqual([]);
+  test("runs that wait for a download survive its run's cancel, and its failure", async () => {
+    const { mirror, run } = await setUp(distribution);
+    const path = `/${mirror.address}/null.zip`;
+    const zip = mirror.files.get(path);
+    // The first request hangs, and the second fails.
+    const answers = [new Promise(() => {}), undefined];
+    mirror.files.set(path, () => (answers.length > 0 ? answers.shift() : zip));
+    const cancel = new AbortController();
+    const first = run({}, undefined, { signal: cancel.signal });
+    await waitFor("the first download", () => mirror.downloads() === 1);
+    const others = [run(), run(), run()];
+    const lookUps = () => mirror.requests.filter((one) => one.endsWith("/3.3.0.json")).length;
+    await waitFor("the others' attempts", () => lookUps() >= 5);
+    cancel.abort();
+    expect(await first).toContain("failed");
+    expect(await Promise.all(others)).toEqual(Array(3).fill("A licence"));
+    // The run whose download failed for the worker makes its own.
+    expect(mirror.downloads()).toBe(4);
   });
+});
+
+test("a damaged entry is replaced, and modes that a run changed are put back", async () => {
+  const { mirror, counted, entries } = await setUp("terraform");
+  await counted();
+  const binary = join(entries()[0], mirror.binaryName);
+  expect(await counted({}, `$TF init; chmod 444 ${binary}; rm -r .terraform; $TF init`)).toEqual(REUSED);
+  chmodSync(binary, 0o755);
+  writeFileSync(binary, "junk", { flag: "r+" });
+  expect(await counted()).toEqual(DOWNLOADED);
+  rmSync(join(entries()[0], "LICENSE.txt"));
+  expect(await counted()).toEqual(DOWNLOADED);
+  expect(await counted()).toEqual(REUSED);
+});
+
+test("a script gets the output and exit code of one init, whatever the store had", async () => {
+  const { run } = await setUp("terraform");
+  const printsOnce = "$TF init >out 2>err; [ ! -s err ]; [ $(grep -c 'Finding latest' out) = 1 ]";
+  for (const _ of ["cold", "warm"]) expect(await run({}, printsOnce)).toBe("A licence");
+  const failure = await run({}, "$TF init -nonsense");
+  expect(failure.match(/flag provided but not defined/g)).toHaveLength(1);
+});
+
+test("an entry that has long been unused is removed", async () => {
+  const { run, store, entries } = await setUp("terraform");
+  mkdirSync(join(store, "old"), { recursive: true });
+  utimesSync(join(store, "old"), 0, 0);
+  await run();
+  await new ProviderStore(dirname(store)).dropUnusedSince(Date.now() - 60_000);
+  expect(entries()).toEqual([expect.stringContaining("null_3.3.0_")]);
+  await new ProviderStore(dirname(store)).dropUnusedSince(Date.now() + 60_000);
+  expect([...entries(), ...readdirSync(join(store, "../provider-downloads"))]).toEqual([]);
+});
+
+test("with the store off nothing is kept anywhere", async () => {
+  const { mirror, locked, entries } = await setUp("terraform", "mirror", false);
+  expect(await locked([mirror.h1])).toEqual(DOWNLOADED);
+  expect([...entries(), ...readdirSync(mirror.sharedCache)]).toEqual([]);
 });
