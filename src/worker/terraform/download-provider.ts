@@ -33,7 +33,8 @@ export async function downloadProvider(
   const top = join(worker.dataDir, "runs", randomUUID());
   const [root, scratchDir] = [join(top, "root"), join(top, "scratch")];
   const [cacheDir, tmpDir] = [join(scratchDir, "cache"), join(scratchDir, "tmp")];
-  const paths = { root, scratchDir, home: join(top, "home"), mirrorDir: root };
+  // It reads no repository, so the store, which any sandbox can read, stands in for a git mirror.
+  const paths = { root, scratchDir, home: join(top, "home"), mirrorDir: worker.providers.dir };
   const { executor, ownDirs } = await worker.executors.open(context.job, paths, signal);
   try {
     for (const dir of [cacheDir, tmpDir]) await mkdir(dir, { recursive: true, mode: 0o700 });
@@ -53,8 +54,11 @@ export async function downloadProvider(
     const allowed = h1 && provider.hashes.includes(h1) ? [] : provider.hashes;
     return h1 ? { h1, zh: zipHash ? [zipHash] : allowed.filter((hash) => hash.startsWith("zh:")) } : null;
   } catch (error) {
-    if (error instanceof ProgramFailed) return null;
-    throw error;
+    if (!(error instanceof ProgramFailed)) throw error;
+    const details = context.transcript.mask(error.stderr).slice(-2000);
+    if (!signal.aborted)
+      worker.log.info({ provider: provider.address, details }, "Could not download a provider for the store");
+    return null;
   } finally {
     await executor.end();
     await Promise.all([top, ...Object.values(ownDirs)].map(removeTree));

@@ -1,9 +1,11 @@
 import { rmSync } from "node:fs";
+import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { startBitbucketForge } from "../forges/bitbucket/forge.ts";
 import { install, startWorker } from "../installation.ts";
 import { startRedis } from "../redis.ts";
 import { Scratch } from "../scratch.ts";
+import { startProviderMirror } from "./provider-mirror.ts";
 
 /** A server whose one worker can be swapped for another, with an empty disk and its own environment. */
 export async function startFleet(serverArgs: string[] = []) {
@@ -20,4 +22,15 @@ export async function startFleet(serverArgs: string[] = []) {
     return worker;
   };
   return { scratch, landfall, swapWorker };
+}
+
+/** The same, with a worker that gets its providers from a network mirror. */
+export async function startFleetWithMirror(
+  serverArgs: string[] = [],
+  workerEnv: Record<string, string> = {},
+) {
+  const fleet = await startFleet(serverArgs);
+  const mirror = await fleet.scratch.own(startProviderMirror(fleet.scratch.path("mirror")));
+  const { dataDir } = await fleet.swapWorker({ ...mirror.env, ...workerEnv });
+  return { ...fleet, mirror, store: join(dataDir, "providers") };
 }
