@@ -34,7 +34,8 @@ export async function startProviderMirror(
   /** Adds a version, or replaces it. Packages differ by their licence. */
   async function release(version: string, licence: string) {
     const zip = zipOf({ [BINARY]: binary, "LICENSE.txt": licence });
-    const path = `/${address}/${version === VERSION ? "" : `${version}/`}null.zip`;
+    const url = `${version === VERSION ? "" : `${version}/`}null.zip`;
+    const path = `/${address}/${url}`;
     const shasum = sha256(zip).digest("hex");
     versions.add(version);
     server.files.set(path, zip);
@@ -67,7 +68,7 @@ export async function startProviderMirror(
       serveJson(`/${address}/index.json`, {
         versions: Object.fromEntries([...versions].map((one) => [one, {}])),
       });
-      serveJson(`/${address}/${version}.json`, { archives: { [PLATFORM]: { url: path } } });
+      serveJson(`/${address}/${version}.json`, { archives: { [PLATFORM]: { url } } });
     }
     const listing = `${sha256(licence).digest("hex")}  LICENSE.txt\n${sha256(binary).digest("hex")}  ${BINARY}\n`;
     return { h1: `h1:${sha256(listing).digest("base64")}`, zh: `zh:${shasum}` };

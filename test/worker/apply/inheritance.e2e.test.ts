@@ -231,6 +231,16 @@ testWorkflows([
     stages: ({ lastingMirror }) =>
       stages([{ init: { extra_args: [`-plugin-dir=${lastingMirror}`] } }, "plan"]),
   },
+  {
+    name: "a step turns the plugin cache off, and fetches the provider",
+    files: withOwnProvider,
+    stages: ({ passingMirror }) =>
+      stages([
+        env("TF_PLUGIN_CACHE_DIR", ""),
+        { run: `cp -R ${passingMirror}/unpacked $TMPDIR/own && terraform init -plugin-dir $TMPDIR/own` },
+        "plan",
+      ]),
+  },
   ...["zipped", "unpacked"].flatMap((form) =>
     ["providers", "$TMPDIR/providers"].map((dir) => ({
       name: `a step fetches the provider, ${form}, into ${dir}`,
