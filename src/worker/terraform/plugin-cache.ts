@@ -144,10 +144,8 @@ export class PluginCache {
     const provider = this.#withHashes(wanted);
     const stored = await this.#find(provider);
     if (!stored) return false;
-    if (provider.hashes.length > 0 && !provider.hashes.includes(stored.hash)) {
-      if (flagValues("lockfile", this.#init.args).includes("readonly")) return false;
-      await this.#addToLockFile(provider, stored.hash);
-    }
+    const isAllowed = provider.hashes.length === 0 || provider.hashes.includes(stored.hash);
+    if (!isAllowed && !(await this.#addToLockFile(provider, stored.hash))) return false;
     this.#stored.set(idOf(provider), stored);
     return true;
   }
@@ -167,15 +165,20 @@ export class PluginCache {
     return null;
   }
 
-  /** Adds the `h1:` hash, as Terraform would once it had checked the zip against the `zh:` hashes. */
-  async #addToLockFile({ hashes }: LockedProvider, h1: string): Promise<void> {
+  /** Adds the `h1:` hash, as Terraform would once it had checked the zip against the `zh:` hashes. False if it cannot. */
+  async #addToLockFile({ address, hashes }: LockedProvider, h1: string): Promise<boolean> {
+    const { dir, args } = this.#init;
     const { files } = this.#context.executor;
-    const file = join(this.#init.dir, LOCK_FILE);
-    const first = `"${hashes[0]}"`;
-    await files.write(
-      file,
-      (await readSource(files, file)).replace(first, () => `"${h1}",\n    ${first}`),
-    );
+    if (flagValues("lockfile", args).includes("readonly")) return false;
+    const file = join(dir, LOCK_FILE);
+    const text = await readSource(files, file);
+    const at = text.indexOf(`"${hashes[0]}"`, text.lastIndexOf(`provider "${address}"`));
+    await files.write(file, `${text.slice(0, at)}"${h1}",\n    ${text.slice(at)}`);
+    // In a file that Terraform did not write, that may have been the wrong place.
+    const locked = await readLockFile(files, dir, this.#worker.hcl);
+    const isAdded = at >= 0 && locked.some((one) => one.address === address && one.hashes.includes(h1));
+    if (!isAdded) await files.write(file, text);
+    return isAdded;
   }
 
   #withHashes({ address, version }: ProviderVersion): LockedProvider {

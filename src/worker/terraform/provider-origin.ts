@@ -49,7 +49,10 @@ export async function originOf(
   const names = Object.keys({ ...environment, ...used })
     .filter((name) => isInstallVariable(name) && !CLI_CONFIG_VARIABLES.includes(name))
     .sort();
-  const changed = names.filter((name) => (used[name] ?? "") !== (environment[name] ?? ""));
+  // Bash passes on a name with a dash, but cannot show it.
+  const changed = names.filter(
+    (name) => /^\w+$/.test(name) && (used[name] ?? "") !== (environment[name] ?? ""),
+  );
 
   // Terraform reads its CLI config before it obeys -chdir.
   const configFile = CLI_CONFIG_VARIABLES.map((name) => used[name]).find(Boolean);

@@ -229,6 +229,14 @@ test("a damaged entry is replaced, and modes that a run changed are put back", a
   expect(await counted()).toEqual(REUSED);
 });
 
+test("a lock file that was edited by hand still works", async () => {
+  const { mirror, counted } = await setUp("terraform");
+  const lock = mirror.lockFile(mirror.zh);
+  await counted();
+  expect(await counted({ [LOCK]: `/*\n${lock}*/\n${lock}` })).toEqual(REUSED);
+  expect(await counted({ [LOCK]: `${lock}/*\n${lock}*/\n` })).toEqual(DOWNLOADED);
+});
+
 test("a script gets the output and exit code of one init, whatever the store had", async () => {
   const { run } = await setUp("terraform");
   const printsOnce = "$TF init >out 2>err; [ ! -s err ]; [ $(grep -c 'Finding latest' out) = 1 ]";
