@@ -48,7 +48,7 @@ async function setUp(distribution, kind = "mirror", useTfPluginCache = true) {
     providers: new ProviderStore(dataDir, { useTfPluginCache }),
     executors: { open: async () => ({ executor: localExecutor(), ownDirs: {} }) },
     http: { trust: { added: [] }, proxies: { applyTo: (env) => env, gitConfig: () => [] } },
-    log: { warn: ({ err }) => warnings.push(err) },
+    log: { info: () => {}, warn: ({ err }) => warnings.push(err) },
   };
 
   /** Runs the script and then starts the provider. Returns the licence of its package, or "refused". */
@@ -76,6 +76,7 @@ async function setUp(distribution, kind = "mirror", useTfPluginCache = true) {
       scratchDir,
       executor,
       commands: new Commands(executor, scratchDir, { record, show: () => {} }, stop),
+      transcript: { mask: (output) => output },
       signal: stop,
       ended: ended.signal,
     };
