@@ -1,45 +1,36 @@
-import { readdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ask, commentWith, planned } from "../../support/conversation.ts";
 import { createProject, withWorkflow } from "../../support/terraform-projects.ts";
-import { startFleet } from "../../support/tools/fleet.ts";
-import { startProviderMirror } from "../../support/tools/provider-mirror.ts";
+import { startFleetWithMirror } from "../../support/tools/fleet.ts";
 import { zipOf } from "../../support/tools/zip.ts";
 
-async function setUp(serverArgs: string[] = []) {
-  const { scratch, landfall, swapWorker } = await startFleet(serverArgs);
-  const mirror = await scratch.own(startProviderMirror(scratch.path("mirror")));
-  const { dataDir } = await swapWorker({ ...mirror.env, LANDFALL_WORKERS: "8" });
-  return { scratch, landfall, swapWorker, mirror, store: join(dataDir, "providers") };
-}
-
-test("eight parallel plans pass on a cold store ten times running, and a warm one downloads nothing", async () => {
-  const { scratch, landfall, mirror, store } = await setUp();
-  const files = Array.from({ length: 8 }, (_, index) => [
-    [`p${index}/main.tf`, createProject(scratch).source("x")],
-    [`p${index}/.terraform.lock.hcl`, mirror.lockFile(mirror.h1)],
-  ]);
-  const pull = await landfall.openPull(Object.fromEntries(files.flat()));
-  const expectEightPlans = (comment: string) =>
-    expect(comment.match(/\| 1 \| 0 \| 0 \| \[Planned\]/g), comment).toHaveLength(8);
-  expectEightPlans(await planned(pull));
-  for (let round = 2; round <= 10; round++) {
-    const before = mirror.downloads();
-    rmSync(store, { recursive: true });
-    expectEightPlans(await ask(pull, "plan"));
-    expect(mirror.downloads()).toBeGreaterThan(before);
-    expect(readdirSync(store)).toHaveLength(1);
-  }
-
-  const whenCold = mirror.downloads();
-  expectEightPlans(await ask(pull, "plan"));
-  expect(await ask(pull, "apply -d p0")).toContain("Apply complete!");
-  expect(mirror.downloads()).toBe(whenCold);
-}, 600_000);
+test("a run that swaps its package and its lock file poisons no other run", async () => {
+  const { scratch, landfall, mirror, store } = await startFleetWithMirror();
+  const swap = [
+    "terraform init",
+    "package=$(echo .terraform/providers/*/*/*/*/*)",
+    "! echo Swapped > $package/LICENSE.txt",
+    "cp -RL $package copy && chmod -R u+w copy && echo Swapped > copy/LICENSE.txt",
+    `mkdir -p plugins/${mirror.address}/3.3.0 && mv copy plugins/${mirror.address}/3.3.0/$(basename $package)`,
+    "rm -r .terraform .terraform.lock.hcl",
+    "terraform init -plugin-dir=plugins",
+    "terraform plan -out $PLANFILE",
+  ].join(" && ");
+  const open = (dir: string, run: string) =>
+    landfall.openPull({
+      [`${dir}/main.tf`]: createProject(scratch).source("x"),
+      "atlantis.yaml": withWorkflow({ dir }, { plan: { steps: [{ run }] } }),
+    });
+  await planned(await open("swaps", swap));
+  expect(readdirSync(store)).toHaveLength(2);
+  const reads = "terraform init >/dev/null && echo It has: $(cat .terraform/providers/*/*/*/*/*/LICENSE.txt)";
+  expect(await commentWith(await open("reads", reads), "It has:")).toContain("It has: A licence");
+  expect(mirror.downloads()).toBe(1);
+});
 
 test("a lock file from another platform is refused, and the comment says how to fix it", async () => {
-  const { scratch, landfall, mirror } = await setUp();
+  const { scratch, landfall, mirror } = await startFleetWithMirror();
   const pull = await landfall.openPull({
     "main.tf": createProject(scratch).source("x"),
     ".terraform.lock.hcl": mirror.lockFile(`h1:${"A".repeat(43)}=`),
@@ -50,7 +41,7 @@ test("a lock file from another platform is refused, and the comment says how to 
 });
 
 test("a run step's own init fills no shared cache, and its plan can be applied", async () => {
-  const { scratch, landfall, mirror } = await setUp();
+  const { scratch, landfall, mirror } = await startFleetWithMirror();
   const pull = await landfall.openPull({
     "main.tf": createProject(scratch).source("x"),
     "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: [{ run: "terraform init" }, "plan"] } }),
@@ -62,7 +53,7 @@ test("a run step's own init fills no shared cache, and its plan can be applied",
 });
 
 test("OpenTofu applies a plan whose provider comes from Terraform's registry", async () => {
-  const { scratch, landfall, mirror } = await setUp();
+  const { scratch, landfall, mirror } = await startFleetWithMirror();
   const source =
     'terraform {\n  required_providers {\n    null = { source = "registry.terraform.io/hashicorp/null" }\n  }\n}\n';
   const pull = await landfall.openPull({
@@ -78,7 +69,7 @@ test.each(["true", "false"])(
   "an apply is refused, and keeps its plan, until its worker can get the plan's provider (store: %s)",
   async (isStoreOn) => {
     // The provider is several times this size.
-    const { scratch, landfall, swapWorker, mirror } = await setUp(["--max-plan-size=1"]);
+    const { scratch, landfall, swapWorker, mirror } = await startFleetWithMirror(["--max-plan-size=1"]);
     const project = createProject(scratch);
     const pull = await landfall.openPull({ "main.tf": project.source("x") });
     await planned(pull);
