@@ -13,6 +13,16 @@ export function withDeadline<T>(ms: number, work: Promise<T>): Promise<T> {
   });
 }
 
+/** Rejects once the signal aborts. The work itself goes on. */
+export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal?.reason);
+    if (signal?.aborted) onAbort();
+    signal?.addEventListener("abort", onAbort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", onAbort));
+  });
+}
+
 /** Polls until the probe returns true. Returns false on timeout. */
 export async function pollUntil(ms: number, probe: () => Promise<boolean>): Promise<boolean> {
   const deadline = Date.now() + ms;

@@ -58,7 +58,7 @@ test("a plan past --max-plan-size fails, and caches that nothing has used are pr
 
   const mirrors = join(landfall.dataDir, "mirrors");
   const mirror = join(mirrors, readdirSync(mirrors)[0]);
-  const refs = () => readdirSync(join(mirror, "refs/landfall"));
+  const refs = () => readdirSync(join(mirror, "uses"));
   const [first, second] = refs();
   for (const [ref, isPruned] of [
     [first, () => refs().join() === second],

@@ -1,9 +1,9 @@
 import { existsSync } from "node:fs";
-import { mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
-import { basename, join } from "node:path";
+import { mkdir, readdir } from "node:fs/promises";
+import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { GitError, type SimpleGit } from "simple-git";
-import type { GitLogin, GitRef, GitSource, Job, RepositoryAccess } from "../../core/jobs.ts";
+import type { GitLogin, GitSource, Job, RepositoryAccess } from "../../core/jobs.ts";
 import { memoize } from "../../core/memoize.ts";
 import { repoKey } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
@@ -11,18 +11,27 @@ import { ifExists, removeTree } from "../../system/files.ts";
 import { openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
+import type { WaitFor } from "../../system/slots.ts";
+import { unlessAborted } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import { GitFailed, gitIn, objectFormatOf } from "./git.ts";
 import { LfsStore } from "./lfs-store.ts";
 import { Mirror, type Remotes, type Snapshot } from "./mirror.ts";
+import { HEAD_REF, latestRef, MirrorRefs } from "./mirror-refs.ts";
 
-/** A folder of the mirror, with a file for each ref whose time says when that ref was last used. */
-const USES = "uses";
 const MAX_REMEMBERED_FILES = 100_000;
 /** A checkout is a clone of the mirror, and so gets these. */
 const TAGS = "+refs/tags/*:refs/tags/*";
 /** Holds a submodule's branches and tags while its commit is looked for among them. */
 const SEARCHED = "refs/searched";
+const FETCH_OPTIONS = [
+  "--no-auto-maintenance",
+  "--no-recurse-submodules",
+  "--no-show-forced-updates",
+  "--no-tags",
+  "--no-write-fetch-head",
+  "--prune",
+];
 
 /** The commits that a run's two branches are at. */
 export interface Tips {
@@ -34,6 +43,8 @@ export interface Tips {
 export interface MirrorRequest {
   job: Job;
   signal?: AbortSignal;
+  /** Gets every wait for the forge, and for another run's fetch. */
+  waitFor?: WaitFor;
   lookUpRepository(address: string): Promise<RepositoryAccess>;
 }
 
@@ -68,7 +79,7 @@ export class Mirrors {
   async fetch(request: MirrorRequest): Promise<{ mirror: Mirror; tips: Tips }> {
     const { job } = request;
     const mirror = this.#mirrorFor(request);
-    const tips = await this.#writers.runExclusive(mirror.dir, () => this.#update(mirror, job));
+    const tips = await this.#write(request, mirror.dir, () => this.#update(mirror, job));
     if (job.run.kind === "discover") this.#discoveries.set(job.run.id, true);
     return { mirror, tips };
   }
@@ -77,10 +88,14 @@ export class Mirrors {
   async withCommits(request: MirrorRequest, baseCommit: string): Promise<Mirror> {
     const { job } = request;
     const mirror = this.#mirrorFor(request);
+    // Snapshots are forgotten at each pruning, so this one's commits have been used since the last.
+    if (exists(mirror) && mirror.hasSnapshot(job, baseCommit)) return mirror;
     const commits = [job.run.revision.head, baseCommit];
-    await this.#writers.runExclusive(mirror.dir, async () => {
-      if (exists(mirror) && (mirror.hasSnapshot(job, baseCommit) || (await mirror.has(commits))))
-        return recordUse(mirror, [job.git.base, job.git.head]);
+    await this.#write(request, mirror.dir, async () => {
+      if (exists(mirror) && (await mirror.has(commits)))
+        return void (await Promise.all(
+          [job.git.base, job.git.head].map((ref) => refsOf(mirror).markUsed(ref)),
+        ));
       await this.#update(mirror, job);
       await mirror.require(commits);
     });
@@ -95,7 +110,11 @@ export class Mirrors {
     return this.#writers.runExclusive(dir, async () => {
       this.#snapshots.clear();
       try {
-        await gitIn(dir, { path: this.#path }).cmd`fsck --connectivity-only --no-dangling`;
+        await new MirrorRefs(dir, { path: this.#path }).whileReachable([
+          "fsck",
+          "--connectivity-only",
+          "--no-dangling",
+        ]);
         return false;
       } catch {
         await removeTree(dir);
@@ -110,46 +129,56 @@ export class Mirrors {
       const dir = join(this.#root, name);
       await this.#writers.runExclusive(dir, async () => {
         this.#snapshots.clear();
-        const refs = (await ifExists(readdir(join(dir, USES)))) ?? [];
-        const times = await Promise.all(refs.map((ref) => stat(join(dir, USES, ref))));
-        const unused = refs.filter((_ref, index) => (times[index]?.mtimeMs ?? 0) < time);
-        if (unused.length === refs.length) return removeTree(dir);
-        const git = gitIn(dir, { path: this.#path, config: { "gc.autoDetach": "false" } });
-        for (const ref of unused) {
-          await git.cmd`update-ref -d ${`refs/landfall/${ref}`}`;
-          await rm(join(dir, USES, ref));
-        }
-        await git.cmd`gc --auto --quiet`;
+        const refs = new MirrorRefs(dir, { path: this.#path, config: { "gc.autoDetach": "false" } });
+        if (!(await refs.dropUnusedSince(time))) return removeTree(dir);
+        await refs.whileReachable(["gc", "--auto", "--quiet"]);
         await new LfsStore(dir, this.#http).dropUnusedSince(time);
       });
     }
   }
 
-  #mirrorFor({ job, signal, lookUpRepository }: MirrorRequest): Mirror {
+  /** One run at a time writes to a mirror. A run that is stopped does not go on waiting for another's fetch. */
+  #write<T>({ signal, waitFor }: MirrorRequest, key: string, work: () => Promise<T>): Promise<T> {
+    const written = unlessAborted(
+      this.#writers.runExclusive(key, async () => {
+        signal?.throwIfAborted();
+        return work();
+      }),
+      signal,
+    );
+    return waitFor?.(written) ?? written;
+  }
+
+  #mirrorFor(request: MirrorRequest): Mirror {
+    const { job, signal, waitFor, lookUpRepository } = request;
     const dir = this.dirOf(job);
     const askedAt = performance.now();
     const lookups = new Map<string, Promise<RepositoryAccess>>();
     const fetches = new Map<string, Promise<void>>();
+    // Runs that start together share a fetch, and a command's plans share its discovery's.
+    const hasTags = (): boolean =>
+      (this.#tagsFetchedAt.get(dir) ?? 0) > askedAt ||
+      (job.run.kind === "plan" && this.#discoveries.has(job.run.discoveryId ?? ""));
     const remotes: Remotes = {
       url: job.git.base.url,
-      lookUp: (address) => memoize(lookups, address, () => lookUpRepository(address)),
-      fetchTags: () =>
-        this.#writers.runExclusive(dir, async () => {
-          // Runs that start together share a fetch, and a command's plans share its discovery's.
-          const hasTags =
-            (this.#tagsFetchedAt.get(dir) ?? 0) > askedAt ||
-            (job.run.kind === "plan" && this.#discoveries.has(job.run.discoveryId ?? ""));
-          if (!hasTags) await this.#fetchWithTags(mirror, job.git, []);
+      lookUp: (address) =>
+        memoize(lookups, address, () => {
+          const answer = lookUpRepository(address);
+          return waitFor?.(answer) ?? answer;
         }),
+      fetchTags: async () => {
+        if (hasTags()) return;
+        await this.#write(request, dir, async () => {
+          if (!hasTags()) await this.#fetchWithTags(mirror, job.git, []);
+        });
+      },
       fetchCommit: (from, commit) =>
         memoize(fetches, `${from.url} ${commit}`, () =>
-          this.#writers.runExclusive(dir, () => this.#fetchCommit(mirror, from, commit)),
+          this.#write(request, dir, () => this.#fetchCommit(mirror, from, commit)),
         ),
       // A long download holds up only other downloads, which may want the same objects.
       fetchLfsObjects: (from, objects) =>
-        this.#writers.runExclusive(`${dir} lfs`, () =>
-          new LfsStore(dir, this.#http).fetch(from, objects, signal),
-        ),
+        this.#write(request, `${dir} lfs`, () => new LfsStore(dir, this.#http).fetch(from, objects, signal)),
     };
     const mirror = new Mirror(dir, { path: this.#path, signal }, remotes, this.#snapshots);
     return mirror;
@@ -190,34 +219,46 @@ export class Mirrors {
   }
 
   async #fetch(mirror: Mirror, source: GitSource): Promise<Tips> {
-    const refs = [source.base, source.head];
-    await recordUse(mirror, refs);
     const { base, head, authorization } = source;
-    await this.#fetchWithTags(mirror, source, refs.filter(({ url }) => url === base.url).map(refspecOf));
+    const refs = refsOf(mirror);
+    const baseRef = latestRef("base", base.ref);
+    const [baseSpec, headSpec] = [`+${base.ref}:${baseRef}`, `+${head.ref}:${HEAD_REF}`];
+    const known = (await Promise.all([refs.commitOf(base), refs.commitOf(head)])).flatMap((one) => one ?? []);
+    await this.#fetchWithTags(
+      mirror,
+      source,
+      head.url === base.url ? [baseSpec, headSpec] : [baseSpec],
+      known,
+    );
     if (head.url !== base.url)
-      await this.#fetchRefs(mirror, { url: head.url, authorization }, [refspecOf(head)]);
-    const names = refs.map((ref) => `${localRef(ref)}^{commit}`);
-    const tips = (await gitIn(mirror.dir, mirror.options).cmd`rev-parse ${names}`).split("\n");
-    return { base: tips[0] ?? "", head: tips[1] ?? "" };
+      await this.#fetchRefs(mirror, { url: head.url, authorization }, [headSpec], known);
+    const names = [baseRef, HEAD_REF].map((ref) => `${ref}^{commit}`);
+    const [baseTip = "", headTip = ""] = (
+      await gitIn(mirror.dir, mirror.options).cmd`rev-parse ${names}`
+    ).split("\n");
+    await Promise.all([refs.record(base, baseTip), refs.record(head, headTip)]);
+    return { base: baseTip, head: headTip };
   }
 
   async #fetchWithTags(
     mirror: Mirror,
     { base, authorization }: GitSource,
     refspecs: string[],
+    known?: string[],
   ): Promise<void> {
     const startedAt = performance.now();
-    await this.#fetchRefs(mirror, { url: base.url, authorization }, [...refspecs, TAGS]);
+    await this.#fetchRefs(mirror, { url: base.url, authorization }, [...refspecs, TAGS], known);
     this.#tagsFetchedAt.set(mirror.dir, startedAt);
   }
 
   /** A submodule's commit goes into the superproject's mirror, which is the only one that its runs can read. */
   async #fetchCommit(mirror: Mirror, from: GitLogin, commit: string): Promise<void> {
     const wanted = { url: from.url, ref: commit };
-    await recordUse(mirror, [wanted]);
-    if (await mirror.has([localRef(wanted)])) return;
+    const refs = refsOf(mirror);
+    if ((await refs.commitOf(wanted)) && (await mirror.has([commit]))) return refs.markUsed(wanted);
+    const ref = latestRef("commit", from.url);
     try {
-      await this.#fetchRefs(mirror, from, [refspecOf(wanted)]);
+      await this.#fetchRefs(mirror, from, [`+${commit}:${ref}`]);
     } catch (error) {
       if (!(error instanceof UserError) || mirror.options.signal?.aborted) throw error;
       // Some servers give out only what a branch or tag names.
@@ -228,21 +269,28 @@ export class Mirrors {
         "--format=delete %(refname)",
         SEARCHED,
       ]);
-      if (await mirror.has([commit])) input += `update ${localRef(wanted)} ${commit}\n`;
+      if (await mirror.has([commit])) input += `update ${ref} ${commit}\n`;
       if (input) await gitIn(mirror.dir, { ...mirror.options, input }).cmd`update-ref --stdin`;
     }
-    if (!(await mirror.has([localRef(wanted)])))
+    if (!(await mirror.has([commit])))
       throw new UserError(`The repository has no commit ${commit}. Has it been pushed?`);
+    await refs.record(wanted, commit);
   }
 
-  /** What a pattern no longer matches on the forge is deleted here. */
-  async #fetchRefs(mirror: Mirror, { url, authorization }: GitLogin, refspecs: string[]): Promise<void> {
-    await removeLockFiles(mirror);
-    await this.#withRemote(
-      mirror,
-      url,
-      authorization,
-      (git) => git.cmd`fetch --no-auto-maintenance --no-tags --prune --no-write-fetch-head forge ${refspecs}`,
+  /**
+   * What a pattern no longer matches on the forge is deleted here. `known` are commits that the mirror has
+   * without a ref, and that the forge need not send again.
+   */
+  async #fetchRefs(
+    mirror: Mirror,
+    { url, authorization }: GitLogin,
+    refspecs: string[],
+    known: string[] = [],
+  ): Promise<void> {
+    await refsOf(mirror).removeLockFiles();
+    const tips = known.length > 0 ? ["refs/*", ...known].map((tip) => `--negotiation-tip=${tip}`) : [];
+    await this.#withRemote(mirror, url, authorization, (git) =>
+      git.raw(["fetch", ...FETCH_OPTIONS, ...tips, "forge", ...refspecs]),
     );
   }
 
@@ -268,7 +316,8 @@ export class Mirrors {
   ): Promise<string> {
     const relay = await openGitRelay(this.#http, url, authorization);
     try {
-      return await command(gitIn(dir, { ...options, config: { "remote.forge.url": relay.url } }));
+      const config = { "remote.forge.url": relay.url, "advice.fetchShowForcedUpdates": "false" };
+      return await command(gitIn(dir, { ...options, config }));
     } catch (error) {
       const reason = relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim();
       throw new UserError(`Could not fetch ${url}: ${reason}`, {
@@ -284,23 +333,6 @@ function exists({ dir }: Mirror): boolean {
   return existsSync(join(dir, "HEAD"));
 }
 
-/** This process is the mirror's only writer, so a lock file can only be left over from a crash. */
-async function removeLockFiles({ dir }: Mirror): Promise<void> {
-  const refs = (await ifExists(readdir(join(dir, "refs"), { recursive: true }))) ?? [];
-  const locks = refs.filter((name) => name.endsWith(".lock")).map((name) => join("refs", name));
-  await Promise.all(["packed-refs.lock", ...locks].map((name) => rm(join(dir, name), { force: true })));
-}
-
-async function recordUse({ dir }: Mirror, refs: GitRef[]): Promise<void> {
-  await mkdir(join(dir, USES), { recursive: true });
-  await Promise.all(refs.map((ref) => writeFile(join(dir, USES, basename(localRef(ref))), "")));
-}
-
-function refspecOf(ref: GitRef): string {
-  return `+${ref.ref}:${localRef(ref)}`;
-}
-
-/** Branch names are hashed, because `a` and `a/b` cannot both be refs. */
-function localRef({ url, ref }: GitRef): string {
-  return `refs/landfall/${digest(url, ref)}`;
+function refsOf({ dir, options }: Mirror): MirrorRefs {
+  return new MirrorRefs(dir, options);
 }

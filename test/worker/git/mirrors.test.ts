@@ -8,6 +8,7 @@ import { afterAll, describe, expect, test } from "vitest";
 import { gitEnvironment } from "../../../scripts/lib/git.ts";
 import { Mirrors } from "../../../src/worker/git/mirrors.ts";
 import { fetchRoutes } from "../../support/forges/common/git-fetch.ts";
+import { isGit, Traffic } from "../../support/forges/common/traffic.ts";
 import { serve } from "../../support/network/serve.ts";
 import { Scratch } from "../../support/scratch.ts";
 
@@ -18,7 +19,7 @@ const shell = (cwd, script, input = "") =>
   execFileSync("sh", ["-ec", script], { cwd, input, env: gitEnvironment, encoding: "utf8" }).trim();
 
 /** A forge with the branches main and `é/pull`, and a worker that has fetched nothing. */
-async function setUp(format = "sha1") {
+async function setUp(format = "sha1", path = gitEnvironment.PATH) {
   const origin = scratch.path("origin");
   mkdirSync(origin);
   const start = (format) =>
@@ -33,7 +34,9 @@ async function setUp(format = "sha1") {
       origin,
       `git switch -q ${branch}; echo ${file} >${file}; git add .; git commit -qm .; git rev-parse @`,
     );
+  const traffic = new Traffic();
   const app = express().use(
+    traffic.middleware,
     express.raw({ type: "*/*" }),
     fetchRoutes(() => origin),
   );
@@ -47,7 +50,7 @@ async function setUp(format = "sha1") {
     },
     run: { subject: { repo: { forge: "gitea", key: "r" } }, revision: { head, baseBranch: "main" } },
   });
-  const mirrors = new Mirrors(scratch.path("data"), { request }, gitEnvironment.PATH);
+  const mirrors = new Mirrors(scratch.path("data"), { request }, path);
   const fetch = async (expected) => {
     const { mirror, tips } = await mirrors.fetch({ job: jobFor(expected) });
     shell(mirror.dir, "git fsck --strict --no-dangling");
@@ -60,7 +63,7 @@ async function setUp(format = "sha1") {
       await mirrors.fetch({ job: { ...jobFor(""), git: { base: ref, head: ref, authorization: "t" } } })
     ).tips.head;
   };
-  return { origin, start, commit, fetch, fetchNamed, jobFor, mirrors, base };
+  return { origin, start, commit, fetch, fetchNamed, jobFor, mirrors, base, traffic };
 }
 
 async function warmMirror(format = "sha1") {
@@ -125,11 +128,65 @@ test("pruning forgets the branches that nothing has wanted, and then the mirror"
   const job = jobFor(base);
   await mirrors.fetch({ job: { ...job, git: { ...job.git, head: job.git.base } } });
   await mirrors.dropUnusedSince(Date.now() - 60_000);
-  expect(shell(mirror.dir, "git for-each-ref --format='%(objectname)'")).toBe(base);
+  expect(shell(mirror.dir, "git for-each-ref --format='%(objectname)' | uniq")).toBe(base);
   expect((await fetch(head)).tips).toEqual({ base, head });
   await mirrors.dropUnusedSince(Date.now() + 60_000);
   expect(existsSync(mirror.dir)).toBe(false);
   expect((await fetch(head)).tips).toEqual({ base, head });
+});
+
+test.each([
+  ["pinned", gitEnvironment.PATH],
+  ["system's", process.env.PATH],
+])("pull requests add no refs, yet keep their commits, with the %s git", async (_name, path) => {
+  const { origin, commit, fetch, fetchNamed, mirrors, base } = await setUp("sha1", path);
+  const first = commit("é/pull", "first");
+  const { mirror } = await fetch(first);
+  const refs = () =>
+    shell(mirror.dir, "git for-each-ref refs/latest/head refs/landfall --format=%\\(objectname\\)");
+  const other = commit("é/pull-too", "other");
+  await fetchNamed("é/pull-too");
+  expect(refs()).toBe(other);
+
+  // Git now packs at once, and drops all that is unreachable.
+  shell(mirror.dir, "git repack -q; git config gc.autoPackLimit 1; git config gc.pruneExpire now");
+  const stray = shell(mirror.dir, `git commit-tree -m Stray ${base}^{tree}`);
+  shell(mirror.dir, `echo ${stray} | git pack-objects -q objects/pack/pack`);
+  await mirrors.dropUnusedSince(0);
+  expect([await mirror.has([stray]), await mirror.has([first, other]), refs()]).toEqual([false, true, other]);
+
+  // The forge sends only the new commit, though no ref names the one before it.
+  shell(mirror.dir, "git config fetch.unpackLimit 1; touch -t 200001010000 objects/pack/*");
+  shell(origin, "git switch -q é/pull; git commit -q --allow-empty -m Empty");
+  await fetch(first);
+  const received = "git show-index <$(find objects/pack -name '*.idx' -mtime -1) | wc -l";
+  expect(shell(mirror.dir, received)).toBe("1");
+});
+
+test("a mirror that has lost a pull request's commit counts as damaged", async () => {
+  const { fetch, fetchNamed, jobFor, mirrors, head } = await warmMirror();
+  const { mirror } = await fetch(head);
+  await fetchNamed("main");
+  shell(mirror.dir, "git prune --expire=now");
+  const error = await fetch(head).catch((error) => error);
+  expect(await mirrors.discardIfDamaged(jobFor(head), error)).toBe(true);
+  expect((await fetch(head)).tips.head).toBe(head);
+});
+
+test("behind a fetch that hangs, a run can be stopped, and a plan that has its commits goes on", async () => {
+  const { jobFor, mirrors, traffic, base, head } = await warmMirror();
+  const job = jobFor(head);
+  await (await mirrors.withCommits({ job }, base)).snapshot(job, base);
+  const hang = traffic.hang(isGit);
+  const hung = mirrors.fetch({ job });
+  await expect.poll(hang.count).toBe(1);
+  const stopping = new AbortController();
+  const waiting = mirrors.fetch({ job, signal: stopping.signal });
+  stopping.abort(new Error("Stopped"));
+  await expect(waiting).rejects.toThrow("Stopped");
+  await mirrors.withCommits({ job }, base);
+  hang.resume();
+  await hung;
 });
 
 test.each([

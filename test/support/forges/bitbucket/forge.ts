@@ -100,7 +100,7 @@ export async function startBitbucketForge(
     },
     setMergeChecks: (repo, checks) => void Object.assign(repositoryOf(repo).checks, checks),
     revokeWrite: (repo, role) => void repositoryOf(repo).permissions.set(people[role], "REPO_READ"),
-    hang: () => traffic.hang(),
+    hang: (matches) => traffic.hang(matches),
     hidingPermissions: (_repo, during) => withFields(bot, { unlicensed: true }, during),
     stop,
   };

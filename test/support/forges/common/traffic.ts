@@ -26,17 +26,17 @@ export class Traffic {
   readonly requests: LoggedRequest[] = [];
   readonly #interceptors = new Set<Interceptor>();
 
-  #held: (() => void)[] | null = null;
+  #held: { matches(path: string): boolean; requests: (() => void)[] } | null = null;
 
   intercept(interceptor: Interceptor): () => void {
     this.#interceptors.add(interceptor);
     return () => void this.#interceptors.delete(interceptor);
   }
 
-  /** Leaves the API's requests unanswered until `resume`. Git goes on working. */
-  hang(): { count(): number; resume(): void } {
+  /** Leaves requests unanswered until `resume`. By default they are the API's, and git goes on working. */
+  hang(matches = (path: string) => !isGit(path)): { count(): number; resume(): void } {
     const held: (() => void)[] = [];
-    this.#held = held;
+    this.#held = { matches, requests: held };
     const resume = () => {
       this.#held = null;
       for (const next of held.splice(0)) next();
@@ -45,7 +45,7 @@ export class Traffic {
   }
 
   readonly middleware: RequestHandler = ({ method, path }, response, next) => {
-    if (this.#held && !/\/(info\/refs|git-upload-pack)$/.test(path)) return void this.#held.push(next);
+    if (this.#held?.matches(path)) return void this.#held.requests.push(next);
     response.once("finish", () => this.requests.push({ method, path, status: response.statusCode }));
     const fault = this.#faultFor({ method, path });
     if (!fault) return next();
@@ -68,6 +68,10 @@ export class Traffic {
     }
     return undefined;
   }
+}
+
+export function isGit(path: string): boolean {
+  return /\/(info\/refs|git-upload-pack)$/.test(path);
 }
 
 function sendFault(response: Response, { status, headers = {}, body }: Fault): void {
