@@ -55,7 +55,7 @@ interface StageRunBase extends RunBase {
 }
 
 /** `discoveryId` is the run that chose its project, unless an apply is repeating the plan. */
-export type PlanRun = StageRunBase & { kind: "plan"; discoveryId?: string };
+export type PlanRun = StageRunBase & { kind: "plan"; discoveryId?: string; isPartOfApply?: true };
 /** `hasLocalState` says that its plan showed no backend outside the checkout. `keptAt` is as in `Plan`. */
 export type ApplyRun = StageRunBase & {
   kind: "apply";

@@ -91,6 +91,11 @@ export function subjectKey(subject: Subject): string {
   return `${repoKey(subject.repo)}.${subject.kind === "pull" ? subject.number : subject.id}`;
 }
 
+/** The `repoKey` in a `subjectKey`. */
+export function repoKeyIn(key: string): string {
+  return key.slice(0, key.lastIndexOf("."));
+}
+
 export function sameSubject(a: Subject, b: Subject): boolean {
   return subjectKey(a) === subjectKey(b);
 }

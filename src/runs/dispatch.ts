@@ -1,7 +1,10 @@
+import { changesState } from "../core/commands/action.ts";
 import type { QueuedRun } from "../core/jobs.ts";
-import type { StopMode } from "../core/runs.ts";
-import { rulesOf } from "../core/subject.ts";
-import type { PendingWork, TransactionPart } from "../store/mailbox/queues.ts";
+import { repoKey } from "../core/pull.ts";
+import type { Run, StopMode } from "../core/runs.ts";
+import { rulesOf, subjectKey } from "../core/subject.ts";
+import type { TransactionPart } from "../store/mailbox/queues.ts";
+import type { RunEntry } from "../store/mailbox/run-queues.ts";
 import { Pool, poolOfRun } from "../store/pool.ts";
 import { exists, type Guard, type Write } from "../store/redis/database.ts";
 import { keys, poolKeys, RETENTION_SECONDS } from "../store/redis/keys.ts";
@@ -20,15 +23,29 @@ export interface UnfinishedRun extends QueuedRun {
   start: StartPhase | null;
 }
 
-export function queueOf({ run, rules }: QueuedRun): PendingWork {
+export function queueOf({ run, rules }: QueuedRun): Pick<RunEntry, "queue" | "id"> {
+  return { queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`, id: run.id };
+}
+
+export function entryOf(store: Store, queued: QueuedRun): RunEntry {
+  const { run, rules } = queued;
+  const hash = (key: string): string => store.keyedHash(`queue ${rules.pool} ${key}`).slice(0, 16);
   return {
-    queue: "project" in run ? `runs-${rules.pool}` : `discover-${rules.pool}`,
-    id: run.id,
-    isBackground: rulesOf(run.subject).isBackground,
+    ...queueOf(queued),
+    priority: priorityOf(run),
+    repo: hash(repoKey(run.subject.repo)),
+    subject: hash(subjectKey(run.subject)),
   };
 }
 
-/** Queues a run. Its pool learns only its id, until it is allowed to start. */
+/** A command that changes state goes first with all its runs: its hooks, and the plans between its stages. */
+function priorityOf(run: Run): RunEntry["priority"] {
+  if (rulesOf(run.subject).isBackground) return "background";
+  if (run.kind === "plan") return run.isPartOfApply ? "high" : "normal";
+  return changesState("action" in run ? run.action : run.kind) ? "high" : "normal";
+}
+
+/** Queues a run. Its pool learns only its entry, until it is allowed to start. */
 export function dispatchRun(store: Store, queued: QueuedRun, now: number): TransactionPart {
   const { id } = queued.run;
   const { pool } = queued.rules;
@@ -39,7 +56,7 @@ export function dispatchRun(store: Store, queued: QueuedRun, now: number): Trans
     store.queues.markPending(queueOf(queued), RECONCILE_MS),
     ...store.history.begin(queued, now),
   ];
-  return { writes, wakeUps: [queueOf(queued)] };
+  return { writes, wakeUps: [entryOf(store, queued)] };
 }
 
 /** Null once the run has ended. */

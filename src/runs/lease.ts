@@ -65,6 +65,11 @@ export class TakenRun {
     );
   }
 
+  /** Renews the lease of a run that waits to start. A server may have been lost with its request. */
+  async askAgain(): Promise<void> {
+    await this.#write([this.#renewal(), ...this.#wakeServer()]);
+  }
+
   /** Throws `Unreadable` if the job is damaged. */
   async readAnswer(): Promise<RunLease | "waiting" | "ended"> {
     const { database, cipher, keys } = this.#store;

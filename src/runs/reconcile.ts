@@ -10,7 +10,7 @@ import { exists, type Guard } from "../store/redis/database.ts";
 import { keys, poolKeys, RETENTION_SECONDS } from "../store/redis/keys.ts";
 import type { Store } from "../store/store.ts";
 import { pause, repeat, type Stop, stopAll } from "../system/waiting.ts";
-import { loadRun, queueOf, RECONCILE_MS, type UnfinishedRun } from "./dispatch.ts";
+import { entryOf, loadRun, queueOf, RECONCILE_MS, type UnfinishedRun } from "./dispatch.ts";
 import { answerLookup, type LookUp, sharingAnswers } from "./lookups.ts";
 import { collectUpload, collectUploads } from "./rescue.ts";
 import { collectResult, endRun, notStarted } from "./results.ts";
@@ -21,6 +21,9 @@ const PUBLISH_MS = 5_000;
 const UPLOADS_MS = 1_000;
 const BLOCK_SECONDS = 5;
 const RETRY_MS = 500;
+/** Waiting runs are checked this often, but ten a second at most. Otherwise a long queue would cost its square. */
+const RECHECK_MS = 10_000;
+const RECHECK_MS_PER_ITEM = 100;
 
 /** Takes a run one step further, from whatever Redis holds of it. It is safe to call at any time, on any server. */
 export async function reconcileRun(store: Store, runId: string): Promise<void> {
@@ -47,7 +50,11 @@ export async function reconcileRun(store: Store, runId: string): Promise<void> {
   // A worker sends a state before its result, so the run's comment can offer it.
   if (hasStarted && changesState(run.kind)) await collectUpload(store, pool, runId);
   if (hasResult) return collectResult(store, unfinished);
-  if (isStopped && !hasStarted) return end({ outcome: "cancelled" });
+  if (isStopped && !hasStarted) {
+    await end({ outcome: "cancelled" });
+    // A worker would drop its entry too, but the pool may have none.
+    return store.queues.runs.remove(entryOf(store, unfinished)).catch(() => undefined);
+  }
   // A lease without a TTL counts as missing.
   if ((isOwned || hasStarted) && aliveMs <= 0) {
     const reason = "Its worker was lost.";
@@ -59,8 +66,19 @@ export async function reconcileRun(store: Store, runId: string): Promise<void> {
     return store.queues.retryIn(queueOf(unfinished), Math.min(aliveMs + 100, RECONCILE_MS));
   }
   if (!isQueued && !hasJob) return end({ outcome: "failed", reason: "Its job was removed from Redis." });
-  await store.queues.enqueue(queueOf(unfinished));
+  await keepWaiting(store, unfinished);
   await reportMissingWorker(store, unfinished);
+}
+
+/** Puts the run back if its queue has lost it. The worker that takes it wakes a server, so the next check can wait. */
+async function keepWaiting(store: Store, unfinished: UnfinishedRun): Promise<void> {
+  const { queues } = store;
+  const inMs = Math.max(RECHECK_MS, (await queues.backlog()) * RECHECK_MS_PER_ITEM);
+  await queues.commit({
+    guards: [exists(unfinished.pool.keys.run(unfinished.run.id).owner, 0)],
+    writes: [queues.reschedule(queueOf(unfinished), inMs)],
+    wakeUps: [entryOf(store, unfinished)],
+  });
 }
 
 /** Tells these pools' workers which format and keys the servers use, and answers their wake-ups and uploads until it is stopped. */

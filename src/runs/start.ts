@@ -45,7 +45,7 @@ export async function startRun(
       if (answer === "ended") return null;
       if (answer !== "waiting") return answer;
       if (Date.now() - renewedAt < LEASE_MS / 10) continue;
-      await taken.renew();
+      await taken.askAgain();
       renewedAt = Date.now();
     } catch (error) {
       // Any other error is Redis's. If that lasts, the lease lapses and a server ends the run.

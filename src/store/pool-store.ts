@@ -2,7 +2,7 @@ import type { Logger } from "pino";
 import { UserError } from "../core/user-error.ts";
 import { Cipher, type KeyRing } from "./crypto/cipher.ts";
 import { checkPool } from "./format.ts";
-import { Queues } from "./mailbox/queues.ts";
+import { RunQueues } from "./mailbox/run-queues.ts";
 import { type Heartbeat, heartbeatWrites } from "./records/workers.ts";
 import { connectTo, whyUnready } from "./redis/connect.ts";
 import { Database, type RedisAddress } from "./redis/database.ts";
@@ -11,7 +11,7 @@ import { type PoolKeys, poolKeys } from "./redis/keys.ts";
 
 /** All that a worker has of the store: one pool's keys in Redis, and that pool's encryption key. */
 export interface PoolStore {
-  queues: Pick<Queues, "consume">;
+  queues: Pick<RunQueues, "consume">;
   database: Database;
   cipher: Cipher;
   keys: PoolKeys;
@@ -42,7 +42,7 @@ export async function openPoolStore(
   const isPublished = (): Promise<boolean> => checkPool(database, cipher, pool).catch(explain);
   await connectTo(database, isPublished).catch(explain);
   return {
-    queues: new Queues(database, log),
+    queues: new RunQueues(database, log),
     database,
     cipher,
     keys,

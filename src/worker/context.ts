@@ -3,6 +3,7 @@ import type { RunResult } from "../core/runs.ts";
 import type { RunLease } from "../runs/lease.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { KeyedMutex } from "../system/keyed-mutex.ts";
+import type { WaitFor } from "../system/slots.ts";
 import type { SourceCache } from "./discover/source-loader.ts";
 import type { Commands } from "./executor/commands.ts";
 import type { Executor } from "./executor/executor.ts";
@@ -40,6 +41,7 @@ export interface WorkerContext {
 /** What one run with a checkout has to itself. */
 export interface RunContext extends MirrorRequest {
   signal: AbortSignal;
+  waitFor: WaitFor;
   /** The path of its checkout. */
   root: string;
   /** For files that are no part of the checkout. It is removed when the run ends. */

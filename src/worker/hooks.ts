@@ -21,9 +21,12 @@ type RunWithHooks = DiscoverRun | HooksRun;
  * `results` gets one for each hook that is started, so that it is known however the run ends.
  */
 export async function runHooks(run: RunWithHooks, context: RunContext, results: HookResult[]): Promise<void> {
-  try {
+  const runAll = async (): Promise<void> => {
     for (const hook of hooksOf(run, context.job.rules.hooks))
       await runHook(run, hook, context, addResult(results, run, hook));
+  };
+  try {
+    await context.waitFor(runAll());
   } catch (error) {
     if (!(error instanceof CommandFailed)) throw error;
     // The comment of a command that failed this early has only the reason to show.

@@ -1,5 +1,6 @@
 import { statfs } from "node:fs/promises";
 import { LEASE_MS, type RunLease } from "../runs/lease.ts";
+import type { Slot, WaitFor } from "../system/slots.ts";
 import { repeat } from "../system/waiting.ts";
 import type { WorkerContext } from "./context.ts";
 
@@ -7,21 +8,25 @@ const RENEW_MS = 1_000;
 const DISK_MS = 250;
 /** A worker that cannot renew its lease must stop by itself before the server gives its run up. */
 const LEASE_LOST_MS = LEASE_MS - 5_000;
+/** How long a stalled run waits to get a slot back. Its gates have been judged, and that must not be long ago. */
+export const RESUME_MS = 5 * 60_000;
 
-export type StopCause = "cancel" | "shutdown" | "timeout" | "lease-lost" | "full-disk";
+export type StopCause = "cancel" | "shutdown" | "timeout" | "lease-lost" | "slot-lost" | "full-disk";
 
 type Limits = Pick<WorkerContext, "dataDir" | "runTimeoutMs" | "minFreeBytes" | "cachedCheckouts">;
 
-/** Renews a run's lease, watches its time and the disk, and aborts its signal when it must stop. */
+/** Renews a run's lease, watches its time, its slot and the disk, and aborts its signal when it must stop. */
 export class RunMonitor {
   /** When the run made its claim, by the file system's clock. From then on it may have changed state. */
   claimedAtMs: number | null = null;
   readonly #controller = new AbortController();
   readonly #cleanUps: (() => unknown)[];
   readonly #limits: Limits;
+  readonly #slot: Slot;
   #cause: StopCause | null = null;
 
-  constructor(lease: Pick<RunLease, "renew">, limits: Limits, shutdown: AbortSignal) {
+  constructor(lease: Pick<RunLease, "renew">, limits: Limits, shutdown: AbortSignal, slot: Slot) {
+    this.#slot = slot;
     this.#limits = limits;
     const timeout = setTimeout(() => this.#stop("timeout"), limits.runTimeoutMs);
     const leaseLost = setTimeout(() => this.#stop("lease-lost"), LEASE_LOST_MS);
@@ -50,6 +55,17 @@ export class RunMonitor {
 
   get cause(): StopCause | null {
     return this.#cause;
+  }
+
+  readonly waitFor: WaitFor = (work) => {
+    this.#slot.pause();
+    return work.finally(() => this.resume());
+  };
+
+  /** Ends a pause of the run's slot. It returns only with the slot, so --workers still bounds Terraform. */
+  async resume(): Promise<void> {
+    const tooLate = setTimeout(() => this.#stop("slot-lost"), RESUME_MS);
+    await this.#slot.resume(this.signal).finally(() => clearTimeout(tooLate));
   }
 
   /** Stops the run before it takes the space that the embedded Redis and the other runs need. */

@@ -11,6 +11,7 @@ import { claim } from "../runs/claim.ts";
 import { LEASE_MS, type RunLease } from "../runs/lease.ts";
 import { removeTree } from "../system/files.ts";
 import { ProgramFailed } from "../system/programs.ts";
+import type { Slot } from "../system/slots.ts";
 import { pause } from "../system/waiting.ts";
 import { apply } from "./apply/apply.ts";
 import { changeState, showVersion } from "./apply/planless-commands.ts";
@@ -30,7 +31,7 @@ import { checkOutAndRunHooks, hooksOf } from "./hooks.ts";
 import { missingIn } from "./plan/missing.ts";
 import { plan } from "./plan/plan.ts";
 import { checkoutFolder, checkoutName, type RunDirs } from "./run-dirs.ts";
-import { RunMonitor, type StopCause } from "./run-monitor.ts";
+import { RESUME_MS, RunMonitor, type StopCause } from "./run-monitor.ts";
 import { MockedOutputs } from "./terraform/mocks.ts";
 
 const STOP_REASONS: Record<StopCause | "damaged-mirror", string> = {
@@ -41,6 +42,7 @@ const STOP_REASONS: Record<StopCause | "damaged-mirror", string> = {
   "full-disk":
     "Its worker's disk is full, down to the --min-free-disk that is kept free. Make room in --data-dir.",
   "lease-lost": "Its worker lost touch with Redis.",
+  "slot-lost": `Another repository got its slot while it waited for the forge or a hook, and none was free again within ${RESUME_MS / 60_000} minutes.`,
 };
 
 interface Finished {
@@ -53,9 +55,10 @@ interface Finished {
   wasKilled?: boolean;
 }
 
-/** Takes one run from its start to its stored result. */
+/** Takes one run from its start to its stored result. Its slot is still paused from asking to start. */
 export async function executeRun(
   lease: RunLease,
+  slot: Slot,
   worker: WorkerContext,
   rescue: StateRescue,
   shutdown: AbortSignal,
@@ -68,7 +71,7 @@ export async function executeRun(
     repo: run.subject.repo.id,
     pull: pullNumber(run.subject),
   });
-  const monitor = new RunMonitor(lease, worker, shutdown);
+  const monitor = new RunMonitor(lease, worker, shutdown, slot);
   const transcript = new Transcript(
     lease,
     [...ownSecrets(job, worker), ...inheritedSecrets(worker.environment)],
@@ -81,14 +84,17 @@ export async function executeRun(
   const readsOnlyGit = run.kind === "discover" && hooksOf(run, job.rules.hooks).length === 0;
 
   async function work(): Promise<Finished> {
+    await monitor.resume();
     await monitor.checkDisk();
     monitor.signal.throwIfAborted();
-    const found = readsOnlyGit && (await discover(run, mirrorRequest(lease, monitor.signal), worker));
+    const found = readsOnlyGit && (await discover(run, mirrorRequest(lease, monitor), worker));
     if (found) return { result: found };
     return runInCheckout(lease, worker, rescue, monitor, transcript, hookResults);
   }
 
   async function explain(error: unknown): Promise<Finished> {
+    // Checking the mirror waits for its fetches.
+    slot.pause();
     await monitor.checkDisk();
     const { cause, claimedAtMs } = monitor;
     const details = cause ? null : detailsForOperator(error);
@@ -206,7 +212,7 @@ async function runInCheckout(
       const variables = await buildEnvironment({ ...job, ...shared, inherited, withheld, ownDirs, network });
       transcript.addSecrets(variables.injectedSecrets);
       const context = {
-        ...mirrorRequest(lease, signal),
+        ...mirrorRequest(lease, monitor),
         root,
         dirs: runDirs,
         ...shared,
@@ -232,8 +238,13 @@ async function runInCheckout(
   });
 }
 
-function mirrorRequest(lease: RunLease, signal: AbortSignal): MirrorRequest {
-  return { job: lease.job, signal, lookUpRepository: (address) => lease.lookUpRepository(address, signal) };
+function mirrorRequest(lease: RunLease, { signal, waitFor }: RunMonitor): Required<MirrorRequest> {
+  return {
+    job: lease.job,
+    signal,
+    waitFor,
+    lookUpRepository: (address) => lease.lookUpRepository(address, signal),
+  };
 }
 
 /** Landfall's own secrets and the job's git tokens. They are masked, and withheld from the run. */

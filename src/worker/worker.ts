@@ -7,6 +7,7 @@ import type { PoolStore } from "../store/pool-store.ts";
 import type { DataDir } from "../system/data-dir.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
+import { Slots } from "../system/slots.ts";
 import { repeat, type Stop, stopAll } from "../system/waiting.ts";
 import { clearLeftovers } from "./apply/leftovers.ts";
 import { StateRescue } from "./apply/rescue.ts";
@@ -29,6 +30,8 @@ import { ToolInstaller } from "./terraform/tool-installer.ts";
 
 /** Discoveries have their own queue and their own slots, so that they never wait behind a long run. */
 const DISCOVERIES_AT_ONCE = 4;
+/** A run that has waited this long for the forge or a hook leaves its slot to other repositories. */
+const STALL_MS = { discover: 2_000, runs: 5_000 };
 const HOUR_MS = 60 * 60 * 1000;
 
 export interface WorkerOptions {
@@ -120,17 +123,23 @@ function startWorker(
 ): Omit<Worker, "sandbox"> {
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
-  const inProgress = { discover: 0, runs: 0 };
-  const consume = (queue: keyof typeof inProgress, slots: number): Stop =>
-    store.queues.consume(`${queue}-${settings.pool}`, slots, async (runId) => {
+  const slots = {
+    discover: new Slots(DISCOVERIES_AT_ONCE, STALL_MS.discover),
+    runs: new Slots(settings.workers, STALL_MS.runs),
+  };
+  let inProgress = 0;
+  const consume = (queue: keyof typeof slots): Stop =>
+    store.queues.consume(`${queue}-${settings.pool}`, slots[queue], async (runId, slot) => {
+      // The server asks the forge before it answers.
+      slot.pause();
       const lease = await startRun(store, runId, shutdown.signal);
       if (!lease) return;
-      inProgress[queue]++;
-      await executeRun(lease, worker, rescue, shutdown.signal).finally(() => inProgress[queue]--);
+      inProgress++;
+      await executeRun(lease, slot, worker, rescue, shutdown.signal).finally(() => inProgress--);
       // Any earlier, it would take processor time from this run.
       worker.executors.warmUp();
     });
-  const stopRuns = stopAll([consume("discover", DISCOVERIES_AT_ONCE), consume("runs", settings.workers)]);
+  const stopRuns = stopAll([consume("discover"), consume("runs")]);
   const prune = async (): Promise<void> => {
     const time = Date.now() - settings.cacheDays * 24 * HOUR_MS;
     for (const cache of [worker.cachedCheckouts, worker.providers, worker.mirrors, worker.executors])
@@ -140,8 +149,8 @@ function startWorker(
   void prune().catch(warn);
   const stopPruning = repeat(HOUR_MS, prune, warn);
   return {
-    runsInProgress: () => inProgress.discover + inProgress.runs,
-    slotsInUse: () => inProgress.runs,
+    runsInProgress: () => inProgress,
+    slotsInUse: () => slots.runs.inUse,
     async stop(): Promise<void> {
       const timeout = setTimeout(() => shutdown.abort(), settings.shutdownTimeout * 1000);
       await stopRuns();

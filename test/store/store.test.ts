@@ -1,5 +1,4 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { queueOf } from "../../src/runs/dispatch.ts";
 import { Cipher } from "../../src/store/crypto/cipher.ts";
 import { keys } from "../../src/store/redis/keys.ts";
 import { encryptionKey, startRedis } from "../support/redis.ts";
@@ -73,17 +72,6 @@ test("an encrypted value decrypts only unaltered, in its own place, with its own
   expect(() => cipher.decrypt("there", encrypted)).toThrow("altered");
   expect(() => new Cipher(["cd".repeat(32)]).decrypt("here", encrypted)).toThrow("another key");
   expect(() => cipher.decrypt("here", Buffer.from(encrypted).fill(0, 24, 28))).toThrow("altered");
-});
-
-test("a drift run waits behind a pull request's run that came later", async () => {
-  const pull = newSubject();
-  const drift = { kind: "drift", repo: pull.repo, cloneUrl: "url", isScheduled: true, isDefaultBranch: true };
-  for (const [id, subject] of Object.entries({ drift, pull }))
-    await store.queues.enqueue(queueOf({ run: { id, subject }, rules: { pool: "ranked" } } as never));
-  const taken = [];
-  const stop = store.queues.consume("discover-ranked", 1, async (id) => void taken.push(id));
-  await expect.poll(() => taken, { timeout: 20_000 }).toEqual(["pull", "drift"]);
-  await stop();
 });
 
 test("a drift run's plan is never stored", async () => {

@@ -146,7 +146,12 @@ function dispatchTask(transition: Transition, command: Command, task: Task): voi
           ...(plan.localState && { hasLocalState: true }),
         }
       : kind === "plan" || kind === "apply"
-        ? { ...base, kind: "plan", discoveryId: (kind === "plan" && command.discovery?.runId) || undefined }
+        ? {
+            ...base,
+            kind: "plan",
+            discoveryId: (kind === "plan" && command.discovery?.runId) || undefined,
+            ...(kind === "apply" && { isPartOfApply: true }),
+          }
         : { ...base, kind, operands, askedAt: command.startedAt };
   transition.effects.push({ type: "dispatch-run", run });
   reportTaskStatus(transition, command, task, null);

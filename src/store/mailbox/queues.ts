@@ -1,18 +1,20 @@
+import { setMaxListeners } from "node:events";
 import { Queue, Worker } from "bullmq";
 import type { Logger } from "pino";
+import { repoKeyIn } from "../../core/subject.ts";
+import { Slots } from "../../system/slots.ts";
 import { type Stop, withDeadline } from "../../system/waiting.ts";
 import { type Database, exists, type Guard, type Write } from "../redis/database.ts";
-import { keys, PREFIX, poolKeys } from "../redis/keys.ts";
+import { keys, PREFIX } from "../redis/keys.ts";
+import { type RunEntry, type RunQueueName, RunQueues } from "./run-queues.ts";
 
-export type QueueName =
-  "events" | "cancels" | "reports" | "notifications" | "drift" | `discover-${string}` | `runs-${string}`;
+type ServerQueueName = "events" | "cancels" | "reports" | "notifications" | "drift";
+export type QueueName = ServerQueueName | RunQueueName;
 
 /** A piece of pending work: a subject's inbox or outbox, a destination's notifications, or a run. */
 export interface PendingWork {
   queue: QueueName;
   id: string;
-  /** Taken only when nothing else waits in its queue. */
-  isBackground?: boolean;
 }
 
 /** Part of a transaction. */
@@ -37,18 +39,24 @@ export function combine(...changes: TransactionPart[]): Required<TransactionPart
 const RECHECK_MS = 10_000;
 const SOON_MS = 200;
 const SWEEP_BATCH = 500;
+/** A server takes this many wake-ups of a queue ahead of their turns, so that it sees every repository's. */
+const MAX_WAKE_UPS = 10_000;
+/** A handler that takes longer is waiting for the forge, and leaves its slot to other repositories. */
+const STALL_MS = 1_000;
 
 /**
  * A BullMQ job here is only a wake-up. The work itself is written by a transaction, which also lists
  * it as pending; whatever stays listed is enqueued again. So a lost, repeated or stalled job does no harm.
  */
 export class Queues {
+  readonly runs: RunQueues;
   readonly #database: Database;
   readonly #log: Logger;
-  readonly #queues = new Map<QueueName, Queue>();
+  readonly #queues = new Map<ServerQueueName, Queue>();
   readonly #soon = new Set<string>();
 
   constructor(database: Database, log: Logger) {
+    this.runs = new RunQueues(database, log);
     this.#database = database;
     this.#log = log;
   }
@@ -100,17 +108,18 @@ export class Queues {
   }
 
   /** Never fails: the sweep enqueues it again. Only one handler has an item at a time, unless its job stalls. */
-  async enqueue({ queue, id, isBackground }: PendingWork): Promise<void> {
+  async enqueue(item: PendingWork | RunEntry): Promise<void> {
+    const { queue, id } = item;
     const options = {
       deduplication: { id, keepLastIfActive: true },
-      // To BullMQ, 0 is no priority, which goes before any.
-      priority: isBackground ? 1 : 0,
       removeOnComplete: true,
       removeOnFail: true,
     };
-    await this.open(queue)
-      .add("wake-up", id, options)
-      .catch((error: unknown) => this.#log.debug({ err: error }, "Could not enqueue a wake-up"));
+    const added =
+      "priority" in item
+        ? this.runs.add(item)
+        : this.open(queue as ServerQueueName).add("wake-up", id, options);
+    await added.catch((error: unknown) => this.#log.debug({ err: error }, "Could not enqueue a wake-up"));
   }
 
   /** The items whose time has come. They come up again later unless they are finished. */
@@ -128,6 +137,11 @@ export class Queues {
     return items;
   }
 
+  /** How many items are pending, in all queues. */
+  backlog(): Promise<number> {
+    return this.#database.redis.zcard(keys.pending);
+  }
+
   async hasPending(queues: QueueName[]): Promise<boolean> {
     const counts = await this.countPending();
     return queues.some((queue) => queue in counts);
@@ -142,17 +156,31 @@ export class Queues {
     return counts;
   }
 
-  consume(queue: QueueName, concurrency: number, handle: (id: string) => Promise<void>): Stop {
-    return this.consumeJobs(queue, concurrency, (id) =>
-      handle(id).catch((error: unknown) =>
+  /** Repositories share the slots, so one whose calls to the forge hang holds up only its own work. */
+  consume(queue: ServerQueueName, concurrency: number, handle: (id: string) => Promise<void>): Stop {
+    const slots = new Slots(concurrency, STALL_MS);
+    const stopping = new AbortController();
+    setMaxListeners(0, stopping.signal);
+    const stop = this.consumeJobs(queue, MAX_WAKE_UPS, async (id) => {
+      const group = queue === "notifications" ? id : repoKeyIn(id);
+      const slot = await slots.acquire(group, stopping.signal).catch(() => null);
+      // This server is stopping, so another gets the wake-up.
+      if (!slot) return this.enqueue({ queue, id });
+      slot.pause();
+      await handle(id).catch((error: unknown) =>
         this.#log.error({ err: error, queue, id }, "Work failed; it will be tried again"),
-      ),
-    );
+      );
+      slot.release();
+    });
+    return () => {
+      stopping.abort();
+      return stop();
+    };
   }
 
   /** A job whose handler rejects has failed, and is tried again only if its options say so. */
   consumeJobs(
-    queue: QueueName,
+    queue: ServerQueueName,
     concurrency: number,
     handle: (data: string, jobId: string) => Promise<void>,
   ): Stop {
@@ -168,7 +196,7 @@ export class Queues {
     const worker = new Worker<string>(queue, process, {
       connection,
       concurrency,
-      prefix: prefixOf(queue),
+      prefix: PREFIX,
       lockDuration: 10_000,
       stalledInterval: 2_000,
       maxStalledCount: 1_000,
@@ -187,12 +215,12 @@ export class Queues {
     };
   }
 
-  open(name: QueueName): Queue {
+  open(name: ServerQueueName): Queue {
     const known = this.#queues.get(name);
     if (known) return known;
     const queue = new Queue(name, {
       connection: this.#database.redis,
-      prefix: prefixOf(name),
+      prefix: PREFIX,
       skipWaitingForReady: true,
       skipVersionCheck: true,
       streams: { events: { maxLen: 100 } },
@@ -207,11 +235,6 @@ export class Queues {
     for (const emitter of emitters)
       emitter.on("error", (error) => this.#log.debug({ err: error }, "Queue error"));
   }
-}
-
-function prefixOf(queue: QueueName): string {
-  const pool = /^(?:discover|runs)-(.+)/.exec(queue)?.[1];
-  return pool ? poolKeys(pool).prefix : PREFIX;
 }
 
 function member({ queue, id }: PendingWork): string {

@@ -99,13 +99,15 @@ const RUN_PARTS = [
   "result",
 ] as const;
 
-/** All that a pool's workers read or write. Its two BullMQ queues are under `prefix` too. */
+/** All that a pool's workers read or write. */
 export interface PoolKeys {
   prefix: string;
   /** JSON: the format version, and the ids of the pool's keys. */
   meta: string;
   /** List of the runs that need a server: they ask to start, or have a result. */
   wakeUps: string;
+  /** The start of the keys of one of its two queues, which mailbox/run-queues.ts lists. */
+  queue(name: string): string;
   /** Expires unless some worker renews it. */
   hasWorker: string;
   /** Takes the writes that show whether Redis takes any. */
@@ -129,6 +131,7 @@ export function poolKeys(pool: string): PoolKeys {
     prefix,
     meta: `${prefix}:meta`,
     wakeUps: `${prefix}:bell`,
+    queue: (name) => `${prefix}:queue:${name}`,
     hasWorker: `${prefix}:staffed`,
     probe: `${prefix}:probe`,
     worker: (id) => `${prefix}:worker:${id}`,

@@ -5,6 +5,7 @@ import { isNetworkAddress } from "../../core/git-address.ts";
 import { UserError } from "../../core/user-error.ts";
 import { ifExists } from "../../system/files.ts";
 import { ProgramFailed } from "../../system/programs.ts";
+import type { WaitFor } from "../../system/slots.ts";
 import type { Executor } from "../executor/executor.ts";
 import { GitFailed, gitEnvironment, objectFormatOf, splitAtNul, withGitConfig } from "./git.ts";
 import type { Mirror } from "./mirror.ts";
@@ -23,6 +24,7 @@ export interface CheckoutTarget {
   executor: Executor;
   /** The run's own variables, for what is fetched without the forge's token. */
   environment: Variables;
+  waitFor?: WaitFor;
 }
 
 /** How the files differ from the commit, ignored ones included. A new directory is listed as a whole. */
@@ -71,7 +73,8 @@ export class WorkTree implements Repository {
       throw new UserError("Only http, https, ssh and git addresses are fetched.");
     // As git does for the addresses in .gitmodules, this turns off every protocol that is not known to be safe.
     const limits = { GIT_PROTOCOL_FROM_USER: "0", GIT_TERMINAL_PROMPT: "0" };
-    return this.#run(args, { ...this.target.environment, ...limits });
+    const fetched = this.#run(args, { ...this.target.environment, ...limits });
+    return this.target.waitFor?.(fetched) ?? fetched;
   }
 
   /** A repository without files, which borrows the mirror's objects. Scripts find its address as `origin`. */

@@ -47,12 +47,12 @@ const READS = {
   zset: ["ZRANGE", 0, -1, "WITHSCORES"],
 };
 const WRITES = { string: "SET", hash: "HSET", list: "RPUSH", zset: "ZADD" };
-const BULLMQ = /:(events|reports|notifications|(discover|runs)-[\w-]+):/;
+const QUEUES = /:(events|reports|notifications|queue):/;
 
-/** The commands that make the data again in any Redis, without expiry. BullMQ's keys are only wake-ups. */
+/** The commands that make the data again in any Redis, without expiry. The queues' keys are only wake-ups. */
 export async function dump(redis) {
   const commands = [];
-  for (const key of (await redis.keys("*")).filter((name) => !BULLMQ.test(name)).sort()) {
+  for (const key of (await redis.keys("*")).filter((name) => !QUEUES.test(name)).sort()) {
     const type = await redis.type(key);
     const [read, ...args] = READS[type];
     const values = [await redis.callBuffer(read.toLowerCase(), key, ...args)].flat(2);
