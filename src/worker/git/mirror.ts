@@ -1,9 +1,9 @@
 import { posix } from "node:path";
-import type { LRUCache } from "lru-cache";
+import { LRUCache } from "lru-cache";
 import { GitError, type SimpleGit } from "simple-git";
 import type { GitLogin, Job, RepositoryAccess } from "../../core/jobs.ts";
 import { isInside } from "../../core/projects/project.ts";
-import { type Revision, shortCommit } from "../../core/pull.ts";
+import { COMMIT_HASH, type Revision, shortCommit } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
 import { GitFailed, type GitOptions, gitIn, splitAtNul } from "./git.ts";
 import type { LfsObject } from "./lfs-store.ts";
@@ -20,6 +20,12 @@ import { FileTooLarge, type Listing, strayLink, type Tree } from "./tree.ts";
 
 const MAX_LINK_DEPTH = 8;
 const MAX_LINK_BYTES = 1024 * 1024;
+const MAX_CACHED_FILES = 100_000;
+const MAX_CACHED_BLOB_BYTES = 4 * 1024 * 1024;
+/** More at once are a first read of a repository's sources, which are cached once they are parsed. */
+const FEW_BLOBS = 500;
+/** What a small blob costs beside its content. */
+const BYTES_PER_BLOB = 256;
 
 /** The commit that Terraform runs on, with its files. */
 export interface Snapshot {
@@ -27,6 +33,11 @@ export interface Snapshot {
   files: Listing;
   /** The submodules whose files only a checkout can show, such as those on another host. */
   unreadSubmodules: string[];
+}
+
+interface BlobAt {
+  at: string;
+  blob: string;
 }
 
 export interface Diff {
@@ -47,18 +58,39 @@ export interface Remotes {
   fetchLfsObjects(from: GitLogin, objects: LfsObject[]): Promise<Map<string, string>>;
 }
 
+/** What git need not be asked again. Each key starts with its mirror's directory. */
+export class MirrorCache {
+  /** To be cleared whenever a mirror may lose objects, since each stands for a merge commit. */
+  readonly snapshots = new LRUCache<string, Snapshot>({
+    max: 100,
+    maxSize: MAX_CACHED_FILES,
+    sizeCalculation: ({ files }) => files.size + 1,
+  });
+  /** Of commits such as a target branch's, which a push leaves as it was. */
+  readonly listings = new LRUCache<string, Listing>({
+    max: 100,
+    maxSize: MAX_CACHED_FILES,
+    sizeCalculation: ({ size }) => size + 1,
+  });
+  /** Such as config files and links. */
+  readonly blobs = new LRUCache<string, Uint8Array>({
+    maxSize: MAX_CACHED_BLOB_BYTES,
+    sizeCalculation: ({ length }) => length + BYTES_PER_BLOB,
+  });
+}
+
 /** Reads one repository's mirror. Its lists of files reach into the submodules that the run may fetch with the token. */
 export class Mirror {
   readonly dir: string;
   readonly options: GitOptions;
   readonly remotes: Remotes;
-  readonly #snapshots: LRUCache<string, Snapshot> | undefined;
+  readonly #cache: MirrorCache | undefined;
 
-  constructor(dir: string, options: GitOptions, remotes: Remotes, snapshots?: LRUCache<string, Snapshot>) {
+  constructor(dir: string, options: GitOptions, remotes: Remotes, cache?: MirrorCache) {
     this.dir = dir;
     this.options = options;
     this.remotes = remotes;
-    this.#snapshots = snapshots;
+    this.#cache = cache;
   }
 
   async has(commits: string[]): Promise<boolean> {
@@ -86,13 +118,13 @@ export class Mirror {
    */
   async superproject(job: Job, base: string): Promise<Snapshot> {
     const key = this.#snapshotKey(job, base);
-    const snapshot = this.#snapshots?.get(key) ?? (await this.#makeSnapshot(job, base));
-    this.#snapshots?.set(key, snapshot);
+    const snapshot = this.#cache?.snapshots.get(key) ?? (await this.#makeSnapshot(job, base));
+    this.#cache?.snapshots.set(key, snapshot);
     return snapshot;
   }
 
   hasSnapshot(job: Job, base: string): boolean {
-    return this.#snapshots?.has(this.#snapshotKey(job, base)) ?? false;
+    return this.#cache?.snapshots.has(this.#snapshotKey(job, base)) ?? false;
   }
 
   /** What `head` changes since it left `base`. A move counts under both of its paths. */
@@ -147,7 +179,10 @@ export class Mirror {
   }
 
   async listFiles(commitOrTree: string): Promise<Listing> {
-    return (await this.#expand(await this.#listOwnFiles(commitOrTree))).files;
+    const key = `${this.dir} ${commitOrTree}`;
+    const own = this.#cache?.listings.get(key) ?? (await this.#listOwnFiles(commitOrTree));
+    if (COMMIT_HASH.test(commitOrTree)) this.#cache?.listings.set(key, own);
+    return (await this.#expand(own)).files;
   }
 
   /** Fetches a submodule's commit into the mirror, if the run may use the forge's token for its address. */
@@ -267,23 +302,35 @@ export class Mirror {
 
   /** The entries that a command prints, each ended by a NUL. Git is stopped when there are too many. */
   async #list(args: string[]): Promise<string[]> {
-    const tooMany = new AbortController();
-    const signal = AbortSignal.any([tooMany.signal, ...(this.options.signal ? [this.options.signal] : [])]);
     let count = 0;
-    const onOutput = (chunk: Buffer): void => {
+    const isTooMany = (chunk: Buffer): boolean => {
       for (let at = chunk.indexOf(0); at >= 0; at = chunk.indexOf(0, at + 1)) count++;
-      if (count > MAX_ENTRIES) tooMany.abort();
+      return count > MAX_ENTRIES;
     };
+    const output = await this.#unless(isTooMany, (options) => this.#git(options).raw(args));
+    if (output === null) throw tooManyEntries();
+    return splitAtNul(output);
+  }
+
+  /** Stops git, and gives null, once it has printed too much. */
+  async #unless<T>(
+    isTooMuch: (chunk: Buffer) => boolean,
+    run: (options: Partial<GitOptions>) => Promise<T>,
+  ): Promise<T | null> {
+    const tooMuch = new AbortController();
+    const signal = AbortSignal.any([tooMuch.signal, ...(this.options.signal ? [this.options.signal] : [])]);
     try {
-      return splitAtNul(await this.#git({ signal, onOutput }).raw(args));
+      const output = await run({ signal, onOutput: (chunk) => isTooMuch(chunk) && tooMuch.abort() });
+      return tooMuch.signal.aborted ? null : output;
     } catch (error) {
-      throw tooMany.signal.aborted ? tooManyEntries() : error;
+      if (tooMuch.signal.aborted) return null;
+      throw error;
     }
   }
 
   async #readLinks(files: Listing): Promise<Map<string, string>> {
     const links = [...files].flatMap(([at, { isLink, blob }]) => (isLink ? { at, blob } : []));
-    const targets = links.length === 0 ? [] : await this.#readBlobs(links, MAX_LINK_BYTES);
+    const targets = await this.#readBlobs(links, MAX_LINK_BYTES);
     return new Map(links.map(({ at }, index) => [at, String(targets[index])]));
   }
 
@@ -309,21 +356,45 @@ export class Mirror {
     return contents;
   }
 
-  /** The sizes are asked for first, so that a file past the limit is never loaded. */
-  async #readBlobs(files: { at: string; blob: string }[], maxBytes: number): Promise<Buffer[]> {
-    const git = this.#git({ input: asLines(files.map(({ blob }) => blob)) });
-    const sizes = (await git.catFile(["--batch-check=%(objectsize)"])).split("\n").map(Number);
-    const large = files.find((_file, index) => (sizes[index] ?? 0) > maxBytes);
-    if (large) throw new FileTooLarge(large.at, maxBytes);
-    const batch: Buffer = await git.binaryCatFile(["--batch"]);
+  async #readBlobs(files: BlobAt[], maxBytes: number): Promise<Buffer[]> {
+    const keyOf = ({ blob }: BlobAt): string => `${this.dir} ${blob}`;
+    const cached = files.map((file) => this.#cache?.blobs.get(keyOf(file)));
+    const unread = files.filter((_file, index) => !cached[index]);
+    const batch = unread.length === 0 ? Buffer.alloc(0) : await this.#catFiles(unread, maxBytes);
     let next = 0;
-    return files.map(({ at }, index) => {
-      const size = sizes[index] ?? Number.NaN;
-      if (Number.isNaN(size)) throw new GitError(undefined, `The mirror lacks the content of ${at}.`);
-      const start = batch.indexOf("\n", next) + 1;
-      next = start + size + 1;
-      return batch.subarray(start, start + size);
+    return files.map((file, index) => {
+      const known = cached[index];
+      let content: Buffer | undefined = known && Buffer.from(known);
+      if (!content) {
+        // Each starts with a line of its id, type and size.
+        const start = batch.indexOf("\n", next) + 1;
+        const size = Number(batch.toString("latin1", next, start).split(" ")[2]);
+        if (Number.isNaN(size)) throw new GitError(undefined, `The mirror lacks the content of ${file.at}.`);
+        next = start + size + 1;
+        content = batch.subarray(start, start + size);
+        if (files.length <= FEW_BLOBS) this.#cache?.blobs.set(keyOf(file), new Uint8Array(content));
+      }
+      if (content.length > maxBytes) throw new FileTooLarge(file.at, maxBytes);
+      return content;
     });
+  }
+
+  /** If all together are past the limit, their sizes are asked for first. So a file past it is never loaded. */
+  async #catFiles(files: BlobAt[], maxBytes: number): Promise<Buffer> {
+    const input = asLines(files.map(({ blob }) => blob));
+    const read = (options = {}): Promise<Buffer> =>
+      this.#git({ input, ...options }).binaryCatFile(["--batch"]);
+    let bytes = 0;
+    const isPastLimit = (chunk: Buffer): boolean => {
+      bytes += chunk.length;
+      return bytes > maxBytes;
+    };
+    const batch = await this.#unless(isPastLimit, read);
+    if (batch) return batch;
+    const sizes = (await this.#git({ input }).catFile(["--batch-check=%(objectsize)"])).split("\n");
+    const large = files.find((_file, index) => Number(sizes[index]) > maxBytes);
+    if (large) throw new FileTooLarge(large.at, maxBytes);
+    return read();
   }
 }
 

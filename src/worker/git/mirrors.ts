@@ -16,10 +16,9 @@ import { unlessAborted } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import { GitFailed, gitIn, objectFormatOf } from "./git.ts";
 import { LfsStore } from "./lfs-store.ts";
-import { Mirror, type Remotes, type Snapshot } from "./mirror.ts";
+import { Mirror, MirrorCache, type Remotes } from "./mirror.ts";
 import { HEAD_REF, latestRef, MirrorRefs } from "./mirror-refs.ts";
 
-const MAX_REMEMBERED_FILES = 100_000;
 /** A checkout is a clone of the mirror, and so gets these. */
 const TAGS = "+refs/tags/*:refs/tags/*";
 /** Holds a submodule's branches and tags while its commit is looked for among them. */
@@ -56,12 +55,7 @@ export class Mirrors {
   readonly #writers = new KeyedMutex();
   /** By mirror: when the last fetch of its tags that succeeded began. */
   readonly #tagsFetchedAt = new LRUCache<string, number>({ max: 1000 });
-  /** Cleared whenever a mirror may lose objects. */
-  readonly #snapshots = new LRUCache<string, Snapshot>({
-    max: 100,
-    maxSize: MAX_REMEMBERED_FILES,
-    sizeCalculation: ({ files }) => files.size + 1,
-  });
+  readonly #cache = new MirrorCache();
   /** The ids of the latest discoveries that fetched here. */
   readonly #discoveries = new LRUCache<string, true>({ max: 1_000 });
 
@@ -108,7 +102,7 @@ export class Mirrors {
       return false;
     const dir = this.dirOf(job);
     return this.#writers.runExclusive(dir, async () => {
-      this.#snapshots.clear();
+      this.#cache.snapshots.clear();
       try {
         await new MirrorRefs(dir, { path: this.#path }).whileReachable([
           "fsck",
@@ -128,7 +122,7 @@ export class Mirrors {
     for (const name of (await ifExists(readdir(this.#root))) ?? []) {
       const dir = join(this.#root, name);
       await this.#writers.runExclusive(dir, async () => {
-        this.#snapshots.clear();
+        this.#cache.snapshots.clear();
         const refs = new MirrorRefs(dir, { path: this.#path, config: { "gc.autoDetach": "false" } });
         if (!(await refs.dropUnusedSince(time))) return removeTree(dir);
         await refs.whileReachable(["gc", "--auto", "--quiet"]);
@@ -180,7 +174,7 @@ export class Mirrors {
       fetchLfsObjects: (from, objects) =>
         this.#write(request, `${dir} lfs`, () => new LfsStore(dir, this.#http).fetch(from, objects, signal)),
     };
-    const mirror = new Mirror(dir, { path: this.#path, signal }, remotes, this.#snapshots);
+    const mirror = new Mirror(dir, { path: this.#path, signal }, remotes, this.#cache);
     return mirror;
   }
 
@@ -212,7 +206,7 @@ export class Mirrors {
   }
 
   async #create({ dir, options }: Mirror, objectFormat: string): Promise<void> {
-    this.#snapshots.clear();
+    this.#cache.snapshots.clear();
     await removeTree(dir);
     await mkdir(dir, { recursive: true });
     await gitIn(dir, options).cmd`init --bare --object-format=${objectFormat}`;
