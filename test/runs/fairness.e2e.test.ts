@@ -25,7 +25,6 @@ async function setUp(args: string[], rulesFor = (_scratch: Scratch): object => (
   onTestFinished(async () => {
     const status = `/proc/${landfall.server().pid}/status`;
     const peakKb = existsSync(status) ? Number(/VmHWM:\s*(\d+)/.exec(readFileSync(status, "utf8"))[1]) : 0;
-    await landfall.server().stop("SIGTERM");
     await scratch.stop();
     expect(peakKb / 1024).toBeLessThan(MAX_PEAK_MB);
   });
