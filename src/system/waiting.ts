@@ -19,6 +19,16 @@ export async function allEnded(work: Promise<unknown>[]): Promise<void> {
   await Promise.all(work);
 }
 
+/** Rejects once the signal aborts. The work itself goes on. */
+export function unlessAborted<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const onAbort = (): void => reject(signal?.reason);
+    if (signal?.aborted) onAbort();
+    signal?.addEventListener("abort", onAbort);
+    work.then(resolve, reject).finally(() => signal?.removeEventListener("abort", onAbort));
+  });
+}
+
 /** Polls until the probe returns true. Returns false on timeout. */
 export async function pollUntil(ms: number, probe: () => Promise<boolean>): Promise<boolean> {
   const deadline = Date.now() + ms;

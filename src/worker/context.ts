@@ -3,6 +3,7 @@ import type { RunResult } from "../core/runs.ts";
 import type { RunLease } from "../runs/lease.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { KeyedMutex } from "../system/keyed-mutex.ts";
+import type { WaitFor } from "../system/slots.ts";
 import type { SourceCache } from "./discover/source-loader.ts";
 import type { Commands } from "./executor/commands.ts";
 import type { Executor } from "./executor/executor.ts";
@@ -42,6 +43,7 @@ export interface RunContext extends MirrorRequest {
   signal: AbortSignal;
   /** Aborts once its work is over, however that ended. */
   ended: AbortSignal;
+  waitFor: WaitFor;
   /** The path of its checkout. */
   root: string;
   /** For files that are no part of the checkout. It is removed when the run ends. */
