@@ -11,6 +11,8 @@ export interface Slot {
   pause(): void;
   /** Ends one `pause`. After the last, stalled work waits for the next free slot, or rejects if the signal aborts. */
   resume(signal: AbortSignal): Promise<void>;
+  /** For work that must not wait. If every slot is in use, it gets one more. */
+  resumeAtOnce(): void;
   release(): void;
 }
 
@@ -89,6 +91,13 @@ export class Slots extends EventEmitter<{ room: [] }> {
         clearTimeout(stall);
         if (!isHeld) resumed ??= takeBack(signal);
         await resumed;
+      },
+      resumeAtOnce: () => {
+        if (--pauses > 0) return;
+        clearTimeout(stall);
+        if (isHeld || isReleased) return;
+        isHeld = true;
+        this.#inUse++;
       },
       release: () => {
         isReleased = true;

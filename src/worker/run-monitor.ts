@@ -1,4 +1,5 @@
 import { statfs } from "node:fs/promises";
+import { changesState } from "../core/commands/action.ts";
 import { LEASE_MS, type RunLease } from "../runs/lease.ts";
 import type { Slot, WaitFor } from "../system/slots.ts";
 import { repeat } from "../system/waiting.ts";
@@ -8,7 +9,7 @@ const RENEW_MS = 1_000;
 const DISK_MS = 250;
 /** A worker that cannot renew its lease must stop by itself before the server gives its run up. */
 const LEASE_LOST_MS = LEASE_MS - 5_000;
-/** How long a stalled run waits to get a slot back. Its gates have been judged, and that must not be long ago. */
+/** How long a stalled run waits to get a slot back. */
 export const RESUME_MS = 5 * 60_000;
 
 export type StopCause = "cancel" | "shutdown" | "timeout" | "lease-lost" | "slot-lost" | "full-disk";
@@ -23,10 +24,12 @@ export class RunMonitor {
   readonly #cleanUps: (() => unknown)[];
   readonly #limits: Limits;
   readonly #slot: Slot;
+  readonly #changesState: boolean;
   #cause: StopCause | null = null;
 
-  constructor(lease: Pick<RunLease, "renew">, limits: Limits, shutdown: AbortSignal, slot: Slot) {
+  constructor(lease: Pick<RunLease, "renew" | "job">, limits: Limits, shutdown: AbortSignal, slot: Slot) {
     this.#slot = slot;
+    this.#changesState = changesState(lease.job.run.kind);
     this.#limits = limits;
     const timeout = setTimeout(() => this.#stop("timeout"), limits.runTimeoutMs);
     const leaseLost = setTimeout(() => this.#stop("lease-lost"), LEASE_LOST_MS);
@@ -62,8 +65,10 @@ export class RunMonitor {
     return work.finally(() => this.resume());
   };
 
-  /** Ends a pause of the run's slot. It returns only with the slot, so --workers still bounds Terraform. */
+  /** Ends a pause of the run's slot. A plan goes on only with a free slot, so that --workers bounds them. */
   async resume(): Promise<void> {
+    // Its gates have been judged, and an approval could be withdrawn while it waited.
+    if (this.#changesState) return this.#slot.resumeAtOnce();
     const tooLate = setTimeout(() => this.#stop("slot-lost"), RESUME_MS);
     await this.#slot.resume(this.signal).finally(() => clearTimeout(tooLate));
   }

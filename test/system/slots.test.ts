@@ -51,6 +51,22 @@ test("stalled work leaves its slot to other groups only, and gets the next free 
   expect([resumed.mock.calls.length, order(), slots.inUse]).toEqual([1, "ab", 1]);
 });
 
+test("work that resumes at once takes one slot more, and nothing starts until that is made up for", async () => {
+  const { slots, given, ask, order } = setUp(1);
+  await ask("a", { stalls: true });
+  await ask("bc");
+  await vi.advanceTimersByTimeAsync(STALL_MS);
+  given[0].resumeAtOnce();
+  expect([order(), slots.inUse]).toEqual(["ab", 2]);
+  const orders = [];
+  for (const index of [1, 0]) {
+    given[index].release();
+    await vi.advanceTimersByTimeAsync(0);
+    orders.push(order());
+  }
+  expect(orders).toEqual(["ab", "abc"]);
+});
+
 test("a short wait keeps its slot", async () => {
   const { given, ask, order } = setUp(1);
   await ask("ab", { stalls: true });
