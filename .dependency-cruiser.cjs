@@ -44,7 +44,7 @@ module.exports = {
       to: { path: "^src/system/supervisor[.]ts$" },
     },
     only("only-system-connects-or-spawns", "system", {
-      path: "node_modules/(undici|execa|proxy-agent)/|^(node:)?(child_process|net|tls|https?|dgram)$",
+      path: "node_modules/(undici|execa|proxy-agent)/|^(node:)?(child_process|worker_threads|net|tls|https?|dgram)$",
       dependencyTypesNot: ["type-only"],
     }),
   ],

@@ -4,24 +4,20 @@ import { monitorEventLoopDelay } from "node:perf_hooks";
 import { git } from "../../scripts/lib/git.ts";
 import { toolsPath } from "../../scripts/lib/tools.ts";
 import { parseReposFile } from "../../src/config/repos-yaml/parse.ts";
-import { JOB_SETTINGS } from "../../src/config/settings/settings.ts";
+import { JOB_SETTINGS, SETTINGS } from "../../src/config/settings/settings.ts";
 import { SettingSources } from "../../src/config/settings/sources.ts";
-import type * as Choose from "../../src/worker/discover/choose.ts";
-import type * as Repository from "../../src/worker/discover/repository.ts";
-import type * as Loader from "../../src/worker/discover/source-loader.ts";
 import type * as Git from "../../src/worker/git/mirror.ts";
-import type * as Hcl from "../../src/worker/terraform/hcl.ts";
+import type * as Parsing from "../../src/worker/parser/parser.ts";
+import type * as RemoteTree from "../../src/worker/parser/remote-tree.ts";
 import { type Figure, median, secondsOf } from "../figures.ts";
 import type { Stage } from "./stage.ts";
 
 /** The built code is measured, since tsx adds a cost to every closure. */
 const built = (path: string): Promise<unknown> =>
   import(new URL(`../../dist/worker/${path}`, import.meta.url).href);
-const { choose } = (await built("discover/choose.js")) as typeof Choose;
-const { readRepository } = (await built("discover/repository.js")) as typeof Repository;
-const { newSourceCache } = (await built("discover/source-loader.js")) as typeof Loader;
 const { Mirror } = (await built("git/mirror.js")) as typeof Git;
-const { HclReader } = (await built("terraform/hcl.js")) as typeof Hcl;
+const { Parser, Parsers } = (await built("parser/parser.js")) as typeof Parsing;
+const { serveTrees } = (await built("parser/remote-tree.js")) as typeof RemoteTree;
 
 const PROJECTS = 2_000;
 const MODULES = 50;
@@ -47,16 +43,18 @@ export async function graph({ scratch }: Stage): Promise<Figure[]> {
       Object.assign(sharedFiles(), ...Array.from({ length: PROJECTS }, (_, index) => project(index))),
     );
     await git(root, "gc", "--quiet");
-    const worker = { hcl: new HclReader(), sourceCache: newSourceCache() };
+    const { parseTimeout, maxParseMemory } = SETTINGS;
+    const parsers = new Parsers(new SettingSources(SETTINGS, {}, {}).read({ parseTimeout, maxParseMemory }));
     const stalls = monitorEventLoopDelay({ resolution: 5 });
     const times: number[] = [];
     for (let round = 0; round <= ROUNDS; round++) {
       const [[path = "", text = ""] = []] = Object.entries(project(round));
       await commit(root, { [path]: `${text}# Edited\n` });
       stalls.enable();
-      times.push(await secondsOf(() => chooseOne(root, worker)));
+      times.push(await secondsOf(() => chooseOne(root, new Parser(parsers))));
       stalls.disable();
     }
+    await parsers.stop();
     const [first = Number.NaN, ...later] = times;
     figures.push(
       { title: `${name}, one file changed`, value: median(later), unit: "s", target: { most: 2 } },
@@ -72,26 +70,29 @@ export async function graph({ scratch }: Stage): Promise<Figure[]> {
   return figures;
 }
 
-async function chooseOne(
-  root: string,
-  worker: Pick<Repository.DiscoveryInput, "hcl" | "sourceCache">,
-): Promise<void> {
+async function chooseOne(root: string, parser: Parsing.Parser): Promise<void> {
   // The repository has no submodules, so nothing is fetched.
   const mirror = new Mirror(root, { path: toolsPath }, {} as Git.Remotes);
-  const repository = await readRepository({
-    ...worker,
-    tree: await mirror.tree("HEAD"),
-    baseTree: () => mirror.tree("HEAD~"),
+  const tree = await mirror.tree("HEAD");
+  const query = {
     changedFiles: await mirror.changesBetween("HEAD~", "HEAD"),
     baseBranch: "main",
     settings: new SettingSources(JOB_SETTINGS, {}, {}).read(JOB_SETTINGS),
     rules: parseReposFile("repos.yaml", Buffer.from("repos: []"))("repository"),
-    planSettings: async () => new Map([[undefined, ""]]),
-    selection: { by: "changes" },
+    selection: { by: "changes" as const },
     automatic: true,
     applied: [],
+    missing: [],
+    isAsCommitted: true,
+    hasHookFiles: false,
+    findsDeletions: true,
+  };
+  const { choice } = await parser.run("the repository", "discover", query, {
+    ...serveTrees((name) => (name === "base" ? mirror.tree("HEAD~") : tree)),
+    planSettings: async () => new Map([[undefined, ""]]),
+    moves: () => mirror.movesOf("HEAD", "HEAD~"),
   });
-  const { selected } = (await choose(repository)).choice;
+  const { selected } = choice;
   const [one] = selected;
   if (selected.length !== 1 || !one?.digest || !(one.upstreams ?? one.readers))
     throw new Error(`The graph chose ${JSON.stringify(selected.slice(0, 2))}`);

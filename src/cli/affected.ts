@@ -13,9 +13,14 @@ import {
 import { describeReason } from "../core/projects/reasons.ts";
 import { plainText } from "../core/text/message.ts";
 import { UserError } from "../core/user-error.ts";
-import type { Repository } from "../worker/discover/repository.ts";
 import { localChanges } from "../worker/git/working-copy.ts";
-import { chooseInWorkingCopy, describeRemoved, readConfigFile, readServerRules } from "./working-copy.ts";
+import {
+  chooseInWorkingCopy,
+  describeRemoved,
+  readConfigFile,
+  readServerRules,
+  startParser,
+} from "./working-copy.ts";
 
 export interface AffectedOptions {
   base: string;
@@ -48,6 +53,7 @@ export async function affected(
   env: Environment,
 ): Promise<void> {
   const server = readServerRules(sources, options.repoId);
+  const parser = startParser(sources);
   const changes = await localChanges(options.root, options.base, env.PATH);
   const configPath = server.rules.configFile;
   const baseBranch = options.baseBranch ?? options.base.replace(/^(refs\/(heads|remotes)\/)?(origin\/)?/, "");
@@ -56,23 +62,19 @@ export async function affected(
   const copy = {
     ...changes,
     configPath,
-    config: readConfigFile(join(changes.root, configPath)),
+    config: await readConfigFile(join(changes.root, configPath), parser),
     baseBranch,
     automatic: true,
   };
-  const { choice, repository } = await chooseInWorkingCopy(copy, server, sources);
-  const found = toAffected(choice, repository);
+  const { choice, syntaxErrors } = await chooseInWorkingCopy(copy, server, sources, parser);
+  const found = toAffected(choice, syntaxErrors);
   console.log(options.json ? JSON.stringify(found, null, 2) : toText(found));
   if (found.errors.length > 0) throw new UserError(`${found.errors.join(", and ")}.`);
 }
 
-function toAffected(
-  { selected, leftOut = [], removed }: ProjectChoice,
-  { graph, catalogue }: Repository,
-): Affected {
+function toAffected({ selected, leftOut = [], removed }: ProjectChoice, errors: string[]): Affected {
   const projects = inOrder(selected.map((project) => ({ project }))).map(({ project }) => project);
   const stages = stagesOf(projects);
-  const all = [...projects, ...leftOut.flatMap((name) => catalogue.find(name) ?? [])];
   return {
     planned: projects.map((project, index) => ({
       ...nameOf(project),
@@ -85,7 +87,7 @@ function toAffected(
     })),
     leftOut: leftOut.map(({ by, isCertain, ...name }) => ({ ...nameOf(name), by, isCertain })),
     removed,
-    errors: [...new Set(all.flatMap((project) => [...graph.readsOf(project).syntaxErrors]))],
+    errors,
   };
 }
 

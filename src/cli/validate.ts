@@ -1,12 +1,19 @@
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { text } from "node:stream/consumers";
+import type { Outline } from "../config/atlantis-yaml/outline.ts";
 import type { SettingSources } from "../config/settings/sources.ts";
 import { inOrder } from "../core/lifecycle/ordering.ts";
 import type { ProjectChoice } from "../core/projects/choice.ts";
 import { normaliseDir, projectId } from "../core/projects/project.ts";
 import { UserError } from "../core/user-error.ts";
 import { loadRules } from "./server-settings.ts";
-import { chooseInWorkingCopy, describeRemoved, readConfigFile, readServerRules } from "./working-copy.ts";
+import {
+  chooseInWorkingCopy,
+  describeRemoved,
+  readConfigFile,
+  readServerRules,
+  startParser,
+} from "./working-copy.ts";
 
 export interface ValidateOptions {
   root?: string;
@@ -24,11 +31,12 @@ export async function validate(
   if (server.name) console.log(`${server.name} is valid.`);
 
   const file = given ?? join(options.root ?? ".", server.rules.configFile);
-  const config = readConfigFile(file);
+  const parser = startParser(sources);
+  const config = await readConfigFile(file, parser);
   if (!config && (given || !(server.name || options.changed)))
     throw new UserError(`There is no file ${file}.`);
   if (!config && !options.changed) return;
-  if (isServerFile(file, config?.outline ?? {})) {
+  if (isServerFile(file, config?.outline)) {
     if (options.changed) throw new UserError(`To use --changed, give ${file} as --repo-config.`);
     loadRules({ repoConfig: file });
     console.log(`${file} is valid.`);
@@ -45,7 +53,7 @@ export async function validate(
     changedFiles: await changedFiles(options.changed ?? []),
     automatic: false,
   };
-  const { choice } = await chooseInWorkingCopy(copy, server, sources);
+  const { choice } = await chooseInWorkingCopy(copy, server, sources, parser);
   if (config)
     console.log(
       `${file} is valid${server.name ? ` for ${options.repoId}` : ", if the server allows what it asks for"}.`,
@@ -56,8 +64,8 @@ export async function validate(
   );
 }
 
-function isServerFile(file: string, outline: object): boolean {
-  return !("version" in outline) && ("repos" in outline || basename(file).startsWith("repos"));
+function isServerFile(file: string, outline: Outline | undefined): boolean {
+  return !outline?.hasVersion && (outline?.hasRepos || basename(file).startsWith("repos"));
 }
 
 /** `repo_config_file` may put the file in a folder. */

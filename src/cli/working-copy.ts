@@ -1,22 +1,22 @@
 import { readFileSync, statSync } from "node:fs";
-import { z } from "zod";
+import type { Outline } from "../config/atlantis-yaml/outline.ts";
 import { OVERRIDES } from "../config/common/keys.ts";
 import { DEFAULT_WORKFLOW } from "../config/common/workflows.ts";
-import { MAX_CONFIG_BYTES, parseYamlFile } from "../config/common/yaml-file.ts";
+import { MAX_CONFIG_BYTES } from "../config/common/yaml-file.ts";
 import type { Setting } from "../config/settings/setting.ts";
 import { JOB_SETTINGS, SETTINGS } from "../config/settings/settings.ts";
 import type { SettingSources } from "../config/settings/sources.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import type { ProjectChoice } from "../core/projects/choice.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
-import { choose } from "../worker/discover/choose.ts";
 import { treeOnDisk } from "../worker/discover/disk-tree.ts";
-import { type Repository, readRepository } from "../worker/discover/repository.ts";
 import type { Tree } from "../worker/git/tree.ts";
-import { HclReader } from "../worker/terraform/hcl.ts";
+import { Parser, Parsers } from "../worker/parser/parser.ts";
+import { serveTrees } from "../worker/parser/remote-tree.ts";
 import { loadRules } from "./server-settings.ts";
 
 const RULES_SETTINGS = { repoConfig: SETTINGS.repoConfig, repoConfigJson: SETTINGS.repoConfigJson };
+const PARSE_SETTINGS = { parseTimeout: SETTINGS.parseTimeout, maxParseMemory: SETTINGS.maxParseMemory };
 
 /** The server's settings that `validate --help` and `affected --help` list. */
 export const CHOICE_SETTINGS: Setting[] = [
@@ -25,17 +25,8 @@ export const CHOICE_SETTINGS: Setting[] = [
   JOB_SETTINGS.autoplanFileList,
   JOB_SETTINGS.autoplanModules,
   JOB_SETTINGS.autoplanModulesFromProjects,
+  ...Object.values(PARSE_SETTINGS),
 ];
-
-/** Enough to tell the two files apart, and to find the workflows that the server must have. */
-const outlineSchema = z
-  .looseObject({
-    projects: z
-      .array(z.object({ workflow: z.string() }).catch({ workflow: "default" }))
-      .optional()
-      .catch([]),
-  })
-  .catch({});
 
 export interface ServerRules {
   /** The file or flag that gave them, if any did. */
@@ -47,7 +38,7 @@ export interface ServerRules {
 
 export interface ConfigFile {
   content: Buffer;
-  outline: z.output<typeof outlineSchema>;
+  outline: Outline;
 }
 
 export interface WorkingCopy {
@@ -70,14 +61,21 @@ export function readServerRules(sources: SettingSources, repoId: string | undefi
   return { name, repoId, rules, servesBranch: server.servesBranch };
 }
 
+/** Files are read as a worker reads them, under the same limits. Its process ends with this one. */
+export function startParser(sources: SettingSources): Parser {
+  const parsers = new Parsers(sources.read(PARSE_SETTINGS));
+  parsers.warmUp();
+  return new Parser(parsers);
+}
+
 /** Undefined unless it is an ordinary file. */
-export function readConfigFile(file: string): ConfigFile | undefined {
+export async function readConfigFile(file: string, parser: Parser): Promise<ConfigFile | undefined> {
   const stats = reading(file, (path) => statSync(path, { throwIfNoEntry: false }));
   if (!stats?.isFile()) return undefined;
   if (stats.size > MAX_CONFIG_BYTES)
     throw new UserError(`${file} is larger than the limit of ${MAX_CONFIG_BYTES / 2 ** 20} MB.`);
   const content = reading(file, (path) => readFileSync(path));
-  return { content, outline: parseYamlFile(file, content, outlineSchema) };
+  return { content, outline: await parser.run(file, "outline", { name: file, content }) };
 }
 
 /** Chooses projects as the server would, but from files on disk and with no hooks. */
@@ -85,26 +83,30 @@ export async function chooseInWorkingCopy(
   copy: WorkingCopy,
   server: ServerRules,
   sources: SettingSources,
-): Promise<{ choice: ProjectChoice; repository: Repository }> {
+  parser: Parser,
+): Promise<{ choice: ProjectChoice; syntaxErrors: string[] }> {
   if (Boolean(server.name) !== Boolean(server.repoId)) {
     throw new UserError(
       "To check a repository against the server's rules, give both --repo-config and --repo-id.",
     );
   }
   const { configPath: configFile, config, baseBranch, changedFiles, automatic } = copy;
-  const rules = server.name ? server.rules : allowingAll(server.rules, config?.outline ?? {});
-  const repository = await readRepository({
-    tree: await treeOf(copy),
-    rules: { ...rules, configFile },
-    settings: sources.read(JOB_SETTINGS),
-    hcl: new HclReader(),
-    baseBranch,
-    changedFiles,
-    selection: { by: "changes" },
-    automatic,
-    applied: [],
-  });
-  return { choice: (await choose(repository)).choice, repository };
+  const rules = server.name ? server.rules : allowingAll(server.rules, config?.outline.workflows ?? []);
+  const tree = await treeOf(copy);
+  return parser.run(
+    "the repository",
+    "chooseInWorkingCopy",
+    {
+      rules: { ...rules, configFile },
+      settings: sources.read(JOB_SETTINGS),
+      baseBranch,
+      changedFiles,
+      selection: { by: "changes" },
+      automatic,
+      applied: [],
+    },
+    serveTrees(() => tree),
+  );
 }
 
 /** Whether a destroy is offered depends on the target branch's files, which a working copy does not have. */
@@ -117,8 +119,8 @@ export function describeRemoved(dirs: string[]): string[] {
   ];
 }
 
-function allowingAll(rules: RepoRules, { projects = [] }: ConfigFile["outline"]): RepoRules {
-  const workflows = Object.fromEntries(projects.map(({ workflow }) => [workflow, DEFAULT_WORKFLOW]));
+function allowingAll(rules: RepoRules, names: string[]): RepoRules {
+  const workflows = Object.fromEntries(names.map((name) => [name, DEFAULT_WORKFLOW]));
   return { ...rules, workflows, allowedOverrides: OVERRIDES, allowCustomWorkflows: true };
 }
 
@@ -128,8 +130,8 @@ async function treeOf({ root, configPath, config, ignored }: WorkingCopy): Promi
   });
   return {
     ...tree,
-    async read(paths, maxBytes) {
-      const contents = await tree.read(paths, maxBytes);
+    async read(paths, ...limits) {
+      const contents = await tree.read(paths, ...limits);
       return config && paths.includes(configPath) ? contents.set(configPath, config.content) : contents;
     },
   };

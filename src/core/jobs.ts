@@ -73,6 +73,7 @@ export interface JobSettings {
   failOnPreWorkflowHookError: boolean;
   enablePolicyChecks: boolean;
   varFileAllowlist: string[];
+  maxProjectsPerCommand: number;
   /** In megabytes. */
   maxLogSize: number;
   maxPlanSize: number;

@@ -7,13 +7,16 @@ import type { Settings } from "../config/settings/settings.ts";
 import { parseComment } from "../core/commands/comment.ts";
 import type { SubjectEvent } from "../core/lifecycle/events.ts";
 import { isAllowlisted } from "../core/requirements/allowlist.ts";
+import { boundedJson, JsonTooComplex } from "../core/text/json.ts";
 import { say } from "../core/text/message.ts";
 import type { Delivery, Forge } from "../forges/forge.ts";
 import type { Store } from "../store/store.ts";
 import { withDeadline } from "../system/waiting.ts";
+import { Bodies, type Receipt } from "./bodies.ts";
 
 /** Gitea gives up on a webhook after five seconds. */
 const STORE_MS = 3_000;
+const MAX_ISSUES = 20;
 
 export interface Intake {
   forges: readonly Forge[];
@@ -21,11 +24,6 @@ export interface Intake {
   allowlist: readonly string[];
   settings: Settings;
   log: Logger;
-}
-
-export interface Receipt {
-  status: number;
-  message: string;
 }
 
 /** Takes one webhook. What is ignored gets a 200 too, because forges stop sending to a hook that fails. */
@@ -59,12 +57,18 @@ async function receive(intake: Intake, headers: IncomingHttpHeaders, body: Buffe
 function parse(forge: Forge, headers: IncomingHttpHeaders, body: Buffer): Delivery | Receipt {
   const text = new TextDecoder().decode(body);
   try {
-    const payload: unknown = JSON.parse(forge.webhooks.unwrap?.(headers, text) ?? text);
+    const payload: unknown = JSON.parse(
+      boundedJson("The body", forge.webhooks.unwrap?.(headers, text) ?? text),
+    );
     return forge.webhooks.parse(headers, payload) ?? ignored("Landfall has no use for this event");
   } catch (error) {
+    if (error instanceof JsonTooComplex) return { status: 413, message: error.message };
     if (error instanceof SyntaxError) return { status: 400, message: "The body is not valid JSON." };
     if (error instanceof z.ZodError)
-      return { status: 400, message: `Unexpected payload:\n${z.prettifyError(error)}` };
+      return {
+        status: 400,
+        message: `Unexpected payload:\n${z.prettifyError({ issues: error.issues.slice(0, MAX_ISSUES) })}`,
+      };
     throw error;
   }
 }
@@ -95,14 +99,11 @@ function ignored(why: string): Receipt {
   return { status: 200, message: `Ignored: ${why}.` };
 }
 
-const MAX_BODY_BYTES = 25 * 1024 * 1024;
-
 export function intakeRoutes(intake: Intake): Router {
   const router = express.Router();
-  const rawBody = express.raw({ type: () => true, limit: MAX_BODY_BYTES, inflate: false });
-  router.post("/events", rawBody, async (request, response) => {
-    const body = Buffer.isBuffer(request.body) ? request.body : Buffer.alloc(0);
-    const { status, message } = await receive(intake, request.headers, body);
+  const bodies = new Bodies();
+  router.post("/events", async (request, response) => {
+    const { status, message } = await bodies.read(request, (body) => receive(intake, request.headers, body));
     intake.log[status === 200 ? "debug" : "warn"]({ status, message }, "Answered a webhook");
     // Express's `send` would also hash the answer for an ETag.
     response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${message}\n`);

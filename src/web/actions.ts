@@ -4,6 +4,7 @@ import { z } from "zod";
 import { requestStop } from "../runs/dispatch.ts";
 import { reconcileRun } from "../runs/reconcile.ts";
 import type { Store } from "../store/store.ts";
+import { limitBodies, MAX_BODY_BYTES } from "./bodies.ts";
 import { HttpError, readInput } from "./http.ts";
 import { findLock, holderTag, lockInfo } from "./locks.ts";
 import { NO_RUN } from "./logs/routes.ts";
@@ -88,5 +89,5 @@ function guarded(action: Action): RequestHandler[] {
     if (wantsPage(request)) response.redirect(303, page);
     else response.json(answer);
   };
-  return [operatorsOnly, express.json({ limit: "1mb" }), ...csrfProtection, perform];
+  return [operatorsOnly, limitBodies(), express.json({ limit: MAX_BODY_BYTES }), ...csrfProtection, perform];
 }

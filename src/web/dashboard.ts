@@ -9,6 +9,7 @@ import type { HttpClient } from "../system/http-client.ts";
 import { actionRoutes, wantsPage } from "./actions.ts";
 import { lockListRoutes } from "./api/locks.ts";
 import { basePathOf } from "./app.ts";
+import { limitBodies } from "./bodies.ts";
 import { download, HttpError, readInput } from "./http.ts";
 import { logRoutes } from "./logs/routes.ts";
 import type { Page, Rendered, View } from "./page.ts";
@@ -101,7 +102,7 @@ export function prepareDashboard(
       response.set("cache-control", "no-store");
       next();
     });
-    if (oidc) router.post("/auth/sign-out", csrfProtection, oidc.signOut);
+    if (oidc) router.post("/auth/sign-out", limitBodies(), csrfProtection, oidc.signOut);
     // It is at the root because a browser sends a password unasked only below the folder that asked for it.
     router.get("/sign-in", signedInOnly, (_request, response) => response.redirect(`${base}/`));
     router.use(pageRoutes(dashboard, LOCK_PAGES), lockListRoutes(store));

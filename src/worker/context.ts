@@ -3,15 +3,14 @@ import type { RunResult } from "../core/runs.ts";
 import type { RunLease } from "../runs/lease.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import type { KeyedMutex } from "../system/keyed-mutex.ts";
-import type { SourceCache } from "./discover/source-loader.ts";
 import type { Commands } from "./executor/commands.ts";
 import type { Executor } from "./executor/executor.ts";
 import type { Executors } from "./executor/executors.ts";
 import type { Transcript } from "./executor/transcript.ts";
 import type { CachedCheckouts } from "./git/cached-checkouts.ts";
 import type { MirrorRequest, Mirrors } from "./git/mirrors.ts";
+import type { Parser, Parsers } from "./parser/parser.ts";
 import type { RunDirs } from "./run-dirs.ts";
-import type { HclReader } from "./terraform/hcl.ts";
 import type { ProviderStore } from "./terraform/provider-store.ts";
 import type { ToolInstaller } from "./terraform/tool-installer.ts";
 
@@ -30,8 +29,7 @@ export interface WorkerContext {
   checkoutMutex: KeyedMutex;
   tools: ToolInstaller;
   providers: ProviderStore;
-  hcl: HclReader;
-  sourceCache: SourceCache;
+  parsers: Parsers;
   runTimeoutMs: number;
   minFreeBytes: number;
   log: Logger;
@@ -50,6 +48,7 @@ export interface RunContext extends MirrorRequest {
   injectedSecrets: string[];
   executor: Executor;
   commands: Commands;
+  parser: Parser;
   transcript: Transcript;
   readPlan: RunLease["readPlan"];
   /** Uses up the plan, if any, and takes the lease on the state. Only after null may the run change state. */

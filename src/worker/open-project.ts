@@ -34,7 +34,7 @@ export async function openProject(
   worker: WorkerContext,
 ): Promise<ProjectContext> {
   const { job, root, environment, injectedSecrets, executor, commands, transcript, signal } = context;
-  const { tools, providers, hcl, http, log } = worker;
+  const { tools, providers, http, log } = worker;
   const { name, workspace } = run.project;
   const { program } = TOOL_NAMES[tool.distribution];
   const dir = resolve(root, run.project.dir);
@@ -92,7 +92,7 @@ export async function openProject(
     transcript,
     signal,
     providers,
-    hcl,
+    hcl: context.parser,
     http,
     log,
   };

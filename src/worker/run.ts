@@ -27,7 +27,7 @@ import { withheldVariables } from "./executor/variables.ts";
 import { type Checkout, removeCheckout } from "./git/checkout.ts";
 import type { MirrorRequest } from "./git/mirrors.ts";
 import { checkOutAndRunHooks, hooksOf } from "./hooks.ts";
-import { missingIn } from "./plan/missing.ts";
+import { Parser } from "./parser/parser.ts";
 import { plan } from "./plan/plan.ts";
 import { checkoutFolder, checkoutName, type RunDirs } from "./run-dirs.ts";
 import { RunMonitor, type StopCause } from "./run-monitor.ts";
@@ -95,7 +95,13 @@ export async function executeRun(
     if (details) log.error({ details: transcript.mask(details) }, "Run failed");
     const wasDamaged = !cause && (await worker.mirrors.discardIfDamaged(job, error));
     return {
-      result: resultOfFailure(run, error, wasDamaged ? "damaged-mirror" : cause, claimedAtMs !== null),
+      result: await resultOfFailure(
+        run,
+        error,
+        wasDamaged ? "damaged-mirror" : cause,
+        claimedAtMs !== null,
+        new Parser(worker.parsers, monitor.signal),
+      ),
       wasKilled: error instanceof CommandFailed && error.wasKilled,
     };
   }
@@ -212,6 +218,7 @@ async function runInCheckout(
         ...shared,
         ...variables,
         commands: new Commands(executor, scratchDir, transcript, signal),
+        parser: new Parser(worker.parsers, signal),
         transcript,
         readPlan,
         claim: (planId: string | null) => claimState(planId, runDirs),
@@ -251,12 +258,13 @@ function noteWithheld(withheld: string[], { access }: Job, transcript: Transcrip
   );
 }
 
-function resultOfFailure(
+async function resultOfFailure(
   run: Run,
   error: unknown,
   cause: keyof typeof STOP_REASONS | null,
   hasClaimed: boolean,
-): RunResult {
+  parser: Parser,
+): Promise<RunResult> {
   const reason = cause ? STOP_REASONS[cause] : errorMessage(error);
   if (hasClaimed) {
     const wasCutShort = cause !== null || (error instanceof CommandFailed && error.wasKilled);
@@ -266,8 +274,10 @@ function resultOfFailure(
   if (changesState(run.kind)) return { outcome: "refused", reason, stale: error instanceof StalePlan };
   if (cause === null && run.kind === "plan") {
     if (error instanceof MockedOutputs) return { outcome: "failed", reason, missing: error.missing };
-    if (error instanceof CommandFailed && !error.wasKilled)
-      return { outcome: "failed", reason, missing: missingIn(error.output) };
+    if (error instanceof CommandFailed && !error.wasKilled) {
+      const missing = await parser.run("the errors", "missingIn", error.output).catch(() => undefined);
+      return { outcome: "failed", reason, missing };
+    }
   }
   // An interrupted plan is tried again, which would not help one that is too slow or too large.
   return {

@@ -11,7 +11,6 @@ import { repeat, type Stop, stopAll } from "../system/waiting.ts";
 import { clearLeftovers } from "./apply/leftovers.ts";
 import { StateRescue } from "./apply/rescue.ts";
 import type { WorkerContext } from "./context.ts";
-import { newSourceCache } from "./discover/source-loader.ts";
 import { Executors } from "./executor/executors.ts";
 import {
   inheritedEnvironment,
@@ -22,8 +21,8 @@ import {
 import { CachedCheckouts } from "./git/cached-checkouts.ts";
 import { checkGit } from "./git/git.ts";
 import { Mirrors } from "./git/mirrors.ts";
+import { Parsers } from "./parser/parser.ts";
 import { executeRun } from "./run.ts";
-import { HclReader } from "./terraform/hcl.ts";
 import { ProviderStore } from "./terraform/provider-store.ts";
 import { ToolInstaller } from "./terraform/tool-installer.ts";
 
@@ -91,8 +90,7 @@ export async function prepareWorker({
     checkoutMutex: new KeyedMutex(),
     tools,
     providers,
-    hcl: new HclReader(),
-    sourceCache: newSourceCache(),
+    parsers: new Parsers(settings),
     runTimeoutMs: settings.runTimeout * 1000,
     minFreeBytes: settings.minFreeDisk * 1024 * 1024,
   };
@@ -146,6 +144,7 @@ function startWorker(
       const timeout = setTimeout(() => shutdown.abort(), settings.shutdownTimeout * 1000);
       await stopRuns();
       await worker.executors.stop();
+      await worker.parsers.stop();
       await rescue.stop(shutdown.signal);
       clearTimeout(timeout);
       await stopPruning();

@@ -61,5 +61,6 @@ export const REPOSITORY_SETTINGS = {
     help: "Projects that one push or comment may plan; more are refused",
     schema: wholeNumber(1, 50_000),
     default: "1000",
+    inJob: true,
   },
 } as const satisfies SettingsTable;

@@ -23,6 +23,16 @@ export const RUN_SETTINGS = {
       schema: wholeNumber(1, 604_800),
       default: "14400",
     },
+    parseTimeout: {
+      help: "Seconds of processor time for choosing a command's projects, or for parsing one file of a run",
+      schema: wholeNumber(1, 3_600),
+      default: "120",
+    },
+    maxParseMemory: {
+      help: "Megabytes of memory for the same",
+      schema: wholeNumber(256, 65_536),
+      default: "1024",
+    },
     shutdownTimeout: {
       help: "Seconds that runs get to finish after SIGTERM before they are interrupted",
       schema: wholeNumber(0, 604_800),

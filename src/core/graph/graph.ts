@@ -101,7 +101,7 @@ export class DependencyGraph {
     const id = projectId(project);
     if (known.has(id)) return known.get(id) as Answer;
     const { misses } = this.sources;
-    const answer = find(project, this.sources);
+    const answer = this.sources.track(`the project in ${project.dir}`, () => find(project, this.sources));
     if (misses === this.sources.misses) known.set(id, answer);
     return answer;
   }

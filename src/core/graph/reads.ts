@@ -120,7 +120,7 @@ export class Reads {
       this.addUnknown(`${path} is too large to be read`);
       return undefined;
     }
-    const parsed = file.parsed(syntax);
+    const parsed = this.sources.track(path, () => file.parsed(syntax));
     if (parsed.errorLine !== undefined) {
       // A template is parsed from its second line.
       const error = `${path}:${Math.max(1, parsed.errorLine - Number(syntax === "template"))} does not parse`;

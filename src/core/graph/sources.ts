@@ -8,7 +8,7 @@ import { findReferences, type Reference } from "./references.ts";
 import type { Parse, ParsedFile, Syntax } from "./syntax.ts";
 import { fromData, UNKNOWN, type Value } from "./values.ts";
 
-/** A file is parsed in one go, and a longer one would stall the process. */
+/** A longer file would use up much of a discovery's time and memory. */
 export const MAX_PARSED_LENGTH = 512 * 1024;
 /** Terraform passes over hidden files. */
 const NOT_TERRAFORMS = /(^|\/)\.[^/]*$|\.hcl$/;
@@ -74,6 +74,11 @@ export class SourceFile {
   }
 }
 
+/** Runs work on a file or project, and can say which that was if the work has to be stopped. */
+export type Track = <T>(subject: string, work: () => T) => T;
+
+export const untracked: Track = (_subject, work) => work();
+
 export interface Source {
   path: string;
   /** Null if it cannot be read, or has not been yet. */
@@ -84,6 +89,7 @@ export interface Source {
 export class Sources {
   readonly layout: Layout;
   readonly parse: Parse;
+  readonly track: Track;
   readonly files: PathIndex;
   readonly links: PathIndex;
   readonly wanted = new Set<string>();
@@ -95,9 +101,10 @@ export class Sources {
   readonly #generated = new Map<string, SourceFile>();
   readonly #decoded = new Map<string, Value>();
 
-  constructor(layout: Layout, files: string[], parse: Parse) {
+  constructor(layout: Layout, files: string[], parse: Parse, track = untracked) {
     this.layout = layout;
     this.parse = parse;
+    this.track = track;
     this.files = new PathIndex(files);
     this.links = new PathIndex([...layout.links.targets.keys()]);
     this.#configDirs = new PathIndex([...layout.projectFiles.keys()]);

@@ -1,4 +1,5 @@
 import { changesState, isRecovery } from "../commands/action.ts";
+import { tooManyProjects } from "../projects/choice.ts";
 import { nameOf, type Project, projectLabel, sameProject, sameTarget } from "../projects/project.ts";
 import type { TaskOutcome } from "../reports.ts";
 import { headInputsOf } from "../requirements/approvals.ts";
@@ -162,11 +163,8 @@ function notifyOfApply(
 /** Turns the choice of too many projects into a failure. */
 function withinProjectLimit({ rules, facts: { settings } }: Transition, result: RunResult): RunResult {
   const count = result.outcome === "discovered" && rules.limitsProjects ? result.choice.selected.length : 0;
-  if (count <= settings.maxProjectsPerCommand) return result;
-  return {
-    outcome: "failed",
-    reason: `This would run ${count} projects, and --max-projects-per-command allows ${settings.maxProjectsPerCommand}. Split the pull request, or name some with -d or -p.`,
-  };
+  const reason = tooManyProjects(count, settings.maxProjectsPerCommand);
+  return reason ? { outcome: "failed", reason } : result;
 }
 
 /** Notes that a run may have changed what the projects downstream of it were planned from. */

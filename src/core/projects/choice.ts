@@ -117,6 +117,12 @@ export function chooseProjects(input: ChoiceInput): ProjectChoice {
   };
 }
 
+/** Why a command for this many projects is refused, if it is. */
+export function tooManyProjects(count: number, limit: number): string | undefined {
+  if (count <= limit) return undefined;
+  return `This would run ${count} projects, and --max-projects-per-command allows ${limit}. Split the pull request, or name some with -d or -p.`;
+}
+
 /** The roots that discovery finds. They are only directories as git has them, so a link to a project makes no second one. */
 export function unlistedProjects(
   { graph, layout }: Pick<ChoiceInput, "graph" | "layout">,

@@ -54,6 +54,15 @@ export class Masker {
     return hide(text, this.#find(text, false).spans);
   }
 
+  /** Masks a text and cuts it to about this length. A secret that the cut would split is left out whole. */
+  maskStart(text: string, length: number): string {
+    if (text.length <= length) return this.mask(text);
+    const start = text.slice(0, length);
+    const { spans, open } = this.#find(start, true);
+    const shown = spans.filter((span) => span.start < open);
+    return `${hide(start.slice(0, open), shown).replace(/\p{Surrogate}$/u, "")}…`;
+  }
+
   /** Returns what can be shown so far, and holds back an ending that may yet become a secret. */
   write(chunk: string): string {
     const text = this.#held + chunk;

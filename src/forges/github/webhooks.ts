@@ -1,6 +1,7 @@
-import { type EmitterWebhookEvent, Webhooks as Verifier } from "@octokit/webhooks";
+import querystring from "node:querystring";
+import type { EmitterWebhookEvent } from "@octokit/webhooks";
 import { z } from "zod";
-import { header } from "../fields.ts";
+import { header, isSignedWith } from "../fields.ts";
 import type { Webhooks } from "../forge.ts";
 import { parseEvent } from "../github-compatible.ts";
 
@@ -29,23 +30,26 @@ const FORMAT = {
 };
 
 export function githubWebhooks(secret: string | undefined): Webhooks {
-  const verifier = secret === undefined ? null : new Verifier({ secret });
   return {
     // Gitea and Forgejo send GitHub's headers beside their own.
     recognises: (headers) => FORMAT.eventHeader in headers && !("x-gitea-event" in headers),
 
-    async isAuthentic(headers, body) {
-      if (!verifier) return true;
-      const signature = header(headers, "x-hub-signature-256");
-      // The verifier throws if either is empty.
-      return signature && body.length > 0 ? verifier.verify(body.toString(), signature) : false;
-    },
+    isAuthentic: (headers, body) =>
+      isSignedWith(secret, body, header(headers, "x-hub-signature-256"), "sha256="),
 
     unwrap(headers, body) {
       const isForm = /^application\/x-www-form-urlencoded/i.test(header(headers, "content-type") ?? "");
-      return isForm ? (new URLSearchParams(body).get("payload") ?? "") : body;
+      return isForm ? payloadOf(body) : body;
     },
 
     parse: (headers, payload) => parseEvent(FORMAT, headers, payload),
   };
+}
+
+/** For a body of millions of fields or plus signs, URLSearchParams takes tens of times its size. */
+function payloadOf(form: string): string {
+  const [PLUS, SPACE] = [0x2b, 0x20];
+  const bytes = Buffer.from(/(?:^|&)payload=([^&]*)/.exec(form)?.[1] ?? "");
+  for (let at = 0; at < bytes.length; at++) if (bytes[at] === PLUS) bytes[at] = SPACE;
+  return querystring.unescape(bytes.toString());
 }

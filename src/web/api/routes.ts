@@ -14,6 +14,7 @@ import { API_USER, type Subject } from "../../core/subject.ts";
 import type { Store } from "../../store/store.ts";
 import { sameSecret } from "../../system/same-secret.ts";
 import { pause } from "../../system/waiting.ts";
+import { limitBodies, MAX_BODY_BYTES } from "../bodies.ts";
 import { HttpError } from "../http.ts";
 import {
   type Api,
@@ -65,7 +66,7 @@ export function apiMiddleware({ settings: { apiSecret } }: Api): RequestHandler[
     }
     next();
   };
-  return [requireToken, express.json({ type: () => true, limit: "1mb" })];
+  return [requireToken, limitBodies(), express.json({ type: () => true, limit: MAX_BODY_BYTES })];
 }
 
 const bodyError = z.object({ status: z.int().min(400).max(499), type: z.string() });

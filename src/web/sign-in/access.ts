@@ -5,6 +5,7 @@ import { API_USER } from "../../core/subject.ts";
 import type { Session } from "../../store/records/sessions.ts";
 import { sameSecret } from "../../system/same-secret.ts";
 import { TOKEN_HEADER } from "../api/routes.ts";
+import { MAX_BODY_BYTES } from "../bodies.ts";
 import { HttpError } from "../http.ts";
 
 export interface WebUser {
@@ -70,7 +71,7 @@ const form = z.object({ token: z.string().min(1) });
  * form's token. Scripts such as curl need none: they do not send the headers that every browser does.
  */
 export const csrfProtection: RequestHandler[] = [
-  express.urlencoded({ limit: "1mb" }),
+  express.urlencoded({ limit: MAX_BODY_BYTES }),
   (request, response, next) => {
     const { hasSession, formToken } = userOf(response);
     const isBrowser = hasSession || ["origin", "sec-fetch-site"].some((name) => name in request.headers);

@@ -1,6 +1,5 @@
 import { join } from "node:path";
 import { flagName } from "../../core/commands/terraform-args.ts";
-import { amongInputs, PathIndex } from "../../core/projects/inputs.ts";
 import type { Step } from "../../core/projects/workflow.ts";
 import { shortCommit } from "../../core/pull.ts";
 import type { ApplyRun, RunResult } from "../../core/runs.ts";
@@ -9,16 +8,16 @@ import { UserError } from "../../core/user-error.ts";
 import { PLAN_GONE } from "../../runs/claim.ts";
 import { type Bundle, type Manifest, StalePlan, unpackBundle } from "../bundle.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
-import { StateUsers } from "../discover/state-users.ts";
 import { checkOut } from "../git/checkout.ts";
 import type { Mirror } from "../git/mirror.ts";
 import { layoutOf, type Tree } from "../git/tree.ts";
 import { openProject } from "../open-project.ts";
+import type { Parser } from "../parser/parser.ts";
+import { serveTrees } from "../parser/remote-tree.ts";
 import type { ProjectContext } from "../steps/project-context.ts";
 import { runSteps } from "../steps/steps.ts";
 import { checkTerragrunt } from "../steps/terragrunt.ts";
 import { toolOfPlan } from "../terraform/choose-tool.ts";
-import type { HclReader } from "../terraform/hcl.ts";
 import { lockedProviders, restoreProviders } from "../terraform/providers.ts";
 
 const FILES_NAMED = 5;
@@ -44,8 +43,8 @@ export async function apply(
   if (tips.base !== run.baseCommit) {
     const changed = await changesSincePlan(run, mirror, tips.base);
     // The server has judged what landed after a merge: the next merge is applied after this one.
-    if (!run.followsMerge) checkInputs(run, manifest, changed);
-    await checkDeletion(run, job.rules.configFile, changed, () => mirror.tree(tips.base), worker.hcl);
+    if (!run.followsMerge) await checkInputs(run, manifest, changed, context.parser);
+    await checkDeletion(run, job.rules.configFile, changed, () => mirror.tree(tips.base), context.parser);
   }
 
   // Restore the plan's directory, with its tool and providers. Nothing of the project runs for that.
@@ -100,13 +99,19 @@ async function changesSincePlan(
   return mirror.changesBetween(baseCommit, tip);
 }
 
-function checkInputs({ revision, project }: ApplyRun, { inputs }: Manifest, changed: string[]): void {
+async function checkInputs(
+  { revision, project }: ApplyRun,
+  { inputs }: Manifest,
+  changed: string[],
+  parser: Parser,
+): Promise<void> {
   const all = [
     ...(project.inputs ?? []),
     ...(project.upstreamInputs ?? []),
     ...inputs.map((path) => ({ path })),
   ];
-  const files = amongInputs(new PathIndex(changed), all, project.whenModified);
+  const query = { changed, inputs: all, whenModified: project.whenModified };
+  const files = await parser.run("the project's inputs", "changedInputs", query);
   if (files.length === 0) return;
   const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
   const unknown = project.inputs?.find(({ kind }) => kind === "unknown");
@@ -124,7 +129,7 @@ async function checkDeletion(
   configFile: string,
   changed: string[],
   baseTree: () => Promise<Tree>,
-  hcl: HclReader,
+  parser: Parser,
 ): Promise<void> {
   if (!deletion) return;
   const tree = await baseTree();
@@ -135,7 +140,12 @@ async function checkDeletion(
   );
   const reason = unknown
     ? say`${unknown} is not as it was`
-    : (await StateUsers.in(tree, changed, hcl)).find(deletion.state, [dir]);
+    : await parser.run(
+        revision.baseBranch,
+        "findStateUser",
+        { changed, state: deletion.state, dir },
+        serveTrees(() => tree),
+      );
   if (reason) throw new StalePlan(`${revision.baseBranch} has changed since the plan: ${plainText(reason)}.`);
 }
 

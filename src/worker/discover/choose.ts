@@ -1,12 +1,17 @@
-import { setImmediate } from "node:timers/promises";
 import type { RepoConfig } from "../../config/atlantis-yaml/parse.ts";
 import { readsStates, upstreamInputsAmong, withUpstreams } from "../../core/graph/upstreams.ts";
-import { chooseProjects, type ProjectChoice, unlistedProjects } from "../../core/projects/choice.ts";
+import {
+  chooseProjects,
+  type ProjectChoice,
+  tooManyProjects,
+  unlistedProjects,
+} from "../../core/projects/choice.ts";
 import { watchedFiles } from "../../core/projects/impact.ts";
 import { amongInputs, PathIndex } from "../../core/projects/inputs.ts";
 import { type Project, projectId } from "../../core/projects/project.ts";
 import type { Discovery } from "../../core/runs.ts";
-import { Digests, versionsIn } from "./digest.ts";
+import { UserError } from "../../core/user-error.ts";
+import { Digests, kindsOf, versionsIn } from "./digest.ts";
 import type { DiscoveryInput, Repository } from "./repository.ts";
 
 /** Says which projects a command is for, and how they are to run. */
@@ -14,9 +19,10 @@ export async function choose(
   repository: Repository,
 ): Promise<Pick<Discovery, "choice" | "parallelism" | "regexpPrefixes" | "automerge">> {
   const { settings, repoConfig } = repository;
-  await setImmediate();
   const choice = chooseProjects(repository);
-  await setImmediate();
+  // The server would refuse them too, but only after taking them all in.
+  const excess = tooManyProjects(choice.selected.length, repository.maxProjects ?? Infinity);
+  if (excess) throw new UserError(excess);
   const described = await describe(repository, choice);
   const { parallelism } = repoConfig;
   return {
@@ -72,12 +78,11 @@ async function describe(
     repository.configured.filter((one) => one.hasWhenModified).map((one) => projectId(one.project)),
   );
   const described = new Map<string, Project>();
-  await setImmediate();
   const linked = withUpstreams(all, graph).filter((project) => wanted.has(projectId(project)));
   const upstreamInputsOf = upstreamInputsAmong(all, graph);
   const needsBase = linked.some(({ upstreams, dependsOn }) => upstreams ?? dependsOn);
   const base = needsBase ? await repository.baseTree?.() : undefined;
-  const digests = planSettings && new Digests(graph, { tree, base }, await planSettings(linked));
+  const digests = planSettings && new Digests(graph, { tree, base }, await planSettings(kindsOf(linked)));
   const versionOf = committed && versionsIn(committed, graph, hasHookFiles);
   await loader.forEach(linked, (found) => {
     const { inputs } = graph.readsOf(found);

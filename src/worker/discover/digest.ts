@@ -10,17 +10,29 @@ import { childOf, upFrom } from "../../core/projects/links.ts";
 import type { Distribution, Project, ProjectVersion } from "../../core/projects/project.ts";
 import { checksPolicies, type PolicySet } from "../../core/requirements/policies.ts";
 import { findProgram } from "../../system/programs.ts";
-import type { WorkerContext } from "../context.ts";
 import type { Tree } from "../git/tree.ts";
+import type { ToolInstaller } from "../terraform/tool-installer.ts";
 
 /** A hash of what a plan depends on besides the repository, by `terraform_distribution`. It has none if only a run can tell. */
 type SettingsHashes = Map<Distribution | undefined, string>;
 
-export type PlanSettings = (projects: Project[]) => Promise<SettingsHashes>;
+/** All that those settings depend on in a project. */
+type ProjectKind = Pick<Project, "terraformDistribution" | "policyCheck">;
+
+export type PlanSettings = (projects: ProjectKind[]) => Promise<SettingsHashes>;
+
+/** Each kind once, so that little is sent to the worker. */
+export function kindsOf(projects: Project[]): ProjectKind[] {
+  const kinds = projects.map(({ terraformDistribution, policyCheck }) => ({
+    terraformDistribution,
+    policyCheck,
+  }));
+  return [...new Map(kinds.map((kind) => [JSON.stringify(kind), kind])).values()];
+}
 
 export function planSettings(
   job: Job,
-  { tools, environment }: Pick<WorkerContext, "tools" | "environment">,
+  { tools, environment }: { tools: ToolInstaller; environment: Record<string, string> },
 ): PlanSettings {
   const { checkoutStrategy, enablePolicyChecks, accessHash } = job;
   const { workflows: _workflows, ...rules } = job.rules;

@@ -1,22 +1,21 @@
 import type { Job } from "../../core/jobs.ts";
-import { NO_DELETIONS, withDeletions, withoutDeletions } from "../../core/projects/deletions.ts";
 import { PROJECT_FILE } from "../../core/projects/layout.ts";
 import { isInside } from "../../core/projects/project.ts";
 import { shortCommit } from "../../core/pull.ts";
 import type { DiscoverRun, Discovery, HookResult } from "../../core/runs.ts";
+import { rulesOf } from "../../core/subject.ts";
 import { UserError } from "../../core/user-error.ts";
 import { packHookFiles } from "../bundle.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { type Checkout, checkOut } from "../git/checkout.ts";
 import type { Diff, Mirror } from "../git/mirror.ts";
-import type { MirrorRequest, Mirrors } from "../git/mirrors.ts";
+import type { MirrorRequest } from "../git/mirrors.ts";
 import type { Tree } from "../git/tree.ts";
 import { runHooks } from "../hooks.ts";
-import { choose } from "./choose.ts";
-import { findDeletions } from "./deletions.ts";
+import { Parser } from "../parser/parser.ts";
+import { serveTrees } from "../parser/remote-tree.ts";
 import { planSettings } from "./digest.ts";
 import { treeOnDisk } from "./disk-tree.ts";
-import { readRepository } from "./repository.ts";
 
 /** A pull request with more changed files gets no `diff`. */
 const MAX_DIFF_FILES = 3_000;
@@ -27,6 +26,7 @@ interface Comparison {
   run: DiscoverRun;
   job: Job;
   base: string;
+  signal: AbortSignal | undefined;
 }
 
 /** The files to choose projects from. */
@@ -45,7 +45,7 @@ export async function discover(
   request: MirrorRequest,
   worker: WorkerContext,
 ): Promise<Discovery | null> {
-  const comparison = await fetchCommits(run, request, worker.mirrors);
+  const comparison = await fetchCommits(run, request, worker);
   const { mirror, base } = comparison;
   const [own, diff] = await Promise.all([mirror.superproject(comparison.job, base), diffOf(comparison)]);
   // An allowlist may take in repositories that have no Terraform, and their submodules must fail nothing.
@@ -66,7 +66,7 @@ export async function discoverInCheckout(
   worker: WorkerContext,
   hookResults: HookResult[],
 ): Promise<{ result: Discovery; bundle?: Buffer }> {
-  const comparison = await fetchCommits(requested, context, worker.mirrors);
+  const comparison = await fetchCommits(requested, context, worker);
   const { mirror, run, job, base } = comparison;
   const checkout = await checkOut(mirror, job, base, context);
   await runHooks(run, context, hookResults);
@@ -125,18 +125,20 @@ async function diffOf({ mirror, run, job, base }: Comparison): Promise<Diff> {
 async function fetchCommits(
   requested: DiscoverRun,
   request: MirrorRequest,
-  mirrors: Mirrors,
+  { mirrors, parsers }: WorkerContext,
 ): Promise<Comparison> {
+  // A worker's first parser starts while git fetches.
+  parsers.warmUp();
   const { mirror, tips } = await mirrors.fetch(request);
   // An API run or drift check names a branch, and learns its commit here.
   const head = requested.revision.head || tips.head;
   if (tips.head !== head) await mirror.require([head]);
   const run = { ...requested, revision: { ...requested.revision, head } };
-  return { mirror, run, job: { ...request.job, run }, base: tips.base };
+  return { mirror, run, job: { ...request.job, run }, base: tips.base, signal: request.signal };
 }
 
 async function chooseFrom(
-  { mirror, run, job, base }: Comparison,
+  { mirror, run, job, base, signal }: Comparison,
   { commit, tree, committed, diff, changedFiles, hooksWroteFiles }: Files,
   worker: WorkerContext,
 ): Promise<Discovery> {
@@ -148,23 +150,24 @@ async function chooseFrom(
   };
   // A merged tree has all of the target branch, so only the head alone can lack something.
   const missing = job.checkoutStrategy === "branch" ? await mirror.changesOf(base, head) : [];
-  const repository = await readRepository({
-    ...run,
-    ...{ tree, committed, baseTree, changedFiles, missing, baseBranch },
-    hasHookFiles: hooksWroteFiles,
-    settings: job,
-    rules: job.rules,
-    hcl: worker.hcl,
-    sourceCache: worker.sourceCache,
-    planSettings: planSettings(job, worker),
-  });
-  const history = { baseTree, moves: () => mirror.movesOf(head, base), missing, hooksWroteFiles };
-  const deletions =
-    run.action === "plan" && !run.isOnTarget ? await findDeletions(repository, history) : NO_DELETIONS;
-  const { choice, ...options } = await choose({
-    ...repository,
-    selection: withoutDeletions(run.selection, deletions),
-  });
+  const { run: _run, git: _git, access: _access, gitLogins: _logins, rules, ...settings } = job;
+  const { selection, automatic, applied } = run;
+  const found = await new Parser(worker.parsers, signal).run(
+    "the repository",
+    "discover",
+    {
+      ...{ selection, automatic, applied, changedFiles, missing, baseBranch, settings, rules },
+      isAsCommitted: tree === committed,
+      hasHookFiles: hooksWroteFiles,
+      findsDeletions: run.action === "plan" && !run.isOnTarget,
+      maxProjects: rulesOf(run.subject).limitsProjects ? job.maxProjectsPerCommand : undefined,
+    },
+    {
+      ...serveTrees((name) => (name === "base" ? baseTree() : name === "tree" ? tree : committed)),
+      planSettings: planSettings(job, worker),
+      moves: () => mirror.movesOf(head, base),
+    },
+  );
   return {
     outcome: "discovered",
     head,
@@ -173,8 +176,6 @@ async function chooseFrom(
     ...(diff.entries.size <= MAX_DIFF_FILES && {
       diff: Object.fromEntries(diff.entries),
     }),
-    choice: withDeletions(choice, deletions, run),
-    deletions,
-    ...options,
+    ...found,
   };
 }

@@ -3,7 +3,7 @@ import { dirname, join, relative } from "node:path";
 import { upFrom } from "../../core/projects/links.ts";
 import { isInside } from "../../core/projects/project.ts";
 import { TERRAGRUNT_CACHE, walk } from "../files.ts";
-import { FileTooLarge, strayLink, type Tree } from "../git/tree.ts";
+import { FileTooLarge, strayLink, TooMuchToRead, type Tree } from "../git/tree.ts";
 
 /** What is in these was downloaded, and is no project of the repository. */
 const TOOL_FOLDERS = [".git", ".terraform", TERRAGRUNT_CACHE];
@@ -36,22 +36,28 @@ export async function treeOnDisk(
     else if (entry.isFile() || entry.isSymbolicLink()) files.add(relative(root, path));
     if (entry.isSymbolicLink()) links.set(relative(root, path), await readlink(path));
   }
-  const readOne = async (path: string, maxBytes: number): Promise<Buffer> => {
+  const sizeOf = async (path: string): Promise<number> => {
     const real = await realpath(join(root, path)).catch(() => null);
     const stats = real !== null && isInside(root, real) ? await stat(real) : null;
     if (!stats?.isFile()) throw strayLink(await readlink(join(root, path)));
-    if (stats.size > maxBytes) throw new FileTooLarge(path, maxBytes);
-    return readFile(join(root, path));
+    return stats.size;
   };
   return {
     files: [...files].sort(),
     submodules: submodules ?? repositories.filter(Boolean),
     links: async () => links,
-    async read(paths, maxBytes) {
+    async read(paths, maxBytes, maxTotal = Infinity) {
+      let total = 0;
       const contents = new Map<string, Buffer>();
       const waiting = paths.filter((path) => files.has(path)).values();
       const readRest = async (): Promise<void> => {
-        for (const path of waiting) contents.set(path, await readOne(path, maxBytes));
+        for (const path of waiting) {
+          const size = await sizeOf(path);
+          if (size > maxBytes) throw new FileTooLarge(path, maxBytes);
+          total += size;
+          if (total > maxTotal) throw new TooMuchToRead(maxTotal);
+          contents.set(path, await readFile(join(root, path)));
+        }
       };
       await Promise.all(Array.from({ length: READS_AT_ONCE }, readRest));
       return contents;

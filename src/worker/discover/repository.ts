@@ -1,6 +1,7 @@
 import { parseRepoFile, type RepoConfig, serverWorkflow } from "../../config/atlantis-yaml/parse.ts";
 import { MAX_CONFIG_BYTES } from "../../config/common/yaml-file.ts";
 import { DependencyGraph } from "../../core/graph/graph.ts";
+import { type Track, untracked } from "../../core/graph/sources.ts";
 import type { JobSettings, RepoRules } from "../../core/jobs.ts";
 import { Catalogue } from "../../core/projects/catalogue.ts";
 import { Changes } from "../../core/projects/changes.ts";
@@ -10,7 +11,7 @@ import { upFrom } from "../../core/projects/links.ts";
 import type { DiscoverRun } from "../../core/runs.ts";
 import { UserError } from "../../core/user-error.ts";
 import { layoutOf, readThroughLinks, type Tree } from "../git/tree.ts";
-import type { HclReader } from "../terraform/hcl.ts";
+import type { HclParser } from "../terraform/hcl-parser.ts";
 import type { PlanSettings } from "./digest.ts";
 import { type SourceCache, SourceLoader } from "./source-loader.ts";
 
@@ -22,7 +23,10 @@ export interface DiscoveryInput extends Pick<DiscoverRun, "selection" | "automat
   baseBranch: string;
   settings: JobSettings;
   rules: RepoRules;
-  hcl: HclReader;
+  hcl: HclParser;
+  track?: Track;
+  /** The most projects that may be chosen. */
+  maxProjects?: number;
   sourceCache?: SourceCache;
   /** What the target branch has changed and the tree lacks. */
   missing?: string[];
@@ -41,7 +45,7 @@ export interface Repository extends ChoiceInput, DiscoveryInput {
 }
 
 export async function readRepository(request: DiscoveryInput): Promise<Repository> {
-  const { tree, rules, settings, changedFiles } = request;
+  const { tree, rules, settings, changedFiles, track = untracked } = request;
   const layout = await layoutOf(tree);
   const config = (await readThroughLinks(tree, layout, [rules.configFile], MAX_CONFIG_BYTES)).get(
     rules.configFile,
@@ -49,7 +53,7 @@ export async function readRepository(request: DiscoveryInput): Promise<Repositor
   if (!config && tree.files.includes("atlantis.yml"))
     throw new UserError(`Rename atlantis.yml to ${rules.configFile}.`);
   const repoConfig: RepoConfig = config
-    ? parseRepoFile(config, rules, { baseBranch: request.baseBranch, layout })
+    ? track(rules.configFile, () => parseRepoFile(config, rules, { baseBranch: request.baseBranch, layout }))
     : { projects: [] };
   const mode = (rules.autodiscover ?? repoConfig.autodiscover)?.mode ?? settings.autodiscoverMode;
   const listing = {
@@ -62,7 +66,7 @@ export async function readRepository(request: DiscoveryInput): Promise<Repositor
     workspaceIn: (dir: string) => graph.workspaceIn(dir),
   };
   const catalogue = new Catalogue(listing);
-  const loader = await SourceLoader.open(tree, layout, request.hcl, request.sourceCache);
+  const loader = await SourceLoader.open(tree, layout, request.hcl, request.sourceCache, track);
   const graph: DependencyGraph = new DependencyGraph(loader.sources, (dir) => catalogue.inDirectory(dir));
   const directories = catalogue.discovers ? graph.directories() : [];
   await loader.forEach([...catalogue.listed, ...directories], (project) => graph.readsOf(project));

@@ -1,14 +1,13 @@
-import { setImmediate } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
-import { SourceFile, Sources } from "../../core/graph/sources.ts";
+import { SourceFile, Sources, type Track } from "../../core/graph/sources.ts";
 import { type Layout, PROJECT_FILE } from "../../core/projects/layout.ts";
 import { FileTooLarge, type Tree } from "../git/tree.ts";
-import { type HclReader, MAX_SOURCE_BYTES } from "../terraform/hcl.ts";
+import { MAX_SOURCE_BYTES } from "../terraform/hcl.ts";
+import type { HclParser } from "../terraform/hcl-parser.ts";
 
 const FILES_AT_ONCE = 2_000;
 /** A file can name another, which names a third. What is still missing after this many rounds is unknown. */
 const MAX_ROUNDS = 12;
-const MAX_BUSY_MS = 10;
 const MAX_CACHED_CHARACTERS = 16 * 1024 * 1024;
 /** What a small file costs beside its text. */
 const CHARACTERS_PER_FILE = 128;
@@ -23,15 +22,21 @@ export function newSourceCache(): SourceCache {
   });
 }
 
-/** Loads the files that a tree's dependency graph asks for, and lets the process do other work while it is worked out. */
+/** Loads the files that a tree's dependency graph asks for. */
 export class SourceLoader {
   readonly sources: Sources;
   readonly #tree: Tree;
   readonly #cache: SourceCache | undefined;
 
   /** It starts with the Terraform and Terragrunt files, since nearly all of them are needed. */
-  static async open(tree: Tree, layout: Layout, hcl: HclReader, cache?: SourceCache): Promise<SourceLoader> {
-    const loader = new SourceLoader(new Sources(layout, tree.files, await hcl.parser()), tree, cache);
+  static async open(
+    tree: Tree,
+    layout: Layout,
+    hcl: HclParser,
+    cache?: SourceCache,
+    track?: Track,
+  ): Promise<SourceLoader> {
+    const loader = new SourceLoader(new Sources(layout, tree.files, await hcl.parser(), track), tree, cache);
     const isSource = (path: string): boolean => PROJECT_FILE.test(path) || /(?<!\.lock)\.hcl$/.test(path);
     await loader.forEach(tree.files.filter(isSource), (path) => loader.sources.at(path));
     return loader;
@@ -46,17 +51,12 @@ export class SourceLoader {
   /** Does the work for each item, and again for those that needed a file which was not loaded yet. */
   async forEach<Item>(items: Item[], work: (item: Item) => unknown): Promise<void> {
     let left = items;
-    // The caller may have been busy for long.
-    let busySince = -Infinity;
     for (let round = 1; left.length > 0 && round <= MAX_ROUNDS; round++) {
       const incomplete: Item[] = [];
       for (const item of left) {
         const { misses } = this.sources;
         work(item);
         if (this.sources.misses > misses) incomplete.push(item);
-        if (performance.now() - busySince < MAX_BUSY_MS) continue;
-        await setImmediate();
-        busySince = performance.now();
       }
       await this.#loadWanted();
       left = incomplete;

@@ -5,7 +5,8 @@ import { addressOf, type Backend, mentions, pointsAtState } from "../../core/pro
 import { PROJECT_FILE } from "../../core/projects/layout.ts";
 import { type Message, say } from "../../core/text/message.ts";
 import { FileTooLarge, layoutOf, readThroughLinks, type Tree } from "../git/tree.ts";
-import { type Block, type HclReader, MAX_SOURCE_BYTES } from "../terraform/hcl.ts";
+import { type Block, MAX_SOURCE_BYTES } from "../terraform/hcl.ts";
+import type { HclParser } from "../terraform/hcl-parser.ts";
 import { SourceLoader } from "./source-loader.ts";
 
 /** Where a backend's settings may be written down, for Terraform or for what calls it. */
@@ -18,7 +19,7 @@ export class StateUsers {
   readonly backends: Map<string, Backend[]>;
   readonly #changed: [path: string, text: string][];
 
-  static async in(tree: Tree, changedFiles: string[], hcl: HclReader): Promise<StateUsers> {
+  static async in(tree: Tree, changedFiles: string[], hcl: HclParser): Promise<StateUsers> {
     const layout = await layoutOf(tree);
     const { sources } = await SourceLoader.open(tree, layout, hcl);
     const edited = new Set(changedFiles);
@@ -60,7 +61,7 @@ export class StateUsers {
 }
 
 /** The `backend` and `cloud` blocks of each directory that has any, overridden ones included. Only literals count. */
-async function declaredBackends(sources: Sources, hcl: HclReader): Promise<Map<string, Backend[]>> {
+async function declaredBackends(sources: Sources, hcl: HclParser): Promise<Map<string, Backend[]>> {
   const backends = new Map<string, Backend[]>();
   for (const dir of sources.layout.projectFiles.keys()) {
     for (const { path, file } of sources.terraformFilesIn(dir)) {

@@ -13,7 +13,7 @@ export interface Command extends Omit<SupervisedCommand, "logFile"> {
   /** Whether the comment shows its output even if it succeeds. */
   shown?: boolean;
   /** Changes its output for the comment. The log has it as it was. */
-  edit?(output: string): string;
+  edit?(output: string): string | Promise<string>;
   /** Stands for its arguments in the log. */
   heading?: string;
   /** Kills the command when it aborts. Such a command leaves nothing running in the background. */
@@ -68,7 +68,7 @@ export class Commands {
   async run(command: Command): Promise<void> {
     const { code, output } = await this.execute(command);
     if (!this.#transcript.isVerbose && (code !== 0 || command.shown))
-      this.#transcript.show(command.edit?.(output) ?? output);
+      this.#transcript.show((await command.edit?.(output)) ?? output);
     if (code !== 0) throw new CommandFailed(command.title, code, output);
   }
 
@@ -101,7 +101,7 @@ export class Commands {
       }
       if (this.#transcript.isVerbose) {
         const entry = `$ ${this.#transcript.mask(heading)}\n${output}`;
-        this.#transcript.show(command.edit?.(entry) ?? entry);
+        this.#transcript.show((await command.edit?.(entry)) ?? entry);
       }
       return { code, output };
     } finally {

@@ -16,10 +16,11 @@ import {
   submodulesOf,
   tooManySubmodules,
 } from "./submodules.ts";
-import { FileTooLarge, type Listing, strayLink, type Tree } from "./tree.ts";
+import { FileTooLarge, type Listing, strayLink, TooMuchToRead, type Tree } from "./tree.ts";
 
 const MAX_LINK_DEPTH = 8;
 const MAX_LINK_BYTES = 1024 * 1024;
+const MAX_BYTES_OF_ALL_LINKS = 32 * 1024 * 1024;
 
 /** The commit that Terraform runs on, with its files. */
 export interface Snapshot {
@@ -138,7 +139,7 @@ export class Mirror {
       files: [...files.keys()],
       submodules: gitlinksIn(files),
       links: () => this.#readLinks(files),
-      read: (paths, maxBytes) => this.#readFiles(files, paths, maxBytes),
+      read: (paths, maxBytes, maxTotal = Infinity) => this.#readFiles(files, paths, maxBytes, maxTotal),
       idOf(path) {
         const entry = files.get(path);
         return entry?.isLink ? `link ${entry.blob}` : entry?.blob;
@@ -283,11 +284,17 @@ export class Mirror {
 
   async #readLinks(files: Listing): Promise<Map<string, string>> {
     const links = [...files].flatMap(([at, { isLink, blob }]) => (isLink ? { at, blob } : []));
-    const targets = links.length === 0 ? [] : await this.#readBlobs(links, MAX_LINK_BYTES);
+    const targets =
+      links.length === 0 ? [] : await this.#readBlobs(links, MAX_LINK_BYTES, MAX_BYTES_OF_ALL_LINKS);
     return new Map(links.map(({ at }, index) => [at, String(targets[index])]));
   }
 
-  async #readFiles(files: Listing, paths: string[], maxBytes: number): Promise<Map<string, Buffer>> {
+  async #readFiles(
+    files: Listing,
+    paths: string[],
+    maxBytes: number,
+    maxTotal: number,
+  ): Promise<Map<string, Buffer>> {
     const contents = new Map<string, Buffer>();
     let wanted = paths
       .filter((path) => files.get(path)?.isSubmodule === false)
@@ -298,7 +305,7 @@ export class Mirror {
         if (!entry || entry.isSubmodule || depth > MAX_LINK_DEPTH) throw strayLink(at);
         return { path, at, ...entry };
       });
-      const blobs = await this.#readBlobs(entries, maxBytes);
+      const blobs = await this.#readBlobs(entries, maxBytes, maxTotal);
       wanted = [];
       for (const [index, { path, at, isLink }] of entries.entries()) {
         const content = blobs[index] as Buffer;
@@ -310,11 +317,16 @@ export class Mirror {
   }
 
   /** The sizes are asked for first, so that a file past the limit is never loaded. */
-  async #readBlobs(files: { at: string; blob: string }[], maxBytes: number): Promise<Buffer[]> {
+  async #readBlobs(
+    files: { at: string; blob: string }[],
+    maxBytes: number,
+    maxTotal: number,
+  ): Promise<Buffer[]> {
     const git = this.#git({ input: asLines(files.map(({ blob }) => blob)) });
     const sizes = (await git.catFile(["--batch-check=%(objectsize)"])).split("\n").map(Number);
     const large = files.find((_file, index) => (sizes[index] ?? 0) > maxBytes);
     if (large) throw new FileTooLarge(large.at, maxBytes);
+    if (sizes.reduce((sum, size) => sum + (size || 0), 0) > maxTotal) throw new TooMuchToRead(maxTotal);
     const batch: Buffer = await git.binaryCatFile(["--batch"]);
     let next = 0;
     return files.map(({ at }, index) => {

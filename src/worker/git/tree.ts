@@ -8,8 +8,8 @@ export interface Tree {
   submodules: string[];
   /** The target of each symbolic link, as it is written. */
   links(): Promise<Map<string, string>>;
-  /** Follows links within the tree. A path that is no file is left out, and a file past the limit is an error. */
-  read(paths: string[], maxBytes: number): Promise<Map<string, Buffer>>;
+  /** Follows links within the tree. A path that is no file is left out. Past either limit it is an error. */
+  read(paths: string[], maxBytes: number, maxTotalBytes?: number): Promise<Map<string, Buffer>>;
   /** What tells one content from another, as a blob's id does. A tree on disk has none. */
   idOf?(path: string): string | undefined;
 }
@@ -54,6 +54,12 @@ export async function readThroughLinks(
 
 export function strayLink(target: string): UserError {
   return new UserError(`A link leads to ${target}, which is not a file of the repository.`);
+}
+
+export class TooMuchToRead extends UserError {
+  constructor(maxBytes: number) {
+    super(`The files or links to read are together larger than the limit of ${maxBytes / 1024 / 1024} MB.`);
+  }
 }
 
 export class FileTooLarge extends UserError {

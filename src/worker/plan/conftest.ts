@@ -2,7 +2,7 @@ import { delimiter, isAbsolute } from "node:path";
 import { z } from "zod";
 import type { Finding } from "../../core/requirements/findings.ts";
 import type { PolicySet } from "../../core/requirements/policies.ts";
-import { parseJsonOrNull } from "../../core/text/json.ts";
+import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 import { UserError } from "../../core/user-error.ts";
 import { findProgram } from "../../system/programs.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
@@ -104,7 +104,7 @@ export async function runConftest(
 
   const printed = await files.read(stdoutFile, MAX_OUTPUT_MB * 1024 * 1024);
   if (printed === null) return { broken: `Conftest printed more than the limit of ${MAX_OUTPUT_MB} MB.` };
-  const namespaces = outputSchema.safeParse(parseJsonOrNull(printed)).data;
+  const namespaces = outputSchema.safeParse(parseJsonOrNull(boundedJson("Conftest's output", printed))).data;
   const fault = { broken: output.trim() || `Conftest gave no result (exit code ${code}).` };
   if (!namespaces) return fault;
   const result = toStepResult(namespaces, args.includes("--fail-on-warn"));

@@ -4,6 +4,7 @@ import { z } from "zod";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { PathIndex } from "../../core/projects/inputs.ts";
 import { isInside, type Project } from "../../core/projects/project.ts";
+import { boundedJson } from "../../core/text/json.ts";
 import { ifExists } from "../../system/files.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { Checkout } from "../git/checkout.ts";
@@ -28,7 +29,8 @@ export async function usedModules(
   dataDir: string,
 ): Promise<UsedModules> {
   const text = await files.read(join(dataDir, "modules/modules.json"));
-  const modules = text === null ? [] : (modulesSchema.parse(JSON.parse(text)).Modules ?? []);
+  const modules =
+    text === null ? [] : (modulesSchema.parse(JSON.parse(boundedJson("modules.json", text))).Modules ?? []);
   const dirByKey = new Map([["", projectDir]]);
   for (const { Key, Dir } of modules) dirByKey.set(Key, resolve(projectDir, Dir));
   const callerOf = (key: string): string => dirByKey.get(key.replace(/\.?[^.]*$/, "")) ?? projectDir;

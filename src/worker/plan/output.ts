@@ -13,7 +13,7 @@ import { runTerragrunt } from "../steps/terragrunt.ts";
 import { findUnsavedVariables, flagsNow, type UnsavedVariables } from "../steps/unsaved-variables.ts";
 import { toolAt } from "../terraform/choose-tool.ts";
 import { type Invocation, savedAt } from "../terraform/invocations.ts";
-import { type Plan, parsePlan } from "../terraform/plan-json.ts";
+import type { Plan } from "../terraform/plan-json.ts";
 import type { Installed } from "../terraform/providers.ts";
 import { isUnit, TerragruntCopy } from "../terraform/terragrunt.ts";
 import type { Tool } from "../terraform/tool.ts";
@@ -26,6 +26,8 @@ export interface PlanOutput {
   /** From `show -json`. Null if a custom workflow left no plan that Terraform can read. */
   json: string | null;
   plan: Plan | null;
+  fingerprint?: string;
+  diffDigest?: string;
   /** A script may have run the other distribution. */
   tool: Tool;
   /** Where Terraform ran: the project's directory, Terragrunt's copy of it, or wherever a script went. */
@@ -82,7 +84,7 @@ export async function readOutput(
     : null;
   return {
     json,
-    plan: json === null ? null : parsePlan(json),
+    ...(json === null ? { plan: null } : await context.parser.run("the plan", "plan", json)),
     tool,
     workingDir,
     dataDir,

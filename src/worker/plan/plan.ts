@@ -5,7 +5,6 @@ import { setsFor } from "../../core/requirements/policies.ts";
 import type { PlanRun, RunResult, StateVersion } from "../../core/runs.ts";
 import { say } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
-import { describeState } from "../../runs/schemas.ts";
 import { MAX_STATE_BYTES } from "../../runs/state-upload.ts";
 import { restoreHookFiles } from "../bundle.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
@@ -21,13 +20,12 @@ import { mocksOfScripts, refuseMocks } from "../terraform/mocks.ts";
 import { hasManagedResources, isManaged } from "../terraform/plan-json.ts";
 import type { Installed } from "../terraform/providers.ts";
 import { findConftest } from "./conftest.ts";
-import { diffDigestOf } from "./diff-digest.ts";
 import { findUntracedInputs } from "./inputs.ts";
 import { hasPlanStep, inspectWrittenFiles, type PlanOutput, readOutput } from "./output.ts";
 import { packPlan } from "./pack.ts";
 import { leavesPartOut } from "./partial.ts";
 import { checkPolicies } from "./policies.ts";
-import { changedOutputsOf, fingerprintOf, summarisePlan } from "./summary.ts";
+import { changedOutputsOf, summarisePlan } from "./summary.ts";
 
 const SAVING_REFUSED = "Saving a generated plan is currently not supported";
 
@@ -57,7 +55,7 @@ export async function plan(
     readOutput(project, context, worker),
     checkout.differences(),
   ]);
-  const { json, plan, modules, args, invocations } = output;
+  const { json, plan, fingerprint, diffDigest, modules, args, invocations } = output;
   refuseMocks(await mocksOfScripts(project, output));
   if (deletion) await checkDestroyPlan(project, output, deletion.state);
   const dirs = await recordDirs(context.dirs);
@@ -68,9 +66,9 @@ export async function plan(
   };
   const localState = await readLocalState(project, output, installed);
   const summary = plan && summarisePlan(plan);
-  if (summary && json) transcript.setResources(summary, diffDigestOf(json));
+  if (summary && diffDigest) transcript.setResources(summary, diffDigest);
   const madePlan = { plan, args, moduleDirs: modules.dirByKey, isDeletion: !!deletion };
-  const isPartial = await leavesPartOut(madePlan, project.files, worker.hcl);
+  const isPartial = await leavesPartOut(madePlan, project.files, context.parser);
 
   // Pack the plan.
   const versionWasRequested = wasRequested && output.tool === tool;
@@ -88,7 +86,7 @@ export async function plan(
   const result: RunResult = {
     outcome: "planned",
     changes: summary?.changes ?? null,
-    fingerprint: json === null ? undefined : fingerprintOf(json),
+    fingerprint,
     changedOutputs: plan ? changedOutputsOf(plan) : undefined,
     verdicts,
     localState,
@@ -138,7 +136,8 @@ async function readLocalState(
       say`**This project keeps its state in the checkout**, where the next plan will not find it. Give it a remote backend before you apply, or each apply will need an operator to take its state out of Landfall.`,
     );
   }
-  return describeState((await files.read(path, MAX_STATE_BYTES)) ?? "").version ?? "empty";
+  const text = await files.read(path, MAX_STATE_BYTES);
+  return (text && (await project.hcl.run("the local state", "stateVersion", text))) || "empty";
 }
 
 /** A script, a variable or an argument may have led Terraform to another state, or to another kind of plan. */

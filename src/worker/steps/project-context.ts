@@ -6,7 +6,7 @@ import type { HttpClient } from "../../system/http-client.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { Command, Commands } from "../executor/commands.ts";
 import type { Transcript } from "../executor/transcript.ts";
-import type { HclReader } from "../terraform/hcl.ts";
+import type { Parser } from "../parser/parser.ts";
 import type { Invocations } from "../terraform/invocations.ts";
 import type { ProviderStore } from "../terraform/provider-store.ts";
 import { TOOL_NAMES, type Tool } from "../terraform/tool.ts";
@@ -42,7 +42,7 @@ export interface ProjectContext {
   transcript: Transcript;
   signal: AbortSignal;
   providers: ProviderStore;
-  hcl: HclReader;
+  hcl: Parser;
   http: Pick<HttpClient, "request">;
   log: Logger;
 }

@@ -222,7 +222,16 @@ async function runScriptStep(project: ProjectContext, step: ScriptStep): Promise
     );
   }
   const { output = [] } = step;
-  const edit = (text: string): string => editOutput(text, output);
+  // The step has run, so a filter that cannot be applied hides its output and fails nothing.
+  const edit = async (text: string): Promise<string> =>
+    output.some((option) => typeof option === "object")
+      ? project.hcl
+          .run("the step's output", "editOutput", { text, options: output })
+          .catch(
+            (error: unknown) =>
+              `The output could not be filtered, so only the log has it. ${errorMessage(error)}`,
+          )
+      : editOutput(text, output);
   if (step.type === "run")
     return commands.run({
       ...scriptCommand(project, step),
@@ -243,7 +252,9 @@ async function runScriptStep(project: ProjectContext, step: ScriptStep): Promise
   }
   setVariables(project, variables);
   if (output.includes("show") && !output.includes("hide"))
-    transcript.show(edit(transcript.mask(`Variables set: ${Object.keys(variables).join(", ") || "none"}`)));
+    transcript.show(
+      await edit(transcript.mask(`Variables set: ${Object.keys(variables).join(", ") || "none"}`)),
+    );
 }
 
 function setVariables({ variables, transcript }: ProjectContext, added: Variables): void {

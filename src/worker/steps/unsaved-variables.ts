@@ -12,8 +12,8 @@ import type { Tool } from "../terraform/tool.ts";
 const VARIABLE_FLAG = /^--?(var|var-file)(?:=(.*))?$/s;
 const VAR = "-var=";
 const VAR_FILE = "-var-file=";
-/** An `encryption` block's key that is made from a variable. */
-const KEY_FROM_VARIABLE = /key_provider[^{]*\{[^}]*\b(var|local)\./;
+/** It matches whatever follows, so that no text is searched twice. */
+const KEY_PROVIDER = /key_provider[^{]*(\{[^}]*)?/g;
 /** Before it, OpenTofu could refuse any variable's flag beside a saved plan. */
 const TOFU_TAKES_FLAGS = ">=1.9.0-0";
 
@@ -54,9 +54,8 @@ export async function findUnsavedVariables(
     for (const name of await new RootModule(dir, tool.distribution, files, hcl).ephemeralVariables())
       ephemeral.add(name);
   const isTofu = tool.distribution === "opentofu";
-  let decrypts = isTofu && KEY_FROM_VARIABLE.test(environment.TF_ENCRYPTION ?? "");
-  for await (const { text } of sourcesIn(files, isTofu ? dirs : []))
-    decrypts ||= KEY_FROM_VARIABLE.test(text);
+  let decrypts = isTofu && hasKeyFromVariable(environment.TF_ENCRYPTION ?? "");
+  for await (const { text } of sourcesIn(files, isTofu ? dirs : [])) decrypts ||= hasKeyFromVariable(text);
   const needsFlags = ephemeral.size > 0 || (decrypts && semver.satisfies(tool.version, TOFU_TAKES_FLAGS));
   const isNeeded = ([name]: [string, string]): boolean =>
     name.startsWith("TF_VAR_") && (decrypts || ephemeral.has(name.slice("TF_VAR_".length)));
@@ -67,6 +66,12 @@ export async function findUnsavedVariables(
     fromSteps: Object.fromEntries(Object.entries(setBySteps).filter(isNeeded)),
     decrypts,
   };
+}
+
+/** Whether an `encryption` block's key is made from a variable. */
+function hasKeyFromVariable(text: string): boolean {
+  for (const [, body = ""] of text.matchAll(KEY_PROVIDER)) if (/\b(var|local)\./.test(body)) return true;
+  return false;
 }
 
 export function filesOf({ flags }: UnsavedVariables): string[] {

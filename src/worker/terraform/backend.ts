@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { z } from "zod";
 import type { Backend } from "../../core/projects/backends.ts";
 import { DEFAULT_WORKSPACE } from "../../core/projects/project.ts";
+import { boundedJson } from "../../core/text/json.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { jsonObjects } from "./hcl-parser.ts";
 
@@ -14,7 +15,9 @@ export async function recordedBackend(
   dataDir: string,
 ): Promise<z.output<typeof recordSchema>["backend"]> {
   const text = await files.read(resolve(dataDir, "terraform.tfstate"));
-  return text === null ? null : recordSchema.parse(JSON.parse(text)).backend;
+  return text === null
+    ? null
+    : recordSchema.parse(JSON.parse(boundedJson("The record of the backend", text))).backend;
 }
 
 /** The file that has this workspace's state, or null if `init` recorded a backend that is not `local`. */

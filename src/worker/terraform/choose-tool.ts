@@ -18,7 +18,7 @@ export async function chooseTool(
   context: RunContext,
   worker: WorkerContext,
 ): Promise<ToolChoice> {
-  const { tools, hcl, log } = worker;
+  const { tools, log } = worker;
   const dir = resolve(context.root, project.dir);
   // A workflow that calls Terragrunt by itself also tells it which tool to run.
   const isBuiltIn = isUnit(dir) && project.workflow.plan.some(({ type }) => type === "plan");
@@ -26,7 +26,9 @@ export async function chooseTool(
   const distribution = project.terraformDistribution ?? unit?.distribution ?? tools.defaultDistribution;
   const dirs = [unit?.sourceDir ?? [], dir].flat();
   const found = await Promise.all(
-    dirs.map((one) => new RootModule(one, distribution, context.executor.files, hcl).requiredVersions()),
+    dirs.map((one) =>
+      new RootModule(one, distribution, context.executor.files, context.parser).requiredVersions(),
+    ),
   );
   const required = allOf(found, unit?.constraints ?? []);
   const request = { distribution, version: project.terraformVersion, ...required };

@@ -1,8 +1,17 @@
 import { createRequire } from "node:module";
 import type { Node, Parser } from "web-tree-sitter";
 import { z } from "zod";
-import type { Block, Body, Expression, For, Parse, ParsedFile } from "../../core/graph/syntax.ts";
+import {
+  type Block,
+  type Body,
+  type Expression,
+  type For,
+  type Parse,
+  type ParsedFile,
+  syntaxOf,
+} from "../../core/graph/syntax.ts";
 import { parseJsonOrNull } from "../../core/text/json.ts";
+import type { HclReader, Block as LiteralBlock } from "./hcl.ts";
 
 /** JSON syntax does not mark blocks. These are the ones that are read from it, and how many labels each has. */
 const JSON_BLOCKS = {
@@ -37,7 +46,42 @@ export const jsonObjects = z
   .preprocess((value) => [value].flat(), z.array(z.record(z.string(), z.unknown())))
   .catch([]);
 
-export async function loadParser(): Promise<Parse> {
+/** Parses in the calling process, so only a parser's process uses it. A run has `Parser`. */
+export class HclParser implements HclReader {
+  #parse: Promise<Parse> | undefined;
+
+  parser(): Promise<Parse> {
+    this.#parse ??= loadParser();
+    return this.#parse;
+  }
+
+  async blocksOfFile(name: string, source: string, types?: string[]): Promise<LiteralBlock[]> {
+    const { blocks } = (await this.parser())(source, syntaxOf(name));
+    return blocks.filter(({ type }) => types?.includes(type) ?? true).map(withLiterals);
+  }
+}
+
+function withLiterals({ type, labels, attributes, blocks }: Block): LiteralBlock {
+  const literals = [...attributes].flatMap(([name, expression]) =>
+    expression.type === "literal" || expression.type === "tuple"
+      ? [[name, literalsOf(expression)] as const]
+      : [],
+  );
+  return {
+    type,
+    labels,
+    attributes: new Map(literals),
+    attributeNames: [...attributes.keys()],
+    blocks: blocks.map(withLiterals),
+  };
+}
+
+function literalsOf(expression: Expression): string[] {
+  if (expression.type === "tuple") return expression.items.flatMap(literalsOf);
+  return expression.type === "literal" && expression.value !== null ? [String(expression.value)] : [];
+}
+
+async function loadParser(): Promise<Parse> {
   const { Language, Parser } = await import("web-tree-sitter");
   await Parser.init();
   const require = createRequire(import.meta.url);

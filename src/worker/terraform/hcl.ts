@@ -1,9 +1,7 @@
 import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { type Expression, type Parse, type Block as ParsedBlock, syntaxOf } from "../../core/graph/syntax.ts";
 import { ifExists } from "../../system/files.ts";
 import type { RunFiles } from "../../system/run-files.ts";
-import { loadParser } from "./hcl-parser.ts";
 
 export const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
 
@@ -18,22 +16,9 @@ export interface Block {
 }
 
 /** Reads the blocks of HCL. It passes over mistakes, which Terraform explains better. */
-export class HclReader {
-  #parse: Promise<Parse> | undefined;
-
-  parser(): Promise<Parse> {
-    this.#parse ??= loadParser();
-    return this.#parse;
-  }
-
-  blocks(source: string): Promise<Block[]> {
-    return this.blocksOfFile("", source);
-  }
-
-  /** In either syntax, as the file's name says. */
-  async blocksOfFile(name: string, source: string): Promise<Block[]> {
-    return (await this.parser())(source, syntaxOf(name)).blocks.map(withLiterals);
-  }
+export interface HclReader {
+  /** In either syntax, as the file's name says. With `types`, only the blocks of those types. */
+  blocksOfFile(name: string, source: string, types?: string[]): Promise<Block[]>;
 }
 
 /** Empty unless it is an ordinary file within the limit. */
@@ -50,24 +35,4 @@ export async function* sourcesIn(
     for (const name of (await ifExists(readdir(dir))) ?? [])
       if (/\.(tf|tofu)(\.json)?$/.test(name)) yield { name, text: await readSource(files, join(dir, name)) };
   }
-}
-
-function withLiterals({ type, labels, attributes, blocks }: ParsedBlock): Block {
-  const literals = [...attributes].flatMap(([name, expression]) =>
-    expression.type === "literal" || expression.type === "tuple"
-      ? [[name, literalsOf(expression)] as const]
-      : [],
-  );
-  return {
-    type,
-    labels,
-    attributes: new Map(literals),
-    attributeNames: [...attributes.keys()],
-    blocks: blocks.map(withLiterals),
-  };
-}
-
-function literalsOf(expression: Expression): string[] {
-  if (expression.type === "tuple") return expression.items.flatMap(literalsOf);
-  return expression.type === "literal" && expression.value !== null ? [String(expression.value)] : [];
 }

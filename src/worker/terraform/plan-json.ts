@@ -4,7 +4,11 @@ const resource = z.object({ address: z.string(), mode: z.string() });
 
 const change = z.object({
   actions: z.array(z.string()),
-  after: z.unknown().optional(),
+  /** Only whether there is a value is kept, since the values are most of a plan. */
+  after: z
+    .unknown()
+    .transform((value) => (value === null ? null : true))
+    .optional(),
   importing: z.unknown().optional(),
 });
 

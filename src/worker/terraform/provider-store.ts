@@ -178,7 +178,7 @@ async function* contentOf(dir: string, { name, stats }: PackageFile): AsyncGener
 export async function readLockFile(files: RunFiles, dir: string, hcl: HclReader): Promise<LockedProvider[]> {
   const source = await readSource(files, join(dir, ".terraform.lock.hcl"));
   if (source === "") return [];
-  return (await hcl.blocks(source))
+  return (await hcl.blocksOfFile(".terraform.lock.hcl", source))
     .filter(({ type }) => type === "provider")
     .flatMap(({ labels: [address], attributes }) => {
       const [version] = attributes.get("version") ?? [];

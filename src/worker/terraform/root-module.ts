@@ -34,7 +34,7 @@ export class RootModule {
     let constraints: string[] = [];
     const tofu = { constraints: [] as string[], hasLanguageBlock: false };
     const words = isTofu ? /required_version|language/ : /required_version/;
-    for await (const { name, blocks, overrides } of this.#filesMentioning(words)) {
+    for await (const { name, blocks, overrides } of this.#filesMentioning(words, ["terraform", "language"])) {
       const found = valuesIn(blocks, "terraform", "required_version");
       constraints = overrides && found.length > 0 ? found : [...constraints, ...found];
       // OpenTofu 1.12 checks each file by itself, so an override file lifts nothing.
@@ -49,8 +49,8 @@ export class RootModule {
 
   async ephemeralVariables(): Promise<Set<string>> {
     const names = new Set<string>();
-    for await (const { blocks } of this.#filesMentioning(/ephemeral/)) {
-      for (const { labels, attributes } of blocks.filter(({ type }) => type === "variable")) {
+    for await (const { blocks } of this.#filesMentioning(/ephemeral/, ["variable"])) {
+      for (const { labels, attributes } of blocks) {
         const [name = ""] = labels;
         const [value] = attributes.get("ephemeral") ?? [];
         if (value === "true") names.add(name);
@@ -63,6 +63,7 @@ export class RootModule {
   /** In the order in which Terraform merges them. Files without the words are never parsed. */
   async *#filesMentioning(
     words: RegExp,
+    types: string[],
   ): AsyncIterable<{ name: string; blocks: Block[]; overrides: boolean }> {
     const all = ((await ifExists(readdir(this.#dir))) ?? []).filter((name) => !name.startsWith(".")).sort();
     const names = all.filter((name) =>
@@ -73,7 +74,8 @@ export class RootModule {
     for (const overrides of [false, true]) {
       for (const name of names.filter((name) => OVERRIDE_FILE.test(name) === overrides)) {
         const source = await readSource(this.#files, join(this.#dir, name));
-        if (words.test(source)) yield { name, blocks: await this.#hcl.blocksOfFile(name, source), overrides };
+        if (words.test(source))
+          yield { name, blocks: await this.#hcl.blocksOfFile(name, source, types), overrides };
       }
     }
   }

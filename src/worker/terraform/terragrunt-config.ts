@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import { z } from "zod";
 import { DISTRIBUTIONS, type Distribution, isInside } from "../../core/projects/project.ts";
-import { parseJsonOrNull } from "../../core/text/json.ts";
+import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 import { UserError } from "../../core/user-error.ts";
 import { findProgram } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
@@ -79,7 +79,11 @@ export async function render(
   await files.remove(stdoutFile);
   // What `run_cmd` and hooks print comes first.
   const json = printed?.slice(printed.trimEnd().lastIndexOf("\n") + 1) ?? "";
-  return { config: configSchema.safeParse(parseJsonOrNull(json)).data ?? null, log: output };
+  return {
+    config:
+      configSchema.safeParse(parseJsonOrNull(boundedJson("The unit's configuration", json))).data ?? null,
+    log: output,
+  };
 }
 
 /** What a unit says about its tool, and where its local source is. Null if that cannot be known before any step. */

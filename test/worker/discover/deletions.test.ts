@@ -6,10 +6,10 @@ import { projectLabel } from "../../../src/core/projects/project.ts";
 import { plainText } from "../../../src/core/text/message.ts";
 import { findDeletions } from "../../../src/worker/discover/deletions.ts";
 import { readRepository } from "../../../src/worker/discover/repository.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 import { link, SUBMODULE, treeOf } from "./memory-tree.ts";
 
-const hcl = new HclReader();
+const hcl = new HclParser();
 const SERVER = "repos: [{id: r, allowed_overrides: [workflow], allow_custom_workflows: true}]";
 
 const block = (text) => `terraform {\n${text}\n}\n`;

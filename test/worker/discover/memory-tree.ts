@@ -3,9 +3,9 @@ import { JOB_SETTINGS } from "../../../src/config/settings/settings.ts";
 import { SettingSources } from "../../../src/config/settings/sources.ts";
 import { choose } from "../../../src/worker/discover/choose.ts";
 import { readRepository } from "../../../src/worker/discover/repository.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 
-const hcl = new HclReader();
+const hcl = new HclParser();
 
 export const SUBMODULE = { isSubmodule: true };
 export const link = (symlink) => ({ symlink });

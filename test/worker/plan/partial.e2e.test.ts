@@ -6,7 +6,7 @@ import { terraformEnvironment, toolsBin } from "../../../scripts/lib/tools.ts";
 import { localFiles } from "../../../src/system/run-files.ts";
 import { usedModules } from "../../../src/worker/plan/inputs.ts";
 import { leavesPartOut } from "../../../src/worker/plan/partial.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 import { parsePlan } from "../../../src/worker/terraform/plan-json.ts";
 import { ask, commentWith } from "../../support/conversation.ts";
 import { startBitbucketForge } from "../../support/forges/bitbucket/forge.ts";
@@ -18,7 +18,7 @@ import { createProject, withWorkflow } from "../../support/terraform-projects.ts
 const scratch = new Scratch();
 afterAll(() => scratch.stop());
 
-const hcl = new HclReader();
+const hcl = new HclParser();
 const [a, b] = [dataResource("a"), dataResource("b")];
 const call = (more = "") => `module "m" {\nsource = "./m"\n${more}\n}\n`;
 const ACTION = 'action "local_command" "x" {\nconfig { command = "true" }\n}\n';

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { leavesPartOut } from "../../../src/worker/plan/partial.ts";
 import { fingerprintOf, summarisePlan } from "../../../src/worker/plan/summary.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 import { parsePlan } from "../../../src/worker/terraform/plan-json.ts";
 import { dataResource, forgetting, realPlan } from "../../support/real-plan.ts";
 
@@ -65,7 +65,7 @@ test.each([
   expect(summarisePlan(plan).resources.map(({ action }) => action)).toEqual(actions);
   expect(summarisePlan(plan)).toEqual(expected);
   const madePlan = { plan, args: [], moduleDirs: [], isDeletion: false };
-  expect(await leavesPartOut(madePlan, new HclReader())).toBe(false);
+  expect(await leavesPartOut(madePlan, new HclParser())).toBe(false);
   const fromOlderVersion = JSON.stringify({ ...JSON.parse(json), applyable: undefined });
   expect(summarisePlan(parsePlan(fromOlderVersion))).toEqual(expected);
 });

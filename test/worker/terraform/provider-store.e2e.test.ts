@@ -14,7 +14,7 @@ import { toolsBin } from "../../../scripts/lib/tools.ts";
 import { Commands } from "../../../src/worker/executor/commands.ts";
 import { localExecutor } from "../../../src/worker/executor/executor.ts";
 import { Transcript } from "../../../src/worker/executor/transcript.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 import { runInit } from "../../../src/worker/terraform/init.ts";
 import { ProviderStore } from "../../../src/worker/terraform/provider-store.ts";
 import { Scratch } from "../../support/scratch.ts";
@@ -22,7 +22,7 @@ import { startProviderMirror } from "../../support/tools/provider-mirror.ts";
 
 const OTHER_H1 = `h1:${"A".repeat(43)}=`;
 const OTHER_ZH = `zh:${"0".repeat(64)}`;
-const hcl = new HclReader();
+const hcl = new HclParser();
 
 describe.each([
   ["terraform", "terraform"],

@@ -2,12 +2,12 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, test } from "vitest";
 import { localFiles } from "../../../src/system/run-files.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 import { readLockFile } from "../../../src/worker/terraform/provider-store.ts";
 import { RootModule } from "../../../src/worker/terraform/root-module.ts";
 import { Scratch } from "../../support/scratch.ts";
 
-const [scratch, hcl] = [new Scratch(), new HclReader()];
+const [scratch, hcl] = [new Scratch(), new HclParser()];
 afterAll(() => scratch.stop());
 
 function dirWith(files: Record<string, string>) {
