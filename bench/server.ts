@@ -9,6 +9,7 @@ import { graph } from "./server/graph.ts";
 import { intake } from "./server/intake.ts";
 import { configured, projects, pulls, scripted } from "./server/scale.ts";
 import { Stage } from "./server/stage.ts";
+import { stalls } from "./server/stalls.ts";
 import { workers } from "./server/workers.ts";
 
 const PARTS = {
@@ -22,6 +23,7 @@ const PARTS = {
   calls: forgeCalls,
   workers,
   graph,
+  stalls,
 };
 
 const command = new Command("npm run bench:server --")

@@ -3,6 +3,8 @@ import type { IncomingMessage } from "node:http";
 const MB = 1024 * 1024;
 const MAX_BODY_BYTES = 25 * MB;
 const MAX_TOTAL_BYTES = 32 * MB;
+/** Each smaller buffer stays in memory until it is collected, so there are few. */
+const GROWTH = 8;
 
 /** The answer to a webhook. */
 export interface Receipt {
@@ -71,7 +73,7 @@ export class Bodies {
   #append(body: Body, chunk: Buffer, maxLength: number): void {
     const length = body.length + chunk.length;
     if (length > maxLength) body.refuse(TOO_LARGE);
-    else if (length > body.buffer.length) this.#grow(body, Math.min(maxLength, 2 * length));
+    else if (length > body.buffer.length) this.#grow(body, Math.min(maxLength, GROWTH * length));
     if (this.#arriving.has(body)) body.length += chunk.copy(body.buffer, body.length);
   }
 

@@ -17,6 +17,7 @@ import { Bodies, type Receipt } from "./bodies.ts";
 /** Gitea gives up on a webhook after five seconds. */
 const STORE_MS = 3_000;
 const MAX_ISSUES = 20;
+const MAX_COMMENT_LENGTH = 1024 * 1024;
 
 export interface Intake {
   forges: readonly Forge[];
@@ -81,6 +82,7 @@ function toEvent(intake: Intake, forge: Forge, delivery: Delivery): SubjectEvent
     // A close always counts, so that taking a repository off the list does not strand its locks.
     return allowed || delivery.closed ? { type: "changed", user, closed: delivery.closed } : unlisted;
   }
+  if (delivery.text.length > MAX_COMMENT_LENGTH) return ignored("the comment is too long to be a command");
   const request = parseComment(delivery.text, intake.settings, forge.botUser);
   if (!request) return ignored("the comment is not a command");
   const command = {

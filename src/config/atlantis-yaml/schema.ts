@@ -9,6 +9,7 @@ import { distributionName, exactVersion } from "../settings/tools.ts";
 const projectSchema = section({
   name: z
     .string()
+    .max(255, "is longer than 255 characters.")
     .regex(/^[\w.~/-]+$/, "may hold only letters, digits and - _ . ~ /")
     .optional(),
   dir: globText.min(1, "cannot be empty. The repository's root is a dot.").pipe(pathInRepo),

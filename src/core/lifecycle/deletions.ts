@@ -1,6 +1,6 @@
 import { type Deletions, destroyCommand, namesOneProject } from "../projects/deletions.ts";
 import { commandFor, type Project, projectId, projectLabel, sameProject } from "../projects/project.ts";
-import { isSelected } from "../projects/selection.ts";
+import { selector } from "../projects/selection.ts";
 import type { TaskOutcome } from "../reports.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import {
@@ -25,7 +25,7 @@ export function mayApply({ selection, trigger, destroy }: ApplyRequest, { deleti
 
 /** Why an apply is refused whole, given the deleted projects among those that it selects. */
 export function destroyRefusal({ state }: Transition, { selection, destroy }: ApplyRequest): Message | null {
-  const projects = state.projects.map(({ project }) => project).filter((one) => isSelected(selection, one));
+  const projects = state.projects.map(({ project }) => project).filter(selector(selection));
   const deleted = projects.filter(({ deletion }) => deletion);
   if (!destroy) {
     if (deleted.length === 0 || deleted.length < projects.length) return null;

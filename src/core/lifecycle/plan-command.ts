@@ -1,7 +1,7 @@
 import type { ProjectCommand } from "../commands/request.ts";
 import { NO_DELETIONS } from "../projects/deletions.ts";
 import { nameOf, type Project, projectId, projectLabel, sameProject } from "../projects/project.ts";
-import { isSelected } from "../projects/selection.ts";
+import { selector } from "../projects/selection.ts";
 import type { Discovery } from "../runs.ts";
 import type { SubjectRules } from "../subject.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
@@ -99,9 +99,9 @@ export function createPlanTasks(transition: Transition, command: Command, found:
     ...(wholePull ? choice.changed : []),
     ...[...choice.selected, ...unchanged].map(projectId),
   ]);
+  const isSelected = selector(command.selection);
   state.projects = state.projects.filter(
-    ({ project, applyStarted }) =>
-      applyStarted || !isSelected(command.selection, project) || staying.has(projectId(project)),
+    ({ project, applyStarted }) => applyStarted || !isSelected(project) || staying.has(projectId(project)),
   );
   // An apply whose project was just removed is stopped, since its upstreams and lock are no longer tracked.
   for (const { task } of allTasks(state)) {

@@ -2,6 +2,8 @@ import { dirMatcher, globProblem } from "../text/glob.ts";
 import { compileRegex } from "../text/regex.ts";
 import { type LockTarget, type ProjectName, projectId, sameTarget } from "./project.ts";
 
+const MAX_REPEATING_PROGRAM = 500;
+
 export type Selection =
   | { by: "changes" }
   /** Every project of the tree, changed or not. */
@@ -15,6 +17,7 @@ export type Selection =
   /** The union of several selections, which the API can ask for. */
   | { by: "any"; of: Selection[] };
 
+/** For many projects use `selector`, since this compiles a pattern each time. */
 export function isSelected(selection: Selection, project: ProjectName): boolean {
   return selector(selection)(project);
 }
@@ -30,7 +33,7 @@ export function selector(selection: Selection): (project: ProjectName) => boolea
     case "dir":
       return (project) => sameTarget(selection, project);
     case "pattern": {
-      const regex = compileRegex(selection.pattern);
+      const regex = compilePattern(selection.pattern);
       return ({ name }) => name !== null && typeof regex !== "string" && regex.testExact(name);
     }
     case "glob": {
@@ -55,8 +58,16 @@ export function selector(selection: Selection): (project: ProjectName) => boolea
 export function selectionProblem(selection: Selection): string | undefined {
   const problem = selection.by === "glob" && globProblem(selection.glob);
   if (problem) return `The pattern for -d ${problem}`;
-  const regex = selection.by === "pattern" ? compileRegex(selection.pattern) : undefined;
+  const regex = selection.by === "pattern" ? compilePattern(selection.pattern) : undefined;
   return typeof regex === "string" ? `The pattern for -p is not valid: ${regex}.` : undefined;
+}
+
+/** A server matches it against each project's name. A long list of names is cheap, but many repeats are not. */
+function compilePattern(pattern: string): ReturnType<typeof compileRegex> {
+  const regex = compileRegex(pattern);
+  const isCostly =
+    typeof regex !== "string" && /[*+?{]/.test(pattern) && regex.programSize() > MAX_REPEATING_PROGRAM;
+  return isCostly ? "it is too long for one that has repeats" : regex;
 }
 
 /** Whether `allowed_regexp_prefixes` forbids a selection that matches this many projects. */

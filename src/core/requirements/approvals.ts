@@ -1,17 +1,15 @@
-import { amongInputs, PathIndex } from "../projects/inputs.ts";
+import { toRules } from "../projects/file-patterns.ts";
+import { amongInputs, type Input, PathIndex, splitGlob } from "../projects/inputs.ts";
+import { upFrom } from "../projects/links.ts";
 import type { ProjectName } from "../projects/project.ts";
-import {
-  isInside,
-  type LockTarget,
-  type Project,
-  type ProjectVersion,
-  sameProject,
-} from "../projects/project.ts";
+import { isInside, type Project, type ProjectVersion, sameProject } from "../projects/project.ts";
 import { type Review, type Revision, sameUser } from "../pull.ts";
 import type { Discovery } from "../runs.ts";
 import { listOf, type Message, say } from "../text/message.ts";
 
 const REMEMBERED_HEADS = 50;
+/** Of all patterns times that of all paths, which is what matching may cost. */
+const MAX_MATCHED_LENGTH = 10_000_000;
 /** A forge may round its times down to a second. */
 const ROUNDING_MS = 1_000;
 
@@ -98,15 +96,27 @@ export function changesSinceReview(
   const paths = Object.keys({ ...reviewed.diff, ...present.diff }).filter(
     (path) => reviewed.diff[path] !== present.diff[path],
   );
-  const own = new Set(amongInputs(new PathIndex(paths), project.inputs ?? [], now?.watched ?? []));
+  const own = new Set(amongInputsOrNear(paths, project.inputs ?? [], now?.watched ?? []));
   // A script may read any file. Only one in another project's directory is taken to be that project's alone.
-  const isOthers = (path: string): boolean =>
-    present.projects.some(
-      (other: LockTarget) => !isInside(other.dir, project.dir) && isInside(other.dir, path),
-    );
+  const others = new Set(present.projects.map(({ dir }) => dir).filter((dir) => !isInside(dir, project.dir)));
+  const isOthers = (path: string): boolean => upFrom(path).some((dir) => others.has(dir));
   const files = paths.filter((path) => own.has(path) || (project.version?.mayReadMore && !isOthers(path)));
   if (files.length > 0) return say`${listOf(files.sort())} changed after that`;
   if (!then || !now) return say`Landfall has no plan of this project at that commit to compare with`;
   if (then.config !== now.config) return say`the project's configuration changed after that`;
   return then.inputs === now.inputs ? null : say`the target branch has changed the project's inputs since`;
+}
+
+/** A server does this itself. So where matching could stall it, a pattern stands for all below its fixed directory. */
+function amongInputsOrNear(paths: string[], inputs: Input[], watched: string[]): string[] {
+  const lengthOf = (texts: string[]): number => texts.reduce((sum, { length }) => sum + length, 0);
+  const patterns = [...watched, ...inputs.flatMap(({ glob }) => glob ?? [])];
+  const index = new PathIndex(paths);
+  if (lengthOf(patterns) * lengthOf(paths) <= MAX_MATCHED_LENGTH) return amongInputs(index, inputs, watched);
+  const dirs = new Set([
+    ...inputs.flatMap(({ path, glob }) => (glob === undefined ? [] : path)),
+    ...toRules(watched).flatMap(({ excludes, glob }) => (excludes ? [] : splitGlob(glob).path)),
+  ]);
+  const plain = inputs.filter(({ glob }) => glob === undefined);
+  return amongInputs(index, [...plain, ...[...dirs].map((path) => ({ path }))], []);
 }

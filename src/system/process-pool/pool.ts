@@ -109,7 +109,7 @@ export class ProcessPool {
 
   #release(child: Child): void {
     // Only ending it gives the memory of a large task back, since WebAssembly's never shrinks.
-    if (!child.isAlive || child.residentBytes > (this.#limits.megabytes * 2 ** 20) / 2) this.#remove(child);
+    if (!child.isAlive || child.residentBytes > 0.75 * this.#limits.megabytes * 2 ** 20) this.#remove(child);
     else {
       const endIfSpare = (): void => {
         const [oldest] = this.#children;

@@ -79,6 +79,16 @@ test("only a change to the project's own inputs or config is named", () => {
   expect(changes(head(), head({}, { config: "new" }))).toContain("configuration changed");
 });
 
+test("patterns that are too many to match stand for all of their fixed directories", () => {
+  const present = head({ "data/notes.md": "b", "other/notes.md": "b" });
+  const watching = (count) => ({
+    ...present,
+    projects: head({}, { watched: Array(count).fill("data/**/*.json") }).projects,
+  });
+  expect(changes(head(), watching(1))).toBeNull();
+  expect(changes(head(), watching(100_000))).toBe("data/notes.md changed after that");
+});
+
 test("a project with scripts is taken to read all but the other projects' directories", () => {
   const scripted = { mayReadMore: true };
   expect(changes(head(), head({ "other/main.tf": "b" }), scripted)).toBeNull();

@@ -80,6 +80,7 @@ describe("a command", () => {
     [{ by: "name", name: "app_a" }, {}, "Did you mean app-a?"],
     [pattern("("), {}, "not valid: missing closing )"],
     [pattern(".{1000}".repeat(20)), {}, "repeats too much"],
+    [pattern("(.?){1000}"), {}, "too long for one that has repeats"],
     [pattern(".*"), prefixed, "must start with one of allowed_regexp_prefixes: app-"],
     [glob("envs/*", "w"), {}, 'No project in the workspace "w"'],
     [glob("*a".repeat(40)), {}, "more than 32 wildcards"],
