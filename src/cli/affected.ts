@@ -1,3 +1,4 @@
+import type { Parser } from "../worker/parser/parser.ts";
 import { join } from "node:path";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
 import { inOrder, stagesOf } from "../core/lifecycle/ordering.ts";
@@ -19,7 +20,6 @@ import {
   describeRemoved,
   readConfigFile,
   readServerRules,
-  startParser,
 } from "./working-copy.ts";
 
 export interface AffectedOptions {
@@ -51,9 +51,9 @@ export async function affected(
   options: AffectedOptions,
   sources: SettingSources,
   env: Environment,
+  parser: Parser,
 ): Promise<void> {
   const server = readServerRules(sources, options.repoId);
-  const parser = startParser(sources);
   const changes = await localChanges(options.root, options.base, env.PATH);
   const configPath = server.rules.configFile;
   const baseBranch = options.baseBranch ?? options.base.replace(/^(refs\/(heads|remotes)\/)?(origin\/)?/, "");

@@ -11,7 +11,7 @@ import { server } from "./server.ts";
 import { type ValidateOptions, validate } from "./validate.ts";
 import { version } from "./version.ts";
 import { worker } from "./worker.ts";
-import { CHOICE_SETTINGS } from "./working-copy.ts";
+import { CHOICE_SETTINGS, withParser } from "./working-copy.ts";
 
 export const ALL_SETTINGS: SettingsTable = { ...SETTINGS, ...FORGE_SETTINGS };
 
@@ -49,7 +49,7 @@ export function createProgram(env: Environment): Command {
   withSettings(validateCommand, (setting) => CHOICE_SETTINGS.includes(setting))
     .description("Check a config file offline, and show which projects a change would plan")
     .action((file: string | undefined, flags: Environment & ValidateOptions) =>
-      validate(file, flags, sources(flags)),
+      withParser(sources(flags), (parser) => validate(file, flags, sources(flags), parser)),
     );
   const affectedCommand = program
     .command("affected")
@@ -60,7 +60,7 @@ export function createProgram(env: Environment): Command {
     .option("--base-branch <name>", "The pull request's target branch (default: the one that --base names)");
   withSettings(affectedCommand, (setting) => CHOICE_SETTINGS.includes(setting))
     .description("Show which projects a git checkout's changes affect, and why")
-    .action((flags: Environment & AffectedOptions) => affected(flags, sources(flags), env));
+    .action((flags: Environment & AffectedOptions) => withParser(sources(flags), (parser) => affected(flags, sources(flags), env, parser)));
   withSettings(program.command("password"), (setting) => PASSWORD_SETTINGS.includes(setting))
     .description("Print the dashboard's generated password; give it the server's settings")
     .action((flags: Environment) => printPassword(sources(flags)));

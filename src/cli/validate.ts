@@ -1,3 +1,4 @@
+import type { Parser } from "../worker/parser/parser.ts";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Outline } from "../config/atlantis-yaml/outline.ts";
@@ -12,7 +13,6 @@ import {
   describeRemoved,
   readConfigFile,
   readServerRules,
-  startParser,
 } from "./working-copy.ts";
 
 export interface ValidateOptions {
@@ -26,12 +26,12 @@ export async function validate(
   given: string | undefined,
   options: ValidateOptions,
   sources: SettingSources,
+  parser: Parser,
 ): Promise<void> {
   const server = readServerRules(sources, options.repoId);
   if (server.name) console.log(`${server.name} is valid.`);
 
   const file = given ?? join(options.root ?? ".", server.rules.configFile);
-  const parser = startParser(sources);
   const config = await readConfigFile(file, parser);
   if (!config && (given || !(server.name || options.changed)))
     throw new UserError(`There is no file ${file}.`);

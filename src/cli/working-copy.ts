@@ -61,11 +61,10 @@ export function readServerRules(sources: SettingSources, repoId: string | undefi
   return { name, repoId, rules, servesBranch: server.servesBranch };
 }
 
-/** Files are read as a worker reads them, under the same limits. Its process ends with this one. */
-export function startParser(sources: SettingSources): Parser {
+/** Files are read as a worker reads them, under the same limits. */
+export async function withParser(sources: SettingSources, work: (parser: Parser) => Promise<void>): Promise<void> {
   const parsers = new Parsers(sources.read(PARSE_SETTINGS));
-  parsers.warmUp();
-  return new Parser(parsers);
+  await work(new Parser(parsers)).finally(() => parsers.stop());
 }
 
 /** Undefined unless it is an ordinary file. */

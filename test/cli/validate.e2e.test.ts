@@ -2,7 +2,7 @@ import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { afterAll, expect, test, vi } from "vitest";
-import { createProgram } from "../../src/cli/program.ts";
+import { createProgram } from "../../dist/cli/program.js";
 import { runLandfall } from "../support/cli.ts";
 import { Scratch } from "../support/scratch.ts";
 
