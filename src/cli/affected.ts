@@ -1,4 +1,3 @@
-import type { Parser } from "../worker/parser/parser.ts";
 import { join } from "node:path";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
 import { inOrder, stagesOf } from "../core/lifecycle/ordering.ts";
@@ -15,12 +14,8 @@ import { describeReason } from "../core/projects/reasons.ts";
 import { plainText } from "../core/text/message.ts";
 import { UserError } from "../core/user-error.ts";
 import { localChanges } from "../worker/git/working-copy.ts";
-import {
-  chooseInWorkingCopy,
-  describeRemoved,
-  readConfigFile,
-  readServerRules,
-} from "./working-copy.ts";
+import type { Parser } from "../worker/parser/parser.ts";
+import { chooseInWorkingCopy, describeRemoved, readConfigFile, readServerRules } from "./working-copy.ts";
 
 export interface AffectedOptions {
   base: string;

@@ -60,7 +60,9 @@ export function createProgram(env: Environment): Command {
     .option("--base-branch <name>", "The pull request's target branch (default: the one that --base names)");
   withSettings(affectedCommand, (setting) => CHOICE_SETTINGS.includes(setting))
     .description("Show which projects a git checkout's changes affect, and why")
-    .action((flags: Environment & AffectedOptions) => withParser(sources(flags), (parser) => affected(flags, sources(flags), env, parser)));
+    .action((flags: Environment & AffectedOptions) =>
+      withParser(sources(flags), (parser) => affected(flags, sources(flags), env, parser)),
+    );
   withSettings(program.command("password"), (setting) => PASSWORD_SETTINGS.includes(setting))
     .description("Print the dashboard's generated password; give it the server's settings")
     .action((flags: Environment) => printPassword(sources(flags)));

@@ -1,4 +1,3 @@
-import type { Parser } from "../worker/parser/parser.ts";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { text } from "node:stream/consumers";
 import type { Outline } from "../config/atlantis-yaml/outline.ts";
@@ -7,13 +6,9 @@ import { inOrder } from "../core/lifecycle/ordering.ts";
 import type { ProjectChoice } from "../core/projects/choice.ts";
 import { normaliseDir, projectId } from "../core/projects/project.ts";
 import { UserError } from "../core/user-error.ts";
+import type { Parser } from "../worker/parser/parser.ts";
 import { loadRules } from "./server-settings.ts";
-import {
-  chooseInWorkingCopy,
-  describeRemoved,
-  readConfigFile,
-  readServerRules,
-} from "./working-copy.ts";
+import { chooseInWorkingCopy, describeRemoved, readConfigFile, readServerRules } from "./working-copy.ts";
 
 export interface ValidateOptions {
   root?: string;

@@ -62,7 +62,10 @@ export function readServerRules(sources: SettingSources, repoId: string | undefi
 }
 
 /** Files are read as a worker reads them, under the same limits. */
-export async function withParser(sources: SettingSources, work: (parser: Parser) => Promise<void>): Promise<void> {
+export async function withParser(
+  sources: SettingSources,
+  work: (parser: Parser) => Promise<void>,
+): Promise<void> {
   const parsers = new Parsers(sources.read(PARSE_SETTINGS));
   await work(new Parser(parsers)).finally(() => parsers.stop());
 }
