@@ -10,6 +10,7 @@ import { intake } from "./server/intake.ts";
 import { largePlans } from "./server/large-plans.ts";
 import { configured, projects, pulls, scripted } from "./server/scale.ts";
 import { Stage } from "./server/stage.ts";
+import { stalls } from "./server/stalls.ts";
 import { workers } from "./server/workers.ts";
 
 const PARTS = {
@@ -24,6 +25,7 @@ const PARTS = {
   workers,
   large: largePlans,
   graph,
+  stalls,
 };
 
 const command = new Command("npm run bench:server --")

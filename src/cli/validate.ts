@@ -1,10 +1,12 @@
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { text } from "node:stream/consumers";
+import type { Outline } from "../config/atlantis-yaml/outline.ts";
 import type { SettingSources } from "../config/settings/sources.ts";
 import { inOrder } from "../core/lifecycle/ordering.ts";
 import type { ProjectChoice } from "../core/projects/choice.ts";
 import { normaliseDir, projectId } from "../core/projects/project.ts";
 import { UserError } from "../core/user-error.ts";
+import type { Parser } from "../worker/parser/parser.ts";
 import { loadRules } from "./server-settings.ts";
 import { chooseInWorkingCopy, describeRemoved, readConfigFile, readServerRules } from "./working-copy.ts";
 
@@ -19,16 +21,17 @@ export async function validate(
   given: string | undefined,
   options: ValidateOptions,
   sources: SettingSources,
+  parser: Parser,
 ): Promise<void> {
   const server = readServerRules(sources, options.repoId);
   if (server.name) console.log(`${server.name} is valid.`);
 
   const file = given ?? join(options.root ?? ".", server.rules.configFile);
-  const config = readConfigFile(file);
+  const config = await readConfigFile(file, parser);
   if (!config && (given || !(server.name || options.changed)))
     throw new UserError(`There is no file ${file}.`);
   if (!config && !options.changed) return;
-  if (isServerFile(file, config?.outline ?? {})) {
+  if (isServerFile(file, config?.outline)) {
     if (options.changed) throw new UserError(`To use --changed, give ${file} as --repo-config.`);
     loadRules({ repoConfig: file });
     console.log(`${file} is valid.`);
@@ -45,7 +48,7 @@ export async function validate(
     changedFiles: await changedFiles(options.changed ?? []),
     automatic: false,
   };
-  const { choice } = await chooseInWorkingCopy(copy, server, sources);
+  const { choice } = await chooseInWorkingCopy(copy, server, sources, parser);
   if (config)
     console.log(
       `${file} is valid${server.name ? ` for ${options.repoId}` : ", if the server allows what it asks for"}.`,
@@ -56,8 +59,8 @@ export async function validate(
   );
 }
 
-function isServerFile(file: string, outline: object): boolean {
-  return !("version" in outline) && ("repos" in outline || basename(file).startsWith("repos"));
+function isServerFile(file: string, outline: Outline | undefined): boolean {
+  return !outline?.hasVersion && (outline?.hasRepos || basename(file).startsWith("repos"));
 }
 
 /** `repo_config_file` may put the file in a folder. */

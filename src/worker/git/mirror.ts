@@ -16,7 +16,7 @@ import {
   submodulesOf,
   tooManySubmodules,
 } from "./submodules.ts";
-import { FileTooLarge, type Listing, strayLink, type Tree } from "./tree.ts";
+import { FileTooLarge, type Listing, strayLink, TooMuchToRead, type Tree } from "./tree.ts";
 
 const MAX_LINK_DEPTH = 8;
 const MAX_LINK_BYTES = 1024 * 1024;
@@ -26,6 +26,7 @@ const MAX_CACHED_BLOB_BYTES = 4 * 1024 * 1024;
 const FEW_BLOBS = 500;
 /** What a small blob costs beside its content. */
 const BYTES_PER_BLOB = 256;
+const MAX_BYTES_OF_ALL_LINKS = 32 * 1024 * 1024;
 
 /** The commit that Terraform runs on, with its files. */
 export interface Snapshot {
@@ -170,7 +171,7 @@ export class Mirror {
       files: [...files.keys()],
       submodules: gitlinksIn(files),
       links: () => this.#readLinks(files),
-      read: (paths, maxBytes) => this.#readFiles(files, paths, maxBytes),
+      read: (paths, maxBytes, maxTotal = Infinity) => this.#readFiles(files, paths, maxBytes, maxTotal),
       idOf(path) {
         const entry = files.get(path);
         return entry?.isLink ? `link ${entry.blob}` : entry?.blob;
@@ -330,11 +331,16 @@ export class Mirror {
 
   async #readLinks(files: Listing): Promise<Map<string, string>> {
     const links = [...files].flatMap(([at, { isLink, blob }]) => (isLink ? { at, blob } : []));
-    const targets = await this.#readBlobs(links, MAX_LINK_BYTES);
+    const targets = await this.#readBlobs(links, MAX_LINK_BYTES, MAX_BYTES_OF_ALL_LINKS);
     return new Map(links.map(({ at }, index) => [at, String(targets[index])]));
   }
 
-  async #readFiles(files: Listing, paths: string[], maxBytes: number): Promise<Map<string, Buffer>> {
+  async #readFiles(
+    files: Listing,
+    paths: string[],
+    maxBytes: number,
+    maxTotal: number,
+  ): Promise<Map<string, Buffer>> {
     const contents = new Map<string, Buffer>();
     let wanted = paths
       .filter((path) => files.get(path)?.isSubmodule === false)
@@ -345,7 +351,7 @@ export class Mirror {
         if (!entry || entry.isSubmodule || depth > MAX_LINK_DEPTH) throw strayLink(at);
         return { path, at, ...entry };
       });
-      const blobs = await this.#readBlobs(entries, maxBytes);
+      const blobs = await this.#readBlobs(entries, maxBytes, maxTotal);
       wanted = [];
       for (const [index, { path, at, isLink }] of entries.entries()) {
         const content = blobs[index] as Buffer;
@@ -356,12 +362,13 @@ export class Mirror {
     return contents;
   }
 
-  async #readBlobs(files: BlobAt[], maxBytes: number): Promise<Buffer[]> {
+  async #readBlobs(files: BlobAt[], maxBytes: number, maxTotal: number): Promise<Buffer[]> {
     const keyOf = ({ blob }: BlobAt): string => `${this.dir} ${blob}`;
     const cached = files.map((file) => this.#cache?.blobs.get(keyOf(file)));
     const unread = files.filter((_file, index) => !cached[index]);
-    const batch = unread.length === 0 ? Buffer.alloc(0) : await this.#catFiles(unread, maxBytes);
+    const batch = unread.length === 0 ? Buffer.alloc(0) : await this.#catFiles(unread, maxBytes, maxTotal);
     let next = 0;
+    let total = 0;
     return files.map((file, index) => {
       const known = cached[index];
       let content: Buffer | undefined = known && Buffer.from(known);
@@ -375,25 +382,29 @@ export class Mirror {
         if (files.length <= FEW_BLOBS) this.#cache?.blobs.set(keyOf(file), new Uint8Array(content));
       }
       if (content.length > maxBytes) throw new FileTooLarge(file.at, maxBytes);
+      total += content.length;
+      if (total > maxTotal) throw new TooMuchToRead(maxTotal);
       return content;
     });
   }
 
   /** If all together are past the limit, their sizes are asked for first. So a file past it is never loaded. */
-  async #catFiles(files: BlobAt[], maxBytes: number): Promise<Buffer> {
+  async #catFiles(files: BlobAt[], maxBytes: number, maxTotal: number): Promise<Buffer> {
     const input = asLines(files.map(({ blob }) => blob));
     const read = (options = {}): Promise<Buffer> =>
       this.#git({ input, ...options }).binaryCatFile(["--batch"]);
     let bytes = 0;
     const isPastLimit = (chunk: Buffer): boolean => {
       bytes += chunk.length;
-      return bytes > maxBytes;
+      return bytes > Math.min(maxBytes, maxTotal);
     };
     const batch = await this.#unless(isPastLimit, read);
     if (batch) return batch;
     const sizes = (await this.#git({ input }).catFile(["--batch-check=%(objectsize)"])).split("\n");
     const large = files.find((_file, index) => Number(sizes[index]) > maxBytes);
     if (large) throw new FileTooLarge(large.at, maxBytes);
+    if (sizes.reduce((sum, size) => sum + (Number(size) || 0), 0) > maxTotal)
+      throw new TooMuchToRead(maxTotal);
     return read();
   }
 }

@@ -6,7 +6,7 @@ import type { HttpClient } from "../../system/http-client.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { Command, Commands } from "../executor/commands.ts";
 import type { Transcript } from "../executor/transcript.ts";
-import type { HclReader } from "../terraform/hcl.ts";
+import type { Parser } from "../parser/parser.ts";
 import type { Invocation, Invocations } from "../terraform/invocations.ts";
 import type { PluginCache } from "../terraform/plugin-cache.ts";
 import type { ProviderStore } from "../terraform/provider-store.ts";
@@ -44,7 +44,7 @@ export interface ProjectContext {
   signal: AbortSignal;
   providers: ProviderStore;
   openPluginCache(init: Invocation): Promise<PluginCache>;
-  hcl: HclReader;
+  hcl: Parser;
   http: Pick<HttpClient, "request">;
   log: Logger;
 }

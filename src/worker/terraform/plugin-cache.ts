@@ -36,7 +36,7 @@ export class PluginCache {
     const [origin, locked] = worker.providers.isOn
       ? await Promise.all([
           originOf(init, context, worker),
-          readLockFile(context.executor.files, init.dir, worker.hcl),
+          readLockFile(context.executor.files, init.dir, context.parser),
         ])
       : [null, []];
     const cache = new PluginCache(init, context, worker, origin, locked);
@@ -108,11 +108,11 @@ export class PluginCache {
 
   /** Stores what the `init` unpacked itself. Returns why it must fail after all, if it must. */
   async close(succeeded: boolean): Promise<string | null> {
-    const { providers, hcl } = this.#worker;
+    const { providers } = this.#worker;
     const { files } = this.#context.executor;
     if (!succeeded) providers.markUnverified(this.#locked);
     if (!succeeded || !providers.isOn) return null;
-    const used = await readLockFile(files, this.#init.dir, hcl);
+    const used = await readLockFile(files, this.#init.dir, this.#context.parser);
     for (const provider of this.#installed)
       if (!used.some((one) => idOf(one) === idOf(provider)))
         await files.remove(this.#pathInDataDir(provider));
@@ -175,7 +175,7 @@ export class PluginCache {
     const at = text.indexOf(`"${hashes[0]}"`, text.lastIndexOf(`provider "${address}"`));
     await files.write(file, `${text.slice(0, at)}"${h1}",\n    ${text.slice(at)}`);
     // In a file that Terraform did not write, that may have been the wrong place.
-    const locked = await readLockFile(files, dir, this.#worker.hcl);
+    const locked = await readLockFile(files, dir, this.#context.parser);
     const isAdded = at >= 0 && locked.some((one) => one.address === address && one.hashes.includes(h1));
     if (!isAdded) await files.write(file, text);
     return isAdded;

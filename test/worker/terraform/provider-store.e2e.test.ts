@@ -16,7 +16,7 @@ import { toolsBin } from "../../../scripts/lib/tools.ts";
 import { waitFor } from "../../../scripts/lib/wait-for.ts";
 import { Commands } from "../../../src/worker/executor/commands.ts";
 import { localExecutor } from "../../../src/worker/executor/executor.ts";
-import { HclReader } from "../../../src/worker/terraform/hcl.ts";
+import { HclParser } from "../../../src/worker/terraform/hcl-parser.ts";
 import { initHandler, isChecksumRefusal } from "../../../src/worker/terraform/init.ts";
 import { Invocations } from "../../../src/worker/terraform/invocations.ts";
 import { ProviderStore } from "../../../src/worker/terraform/provider-store.ts";
@@ -29,7 +29,7 @@ const OTHER_H1 = `h1:${"A".repeat(43)}=`;
 const OTHER_ZH = `zh:${"0".repeat(64)}`;
 const LOCK = ".terraform.lock.hcl";
 const NULL_RESOURCE = 'resource "null_resource" "main" {}\n';
-const hcl = new HclReader();
+const hcl = new HclParser();
 
 /** A worker without a sandbox, whose runs are each one script. */
 async function setUp(distribution, kind = "mirror", useTfPluginCache = true) {
@@ -44,7 +44,6 @@ async function setUp(distribution, kind = "mirror", useTfPluginCache = true) {
   const worker = {
     dataDir,
     environment,
-    hcl,
     providers: new ProviderStore(dataDir, { useTfPluginCache }),
     executors: { open: async () => ({ executor: localExecutor(), ownDirs: {} }) },
     http: { trust: { added: [] }, proxies: { applyTo: (env) => env, gitConfig: () => [] } },
@@ -75,6 +74,7 @@ async function setUp(distribution, kind = "mirror", useTfPluginCache = true) {
       dirs: { checkout: cwd, scratch: scratchDir },
       scratchDir,
       executor,
+      parser: hcl,
       commands: new Commands(executor, scratchDir, { record, show: () => {} }, stop),
       transcript: { mask: (output) => output },
       signal: stop,
