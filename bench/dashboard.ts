@@ -121,7 +121,7 @@ async function fillLocks(store: Store, redis: Redis, length: number): Promise<vo
   });
   await write(
     redis,
-    locks.map((lock) => store.states.lockWrite(lockKey(lock.holder.subject.repo, lock), lock)),
+    locks.map((lock) => store.locks.put(lockKey(lock.holder.subject.repo, lock), lock)),
   );
 }
 

@@ -25,7 +25,8 @@ export async function commitEffects(
       case "dispatch-run":
         return dispatchRun(store, { run: effect.run, rules: rulesOfRun(rulesFor, effect.run) }, now);
       case "allow-start":
-        // It needs the job, so the caller puts it among `changes`.
+      case "deployment":
+        // These need the job, or the record as it was read, so the caller puts them among `changes`.
         return {};
       case "refuse-start": {
         const waiting = await awaitingStart(store, effect.runId);
@@ -41,8 +42,6 @@ export async function commitEffects(
         return { writes: [["UNLINK", keys.plan(effect.planId)]] };
       case "findings":
         return { writes: store.findings.put(subject, effect.update) };
-      case "deployment":
-        return { writes: [store.deployments.put(effect.deployment)] };
       case "head-inputs":
         return { writes: store.headInputs.put(subject, effect.revision, effect.inputs) };
       case "report": {

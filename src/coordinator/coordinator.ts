@@ -1,6 +1,5 @@
 import { changesState } from "../core/commands/action.ts";
-import { decide, locksInvolved } from "../core/lifecycle/decide.ts";
-import { deploymentsInvolved } from "../core/lifecycle/deployments.ts";
+import { decide } from "../core/lifecycle/decide.ts";
 import type { SubjectEvent } from "../core/lifecycle/events.ts";
 import { effectsOfSettingAside } from "../core/lifecycle/set-aside.ts";
 import { newSubjectState } from "../core/lifecycle/state.ts";
@@ -18,6 +17,7 @@ import type { CoordinatorContext } from "./context.ts";
 import { gatherFacts } from "./facts.ts";
 import { ForgeQueries, RetryLater } from "./forge-queries.ts";
 import { makeJob } from "./jobs.ts";
+import { loadRecords } from "./records.ts";
 
 const SUBJECTS_AT_ONCE = 16;
 /** The pauses between the tries of an event that fails. After the last it is set aside. */
@@ -62,9 +62,12 @@ async function handle(coordinator: Coordinator, received: InboxEvent): Promise<v
   const { subject, event } = received;
   const log = coordinator.log.child(logFields(received));
   const changes: TransactionPart[] = [store.inboxes.remove(received)];
-  const starting = event.type === "start-requested" ? await awaitingStart(store, event.runId) : null;
+  const [starting, loaded] = await Promise.all([
+    event.type === "start-requested" ? awaitingStart(store, event.runId) : null,
+    store.states.load(subject),
+  ]);
   if (event.type === "start-requested" && !starting) return void (await store.queues.commit(...changes));
-  const stored = (await store.states.loadState(subject)) ?? newSubjectState(subject);
+  const stored = loaded.state ?? newSubjectState(subject);
   // Only an event from outside has the repository's present name. An internal one may predate a rename.
   const isFromOutside = ["changed", "command", "api-run", "drift-check"].includes(event.type);
   const state = isFromOutside ? { ...stored, subject } : stored;
@@ -76,18 +79,17 @@ async function handle(coordinator: Coordinator, received: InboxEvent): Promise<v
   const facts = await gatherFacts(coordinator, queries, state, received, starting);
   if (facts.forge?.status === "unavailable")
     log.warn(withHint(facts.forge.reason), "Going on without the forge's answer");
-  const [locks, rescues, { deployments, unchanged }] = await Promise.all([
-    store.states.loadLocks(locksInvolved(state, event)),
+  const [records, rescues] = await Promise.all([
+    loadRecords(store, state, event, facts.forge),
     store.rescuedStates.load(subject.repo),
-    store.deployments.load(subject.repo, deploymentsInvolved(state, event, facts.forge)),
   ]);
-  const decision = decide(state, locks.locks, event, {
+  const decision = decide(state, records.locks, event, {
     ...facts,
     rescuedStates: rescues.states,
-    deployments,
+    deployments: records.deployments,
   });
 
-  changes.push(store.states.save(subject, locks, decision), { guards: unchanged });
+  changes.push(loaded.save(decision.state), records.save(decision));
   if (starting && job && decision.effects.some(({ type }) => type === "allow-start")) {
     changes.push(await allowStart(store, starting, { ...job, requirementStatus: facts.requirementStatus }));
     const applyLock = coordinator.settings.disableGlobalApplyLock ? [] : [store.applyLock.isFree];

@@ -23,7 +23,7 @@ export function startLockSweep(context: CoordinatorContext): Stop {
 }
 
 async function askAboutEach({ store, forges, log }: CoordinatorContext, signal: AbortSignal): Promise<void> {
-  const claimants = (await store.states.listLocks()).flatMap(({ holder, queue }) => [holder, ...queue]);
+  const claimants = (await store.locks.list()).flatMap(({ holder, queue }) => [holder, ...queue]);
   const down = new Set<string>();
   for (const { subject } of new Map(claimants.map((one) => [subjectKey(one.subject), one])).values()) {
     if (signal.aborted) return;

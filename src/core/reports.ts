@@ -87,6 +87,8 @@ export interface CommitStatus {
 /** A later report with the same `reportKey` replaces an earlier one. */
 export type Report =
   | { kind: "comment"; id: string; answer: CommentContent }
+  /** A command has moved on, and has not ended. Its comment is made from the state when an edit is due. */
+  | { kind: "progress"; id: string; startedAt: number }
   | { kind: "status"; status: CommitStatus }
   | { kind: "reaction"; id: string; emoji: string }
   | { kind: "merge"; id: string; baseBranch: string; order: MergeParams }
@@ -119,9 +121,8 @@ export interface Reply {
 }
 
 export function reportKey(report: Report): string {
-  return report.kind === "status"
-    ? `status ${report.status.commit} ${report.status.name}`
-    : `${report.kind} ${report.id}`;
+  if (report.kind === "status") return `status ${report.status.commit} ${report.status.name}`;
+  return `${report.kind === "progress" ? "comment" : report.kind} ${report.id}`;
 }
 
 export interface AuditedApproval extends Omit<Approval, "baseBranch"> {

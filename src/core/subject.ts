@@ -87,12 +87,16 @@ export function rulesOf({ kind }: Subject): SubjectRules {
 
 /** Part of Redis keys and of checkouts' paths, so it must never change. */
 export function subjectKey(subject: Subject): string {
-  if (subject.kind === "drift") return `${repoKey(subject.repo)}.drift`;
-  return `${repoKey(subject.repo)}.${subject.kind === "pull" ? subject.number : subject.id}`;
+  return `${repoKey(subject.repo)}.${idInRepo(subject)}`;
 }
 
 export function sameSubject(a: Subject, b: Subject): boolean {
-  return subjectKey(a) === subjectKey(b);
+  return a.repo.uid === b.repo.uid && a.repo.forge === b.repo.forge && idInRepo(a) === idInRepo(b);
+}
+
+function idInRepo(subject: Subject): string | number {
+  if (subject.kind === "drift") return "drift";
+  return subject.kind === "pull" ? subject.number : subject.id;
 }
 
 /** 0 for a subject that is no pull request, as in Atlantis's variables and JSON. */

@@ -1,7 +1,10 @@
 import type { Logger } from "pino";
+import type { RulesLookup } from "../config/repos-yaml/parse.ts";
 import type { Receiver } from "../config/settings/notifications.ts";
 import type { Settings } from "../config/settings/settings.ts";
 import { requiredWakeWord } from "../core/commands/comment.ts";
+import { commentOn } from "../core/lifecycle/answers.ts";
+import { StateView } from "../core/lifecycle/state-view.ts";
 import type { Report } from "../core/reports.ts";
 import { type PullSubject, pullNumber } from "../core/subject.ts";
 import { withHint } from "../core/text/hints.ts";
@@ -19,6 +22,7 @@ import {
   markPositions,
   markRescued,
   type Thread,
+  untilProgress,
   writeComment,
 } from "./comments/thread.ts";
 import { recordCheck } from "./drift.ts";
@@ -43,6 +47,7 @@ const ORDER = [
   "reaction",
   "discard-approvals",
   "comment",
+  "progress",
   "status",
   "discard-plans",
   "rescued-state",
@@ -55,6 +60,7 @@ export interface Reporter {
   forges: readonly Forge[];
   serverUrl: string;
   settings: Settings;
+  rulesFor: RulesLookup;
   receivers: readonly Receiver[];
   log: Logger;
 }
@@ -73,9 +79,16 @@ async function deliverAll(reporter: Reporter, outbox: OutboxReport[]): Promise<n
   const delays: number[] = [];
   const rank = ({ report }: OutboxReport): number => ORDER.indexOf(report.kind);
   const steps = outbox.toSorted((a, b) => rank(a) - rank(b)).map((outgoing) => ({ outgoing, send: deliver }));
+  let hasSkipped = false;
   for (const { outgoing, send } of steps) {
-    // The report was replaced or the lease was lost, so the outbox must be read again.
-    if (!(await outgoing.confirm())) return [0];
+    // What was skipped must go before these.
+    if (hasSkipped && rank(outgoing) > ORDER.indexOf("status")) break;
+    // A report that was replaced waits for the next round. To start again at once would read the rest over and over.
+    if (outgoing.report.kind !== "progress" && !(await outgoing.confirm())) {
+      delays.push(0);
+      hasSkipped = true;
+      continue;
+    }
     try {
       const delay = await send(reporter, outgoing);
       if (delay !== null) delays.push(delay);
@@ -148,10 +161,11 @@ async function deliverToPull(
   const { report, queuedAt } = outgoing;
   const forge = forgeOf(reporter.forges, pull.repo);
   const thread = threadOf(reporter, pull, outgoing);
-  if (report.kind === "comment") return writeComment(thread, report.id, report.answer);
+  if (report.kind === "progress") return showProgress(reporter, thread, outgoing, report);
+  if (report.kind === "comment") await writeComment(thread, report.id, report.answer);
   if (report.kind === "merge") {
     const message = await automerge(forge, pull, report, Date.now() - queuedAt, reporter.settings);
-    return message && writeComment(thread, report.id, { type: "notice", message });
+    if (message) await writeComment(thread, report.id, { type: "notice", message });
   }
   if (report.kind === "discard-plans") await markDiscarded(thread, report.planIds, report.user);
   if (report.kind === "rescued-state") await markRescued(thread, report.project, report.rescued);
@@ -165,5 +179,33 @@ async function deliverToPull(
     const url = runUrl(reporter, runId);
     await forge.setStatus(pull, { ...status, name: `${reporter.settings.vcsStatusName}/${name}`, url });
   }
+  return null;
+}
+
+/** Returns a delay instead if it is too early. */
+async function showProgress(
+  { store, settings, rulesFor }: Reporter,
+  thread: Thread,
+  { confirmReads }: OutboxReport,
+  { id, startedAt }: Report & { kind: "progress" },
+): Promise<number | null> {
+  const wait = await untilProgress(thread, id, startedAt);
+  if (wait > 0) return wait;
+  const { repo } = thread.pull;
+  const [state, rescues] = await Promise.all([
+    store.states.loadState(thread.pull),
+    store.rescuedStates.load(repo),
+  ]);
+  const command = state?.commands.find((one) => one.id === id);
+  // It has ended, and its answer, if it has one, has taken this report's place.
+  if (!state || !command) return null;
+  if (!(await confirmReads())) return 0;
+  const { server, ...rules } = rulesFor(repo.id);
+  const policyRules = { ...rules, enablePolicyChecks: settings.enablePolicyChecks };
+  const facts = {
+    rescuedStates: rescues.states,
+    settings: { appliesOnMerge: server.appliesOnMerge, policyRules },
+  };
+  await writeComment(thread, id, commentOn(new StateView(state, facts), command));
   return null;
 }

@@ -18,6 +18,7 @@ import { DriftSchedules } from "./records/drift-schedules.ts";
 import { Findings } from "./records/findings.ts";
 import { HeadInputsStore } from "./records/head-inputs.ts";
 import { History } from "./records/history.ts";
+import { Locks } from "./records/locks.ts";
 import { Logs } from "./records/logs.ts";
 import { PeriodicJobs } from "./records/periodic-jobs.ts";
 import { RescuedStates } from "./records/rescued-states.ts";
@@ -35,6 +36,7 @@ export class Store extends StorePart {
   readonly notifications = new Notifications(this);
   readonly replies = new Replies(this);
   readonly states = new States(this);
+  readonly locks = new Locks(this);
   readonly history = new History(this);
   readonly logs = new Logs(this, (runId) => this.history.forget(runId));
   readonly audit = new AuditTrail(this);

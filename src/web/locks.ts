@@ -51,12 +51,12 @@ export function lockName({ dir, workspace, holder: { subject, project } }: Lock)
 }
 
 /** By Landfall's id, or by Atlantis's, with or without its project. */
-export async function findLock({ states }: Store, id: string): Promise<Lock> {
-  const own = (await states.loadLocks([id])).locks[id];
+export async function findLock({ locks }: Store, id: string): Promise<Lock> {
+  const own = await locks.read(id);
   if (own) return own;
   const isNamed = (lock: Lock): boolean =>
     lockName(lock) === id || lockName(lock) === `${id}/${lock.holder.project ?? ""}`;
-  const [lock, other] = (await states.listLocks()).filter(isNamed);
+  const [lock, other] = (await locks.list()).filter(isNamed);
   if (!lock) throw new HttpError(404, "There is no such lock. It may have been freed.");
   if (other) throw new HttpError(409, "Several locks have that name. Use an id from /api/v1/locks.");
   return lock;

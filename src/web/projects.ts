@@ -64,7 +64,7 @@ interface Mention {
 export async function listProjects(store: Store): Promise<ProjectInfo[]> {
   const [deployments, locks, checks, rescues] = await Promise.all([
     store.deployments.list(),
-    store.states.listLocks(),
+    store.locks.list(),
     store.drift.list(),
     store.rescuedStates.list(),
   ]);

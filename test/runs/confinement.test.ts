@@ -52,13 +52,13 @@ test("the documented user is refused all that is outside its pool, in a script t
     ["DEL", keys.run(id)],
     ["DEL", keys.applyLock],
     ...harness.store.inboxes.append(subject, { type: "lock-granted" }).writes,
-    harness.store.states.lockWrite("key", { dir: "." }),
+    harness.store.locks.put("key", { dir: "." }),
     ["SCAN", 0],
     ["KEYS", "*"],
   ])
     await expect(database.transact([], [write]), write[0]).rejects.toThrow(/permission/i);
   expect(await harness.nextEvent(subject)).toBeNull();
-  expect(await harness.store.states.listLocks()).toEqual([]);
+  expect(await harness.store.locks.list()).toEqual([]);
 });
 
 test("even with no ACL, a pool's key opens no other job or plan, and forges no event or lock", async () => {
@@ -79,5 +79,5 @@ test("even with no ACL, a pool's key opens no other job or plan, and forges no e
   );
   await expect(harness.nextEvent(subject)).rejects.toThrow("another key");
   await client.hset(keys.locks, "key", devCipher.encrypt(fieldContext(keys.locks, "key"), {}));
-  await expect(harness.store.states.loadLocks(["key"])).rejects.toThrow("another key");
+  await expect(harness.store.locks.read("key")).rejects.toThrow("another key");
 });

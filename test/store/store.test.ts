@@ -41,7 +41,7 @@ test("of two pull requests that both saw a lock free, only one takes it", async 
     commits.map((commit, index) => commit([], { key: { dir: `${index}` } as never })),
   );
   expect(taken).toEqual([true, false]);
-  expect(await store.states.listLocks()).toEqual([{ dir: "0" }]);
+  expect(await store.locks.list()).toEqual([{ dir: "0" }]);
 });
 
 test("a lock cannot be read in Redis, nor moved to another place", async () => {
@@ -50,7 +50,7 @@ test("a lock cannot be read in Redis, nor moved to another place", async () => {
     const encrypted = await client.hgetBuffer(keys.locks, "here");
     expect(encrypted.includes("tell-tale")).toBe(false);
     await client.hset(keys.locks, "there", encrypted);
-    await expect(store.states.loadLocks(["there"])).rejects.toThrow("altered");
+    await expect(store.locks.read("there")).rejects.toThrow("altered");
     await client.hdel(keys.locks, "there");
   });
 });

@@ -39,7 +39,7 @@ async function open(...ring: string[]) {
 /** Finds all that was saved, applies the pending plan, and sees the lock pass down its queue. */
 async function goOn(harness) {
   const { store } = harness;
-  expect(await store.states.listLocks()).toMatchObject([
+  expect(await store.locks.list()).toMatchObject([
     { holder: { subject: holder }, queue: [{ subject: waiter }] },
   ]);
   const { entries: plans } = await store.history.search({ q: "ann app", kind: "plan", limit: 9 });
@@ -70,7 +70,7 @@ async function goOn(harness) {
   await harness.handleEvents(holder);
   await store.inboxes.deliver(holder, { type: "changed", user: "ann", closed: true }, "closed");
   await harness.handleEvents(holder, { open: false });
-  expect(await store.states.listLocks()).toMatchObject([{ holder: { subject: waiter }, queue: [] }]);
+  expect(await store.locks.list()).toMatchObject([{ holder: { subject: waiter }, queue: [] }]);
   expect(await harness.handleEvents(waiter)).toHaveLength(1);
 }
 

@@ -3,8 +3,8 @@ import { randomUUID } from "node:crypto";
 import { pino } from "pino";
 import { parseReposFile } from "../../src/config/repos-yaml/parse.ts";
 import { commitEffects } from "../../src/coordinator/commit.ts";
-import { decide, locksInvolved, needsForge } from "../../src/core/lifecycle/decide.ts";
-import { deploymentsInvolved } from "../../src/core/lifecycle/deployments.ts";
+import { loadRecords } from "../../src/coordinator/records.ts";
+import { decide, needsForge } from "../../src/core/lifecycle/decide.ts";
 import { gatesInvolved } from "../../src/core/lifecycle/gates.ts";
 import { newSubjectState } from "../../src/core/lifecycle/state.ts";
 import { projectId } from "../../src/core/projects/project.ts";
@@ -87,12 +87,9 @@ export async function openHarness(url: string, ring = [encryptionKey]) {
     const subject = newSubject();
     await store.inboxes.deliver(subject, { type: "lock-granted" }, "delivery");
     const received = await nextEvent(subject);
-    const loaded = await store.states.loadLocks(lockKeys);
+    const loaded = await store.locks.load(subject, lockKeys);
     return (effects, locks = {}, poolName = "default") => {
-      const changes = [
-        store.inboxes.remove(received),
-        store.states.save(subject, loaded, { state: null, locks }),
-      ];
+      const changes = [store.inboxes.remove(received), loaded.save(locks)];
       return commitEffects(inPool(poolName), subject, effects, changes);
     };
   }
@@ -151,10 +148,11 @@ export async function openHarness(url: string, ring = [encryptionKey]) {
     const dispatched = [];
     for (let next = await nextEvent(subject); next; next = await nextEvent(subject)) {
       const { id: eventId, event, receivedAt } = next;
-      const state = (await store.states.loadState(subject)) ?? newSubjectState(subject);
-      const loaded = await store.states.loadLocks(locksInvolved(state, event));
+      const loaded = await store.states.load(subject);
+      const state = loaded.state ?? newSubjectState(subject);
       const answer = { status: "found", pull: { ...pull, open }, forgeTime: null, clockOffset: null };
       const forge = needsForge(state, event, SETTINGS) ? answer : null;
+      const records = await loadRecords(store, state, event, forge);
       const gates = Object.fromEntries(gatesInvolved(state, event).map((gate) => [gateKey(gate), []]));
       const facts = {
         eventId,
@@ -162,13 +160,13 @@ export async function openHarness(url: string, ring = [encryptionKey]) {
         forge,
         forbidden: null,
         gates,
-        ...(await store.deployments.load(subject.repo, deploymentsInvolved(state, event, forge))),
+        deployments: records.deployments,
         rescuedStates: (await store.rescuedStates.load(subject.repo)).states,
         settings: SETTINGS,
       };
-      const decision = decide(state, loaded.locks, event, facts);
+      const decision = decide(state, records.locks, event, facts);
       const waiting = event.type === "start-requested" ? await awaitingStart(store, event.runId) : null;
-      const changes = [store.inboxes.remove(next), store.states.save(subject, loaded, decision)];
+      const changes = [store.inboxes.remove(next), loaded.save(decision.state), records.save(decision)];
       if (decision.effects.some(({ type }) => type === "allow-start"))
         changes.push(await allowStart(store, waiting, { run: waiting.run, rules: waiting.rules }));
       await commitEffects(inPool("default"), subject, decision.effects, changes);

@@ -123,7 +123,7 @@ beforeAll(async () => {
     const link = sampleLink(n);
     const holder = { ...link, subject: { ...link.subject, repo }, user: "holder", project, since: NOW };
     const one = { dir, workspace: "default", holder, queue: [{ ...holder, ...sampleLink(n + 50) }] };
-    return store.states.lockWrite(lockKey(repo, one), one);
+    return store.locks.put(lockKey(repo, one), one);
   };
   const rescued = (dir: string, more = {}) => ({
     ...sampleLink(3),

@@ -8,27 +8,44 @@ import { impactNotes } from "./impact-notes.ts";
 import { stagesOf } from "./ordering.ts";
 import { policyStatuses } from "./policies.ts";
 import { type Command, commitOf, isDone, isUpToDate, type SubjectState, type Task } from "./state.ts";
+import type { StateView } from "./state-view.ts";
 import type { Transition } from "./transition.ts";
 
 /** Reports every command that has moved on since `before`, and forgets those that have ended. */
 export function answerCommands(transition: Transition, before: SubjectState): void {
-  const earlier = new Map(before.commands.map((command) => [command.id, progressOf(command)]));
+  const earlier = new Map(before.commands.map((command) => [command.id, command]));
   for (const command of transition.state.commands) {
-    if (earlier.get(command.id) === progressOf(command)) continue;
-    const shown = command.tasks.filter((task) => !isSilenced(transition, task));
-    const allSilenced = shown.length === 0 && command.tasks.length > 0 && command.error === null;
-    if (!allSilenced && hasSomethingToSay(transition, command))
-      transition.postComment(toAnswer(transition, command, shown), command.id);
+    const { id, startedAt, tasks, error } = command;
+    if (!hasMovedOn(command, earlier.get(id))) continue;
+    const allSilenced =
+      tasks.length > 0 && error === null && tasks.every((task) => isSilenced(transition, task));
+    if (allSilenced || !hasSomethingToSay(transition, command)) continue;
+    if (isDone(command)) transition.postComment(commentOn(transition, command), id);
+    else transition.report({ kind: "progress", id, startedAt });
   }
   transition.state.commands = transition.state.commands.filter((command) => !isDone(command));
 }
 
-function progressOf({ discovery, tasks }: Command): string {
-  return JSON.stringify([discovery?.status, tasks.map(({ status, runId }) => [status, runId])]);
+function hasMovedOn({ discovery, tasks }: Command, before: Command | undefined): boolean {
+  if (!before || discovery?.status !== before.discovery?.status || tasks.length !== before.tasks.length)
+    return true;
+  return tasks.some(
+    ({ status, runId }, index) =>
+      status !== before.tasks[index]?.status || runId !== before.tasks[index].runId,
+  );
+}
+
+/** What a command's comment says, as the command stands. */
+export function commentOn(view: StateView, command: Command): CommandAnswer {
+  return toAnswer(
+    view,
+    command,
+    command.tasks.filter((task) => !isSilenced(view, task)),
+  );
 }
 
 /** Trouble is never silenced. */
-function isSilenced({ facts }: Transition, { project, kind, result }: Task): boolean {
+function isSilenced({ facts }: StateView, { project, kind, result }: Task): boolean {
   if (heldFor(facts.rescuedStates, project)) return false;
   if (result?.outcome === "planned" && result.verdicts?.some((one) => one.result !== "passed")) return false;
   return (project.silenced ?? []).some((stage) => stage === kind) && (result === null || succeeded(result));
@@ -41,11 +58,7 @@ function hasSomethingToSay({ facts }: Transition, command: Command): boolean {
   return isDone(command) && !command.discovery?.stop && command.notes.length > 0;
 }
 
-export function toAnswer(
-  transition: Transition,
-  command: Command,
-  tasks: Task[] = command.tasks,
-): CommandAnswer {
+export function toAnswer(view: StateView, command: Command, tasks: Task[] = command.tasks): CommandAnswer {
   const done = isDone(command);
   const stages = stagesOf(tasks.map(({ project }) => project));
   return {
@@ -55,25 +68,23 @@ export function toAnswer(
     done,
     whole: command.kind === "plan" && command.selection.by === "changes" && !command.discovery?.stop,
     notes: [
-      ...deletionNotes(transition, command),
+      ...deletionNotes(view, command),
       ...command.notes,
-      ...(command.trigger === "api" || command.trigger === "drift"
-        ? []
-        : impactNotes(transition, command, tasks)),
-      ...mergeNotes(transition, command, tasks),
-      ...(done && command.kind === "apply" ? stillToApply(transition.state) : []),
+      ...(command.trigger === "api" || command.trigger === "drift" ? [] : impactNotes(view, command, tasks)),
+      ...mergeNotes(view, command, tasks),
+      ...(done && command.kind === "apply" ? stillToApply(view.state) : []),
     ],
     error: command.error,
-    rows: tasks.map((task, index) => toRow(transition, command, task, stages[index] ?? 1)),
+    rows: tasks.map((task, index) => toRow(view, command, task, stages[index] ?? 1)),
   };
 }
 
-function toRow(transition: Transition, command: Command, task: Task, stage: number): Row {
-  const current = transition.entryOf(task.project)?.current;
+function toRow(view: StateView, command: Command, task: Task, stage: number): Row {
+  const current = view.entryOf(task.project)?.current;
   const plan =
     task.plan ?? (current?.phase === "planned" && current.plan.id === task.runId ? current.plan : null);
-  const policies = plan ? policyStatuses(transition, task.project, plan) : [];
-  const rescued = heldFor(transition.facts.rescuedStates, task.project);
+  const policies = plan ? policyStatuses(view, task.project, plan) : [];
+  const rescued = heldFor(view.facts.rescuedStates, task.project);
   return {
     ...(rescued && { rescued }),
     ...(policies.length > 0 && { policies }),
@@ -94,7 +105,7 @@ function toRow(transition: Transition, command: Command, task: Task, stage: numb
   };
 }
 
-function mergeNotes({ appliesOnMerge }: Transition, { revision }: Command, tasks: Task[]): Message[] {
+function mergeNotes({ appliesOnMerge }: StateView, { revision }: Command, tasks: Task[]): Message[] {
   const isToBeMerged = appliesOnMerge && !revision.merged;
   const hasChanges = tasks.some(
     ({ result, project }) =>

@@ -1,4 +1,4 @@
-import { isSelected } from "../projects/selection.ts";
+import { selector } from "../projects/selection.ts";
 import type { Revision } from "../pull.ts";
 import { type Reply, succeeded } from "../reports.ts";
 import { API_USER, pullNumber, type Subject } from "../subject.ts";
@@ -51,13 +51,15 @@ function wrongRef(subject: Subject, { ref }: ApiRequest, { head, headBranch }: R
 function plansGone(transition: Transition, { answers }: ApiRun): Message | null {
   const { cancelledAt = 0 } = transition.state;
   if (answers.some(({ startedAt }) => startedAt < cancelledAt)) return say`The call was cancelled.`;
-  const choosing = transition.state.commands.filter(isChoosingPlans);
+  const choosing = transition.state.commands
+    .filter(isChoosingPlans)
+    .map(({ selection }) => selector(selection));
   const isReplaced = answers
     .flatMap(({ rows }) => rows)
     .some(({ project, runId }) => {
       const current = transition.entryOf(project)?.current;
       // Its new plan would be made first, from the state that this apply then changes.
-      if (choosing.some(({ selection }) => isSelected(selection, project))) return true;
+      if (choosing.some((isSelected) => isSelected(project))) return true;
       return current?.phase !== "planned" || current.plan.id !== runId;
     });
   return isReplaced ? say`The API run's plans were discarded before they could be applied.` : null;

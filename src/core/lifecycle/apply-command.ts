@@ -1,6 +1,6 @@
 import { groupBy } from "../group-by.ts";
 import { projectLabel } from "../projects/project.ts";
-import { isSelected, isTooBroad } from "../projects/selection.ts";
+import { isTooBroad, selector } from "../projects/selection.ts";
 import { explainRescue, heldFor } from "../rescued-states.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import { auditRefusal } from "./audit.ts";
@@ -35,7 +35,7 @@ export function handleApply(transition: Transition, request: ApplyRequest, writt
     nothingToApply(transition, entries);
   if (!refusal) startApply(transition, request);
   else if (
-    transition.state.projects.some(({ project }) => isSelected(request.selection, project)) ||
+    transition.state.projects.map(({ project }) => project).some(selector(request.selection)) ||
     !transition.facts.settings.silenceNoProjects
   ) {
     auditRefusal(transition, { user: request.user, request: { ...request, kind: "apply" } }, refusal);
@@ -53,9 +53,8 @@ function tooBroad(
 }
 
 function selected({ state }: Transition, request: ApplyRequest): ProjectState[] {
-  return state.projects.filter(
-    ({ project }) => isSelected(request.selection, project) && mayApply(request, project),
-  );
+  const isSelected = selector(request.selection);
+  return state.projects.filter(({ project }) => isSelected(project) && mayApply(request, project));
 }
 
 export function startApply(transition: Transition, request: ApplyRequest, notes: Message[] = []): void {

@@ -57,8 +57,9 @@ export function applyOnMerge(
 ): void {
   const { revision, user, reviewed = {}, hookFilesId, startedAt } = command;
   const overtaken = left.filter((project) => isOvertaken(transition, revision, project));
+  const required = new Set(choice.required);
   // One whose autoplan is off is planned only if someone asked for that.
-  const isPlanned = (id: string): boolean => id in reviewed || choice.required.includes(id);
+  const isPlanned = (id: string): boolean => id in reviewed || required.has(id);
   const projects = overtaken.length > 0 ? [] : left.filter((project) => isPlanned(projectId(project)));
   transition.state.projects = projects.map((project): ProjectState => {
     const plan = reviewed[projectId(project)];
@@ -80,7 +81,7 @@ export function applyOnMerge(
     reportUnapplied(transition, command, overtaken.length > 0 ? why : []);
     return;
   }
-  const unplanned = left.filter((project) => !projects.includes(project));
+  const unplanned = left.filter((project) => !isPlanned(projectId(project)));
   const rest =
     unplanned.length > 0
       ? [

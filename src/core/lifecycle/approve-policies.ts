@@ -1,6 +1,6 @@
 import type { Request } from "../commands/request.ts";
 import { commandFor, nameOf, projectLabel } from "../projects/project.ts";
-import { isSelected } from "../projects/selection.ts";
+import { selector } from "../projects/selection.ts";
 import { type Revision, sameUser } from "../pull.ts";
 import {
   blocks,
@@ -30,7 +30,8 @@ export function handleApprovePolicies(
   writtenAt: number,
 ): void {
   const { policyRules } = transition.facts.settings;
-  const entries = transition.state.projects.filter(({ project }) => isSelected(request.selection, project));
+  const isSelected = selector(request.selection);
+  const entries = transition.state.projects.filter(({ project }) => isSelected(project));
   const targets = entries.flatMap((entry) =>
     setsFor(policyRules, entry.project)
       .filter(({ name }) => (request.policySet ?? name) === name)

@@ -1,4 +1,5 @@
-import { nameOf, type Project, projectId, projectLabel, sameProject } from "../projects/project.ts";
+import { nameOf, type Project, projectId, projectLabel } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import type { Revision } from "../pull.ts";
 import type { Discovery } from "../runs.ts";
 import { sameSubject } from "../subject.ts";
@@ -13,16 +14,8 @@ import {
   noteMerge,
   reportUnapplied,
 } from "./merged-pulls.ts";
-import { mayFollow, settledProjects } from "./ordering.ts";
-import {
-  type Command,
-  type Comparison,
-  isDone,
-  livePlan,
-  newWork,
-  type ProjectState,
-  type SubjectState,
-} from "./state.ts";
+import { mayFollow, Predecessors, settledProjects } from "./ordering.ts";
+import { type Command, type Comparison, isDone, newWork, type ProjectState } from "./state.ts";
 import { stopCommands } from "./stopping.ts";
 import type { Transition } from "./transition.ts";
 
@@ -67,17 +60,23 @@ export function mergePull(transition: Transition, revision: Revision, user: stri
   );
   // This stands until the comparison knows better, and also if that never ends.
   state.unapplied = [];
-  const settled = settledProjects(state);
-  const unsettled = state.projects.filter((entry) => !settled.includes(entry) && !entry.project.deletion);
+  const settled = settledProjects(transition);
+  const isSettled = new Set(settled);
+  const unsettled = state.projects.filter((entry) => !isSettled.has(entry) && !entry.project.deletion);
   for (const { project, current } of settled)
     if (current.phase === "planned")
       recordUnchanged(transition.deploymentOf(project), project, current.plan, revision.head);
-  for (const { project } of unsettled) markUnapplied(transition, revision, project);
+  markUnapplied(
+    transition,
+    revision,
+    unsettled.map(({ project }) => project),
+  );
   const known = [...state.projects.map(({ project }) => nameOf(project)), ...(state.applied ?? [])];
   const compared = [...new Map(known.map((project) => [projectId(project), project])).values()];
-  const differing = unsettled.filter((entry) => isKnownToDiffer(state, entry));
+  const differing = unsettled.filter((entry) => isKnownToDiffer(transition, entry));
+  const upstreams = new Predecessors(differing, ({ project }) => project);
   const isOutOfDate = (entry: ProjectState): boolean =>
-    differing.some((other) => other === entry || mayFollow(entry.project, other.project));
+    isKnownToDiffer(transition, entry) || upstreams.mayPrecede(entry.project);
   const ids = (entries: ProjectState[]): string[] => entries.map(({ project }) => projectId(project));
   const [upToDate, outOfDate] = [ids(settled), ids(unsettled.filter(isOutOfDate))];
   if (compared.length === 0 && state.changesNoProject) state.isCompared = true;
@@ -99,8 +98,8 @@ export function mergePull(transition: Transition, revision: Revision, user: stri
 }
 
 /** A plan with changes, or a changed upstream, says more than a record with equal inputs. */
-function isKnownToDiffer(state: SubjectState, entry: ProjectState): boolean {
-  const plan = livePlan(state, entry);
+function isKnownToDiffer(transition: Transition, entry: ProjectState): boolean {
+  const plan = transition.livePlan(entry);
   const hasChanges = plan !== null && !plan.partial && plan.changes?.any === true;
   return hasChanges || entry.upstreamChanged === true || entry.current.phase === "deferred";
 }
@@ -141,7 +140,8 @@ export function endComparison(transition: Transition, command: Command, found: D
     return;
   }
   const projects = found.choice.selected;
-  const gone = compared.filter((one) => !projects.some((project) => sameProject(project, one)));
+  const present = ProjectIndex.of(projects);
+  const gone = compared.filter((one) => !present.find(one));
   if (!revision.merged) {
     recordDefaultBranch(transition, command, found.head, projects, gone);
     reportClosedWithChanges(transition, command, projects, []);
@@ -149,15 +149,20 @@ export function endComparison(transition: Transition, command: Command, found: D
   }
   const changing = new Set(projects.filter((project) => needsApplyAfterMerge(transition, command, project)));
   // A Set's iteration also visits what is added along the way.
+  const unchanged = new Set(projects.filter((project) => !changing.has(project)));
   for (const upstream of changing)
-    for (const project of projects) if (mayFollow(project, upstream)) changing.add(project);
+    for (const project of unchanged)
+      if (mayFollow(project, upstream) && unchanged.delete(project)) changing.add(project);
+  const others = [...unchanged];
   const left = projects.filter((project) => changing.has(project));
   recordDefaultBranch(transition, command, found.head, projects, gone);
   for (const project of projects) noteMerge(transition, revision, project);
-  for (const project of left) markUnapplied(transition, revision, project);
-  for (const project of projects)
-    if (!changing.has(project)) markApplied(transition, project, !project.isBehind);
-  for (const project of gone) markApplied(transition, project, true);
+  markUnapplied(transition, revision, left);
+  markApplied(
+    transition,
+    others.filter(({ isBehind }) => isBehind),
+  );
+  markApplied(transition, [...others.filter(({ isBehind }) => !isBehind), ...gone], true);
   transition.state.isCompared = true;
   if (trigger === "close") {
     reportUnapplied(transition, command, []);
@@ -199,11 +204,12 @@ function reportClosedWithChanges(
   onTarget: Project[] | null,
   doubt: Message,
 ): void {
+  const present = ProjectIndex.of(onTarget ?? []);
   const projects = compared.filter((project) => {
     const deployment = transition.deploymentOf(project);
     const { applied } = deployment;
     if (applied?.pull !== "closed" || !sameSubject(applied.subject, transition.state.subject)) return false;
-    const there = onTarget?.find((one) => sameProject(one, project));
+    const there = present.find(project);
     // What a script reads cannot be compared.
     return (
       onTarget === null || there?.version?.mayReadMore || !isLive(deployment, there ? there.version : null)

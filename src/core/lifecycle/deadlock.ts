@@ -33,7 +33,8 @@ export function followProbe(transition: Transition, probe: Probe): void {
 
 /** Once a pull request waits for nobody, a cycle that forms again is news. */
 export function forgetEndedDeadlocks(transition: Transition): void {
-  if (awaitedHolders(transition).length === 0) transition.state.seenProbes = [];
+  const { state } = transition;
+  if (state.seenProbes.length > 0 && awaitedHolders(transition).length === 0) state.seenProbes = [];
 }
 
 export function reportDeadlock(transition: Transition, cycle: SubjectLink[]): void {
@@ -48,10 +49,13 @@ export function reportDeadlock(transition: Transition, cycle: SubjectLink[]): vo
   );
 }
 
-function awaitedHolders({ state, locks }: Transition): SubjectLink[] {
-  const holders = state.locks.flatMap((key) => locks[key]?.holder ?? []);
-  const byPull = new Map(holders.map((holder) => [subjectKey(holder.subject), holder]));
-  byPull.delete(subjectKey(state.subject));
+function awaitedHolders(transition: Transition): SubjectLink[] {
+  const { state } = transition;
+  const byPull = new Map<string, SubjectLink>();
+  for (const key of state.locks) {
+    const holder = transition.lockOf(key)?.holder;
+    if (holder && !sameSubject(holder.subject, state.subject)) byPull.set(subjectKey(holder.subject), holder);
+  }
   return [...byPull.values()];
 }
 

@@ -1,5 +1,5 @@
 import { changesState } from "../commands/action.ts";
-import { lockKey } from "../projects/project.ts";
+import { type LockTarget, lockKey } from "../projects/project.ts";
 import { type Message, say } from "../text/message.ts";
 import { answerCommands } from "./answers.ts";
 import { continueApiRuns, handleApiRun } from "./api-runs.ts";
@@ -24,7 +24,14 @@ import { reportLateRescue } from "./rescues.ts";
 import { recordResult } from "./run-results.ts";
 import { dispatchReadyWork } from "./schedule.ts";
 import { decideStart } from "./start.ts";
-import { allTasks, type Locks, type SubjectState, stateAfterClose, taskOfRun } from "./state.ts";
+import {
+  allTasks,
+  type Locks,
+  type SubjectState,
+  stateAfterClose,
+  taskOfRun,
+  unfinishedTasks,
+} from "./state.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, cancelRun, release, unlock } from "./stopping.ts";
 import { Transition } from "./transition.ts";
@@ -34,6 +41,7 @@ const MINUTE_MS = 60_000;
 export interface Decision {
   /** Null when nothing is left to remember. */
   state: SubjectState | null;
+  /** Only those that it may have changed. */
   locks: Locks;
   effects: Effect[];
 }
@@ -64,18 +72,13 @@ export function decide(state: SubjectState, locks: Locks, event: SubjectEvent, f
   reportCombinedStatuses(transition);
   transition.saveDeployments();
   reportFindings(transition, state);
-  const kept = plansInUse(transition.state);
-  const hasHookFiles =
-    event.type === "run-ended" && "hasHookFiles" in event.result && event.result.hasHookFiles;
-  for (const planId of [...plansInUse(state), ...(hasHookFiles ? [event.runId] : [])]) {
-    if (!kept.has(planId)) transition.effects.push({ type: "drop-plan", planId });
-  }
+  dropUnusedPlans(transition, state, event);
 
   const finished =
     !transition.state.revision && transition.state.commands.length + transition.state.postHooks.length === 0;
   return {
     state: finished ? stateAfterClose(transition.state) : transition.state,
-    locks: transition.locks,
+    locks: transition.changedLocks,
     effects: transition.effects,
   };
 }
@@ -151,36 +154,40 @@ export function needsForge(state: SubjectState, event: SubjectEvent, settings: S
 }
 
 export function locksInvolved(state: SubjectState, event: SubjectEvent): string[] {
+  const keyOf = (target: LockTarget): string => lockKey(state.subject.repo, target);
   const chosen =
     event.type === "run-ended" && event.result.outcome === "discovered" ? event.result.choice.selected : [];
   // Some of these take their lock only as they start to change state, or when they are merged.
-  const lockedAtApply = [
-    ...state.projects,
-    ...allTasks(state).flatMap(({ task }) =>
-      changesState(task.kind) && task.status !== "done" ? [task] : [],
-    ),
-  ].map(({ project }) => project);
-  return [
-    ...new Set([
-      ...state.locks,
-      ...[...chosen, ...lockedAtApply].map((project) => lockKey(state.subject.repo, project)),
-    ]),
-  ];
+  const changing = unfinishedTasks(state).filter(({ kind }) => changesState(kind));
+  const keys = new Set(state.locks);
+  for (const project of chosen) keys.add(keyOf(project));
+  for (const { project } of [...state.projects, ...changing]) keys.add(keyOf(project));
+  return [...keys];
 }
 
-function plansInUse(state: SubjectState): Set<string> {
-  const ids = [
-    ...state.projects.map(({ current }) => {
-      const held = current.phase === "stale" ? current.keepable?.phase : current;
-      return held?.phase === "planned" ? held.plan.id : null;
-    }),
-    ...allTasks(state).flatMap(({ task }) =>
-      task.status === "done" ? [] : [task.plan?.id ?? null, task.runId],
-    ),
-    ...[...state.commands, ...state.projects].map(({ hookFilesId }) => hookFilesId ?? null),
-    ...state.postHooks.flatMap(({ reads }) => reads),
-  ];
-  return new Set(ids.filter((id) => id !== null));
+function dropUnusedPlans(transition: Transition, before: SubjectState, event: SubjectEvent): void {
+  const used = plansInUse(transition.state);
+  // Most are where they were.
+  const unused = new Set(plansInUse(before).filter((id, index) => id !== used[index]));
+  if (event.type === "run-ended" && "hasHookFiles" in event.result && event.result.hasHookFiles)
+    unused.add(event.runId);
+  if (unused.size > 0) for (const id of used) unused.delete(id);
+  for (const planId of unused) if (planId) transition.effects.push({ type: "drop-plan", planId });
+}
+
+/** A project or task that uses none leaves a gap, so that the others keep their positions. */
+function plansInUse(state: SubjectState): (string | null | undefined)[] {
+  const ids: (string | null | undefined)[] = [];
+  for (const { current, hookFilesId } of state.projects) {
+    const held = current.phase === "stale" ? current.keepable?.phase : current;
+    ids.push(held?.phase === "planned" ? held.plan.id : null, hookFilesId);
+  }
+  for (const { status, plan, runId } of allTasks(state))
+    ids.push(status === "done" ? null : plan?.id, status === "done" ? null : runId);
+  return ids.concat(
+    state.commands.map(({ hookFilesId }) => hookFilesId),
+    ...state.postHooks.map(({ reads }) => reads),
+  );
 }
 
 /** Counts a command that would run Terraform, or says why it is one too many. */

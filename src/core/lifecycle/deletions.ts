@@ -1,6 +1,7 @@
 import { type Deletions, destroyCommand, namesOneProject } from "../projects/deletions.ts";
-import { commandFor, type Project, projectId, projectLabel, sameProject } from "../projects/project.ts";
-import { isSelected } from "../projects/selection.ts";
+import { commandFor, type Project, projectId, projectLabel } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
+import { selector } from "../projects/selection.ts";
 import type { TaskOutcome } from "../reports.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import {
@@ -11,6 +12,7 @@ import {
   type ProjectState,
   type Task,
 } from "./state.ts";
+import type { StateView } from "./state-view.ts";
 import { stopTask } from "./stopping.ts";
 import type { Transition } from "./transition.ts";
 
@@ -25,7 +27,7 @@ export function mayApply({ selection, trigger, destroy }: ApplyRequest, { deleti
 
 /** Why an apply is refused whole, given the deleted projects among those that it selects. */
 export function destroyRefusal({ state }: Transition, { selection, destroy }: ApplyRequest): Message | null {
-  const projects = state.projects.map(({ project }) => project).filter((one) => isSelected(selection, one));
+  const projects = state.projects.map(({ project }) => project).filter(selector(selection));
   const deleted = projects.filter(({ deletion }) => deletion);
   if (!destroy) {
     if (deleted.length === 0 || deleted.length < projects.length) return null;
@@ -53,10 +55,10 @@ export function reasonNotToDestroy(
     : null;
 }
 
-function goingFirst(transition: Transition, { deletion }: Project): string[] {
+function goingFirst(view: StateView, { deletion }: Project): string[] {
   return (deletion?.after ?? [])
     .filter((name) => {
-      const entry = transition.entryOf(name);
+      const entry = view.entryOf(name);
       return !entry || !isUpToDate(entry);
     })
     .map(projectLabel);
@@ -69,9 +71,9 @@ function goingFirst(transition: Transition, { deletion }: Project): string[] {
 export function revokeDestroys(transition: Transition, { destroyable }: Deletions): void {
   const { state } = transition;
   const reason = say`this pull request no longer deletes it`;
-  const isRevoked = (project: Project): boolean =>
-    project.deletion !== undefined && !destroyable.some((other) => sameProject(other.project, project));
-  for (const { task } of allTasks(state)) {
+  const deleted = new ProjectIndex(destroyable, ({ project }) => project);
+  const isRevoked = (project: Project): boolean => project.deletion !== undefined && !deleted.find(project);
+  for (const task of allTasks(state)) {
     if (task.kind === "apply" && isRevoked(task.project)) stopTask(transition, task, "withdraw", reason);
   }
   state.projects = state.projects.flatMap((entry): ProjectState[] => {
@@ -86,13 +88,14 @@ export function unplannedDeletions(
   { tasks }: Command,
   { destroyable, notDestroyable }: Deletions,
 ): Message[] {
+  const planned = new ProjectIndex(tasks, ({ project }) => project);
   return [
     ...notDestroyable.map(
       ({ label, why }) =>
         say`**No destroy is offered for ${label}**, which this pull request takes away: ${why}. Whatever it managed still exists.`,
     ),
     ...destroyable
-      .filter(({ project }) => !tasks.some((task) => sameProject(task.project, project)))
+      .filter(({ project }) => !planned.find(project))
       .map(
         ({ project }) =>
           say`**This pull request deletes ${projectLabel(project)}.** Comment ${comment(commandFor("plan", project))} to plan its destruction. ${LEAVING}`,
@@ -101,12 +104,12 @@ export function unplannedDeletions(
 }
 
 /** What a command's comment says first of deleted projects. */
-export function deletionNotes(transition: Transition, { kind, tasks }: Command): Message[] {
-  if (kind === "plan")
-    return tasks.flatMap((task) => (task.project.deletion ? [offer(transition, task)] : []));
+export function deletionNotes(view: StateView, { kind, tasks }: Command): Message[] {
+  if (kind === "plan") return tasks.flatMap((task) => (task.project.deletion ? [offer(view, task)] : []));
   if (kind !== "apply") return [];
-  return transition.state.projects
-    .filter(({ project }) => project.deletion && !tasks.some((task) => sameProject(task.project, project)))
+  const applied = new ProjectIndex(tasks, ({ project }) => project);
+  return view.state.projects
+    .filter(({ project }) => project.deletion && !applied.find(project))
     .filter((entry) => entry.current.phase === "planned" && !isUpToDate(entry))
     .map(
       ({ project }) =>
@@ -114,12 +117,12 @@ export function deletionNotes(transition: Transition, { kind, tasks }: Command):
     );
 }
 
-function offer(transition: Transition, { project, result }: Task): Message {
+function offer(view: StateView, { project, result }: Task): Message {
   const lead = say`**This pull request deletes ${projectLabel(project)}.**`;
   if (result?.outcome !== "planned")
     return say`${lead} There is no plan to destroy it yet. Merging leaves its resources as they are.`;
   if (result.changes?.any === false) return say`${lead} Its state holds nothing to destroy.`;
-  const first = goingFirst(transition, project);
+  const first = goingFirst(view, project);
   const order = first.length > 0 ? say` Destroy or apply ${listOf(first)} first.` : [];
   return say`${lead} To destroy its resources, comment ${comment(destroyCommand(project))}.${order} ${LEAVING}`;
 }
@@ -132,7 +135,7 @@ export function noteUnfinishedDestroy({ state }: Transition, task: Task, result:
 
 /** A destroy is finished once the project's state matches the head, whether it is then deleted or brought back. */
 export function forgetFinishedDestroys({ state }: Transition): void {
-  state.unfinishedDestroys &&= state.unfinishedDestroys.filter(
-    (id) => !state.projects.some((entry) => projectId(entry.project) === id && isUpToDate(entry)),
-  );
+  if (!state.unfinishedDestroys?.length) return;
+  const finished = new Set(state.projects.filter(isUpToDate).map(({ project }) => projectId(project)));
+  state.unfinishedDestroys = state.unfinishedDestroys.filter((id) => !finished.has(id));
 }

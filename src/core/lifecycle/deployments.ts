@@ -32,10 +32,9 @@ export function deploymentsInvolved(
 }
 
 function involvedByEvent(state: SubjectState, event: SubjectEvent, forge: ForgeAnswer | null): ProjectName[] {
-  const known = [...state.projects.map(({ project }) => project), ...(state.applied ?? [])];
   if (event.type !== "run-ended") {
     const hasEnded = forge?.status === "found" ? !forge.pull.open : event.type === "changed" && event.closed;
-    return hasEnded ? known : [];
+    return hasEnded ? [...state.projects.map(({ project }) => project), ...(state.applied ?? [])] : [];
   }
   const running = taskOfRun(state, event.runId);
   if (running) {

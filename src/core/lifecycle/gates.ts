@@ -1,5 +1,5 @@
 import { isRecovery } from "../commands/action.ts";
-import { isSelected, type Selection } from "../projects/selection.ts";
+import { type Selection, selector } from "../projects/selection.ts";
 import { type Gate, gateKey } from "../requirements/gates.ts";
 import { rescueBlockers } from "../rescued-states.ts";
 import { API_USER } from "../subject.ts";
@@ -14,8 +14,10 @@ import type { Transition } from "./transition.ts";
 export function gatesInvolved(state: SubjectState, event: SubjectEvent): Gate[] {
   const applies = (selection: Selection, user: string): Gate[] =>
     state.projects
-      .filter((entry) => isAppliable(entry) && isSelected(selection, entry.project))
-      .map(({ project }) => ({ action: "apply", project, user }));
+      .filter(isAppliable)
+      .map(({ project }) => project)
+      .filter(selector(selection))
+      .map((project) => ({ action: "apply", project, user }));
   if (event.type === "start-requested") {
     const running = taskOfRun(state, event.runId);
     return running ? [gateOf(running.command, running.task)] : [];

@@ -7,6 +7,7 @@ import { shortCommit } from "../pull.ts";
 import { showsPlan } from "../reports.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import type { Command, Task } from "./state.ts";
+import type { StateView } from "./state-view.ts";
 import type { Transition } from "./transition.ts";
 
 const MAX_LINES = 20;
@@ -14,9 +15,9 @@ const MAX_LINES = 20;
 const MAX_REPEATED_NAMES = 3;
 
 /** What a comment says of the dependency graph: what was kept, why each project is there, and who reads its outputs. */
-export function impactNotes(transition: Transition, command: Command, tasks: Task[]): Message[] {
+export function impactNotes(view: StateView, command: Command, tasks: Task[]): Message[] {
   const ofPlan = command.kind === "plan" ? [...keptNotes(tasks), ...reasonNotes(tasks)] : [];
-  return [...ofPlan, ...listUnder(say`**Changed outputs:**`, readerLines(transition, tasks))];
+  return [...ofPlan, ...listUnder(say`**Changed outputs:**`, readerLines(view, tasks))];
 }
 
 /** An unknown input makes every change count, so those projects are named only if there is a comment anyway. */
@@ -71,8 +72,8 @@ function reasonNotes(tasks: Task[]): Message[] {
 }
 
 /** Projects share a line if the same outputs of each are read by the same projects. */
-function readerLines(transition: Transition, tasks: Task[]): Message[] {
-  const readings = tasks.flatMap((task) => readingsOf(transition, task));
+function readerLines(view: StateView, tasks: Task[]): Message[] {
+  const readings = tasks.flatMap((task) => readingsOf(view, task));
   return linesFor(
     readings,
     ({ outputs, readers }, labels) => say`${outputs} of ${labels}: read by ${readers}.`,
@@ -80,7 +81,7 @@ function readerLines(transition: Transition, tasks: Task[]): Message[] {
 }
 
 function readingsOf(
-  transition: Transition,
+  view: StateView,
   { project, result, plan }: Task,
 ): { project: ProjectName; outputs: Message; readers: Message; readerIds: string[] }[] {
   const made = plan ?? (result?.outcome === "planned" ? result : null);
@@ -90,7 +91,7 @@ function readingsOf(
     const outputs = made.changedOutputs?.filter((name) => reader.outputs?.includes(name) ?? true);
     return outputs?.length === 0
       ? []
-      : { project: reader, outputs, isPlanned: transition.entryOf(reader) !== undefined };
+      : { project: reader, outputs, isPlanned: view.entryOf(reader) !== undefined };
   });
   return linesFor(affected, ({ outputs, isPlanned }, labels, advice, readers) => {
     const rest = isPlanned

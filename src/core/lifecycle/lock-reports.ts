@@ -1,5 +1,6 @@
 import { groupBy } from "../group-by.ts";
-import { projectLabel, sameTarget } from "../projects/project.ts";
+import { projectLabel } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import { type Subject, sameSubject, subjectKey } from "../subject.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import { allTasks, type Lock, type Locks } from "./state.ts";
@@ -13,7 +14,7 @@ export function announceQueueChanges(transition: Transition, before: Locks): voi
   const claimantsOf = (lock: Lock | null | undefined): Subject[] =>
     lock ? [lock.holder, ...lock.queue].map(({ subject }) => subject) : [];
   const others = new Map<string, Subject>();
-  for (const [key, lock] of Object.entries(transition.locks)) {
+  for (const [key, lock] of Object.entries(transition.changedLocks)) {
     const claimants = claimantsOf(lock);
     const earlier = claimantsOf(before[key]).map(subjectKey);
     if (claimants.map(subjectKey).join() === earlier.join()) continue;
@@ -37,11 +38,11 @@ export function announceQueueChanges(transition: Transition, before: Locks): voi
 /** Keeps the pull request's comments true on who waits for it, and whom it waits for. */
 export function reportQueues(transition: Transition): void {
   const { state } = transition;
-  const locks = state.locks.flatMap((key) => transition.locks[key] ?? []);
+  const locks = state.locks.map((key) => transition.lockOf(key)).filter((lock) => lock !== null);
   const isOwn = ({ subject }: { subject: Subject }): boolean => sameSubject(subject, state.subject);
   reportWaiters(
     transition,
-    locks.filter(({ holder, queue }) => isOwn(holder) && queue.length > 0),
+    locks.filter(({ holder, queue }) => queue.length > 0 && isOwn(holder)),
   );
 
   const waits = locks
@@ -61,8 +62,9 @@ export function reportQueues(transition: Transition): void {
     transition.report({ kind: "lock-positions", id: "all", waits });
   state.reportedWaits = reported;
   // A command that is still running writes its comment from these.
-  for (const { task } of allTasks(state)) {
-    const wait = task.result?.outcome === "waiting" && waits.find((one) => sameTarget(one, task.project));
+  const awaited = ProjectIndex.of(waits);
+  for (const task of allTasks(state)) {
+    const wait = task.result?.outcome === "waiting" && awaited.at(task.project)[0];
     if (wait) task.result = { outcome: "waiting", holder: wait.holder, position: wait.position };
   }
 }

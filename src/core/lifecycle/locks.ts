@@ -5,8 +5,8 @@ import {
   type Project,
   type ProjectName,
   projectLabel,
-  sameTarget,
 } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import type { LockWait } from "../reports.ts";
 import { sameSubject } from "../subject.ts";
 import { listOf, type Message, say } from "../text/message.ts";
@@ -14,7 +14,6 @@ import { startProbe } from "./deadlock.ts";
 import type { SubjectEvent } from "./events.ts";
 import { settledProjects } from "./ordering.ts";
 import {
-  allTasks,
   type Command,
   isDone,
   isUpToDate,
@@ -22,28 +21,34 @@ import {
   type LockOwner,
   type ProjectState,
   pendingMerge,
+  unfinishedTasks,
 } from "./state.ts";
 import type { Transition } from "./transition.ts";
 
-function read(transition: Transition, key: string): Lock | null {
-  const lock = transition.locks[key];
-  if (lock === undefined) throw new Error(`The lock ${key} was not loaded`);
-  return lock;
+function read(transition: Transition, target: LockTarget): Lock | null {
+  return transition.lockOf(lockKey(transition.state.subject.repo, target));
+}
+
+/** A copy of the lock, which takes its place and may be changed. */
+function edit(transition: Transition, key: string, lock: Lock): Lock {
+  const copy = { ...lock, holder: { ...lock.holder }, queue: lock.queue.map((owner) => ({ ...owner })) };
+  transition.changedLocks[key] = copy;
+  return copy;
 }
 
 export function holdsLock(transition: Transition, target: LockTarget): boolean {
-  const lock = read(transition, lockKey(transition.state.subject.repo, target));
+  const lock = read(transition, target);
   return lock !== null && sameSubject(lock.holder.subject, transition.state.subject);
 }
 
 /** When each merge that waits for this lock happened, on the forge's clock. */
 export function queuedMerges(transition: Transition, target: LockTarget): number[] {
-  const lock = read(transition, lockKey(transition.state.subject.repo, target));
+  const lock = read(transition, target);
   return lock?.queue.flatMap(({ merge }) => merge?.at ?? []) ?? [];
 }
 
 export function holdsUpEarlierMerge(transition: Transition, target: LockTarget): boolean {
-  const lock = read(transition, lockKey(transition.state.subject.repo, target));
+  const lock = read(transition, target);
   const [next] = lock?.queue ?? [];
   return holdsLock(transition, target) && !!lock?.holder.merge && !!next && byMerge(next, lock.holder) < 0;
 }
@@ -67,15 +72,14 @@ export function requestLock(
     project: target.name,
     since: facts.receivedAt,
   };
-  const lock: Lock = read(transition, key) ?? {
-    dir: target.dir,
-    workspace: target.workspace,
-    holder: me,
-    queue: [],
-  };
-  transition.locks[key] = lock;
-  if (!state.locks.includes(key)) state.locks.push(key);
   const isOwn = ({ subject }: LockOwner): boolean => sameSubject(subject, state.subject);
+  const found = transition.lockOf(key);
+  const lock = edit(
+    transition,
+    key,
+    found ?? { dir: target.dir, workspace: target.workspace, holder: me, queue: [] },
+  );
+  if (!state.locks.includes(key)) state.locks.push(key);
   if (!isOwn(lock.holder) && !lock.queue.some(isOwn)) lock.queue.push(me);
   const own = [lock.holder, ...lock.queue].find(isOwn);
   if (own && revision.merged && transition.appliesOnMerge) {
@@ -101,7 +105,7 @@ export function locksOnPlan({ lockMode = "on_plan" }: Project): boolean {
 
 export function otherHolder(transition: Transition, project: Project): LockOwner | undefined {
   if (project.lockMode === "disabled") return undefined;
-  const holder = read(transition, lockKey(transition.state.subject.repo, project))?.holder;
+  const holder = read(transition, project)?.holder;
   return holder && !sameSubject(holder.subject, transition.state.subject) ? holder : undefined;
 }
 
@@ -120,13 +124,15 @@ export function releaseUnneededLocks(transition: Transition, event: SubjectEvent
   yieldIdleLocks(transition);
   const needingLock = [
     ...(state.revision?.merged ? mergedNeedingLock(transition) : state.projects.filter(needsLock)),
-    ...allTasks(state).flatMap(({ task }) =>
-      task.status !== "done" && (task.kind === "plan" || changesState(task.kind)) ? [task] : [],
-    ),
+    ...unfinishedTasks(state).filter(({ kind }) => kind === "plan" || changesState(kind)),
   ];
-  const wanted = new Set(needingLock.map(({ project }) => lockKey(state.subject.repo, project)));
-  for (const key of state.locks) if (!wanted.has(key)) release(transition, key);
-  state.locks = state.locks.filter((key) => wanted.has(key));
+  const wanted = new ProjectIndex(needingLock, ({ project }) => project);
+  state.locks = state.locks.filter((key) => {
+    const lock = transition.lockOf(key);
+    if (lock && wanted.at(lock).length > 0) return true;
+    if (lock) release(transition, lock);
+    return false;
+  });
 
   // A cycle can only close when this pull request joins a queue, or when others come to wait on it.
   if (
@@ -164,14 +170,12 @@ function yieldIdleLocks(transition: Transition): void {
   )
     return;
   const isWanted = ({ project }: ProjectState): boolean =>
-    holdsLock(transition, project) &&
-    (read(transition, lockKey(state.subject.repo, project))?.queue.length ?? 0) > 0;
+    (read(transition, project)?.queue.length ?? 0) > 0 && holdsLock(transition, project);
   const wanted = state.projects.filter((entry) => needsLock(entry) && isWanted(entry));
   if (wanted.length === 0) return;
-  const idle = new Set(settledProjects(state).filter(({ applyStarted }) => !applyStarted));
-  const yielding = wanted.filter(({ project }) =>
-    wanted.every((other) => !sameTarget(other.project, project) || idle.has(other)),
-  );
+  const idle = new Set(settledProjects(transition, wanted).filter(({ applyStarted }) => !applyStarted));
+  const sharing = new ProjectIndex(wanted, ({ project }) => project);
+  const yielding = wanted.filter(({ project }) => sharing.at(project).every((other) => idle.has(other)));
   if (yielding.length === 0) return;
   for (const entry of yielding) entry.hasYielded = true;
   transition.notice(
@@ -183,22 +187,24 @@ function yieldIdleLocks(transition: Transition): void {
 export function yieldToEarlierMerges(transition: Transition): void {
   const { state } = transition;
   const pending = pendingMerge(state);
-  if (!pending || allTasks(state).some(({ task }) => task.status !== "done")) return;
+  if (!pending || unfinishedTasks(state).length > 0) return;
   for (const { project } of state.projects) {
     if (!holdsUpEarlierMerge(transition, project)) continue;
-    release(transition, lockKey(state.subject.repo, project));
+    release(transition, project);
     requestLock(transition, project, pending);
   }
 }
 
-function release(transition: Transition, key: string): void {
-  const lock = read(transition, key);
-  if (!lock) return;
+function release(transition: Transition, target: LockTarget): void {
+  const key = lockKey(transition.state.subject.repo, target);
+  const found = transition.lockOf(key);
+  if (!found) return;
+  const lock = edit(transition, key, found);
   lock.queue = lock.queue.filter(({ subject }) => !sameSubject(subject, transition.state.subject));
   if (!sameSubject(lock.holder.subject, transition.state.subject)) return;
   const next = lock.queue.shift();
   if (!next) {
-    transition.locks[key] = null;
+    transition.changedLocks[key] = null;
     return;
   }
   lock.holder = { ...next, since: transition.facts.receivedAt };

@@ -7,24 +7,26 @@ import {
   type ProjectName,
   projectId,
   projectLabel,
-  sameProject,
 } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import type { Revision } from "../pull.ts";
 import type { Discovery } from "../runs.ts";
 import { sameSubject } from "../subject.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import { isLive, linkTo, recordUnchanged } from "./deployments.ts";
-import { mayFollow, settledProjects } from "./ordering.ts";
-import { type Command, isDone, pendingMerge } from "./state.ts";
+import { Predecessors, settledProjects } from "./ordering.ts";
+import { type Command, isDone, isUpToDate, pendingMerge } from "./state.ts";
 import type { Transition } from "./transition.ts";
 
-export function markUnapplied(transition: Transition, revision: Revision, project: OrderedProject): void {
-  const deployment = transition.deploymentOf(project);
+export function markUnapplied(transition: Transition, revision: Revision, projects: OrderedProject[]): void {
   const merge = mergeOf(transition, revision);
-  // The latest merge stays named, whichever is handled last.
-  if ((deployment.unapplied?.at ?? 0) <= merge.at && !isSuperseded(transition, revision, project))
-    deployment.unapplied = merge;
-  listUnapplied(transition, project);
+  for (const project of projects) {
+    const deployment = transition.deploymentOf(project);
+    // The latest merge stays named, whichever is handled last.
+    if ((deployment.unapplied?.at ?? 0) <= merge.at && !isSuperseded(transition, revision, project))
+      deployment.unapplied = merge;
+  }
+  listUnapplied(transition, projects);
 }
 
 function mergeOf(transition: Transition, revision: Revision): NonNullable<Deployment["unapplied"]> {
@@ -32,23 +34,29 @@ function mergeOf(transition: Transition, revision: Revision): NonNullable<Deploy
   return { ...linkTo(transition, revision), branch: revision.baseBranch, at };
 }
 
-function listUnapplied({ state }: Transition, project: OrderedProject): void {
-  const { orderGroup, dependsOn, upstreams, hasUnknownUpstream } = project;
-  const listed = { ...nameOf(project), orderGroup, dependsOn, upstreams, hasUnknownUpstream };
-  state.unapplied = [...(state.unapplied ?? []).filter((one) => !sameProject(one, project)), listed];
+function listUnapplied({ state }: Transition, projects: OrderedProject[]): void {
+  if (projects.length === 0) return;
+  const listed = projects.map((project) => {
+    const { orderGroup, dependsOn, upstreams, hasUnknownUpstream } = project;
+    return { ...nameOf(project), orderGroup, dependsOn, upstreams, hasUnknownUpstream };
+  });
+  state.unapplied = [...without(state.unapplied ?? [], projects), ...listed];
 }
 
-/** `isAtHead` says that it is deployed as the branch has it now, and so with every other merge. */
-export function markApplied(transition: Transition, project: ProjectName, isAtHead = false): void {
+/** `isAtHead` says that they are deployed as the branch has them now, and so with every other merge. */
+export function markApplied(transition: Transition, projects: ProjectName[], isAtHead = false): void {
   const { state } = transition;
-  const deployment = transition.deploymentOf(project);
-  const { unapplied } = deployment;
-  if (unapplied && (isAtHead || sameSubject(unapplied.subject, state.subject))) deployment.unapplied = null;
-  state.unapplied = state.unapplied?.filter((one) => !sameProject(one, project));
+  for (const project of projects) {
+    const deployment = transition.deploymentOf(project);
+    const { unapplied } = deployment;
+    if (unapplied && (isAtHead || sameSubject(unapplied.subject, state.subject))) deployment.unapplied = null;
+  }
+  state.unapplied &&= without(state.unapplied, projects);
 }
 
-function isUnapplied({ state }: Transition, project: ProjectName): boolean {
-  return state.unapplied?.some((one) => sameProject(one, project)) ?? false;
+function without(listed: OrderedProject[], projects: ProjectName[]): OrderedProject[] {
+  const leaving = ProjectIndex.of(projects);
+  return listed.filter((one) => !leaving.find(one));
 }
 
 export function noteMerge(transition: Transition, { merged }: Revision, project: ProjectName): void {
@@ -83,34 +91,43 @@ export function withOnlyUnapplied(transition: Transition, command: Command, foun
   const { state } = transition;
   const { revision, kind, selection } = command;
   const { choice } = found;
-  const isChanged = (project: Project): boolean => choice.changed.includes(projectId(project));
+  const changed = new Set(choice.changed);
+  const isChanged = (project: Project): boolean => changed.has(projectId(project));
   if (state.mergedAt !== undefined && !state.isCompared) {
     // The comparison failed, so this stands in for it.
-    for (const project of choice.selected.filter(isChanged)) {
-      noteMerge(transition, revision, project);
-      if (!isLive(transition.deploymentOf(project), project.version))
-        markUnapplied(transition, revision, project);
-    }
+    const merged = choice.selected.filter(isChanged);
+    for (const project of merged) noteMerge(transition, revision, project);
+    markUnapplied(
+      transition,
+      revision,
+      merged.filter((project) => !isLive(transition.deploymentOf(project), project.version)),
+    );
     if (selection.by === "changes") state.isCompared = true;
   }
 
+  const isOwn = (project: Project): boolean => {
+    const { unapplied } = transition.deploymentOf(project);
+    return unapplied !== null && sameSubject(unapplied.subject, state.subject);
+  };
+  // The record outlasts the pull request's own list.
+  listUnapplied(transition, choice.selected.filter(isOwn));
+  const listed = ProjectIndex.of(state.unapplied ?? []);
+  const deployed: Project[] = [];
   const whyNot = (project: Project): Message | null => {
     const { unapplied } = transition.deploymentOf(project);
-    const isOwn = unapplied !== null && sameSubject(unapplied.subject, state.subject);
-    // The record outlasts the pull request's own list.
-    if (isOwn) listUnapplied(transition, project);
     // Only this pull request can push the state that it left.
-    if (isOwn || kind === "state_push") return null;
-    if (unapplied && isUnapplied(transition, project))
+    if (isOwn(project) || kind === "state_push") return null;
+    if (unapplied && listed.find(project))
       return say`**Changed again by ${{ link: { subject: unapplied.subject, url: unapplied.url } }}**, so comment there`;
     if (state.mergedAt === undefined)
       return say`**Landfall has no record of this merge**, so a new pull request is needed`;
-    if (!unapplied) markApplied(transition, project);
+    if (!unapplied) deployed.push(project);
     return isChanged(project)
       ? say`**Nothing of this merge is left to apply**, and other changes need a new pull request`
       : say`**Not changed by this pull request**, which is merged`;
   };
   const verdicts = choice.selected.map((project) => ({ project, why: whyNot(project) }));
+  markApplied(transition, deployed);
   const selected = verdicts.flatMap(({ project, why }) => (why ? [] : [project]));
   if (selected.length > 0)
     command.notes.push(say`This pull request is merged, so this is for the head of ${revision.baseBranch}.`);
@@ -129,18 +146,28 @@ export function followMergedPull(transition: Transition): void {
   const { state } = transition;
   const { revision } = state;
   if (!revision?.merged) return;
-  for (const { project, current, baseCommit } of settledProjects(state)) {
-    if (!isUnapplied(transition, project)) continue;
+  const listed = ProjectIndex.of(state.unapplied ?? []);
+  const settled = settledProjects(
+    transition,
+    state.projects.filter((entry) => isUpToDate(entry) && listed.find(entry.project)),
+  );
+  for (const { project, current, baseCommit } of settled)
     if (current.phase === "planned")
       recordUnchanged(transition.deploymentOf(project), project, current.plan, baseCommit);
-    markApplied(transition, project);
-  }
+  markApplied(
+    transition,
+    settled.map(({ project }) => project),
+  );
   // Whoever found a project deployed did so without an upstream that is still to be applied.
   const { unapplied = [] } = state;
-  const isMarked = (project: ProjectName): boolean => transition.deploymentOf(project).unapplied !== null;
-  for (const project of unapplied.filter((one) => !isMarked(one)))
-    if (unapplied.some((other) => mayFollow(project, other) && isMarked(other)))
-      transition.deploymentOf(project).unapplied = mergeOf(transition, revision);
+  const isMarked = (project: ProjectName): boolean => transition.readDeployment(project).unapplied !== null;
+  const marked = unapplied.filter(isMarked);
+  const upstreams = new Predecessors(marked, (project) => project);
+  for (const project of marked.length < unapplied.length ? unapplied : []) {
+    if (isMarked(project) || !upstreams.mayPrecede(project)) continue;
+    transition.deploymentOf(project).unapplied = mergeOf(transition, revision);
+    marked.push(project);
+  }
   const ended = state.commands.find((one) => one.trigger === "merge" && one.kind === "apply" && isDone(one));
   if (ended && state.unapplied?.length && !pendingMerge(state)) notify(transition, ended);
   const stopped = state.commands.find(

@@ -7,9 +7,11 @@ import {
   sameProject,
   sameTarget,
 } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import { succeeded } from "../reports.ts";
 import { listOf, type Message, say } from "../text/message.ts";
-import { type Command, isUpToDate, type ProjectState, type SubjectState, type Task } from "./state.ts";
+import { type Command, isUpToDate, type ProjectState, type Task } from "./state.ts";
+import type { StateView } from "./state-view.ts";
 import type { Transition } from "./transition.ts";
 
 function groupOf({ orderGroup }: OrderedProject): number {
@@ -35,36 +37,80 @@ export function mayFollow(project: OrderedProject, other: OrderedProject): boole
   return reads === true || isDownstreamOf(project, other);
 }
 
-/** What the subject has still to apply. A merged pull request has such projects even before they are planned. */
-function pendingProjects({ projects, unapplied = [] }: SubjectState): OrderedProject[] {
-  return [
-    ...projects.flatMap((entry) => (isUpToDate(entry) ? [] : [entry.project])),
-    ...unapplied.filter((one) => !projects.some(({ project }) => sameProject(project, one))),
-  ];
+/** Finds which of some projects another may have to follow, without a look at each. The list may grow. */
+export class Predecessors<Item> extends ProjectIndex<Item> {
+  readonly #orderOf: (item: Item) => OrderedProject;
+  /** Two, since a project does not follow itself. */
+  #inLowestGroups: Item[] = [];
+  #seen = 0;
+
+  constructor(items: readonly Item[], projectOf: (item: Item) => OrderedProject) {
+    super(items, projectOf);
+    this.#orderOf = projectOf;
+  }
+
+  dependenciesOf(project: OrderedProject): Item[] {
+    return [...new Set(this.#namedBy(project))].filter((item) => dependsOn(project, this.#orderOf(item)));
+  }
+
+  /** If the project may follow any of the items, it may follow one of these. */
+  candidatesFor(project: OrderedProject): Item[] {
+    const group = (item: Item): number => groupOf(this.#orderOf(item));
+    while (this.#seen < this.items.length) {
+      const item = this.items[this.#seen++] as Item;
+      const [, second] = this.#inLowestGroups;
+      if (this.#orderOf(item).deletion || (second && group(second) <= group(item))) continue;
+      this.#inLowestGroups = [...this.#inLowestGroups, item].sort((a, b) => group(a) - group(b)).slice(0, 2);
+    }
+    return this.#inLowestGroups.concat(this.#namedBy(project));
+  }
+
+  mayPrecede(project: OrderedProject): boolean {
+    return this.candidatesFor(project).some((item) => mayFollow(project, this.#orderOf(item)));
+  }
+
+  #namedBy({ dependsOn: names = [], upstreams = [] }: OrderedProject): Item[] {
+    const found: Item[] = [];
+    for (const name of names) found.push(...this.named(name));
+    for (const upstream of upstreams) found.push(...this.at(upstream));
+    return found;
+  }
 }
 
-/** The projects that are up to date, and that no apply which is still to come can change. */
-export function settledProjects(state: SubjectState): ProjectState[] {
-  const pending = pendingProjects(state);
-  return state.projects.filter(
-    (entry) => isUpToDate(entry) && !pending.some((other) => mayFollow(entry.project, other)),
-  );
+/** What the subject has still to apply. A merged pull request has such projects even before they are planned. */
+function pendingProjects(view: StateView): Predecessors<OrderedProject> {
+  const { projects, unapplied = [] } = view.state;
+  const pending = [
+    ...projects.filter((entry) => !isUpToDate(entry)).map(({ project }) => project),
+    ...unapplied.filter((one) => !view.entryOf(one)),
+  ];
+  return new Predecessors(pending, (project) => project);
+}
+
+/** Those among the projects that are up to date, and that no apply which is still to come can change. */
+export function settledProjects(view: StateView, among = view.state.projects): ProjectState[] {
+  const upToDate = among.filter(isUpToDate);
+  if (upToDate.length === 0) return [];
+  const pending = pendingProjects(view);
+  return upToDate.filter(({ project }) => !pending.mayPrecede(project));
 }
 
 /** The stage of each of these projects, which must be in order. */
 export function stagesOf(projects: Project[]): number[] {
-  if (
-    !projects.some(
-      ({ orderGroup, dependsOn, upstreams }) => orderGroup || dependsOn?.length || upstreams?.length,
-    )
-  )
-    return projects.map(() => 1);
-  const stages: number[] = [];
+  const staged: { project: Project; stage: number }[] = [];
+  const earlier = new Predecessors(staged, ({ project }) => project);
+  const lastOfGroup = new Map<number, number>();
   for (const project of projects) {
-    const upstream = stages.filter((_stage, index) => isDownstreamOf(project, projects[index] ?? project));
-    stages.push(1 + Math.max(0, ...upstream));
+    const group = groupOf(project);
+    let stage = 1;
+    if (!project.deletion) {
+      for (const other of earlier.dependenciesOf(project)) stage = Math.max(stage, other.stage + 1);
+      for (const [other, last] of lastOfGroup) if (other < group) stage = Math.max(stage, last + 1);
+      lastOfGroup.set(group, Math.max(stage, lastOfGroup.get(group) ?? 1));
+    }
+    staged.push({ project, stage });
   }
-  return stages;
+  return staged.map(({ stage }) => stage);
 }
 
 /** By group, and each project after those that it depends on. Otherwise the order is kept. */
@@ -107,19 +153,51 @@ export function waitsFor({ state }: Transition, task: Task, earlier: Task, inOne
   );
 }
 
+/** Unfinished tasks that are ahead of another, in its own command or in earlier ones. The list may grow. */
+export class TasksAhead extends Predecessors<Task> {
+  readonly #waits: (task: Task, earlier: Task) => boolean;
+  /** A task that waits for a project that it has nothing to do with waits for one of these too. */
+  readonly #foremost: { changing?: Task; lowest?: Task } = {};
+  #seen = 0;
+
+  constructor(transition: Transition, tasks: readonly Task[], inOneCommand: boolean) {
+    super(tasks, ({ project }) => project);
+    this.#waits = (task, earlier) => waitsFor(transition, task, earlier, inOneCommand);
+  }
+
+  holdUp(task: Task): boolean {
+    const foremost = this.#foremost;
+    while (this.#seen < this.items.length) {
+      const other = this.items[this.#seen++] as Task;
+      if (!foremost.changing && changesState(other.kind)) foremost.changing = other;
+      if (!foremost.lowest || groupOf(other.project) < groupOf(foremost.lowest.project))
+        foremost.lowest = other;
+    }
+    const waits = (earlier: Task | undefined): boolean => earlier !== undefined && this.#waits(task, earlier);
+    return (
+      waits(foremost.lowest) ||
+      waits(foremost.changing) ||
+      this.dependenciesOf(task.project).some(waits) ||
+      this.at(task.project).some(waits)
+    );
+  }
+}
+
 function blocksLaterGroups({ kind, result, project }: Task): boolean {
   return !project.deletion && !succeeded(result) && !(kind === "plan" && result?.outcome === "deferred");
 }
 
 /** Why a task that is ready must not run, given how those before it ended. */
 export function reasonToSkip(
-  { state }: Transition,
+  transition: Transition,
   command: Command,
   { kind, project }: Task,
 ): Message | null {
+  const { state } = transition;
   const labels = (items: { project: OrderedProject }[]): Message =>
     listOf(items.map((item) => projectLabel(item.project)));
-  const pending = kind === "apply" ? pendingProjects(state) : [];
+  const isDependent = kind === "apply" && (project.dependsOn?.length || project.upstreams?.length);
+  const pending = isDependent ? pendingProjects(transition).items : [];
   const awaited = pending.filter((other) => dependsOn(project, other)).map((other) => ({ project: other }));
   if (awaited.length > 0) return say`it depends on ${labels(awaited)}, which must be applied first`;
   const unreviewed = command.tasks.filter(

@@ -1,7 +1,8 @@
 import type { ProjectCommand } from "../commands/request.ts";
 import { NO_DELETIONS } from "../projects/deletions.ts";
-import { nameOf, type Project, projectId, projectLabel, sameProject } from "../projects/project.ts";
-import { isSelected } from "../projects/selection.ts";
+import { nameOf, type Project, projectId, projectLabel } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
+import { selector } from "../projects/selection.ts";
 import type { Discovery } from "../runs.ts";
 import type { SubjectRules } from "../subject.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
@@ -13,7 +14,7 @@ import { canKeep, keep } from "./kept-plans.ts";
 import { holdsLock, locksOnPlan, requestLock } from "./locks.ts";
 import { inOrder } from "./ordering.ts";
 import { detachedFromPlan } from "./policies.ts";
-import { allTasks, type Command, isChoosingPlans, newTask, newWork } from "./state.ts";
+import { allTasks, type Command, isChoosingPlans, newTask, newWork, type ProjectState } from "./state.ts";
 import { stopCommand, stopTask } from "./stopping.ts";
 import { endTask } from "./task-results.ts";
 import type { Transition } from "./transition.ts";
@@ -94,17 +95,17 @@ export function createPlanTasks(transition: Transition, command: Command, found:
   const wholePull = command.selection.by === "changes";
   // These were planned by a comment. A push would not plan them, but need not discard their plans.
   const unchanged = (choice.leftOut ?? []).filter((project) => canKeep(transition, command, project));
-  const leftOut = (choice.leftOut ?? []).filter((project) => !unchanged.includes(project));
+  const leftOut = (choice.leftOut ?? []).filter((project) => !canKeep(transition, command, project));
   const staying = new Set([
     ...(wholePull ? choice.changed : []),
     ...[...choice.selected, ...unchanged].map(projectId),
   ]);
+  const isSelected = selector(command.selection);
   state.projects = state.projects.filter(
-    ({ project, applyStarted }) =>
-      applyStarted || !isSelected(command.selection, project) || staying.has(projectId(project)),
+    ({ project, applyStarted }) => applyStarted || !isSelected(project) || staying.has(projectId(project)),
   );
   // An apply whose project was just removed is stopped, since its upstreams and lock are no longer tracked.
-  for (const { task } of allTasks(state)) {
+  for (const task of allTasks(state)) {
     if (task.kind === "apply" && !transition.entryOf(task.project))
       stopTask(transition, task, "withdraw", REPLANNED);
   }
@@ -117,9 +118,13 @@ export function createPlanTasks(transition: Transition, command: Command, found:
     ...selected.map((project) => ({ project })),
     ...unchanged.flatMap((name) => transition.entryOf(name) ?? []),
   ];
-  for (const { project } of inOrder(entries)) {
-    if (canKeep(transition, command, project)) keep(transition, command, project, found);
-    else addPlanTask(transition, command, project, baseCommit);
+  const ordered = inOrder(entries).map(({ project }) => project);
+  const replanned = new Set(ordered.filter((project) => !canKeep(transition, command, project)));
+  const previous = removeEntries(transition, ProjectIndex.of([...replanned]));
+  for (const project of ordered) {
+    if (replanned.has(project))
+      addPlanTask(transition, command, { project, baseCommit }, previous.find(project));
+    else keep(transition, command, project, found);
   }
   command.notes.push(...deploymentNotes(transition, command, selected));
   if (command.revision.merged) return;
@@ -143,17 +148,26 @@ function orphanedResourceNotes(vanished: string[]): Message[] {
   return vanished.length > 0 ? [applied] : [];
 }
 
-function addPlanTask(transition: Transition, command: Command, project: Project, baseCommit: string): void {
+/** Makes way for new plans of these projects, and returns the entries that they had. */
+function removeEntries(transition: Transition, projects: ProjectIndex<Project>): ProjectIndex<ProjectState> {
   const { state } = transition;
-  for (const earlier of allTasks(state)) {
-    if (earlier.command.kind === "plan" && sameProject(earlier.task.project, project)) {
-      stopTask(transition, earlier.task, "interrupt", REPLANNED);
-    }
-  }
+  for (const task of allTasks(state))
+    if (task.kind === "plan" && projects.find(task.project))
+      stopTask(transition, task, "interrupt", REPLANNED);
+  const removed = state.projects.filter(({ project }) => projects.find(project));
+  state.projects = state.projects.filter(({ project }) => !projects.find(project));
+  return new ProjectIndex(removed, ({ project }) => project);
+}
+
+function addPlanTask(
+  transition: Transition,
+  command: Command,
+  { project, baseCommit }: Pick<ProjectState, "project" | "baseCommit">,
+  previous: ProjectState | undefined,
+): void {
+  const { state } = transition;
   const task = newTask(transition.newId(), "plan", { project, baseCommit });
   command.tasks.push(task);
-  const previous = transition.entryOf(project);
-  state.projects = state.projects.filter((entry) => entry !== previous);
   state.projects.push({
     project,
     current: { phase: "planning", taskId: task.id },

@@ -1,4 +1,4 @@
-import { nameOf, type Project, projectId, sameProject } from "../projects/project.ts";
+import { nameOf, type Project } from "../projects/project.ts";
 import { sameUser } from "../pull.ts";
 import type { CheckedProject } from "../requirements/findings.ts";
 import {
@@ -10,14 +10,8 @@ import {
   setsFor,
 } from "../requirements/policies.ts";
 import type { Message } from "../text/message.ts";
-import {
-  livePlan,
-  type Plan,
-  type PolicyApproval,
-  type ProjectState,
-  type SubjectState,
-  type Task,
-} from "./state.ts";
+import type { Plan, PolicyApproval, ProjectState, SubjectState, Task } from "./state.ts";
+import { StateView } from "./state-view.ts";
 import type { Transition } from "./transition.ts";
 
 /** Why a user may not approve for a set, or null if they may. */
@@ -38,14 +32,11 @@ function covers(approval: PolicyApproval, set: PolicySet, plan: Plan, items: str
   return (isSamePlan || set.stickyApprovals) && items.every((item) => approval.items.includes(item));
 }
 
-export function policyStatuses(
-  { state, facts }: Pick<Transition, "state" | "facts">,
-  project: Project,
-  plan: Plan,
-): PolicyStatus[] {
+export function policyStatuses(view: StateView, project: Project, plan: Plan): PolicyStatus[] {
+  const { state, facts } = view;
   const sets = setsFor(facts.settings.policyRules, project);
   if (sets.length === 0) return [];
-  const entry = state.projects.find((other) => sameProject(other.project, project));
+  const entry = view.entryOf(project);
   return sets.map((set) => {
     const { name, mode, owners, approveCount } = set;
     const verdict = plan.verdicts?.find((verdict) => verdict.set === name) ?? null;
@@ -70,7 +61,8 @@ export function policyBlockers(transition: Transition, { project, plan }: Task):
 }
 
 export function isHeldByPolicy(transition: Transition, entry: ProjectState): boolean {
-  const plan = livePlan(transition.state, entry);
+  if (setsFor(transition.facts.settings.policyRules, entry.project).length === 0) return false;
+  const plan = transition.livePlan(entry);
   return plan !== null && policyStatuses(transition, entry.project, plan).some(blocks);
 }
 
@@ -87,12 +79,27 @@ export function reportFindings(transition: Transition, before: SubjectState): vo
     facts.settings.policyRules.policies.sets.length === 0
   )
     return;
-  const earlier = new Set(
-    checkedProjects({ state: before, facts }).map((checked) => JSON.stringify(checked)),
-  );
-  const news = checkedProjects(transition).filter((checked) => !earlier.has(JSON.stringify(checked)));
-  const present = new Set(state.projects.map(({ project }) => projectId(project)));
-  const left = before.projects.map(({ project }) => project).filter((one) => !present.has(projectId(one)));
+  const earlier = new StateView(before, facts);
+  const isSameRevision =
+    state.revision?.head === before.revision?.head && state.revision?.author === before.revision?.author;
+  const moved = state.projects.filter((entry, index) => {
+    const old = before.projects[index];
+    const isAsItWas =
+      old?.project === entry.project &&
+      old.approvals === entry.approvals &&
+      earlier.livePlan(old) === transition.livePlan(entry);
+    return !isAsItWas || !isSameRevision;
+  });
+  const news = moved.flatMap((entry) => {
+    const [now, old] = [
+      checkedProject(transition, entry),
+      checkedProject(earlier, earlier.entryOf(entry.project)),
+    ];
+    return now && JSON.stringify(now) !== JSON.stringify(old) ? [now] : [];
+  });
+  const left = before.projects
+    .map(({ project }) => project)
+    .filter((project, index) => state.projects[index]?.project !== project && !transition.entryOf(project));
   if (news.length + left.length === 0) return;
   const isChecked = ({ verdicts }: CheckedProject): boolean => verdicts.length > 0;
   const unchecked = news.filter((checked) => !isChecked(checked)).map(({ project }) => project);
@@ -104,22 +111,20 @@ export function reportFindings(transition: Transition, before: SubjectState): vo
       at: facts.receivedAt,
       projects: news.filter(isChecked),
       dropped: [...left.map(nameOf), ...unchecked],
-      isWhole: present.size === 0,
+      isWhole: state.projects.length === 0,
     },
   });
 }
 
-function checkedProjects({ state, facts }: Pick<Transition, "state" | "facts">): CheckedProject[] {
-  return state.projects.flatMap((entry) => {
-    const plan = livePlan(state, entry);
-    if (!plan) return [];
-    const approved = policyStatuses({ state, facts }, entry.project, plan).filter(isApproved);
-    return {
-      project: nameOf(entry.project),
-      commit: state.revision?.head ?? "",
-      checkedAt: plan.finishedAt,
-      verdicts: plan.verdicts ?? [],
-      approved: approved.map(({ set }) => set.name),
-    };
-  });
+function checkedProject(view: StateView, entry: ProjectState | undefined): CheckedProject | null {
+  const plan = entry && view.livePlan(entry);
+  if (!plan) return null;
+  const approved = policyStatuses(view, entry.project, plan).filter(isApproved);
+  return {
+    project: nameOf(entry.project),
+    commit: view.state.revision?.head ?? "",
+    checkedAt: plan.finishedAt,
+    verdicts: plan.verdicts ?? [],
+    approved: approved.map(({ set }) => set.name),
+  };
 }

@@ -6,7 +6,7 @@ import { reasonNotToDestroy } from "./deletions.ts";
 import { blockersOf, gateOf } from "./gates.ts";
 import { hooksRun } from "./hooks.ts";
 import { holdsAllLocks, otherHolder, takeLockNow } from "./locks.ts";
-import { reasonToSkip, waitsFor } from "./ordering.ts";
+import { reasonToSkip, TasksAhead } from "./ordering.ts";
 import {
   type Command,
   isDiscovering,
@@ -38,23 +38,25 @@ export function dispatchReadyWork(transition: Transition): void {
     facts.settings.parallelPoolSize,
     transition.rules.isBackground ? BACKGROUND_RUNS : Infinity,
   );
-  const ahead: { command: Command; task: Task }[] = [];
+  const ahead: Task[] = [];
+  const earlierCommands = new TasksAhead(transition, ahead, false);
   for (const command of state.commands) {
     // Later commands wait until this one's tasks are known.
     if (command === choosing) break;
-    const countRunning = (): number => command.tasks.filter(({ status }) => status === "running").length;
-    let running = countRunning();
+    const own: Task[] = [];
+    const earlierTasks = new TasksAhead(transition, own, true);
+    let running = command.tasks.filter(({ status }) => status === "running").length;
     for (const task of command.tasks) {
       const isReady =
         task.status === "queued" &&
         running < atOnce &&
-        !ahead.some((earlier) => waitsFor(transition, task, earlier.task, earlier.command === command));
-      if (isReady) {
-        dispatchOrSkip(transition, command, task);
-        running = countRunning();
-      }
-      if (task.status !== "done") ahead.push({ command, task });
+        !earlierTasks.holdUp(task) &&
+        !earlierCommands.holdUp(task);
+      if (isReady) dispatchOrSkip(transition, command, task);
+      if (isReady && task.status === "running") running++;
+      if (task.status !== "done") own.push(task);
     }
+    for (const task of own) ahead.push(task);
   }
 }
 

@@ -68,7 +68,7 @@ function discardPlansOfTarget(
 ): void {
   const { state } = transition;
   const reason = say`${kind.replace("_", " ")} has changed its state`;
-  for (const { task } of allTasks(state)) {
+  for (const task of allTasks(state)) {
     if (task.kind === "apply" && sameTarget(task.project, project))
       stopTask(transition, task, "withdraw", reason);
   }

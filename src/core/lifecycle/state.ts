@@ -319,8 +319,13 @@ export function isDone(command: Command): boolean {
   return !isDiscovering(command) && command.tasks.every(({ status }) => status === "done");
 }
 
-export function allTasks(state: SubjectState): { command: Command; task: Task }[] {
-  return state.commands.flatMap((command) => command.tasks.map((task) => ({ command, task })));
+/** Every event asks for these several times, and `flatMap` is much slower than `concat`. */
+export function allTasks(state: SubjectState): Task[] {
+  return ([] as Task[]).concat(...state.commands.map(({ tasks }) => tasks));
+}
+
+export function unfinishedTasks(state: SubjectState): Task[] {
+  return allTasks(state).filter(({ status }) => status !== "done");
 }
 
 /** Whether a task's result still decides its project's phase, or something newer has taken over. */
@@ -329,7 +334,11 @@ export function isOwnedBy(entry: ProjectState, task: Task): boolean {
 }
 
 export function taskOfRun(state: SubjectState, runId: string): { command: Command; task: Task } | undefined {
-  return allTasks(state).find(({ task }) => isInRun(task, runId));
+  for (const command of state.commands) {
+    const task = command.tasks.find((one) => isInRun(one, runId));
+    if (task) return { command, task };
+  }
+  return undefined;
 }
 
 /** The ids of the runs that commands wait for. */
@@ -345,11 +354,4 @@ export function mayHaveChangedState({ kind, isReplanning }: Task, { outcome }: T
   return (
     changesState(kind) && !isReplanning && !["refused", "cancelled", "blocked", "skipped"].includes(outcome)
   );
-}
-
-/** The plan that awaits an apply, or is in one. */
-export function livePlan(state: SubjectState, entry: ProjectState): Plan | null {
-  if (entry.current.phase === "planned") return entry.current.plan;
-  if (entry.current.phase !== "applying") return null;
-  return allTasks(state).find(({ task }) => isOwnedBy(entry, task))?.task.plan ?? null;
 }

@@ -1,4 +1,5 @@
 import type { Stage } from "../commands/action.ts";
+import { groupBy } from "../group-by.ts";
 import { type Project, projectId } from "../projects/project.ts";
 import type { CommitStatus, TaskOutcome } from "../reports.ts";
 import { checksPolicies } from "../requirements/policies.ts";
@@ -9,7 +10,6 @@ import {
   allTasks,
   type Command,
   isChoosingPlans,
-  isOwnedBy,
   isUpToDate,
   type Plan,
   type ProjectPhase,
@@ -184,8 +184,9 @@ function planAndApplyStatuses(
   appliesOnMerge: boolean,
 ): Record<Stage, StatusValue> | null {
   const entries = state.projects.filter(countsTowardStatus);
+  const byPhase = groupBy(entries, ({ current }) => current.phase);
   const count = (...phases: ProjectPhase["phase"][]): number =>
-    entries.filter(({ current }) => phases.includes(current.phase)).length;
+    phases.reduce((sum, phase) => sum + (byPhase.get(phase)?.length ?? 0), 0);
   if (state.commands.some(isChoosingPlans) || count("planning") > 0) {
     return { plan: pending("Plan in progress..."), apply: pending("Waiting for the plan.") };
   }
@@ -195,8 +196,13 @@ function planAndApplyStatuses(
   const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
   const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
   const upToDate = entries.filter(isUpToDate).length;
-  const unplannedInApply = allTasks(state).filter(
-    ({ task }) => !task.plan && entries.some((entry) => isOwnedBy(entry, task)),
+  const withoutPlan = new Set(
+    allTasks(state)
+      .filter(({ plan }) => !plan)
+      .map(({ id }) => id),
+  );
+  const unplannedInApply = entries.filter(
+    ({ current }) => current.phase === "applying" && withoutPlan.has(current.taskId),
   );
   const deferred = count("deferred") + unplannedInApply.length;
 
@@ -205,9 +211,7 @@ function planAndApplyStatuses(
   if (deferred > 0 && !appliesOnMerge) plan = pending(share(deferred, "waiting for an earlier stage"));
   if (count("waiting") > 0) plan = pending(share(count("waiting"), "waiting for a lock"));
   if (count("stale") > 0) plan = failure(share(count("stale"), "need a new plan"));
-  const discarders = new Set(
-    entries.flatMap(({ current, unlockedBy }) => (current.phase === "discarded" ? (unlockedBy ?? []) : [])),
-  );
+  const discarders = new Set(byPhase.get("discarded")?.flatMap(({ unlockedBy }) => unlockedBy ?? []));
   if (count("discarded") > 0)
     plan = failure(`${count("discarded")}/${total} plans discarded by ${[...discarders].join(", ")}.`);
   if (count("plan-failed") > 0) plan = failure(share(count("plan-failed"), "failed to plan"));

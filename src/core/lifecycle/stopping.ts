@@ -7,6 +7,7 @@ import {
   projectLabel,
   sameTarget,
 } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import { type Selection, selector } from "../projects/selection.ts";
 import type { StopMode } from "../runs.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
@@ -16,10 +17,10 @@ import {
   isChoosingPlans,
   isDiscovering,
   isInRun,
-  livePlan,
   type ProjectState,
   pendingMerge,
   type Task,
+  unfinishedTasks,
   type Work,
 } from "./state.ts";
 import { reportPlanDiscarded } from "./statuses.ts";
@@ -102,7 +103,7 @@ export function release(transition: Transition, user: string, target: LockTarget
 
 /** Those that may have a lock or wait for one. */
 function projectsOf({ state }: Transition): ProjectName[] {
-  const unfinished = allTasks(state).flatMap(({ task }) => (task.status === "done" ? [] : [task]));
+  const unfinished = unfinishedTasks(state);
   const named = [...state.projects, ...unfinished].map(({ project }) => nameOf(project));
   return [...new Map(named.map((project) => [projectId(project), project])).values()];
 }
@@ -113,12 +114,10 @@ function projectsOf({ state }: Transition): ProjectName[] {
  */
 function releaseTargets(transition: Transition, user: string, projects: ProjectName[]): Message {
   const { state } = transition;
-  const isFreed = ({ project }: ProjectState | Task): boolean =>
-    projects.some((one) => sameTarget(one, project));
+  const freed = ProjectIndex.of(projects);
+  const isFreed = ({ project }: ProjectState | Task): boolean => freed.at(project).length > 0;
   const entries = state.projects.filter(isFreed);
-  const tasks = allTasks(state).flatMap(({ task }) =>
-    task.status !== "done" && isFreed(task) ? [task] : [],
-  );
+  const tasks = unfinishedTasks(state).filter(isFreed);
   for (const task of tasks) stopTask(transition, task, safeMode(task), say`${user} freed its lock`);
   // It would wait for this lock for ever.
   const merge = pendingMerge(state);
@@ -154,7 +153,8 @@ function unlockSelected(transition: Transition, user: string, selection: Selecti
     return;
   }
   // Projects of one directory and workspace share a lock.
-  const freed = all.filter((project) => selected.some((one) => sameTarget(one, project)));
+  const targets = ProjectIndex.of(selected);
+  const freed = all.filter((project) => targets.at(project).length > 0);
   const consequence = releaseTargets(transition, user, freed);
   transition.notice(say`${user} unlocked ${listOf(freed.map(projectLabel))}${consequence}${later}`);
 }
@@ -164,7 +164,7 @@ function reportDiscards(transition: Transition, entries: ProjectState[], user: s
   const planIds = entries.flatMap((entry) => {
     if (entry.current.phase === "planned")
       reportPlanDiscarded(transition, entry.project, entry.current.plan, user);
-    return livePlan(transition.state, entry)?.id ?? [];
+    return transition.livePlan(entry)?.id ?? [];
   });
   if (planIds.length > 0) transition.report({ kind: "discard-plans", id: transition.newId(), planIds, user });
 }
@@ -190,8 +190,8 @@ function unlockAll(transition: Transition, user: string): void {
   state.projects = [];
   transition.audit(user, "unlock");
   const applying = allTasks(state)
-    .filter(({ command, task }) => changesState(command.kind) && task.status === "running")
-    .map(({ task }) => projectLabel(task.project));
+    .filter(({ kind, status }) => changesState(kind) && status === "running")
+    .map(({ project }) => projectLabel(project));
   const kept = applying.length > 0 ? say` The lock on ${listOf(applying)} is kept until its apply ends.` : [];
   transition.notice(
     say`This pull request's plans are discarded and its locks are freed.${kept} Comment ${comment("plan")} to start again.`,

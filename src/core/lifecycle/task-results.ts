@@ -1,5 +1,5 @@
 import { destroyedBy, isPartialPlan } from "../commands/terraform-args.ts";
-import { isSelected } from "../projects/selection.ts";
+import { selector } from "../projects/selection.ts";
 import type { TaskOutcome } from "../reports.ts";
 import { say } from "../text/message.ts";
 import { auditTask } from "./audit.ts";
@@ -70,8 +70,9 @@ export function planOf(
 export function abandonDiscovery(transition: Transition, command: Command, error: string): void {
   if (command.kind !== "plan" || command.trigger === "close") return;
   if (command.selection.by === "changes") transition.state.planError = error;
+  const isSelected = selector(command.selection);
   for (const entry of transition.state.projects) {
-    if (entry.current.phase === "stale" && isSelected(command.selection, entry.project)) {
+    if (entry.current.phase === "stale" && isSelected(entry.project)) {
       entry.current = { phase: "plan-failed" };
     }
   }

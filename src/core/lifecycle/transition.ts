@@ -1,48 +1,29 @@
 import { type Deployment, newDeployment } from "../deployments.ts";
 import { memoize } from "../memoize.ts";
-import { nameOf, type ProjectName, projectId, sameProject } from "../projects/project.ts";
+import { nameOf, type ProjectName, projectId } from "../projects/project.ts";
 import { type AuditedAction, type CommentContent, destinationOf, type Report } from "../reports.ts";
 import { rulesOf, type SubjectRules } from "../subject.ts";
 import type { Message } from "../text/message.ts";
 import type { Effect, Facts } from "./events.ts";
-import type { Locks, ProjectState, SubjectState } from "./state.ts";
-
-/** A deep copy of JSON data. Projects are most of a state and are never changed, so they are shared. */
-function copyOf<T>(value: T): T {
-  if (typeof value !== "object" || value === null) return value;
-  if (Array.isArray(value)) return value.map(copyOf) as T;
-  const copy = { ...value };
-  for (const key in copy) if (key !== "project") copy[key] = copyOf(copy[key]);
-  return copy;
-}
+import type { Lock, Locks, SubjectState } from "./state.ts";
+import { StateView } from "./state-view.ts";
 
 /** A subject's move from one state to the next, with its effects. It works on copies, so `decide` stays pure. */
-export class Transition {
-  readonly state: SubjectState;
-  readonly locks: Locks;
-  readonly facts: Facts;
+export class Transition extends StateView<Facts> {
+  /** The locks that it has copied in order to change them. */
+  readonly changedLocks: Locks = {};
   readonly effects: Effect[] = [];
+  readonly #locks: Locks;
   readonly #deployments = new Map<string, { deployment: Deployment; before: string }>();
   #ids = 0;
 
   constructor(state: SubjectState, locks: Locks, facts: Facts) {
-    this.state = copyOf(state);
-    this.locks = copyOf(locks);
-    this.facts = facts;
+    super(copyOf(state), facts);
+    this.#locks = locks;
   }
 
   get rules(): SubjectRules {
     return rulesOf(this.state.subject);
-  }
-
-  /** Only a merge into the default branch is applied, since others are seldom protected. */
-  get appliesOnMerge(): boolean {
-    const { defaultBranch, revision } = this.state;
-    return (
-      this.facts.settings.appliesOnMerge &&
-      defaultBranch !== undefined &&
-      defaultBranch === revision?.baseBranch
-    );
   }
 
   /** With a subject its plans and locks end too. */
@@ -55,19 +36,28 @@ export class Transition {
     return `${this.facts.eventId}-${this.#ids++}`;
   }
 
-  entryOf(project: ProjectName): ProjectState | undefined {
-    return this.state.projects.find((entry) => sameProject(entry.project, project));
+  /** To read. A change goes to a copy, in `changedLocks`. */
+  lockOf(key: string): Lock | null {
+    const changed = this.changedLocks[key];
+    const lock = changed === undefined ? this.#locks[key] : changed;
+    if (lock === undefined) throw new Error(`The lock ${key} was not loaded`);
+    return lock;
   }
 
   /** A project's record, to read or change. */
   deploymentOf(project: ProjectName): Deployment {
-    const id = projectId(project);
-    return memoize(this.#deployments, id, () => {
-      const stored = this.facts.deployments[id];
-      if (stored === undefined) throw new Error(`The record of ${id} was not loaded`);
-      const deployment = copyOf(stored) ?? newDeployment(this.state.subject.repo, nameOf(project));
-      return { deployment, before: JSON.stringify(deployment) };
+    return memoize(this.#deployments, projectId(project), () => {
+      const before = JSON.stringify(this.readDeployment(project));
+      return { deployment: JSON.parse(before) as Deployment, before };
     }).deployment;
+  }
+
+  /** The same without the cost of a copy. */
+  readDeployment(project: ProjectName): Readonly<Deployment> {
+    const id = projectId(project);
+    const found = this.#deployments.get(id)?.deployment ?? this.facts.deployments[id];
+    if (found === undefined) throw new Error(`The record of ${id} was not loaded`);
+    return found ?? newDeployment(this.state.subject.repo, nameOf(project));
   }
 
   saveDeployments(): void {
@@ -106,4 +96,23 @@ export class Transition {
   notice(message: Message): void {
     this.postComment({ type: "notice", message });
   }
+}
+
+/**
+ * Copies what a decision changes in place. All else is shared, and is replaced in order to change it.
+ * So the copy is cheap, and the store sees at a glance what is as it was.
+ */
+function copyOf(state: SubjectState): SubjectState {
+  return {
+    ...state,
+    projects: state.projects.map((entry) => ({ ...entry })),
+    commands: state.commands.map((command) => ({
+      ...command,
+      discovery: command.discovery && { ...command.discovery },
+      notes: [...command.notes],
+      tasks: command.tasks.map((task) => ({ ...task })),
+    })),
+    postHooks: [...state.postHooks],
+    locks: [...state.locks],
+  };
 }

@@ -10,7 +10,13 @@ import { code, fenced, fenceLength, link, renderMessage, runUrl, type Style, tab
 import { nextSteps } from "./next-steps.ts";
 import { policyParagraphs } from "./policy-words.ts";
 import { labelsOf } from "./project-lists.ts";
-import { arrangeSections, fitSections, isUnchanged } from "./project-sections.ts";
+import {
+  arrangeSections,
+  fitSections,
+  isUnchanged,
+  type Section,
+  sectionsThatFit,
+} from "./project-sections.ts";
 import { ACTION_WORDS, hintFor, isTrouble, resultWord } from "./result-words.ts";
 import { groupsOf, type RowWithOutput } from "./sharing.ts";
 
@@ -26,10 +32,32 @@ const COLUMNS: Record<Counted, string> = {
 /** One command's comment, no longer than `room`. */
 export function renderCommand(
   answer: CommandAnswer,
-  unsorted: RowWithOutput[],
+  rows: RowWithOutput[],
   style: Style,
   room: number,
 ): string {
+  const { paragraphs, sections, footer, projectCount, left } = layOut(answer, rows, style, room);
+  return [...paragraphs, ...fitSections(sections, projectCount, style, left), ...footer].join("\n\n");
+}
+
+/** The rows whose text that comment shows. */
+export function rowsWithText(
+  answer: CommandAnswer,
+  rows: RowWithOutput[],
+  style: Style,
+  room: number,
+): RowWithOutput[] {
+  const { sections, left } = layOut(answer, rows, style, room);
+  return sectionsThatFit(sections, left).map((section) => section.rows[0]);
+}
+
+/** All but the sections, and the room that is left for those. */
+function layOut(
+  answer: CommandAnswer,
+  unsorted: RowWithOutput[],
+  style: Style,
+  room: number,
+): { paragraphs: string[]; sections: Section[]; footer: string[]; projectCount: number; left: number } {
   const words = ACTION_WORDS[answer.type];
   const rows = unsorted
     .filter((row) => !(style.hideUnchangedPlanComments && isUnchanged(row)))
@@ -51,7 +79,9 @@ export function renderCommand(
   if (answer.done && paragraphs.length === 1) {
     paragraphs.push(`This pull request changes no project, so there is ${words.nothingToDo}.`);
   }
-  return [...paragraphs, ...fitSections(sections, rows.length, style, left()), ...footer].join("\n\n");
+  if (rows.some(({ output }) => output.isWithheld))
+    paragraphs.push("More projects have ended than are shown below. Their output follows when all have.");
+  return { paragraphs, sections, footer, projectCount: rows.length, left: left() };
 }
 
 /** A replacement counts as a destroy. */
@@ -121,9 +151,9 @@ function notes(messages: Message[], style: Style, room: number): string[] {
 function destroyWarnings(rows: RowWithOutput[], style: Style, room: number): string[] {
   const warnings = (verb: Message, kind: "destroyed" | "replaced"): Message[] =>
     groupsOf(
-      rows.filter(({ result, output }) => showsPlan(result) && output?.[kind].length),
-      ({ output }) => output?.[kind],
-    ).map((group) => say`**${verb}** in ${labelsOf(group, style)}: ${listOf(group[0].output?.[kind] ?? [])}`);
+      rows.filter(({ result, output }) => showsPlan(result) && output[kind].length),
+      ({ output }) => output[kind],
+    ).map((group) => say`**${verb}** in ${labelsOf(group, style)}: ${listOf(group[0].output[kind])}`);
   const all = [...warnings(say`Destroys`, "destroyed"), ...warnings(say`Replaces`, "replaced")];
   return fitParagraphs(
     all.map((loss) => renderMessage(loss, style, room / 2)),

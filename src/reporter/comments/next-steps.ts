@@ -6,10 +6,7 @@ import { fitParagraphs, lengthOf } from "./fit.ts";
 import { renderMessage, type Style } from "./markdown.ts";
 import { commandsFor, labelsOf } from "./project-lists.ts";
 import { rescueRemark } from "./result-words.ts";
-import { groupsOf, outputText, type RowWithOutput } from "./sharing.ts";
-
-/** Terraform may draw a bar beside its error. An ID that would need quotes in a comment is not taken. */
-const LOCK_ID = /Lock Info:[\s│]+ID: +(\w[\w./:-]{0,199})$/m;
+import { groupsOf, type RowWithOutput } from "./sharing.ts";
 
 /** The end of a command's comment: what to comment next. */
 export function nextSteps(
@@ -44,14 +41,6 @@ export function isUnfinished(stage: Action, { result, isReplanning }: Row): bool
   return result?.outcome === "interrupted" || (stage === "apply" && result?.outcome === "failed");
 }
 
-/** The ID of the backend's lock that made a run fail. */
-export function heldLockOf(row: RowWithOutput): string | null {
-  if (row.result?.outcome !== "failed") return null;
-  const text = outputText(row);
-  const start = text.lastIndexOf("Error acquiring the state lock");
-  return start < 0 ? null : (LOCK_ID.exec(text.slice(start))?.[1] ?? null);
-}
-
 function damage(stage: Action, unfinished: Row[], style: Style): Message[] {
   if (unfinished.length === 0) return [];
   const labels = labelsOf(unfinished, style);
@@ -61,7 +50,7 @@ function damage(stage: Action, unfinished: Row[], style: Style): Message[] {
 }
 
 function unlockAdvice(row: RowWithOutput, style: Style): Message[] {
-  const id = heldLockOf(row);
+  const id = row.output.heldLock;
   if (id === null) return [];
   const unlock = comment(commandFor(`state unlock ${id}`, row.project));
   const how = style.allowCommands.includes("state")
@@ -76,7 +65,7 @@ function planAgain(stage: Action, rows: RowWithOutput[], style: Style): Message[
   const needsPlan = (row: RowWithOutput): boolean =>
     isUnfinished(stage, row) ||
     (row.result?.outcome === "failed" && row.isReplanning === true) ||
-    (stage === "plan" && heldLockOf(row) !== null);
+    (stage === "plan" && row.output.heldLock !== null);
   const advised = rows.filter((row) => needsPlan(row) && !row.rescued);
   return groupsOf(advised, (row) => isUnfinished(stage, row)).map((group) => {
     if (!isUnfinished(stage, group[0]))

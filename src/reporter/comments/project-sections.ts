@@ -1,18 +1,19 @@
 import type { Action } from "../../core/commands/action.ts";
+import { groupBy } from "../../core/group-by.ts";
 import { projectLabel } from "../../core/projects/project.ts";
 import { showsPlan } from "../../core/reports.ts";
 import { type Message, say } from "../../core/text/message.ts";
 import { endOfOutput, lengthOf, OMISSION_ROOM, shareOut, startOfPlan, takeWhileFits } from "./fit.ts";
 import { fenced, fenceLength, folded, link, renderMessage, runUrl, type Style } from "./markdown.ts";
-import { heldLockOf, isUnfinished } from "./next-steps.ts";
+import { isUnfinished } from "./next-steps.ts";
 import { commandsFor, labelsOf } from "./project-lists.ts";
-import { explanation, hintFor, isTrouble, rescueRemark } from "./result-words.ts";
-import { type Group, groupsOf, outputText, type RowWithOutput, sharingSections } from "./sharing.ts";
+import { explanation, isTrouble, rescueRemark } from "./result-words.ts";
+import { type Group, groupsOf, type RowWithOutput, sharingSections } from "./sharing.ts";
 
 const FOLD_OVER_LINES = 50;
 const FOLD_SUMMARY = "Show the plan";
 /** Fewer projects with something to read are better than many with nothing but a heading. */
-const LEAST_OUTPUT_ROOM = 1_000;
+export const LEAST_OUTPUT_ROOM = 1_000;
 
 interface Output {
   text: string;
@@ -20,7 +21,7 @@ interface Output {
   logUrl: string;
 }
 
-interface Section {
+export interface Section {
   rows: Group<RowWithOutput>;
   heading: string[];
   output: Output;
@@ -39,7 +40,11 @@ export function arrangeSections(
 ): { sections: Section[]; sharedNotes: Message[] } {
   const isOneOfMany = rows.length > 1;
   const told = rows.filter(
-    (row) => row.result && !(isOneOfMany && isUnchanged(row)) && !(row.isKept && !row.runId),
+    (row) =>
+      row.result &&
+      !row.output.isWithheld &&
+      !(isOneOfMany && isUnchanged(row)) &&
+      !(row.isKept && !row.runId),
   );
   const notes = groupsOf(
     told.flatMap((row) => notesOn(row).map((note) => ({ row, note }))),
@@ -47,11 +52,15 @@ export function arrangeSections(
   ).map((group) => ({ note: group[0].note, about: [...new Set(group.map(({ row }) => row))] }));
   const groups = sharingSections(told);
   const sectionOf = new Map(groups.flatMap((group) => group.map((row) => [row, group])));
-  const isOwn = (about: RowWithOutput[], group: RowWithOutput[]): boolean =>
-    about.length === group.length && about.every((row) => sectionOf.get(row) === group);
+  const bySection = groupBy(notes, ({ about }) => {
+    const group = about[0] && sectionOf.get(about[0]);
+    return about.length === group?.length && about.every((row) => sectionOf.get(row) === group)
+      ? group
+      : null;
+  });
   return {
     sections: groups.map((group) => {
-      const own = notes.filter(({ about }) => isOwn(about, group)).map(({ note }) => note);
+      const own = (bySection.get(group) ?? []).map(({ note }) => note);
       return toSection(
         group,
         remarksOn(stage, group, own, isOneOfMany, style),
@@ -59,22 +68,16 @@ export function arrangeSections(
         style,
       );
     }),
-    sharedNotes: notes
-      .filter(({ about }) => !groups.some((group) => isOwn(about, group)))
-      .map(({ note, about }) => say`${labelsOf(about, style)}: ${note}`),
+    sharedNotes: (bySection.get(null) ?? []).map(
+      ({ note, about }) => say`${labelsOf(about, style)}: ${note}`,
+    ),
   };
 }
 
 /** Each section's heading, output and remarks, as paragraphs that fit `room`. Trouble is left out last. */
 export function fitSections(all: Section[], projectCount: number, style: Style, room: number): string[] {
   const usable = room - OMISSION_ROOM;
-  const fitting = new Set(
-    takeWhileFits(
-      all.toSorted((a, b) => Number(isTrouble(b.rows[0])) - Number(isTrouble(a.rows[0]))),
-      usable,
-      ({ fixedLength, outputLength }) => fixedLength + Math.min(outputLength, LEAST_OUTPUT_ROOM),
-    ),
-  );
+  const fitting = new Set(sectionsThatFit(all, room));
   const shown = all.filter((section) => fitting.has(section));
   const share = shareOut(
     shown.map(({ outputLength }) => outputLength),
@@ -91,14 +94,22 @@ export function fitSections(all: Section[], projectCount: number, style: Style, 
   return [...paragraphs, `${leftOut} Each one's commit status links to its log.`];
 }
 
+export function sectionsThatFit(all: Section[], room: number): Section[] {
+  return takeWhileFits(
+    all.toSorted((a, b) => Number(isTrouble(b.rows[0])) - Number(isTrouble(a.rows[0]))),
+    room - OMISSION_ROOM,
+    ({ fixedLength, outputLength }) => fixedLength + Math.min(outputLength, LEAST_OUTPUT_ROOM),
+  );
+}
+
 export function isUnchanged({ result, changes, output, rescued }: RowWithOutput): boolean {
-  return result?.outcome === "planned" && changes?.any === false && !output?.notes.length && !rescued;
+  return result?.outcome === "planned" && changes?.any === false && !output.notes.length && !rescued;
 }
 
 function toSection(rows: Group<RowWithOutput>, messages: Message[], isAll: boolean, style: Style): Section {
   const [first] = rows;
   const output = {
-    text: outputText(first),
+    text: first.output.text,
     isPlan: showsPlan(first.result),
     logUrl: runUrl(style, first.runId),
   };
@@ -115,30 +126,21 @@ function toSection(rows: Group<RowWithOutput>, messages: Message[], isAll: boole
 }
 
 /** That of several projects says what they have in common, and whose text is shown if theirs differ. */
-function headingOf(
-  rows: Group<RowWithOutput>,
-  { text, isPlan }: Output,
-  isAll: boolean,
-  style: Style,
-): Message[] {
+function headingOf(rows: Group<RowWithOutput>, { isPlan }: Output, isAll: boolean, style: Style): Message[] {
   const label = projectLabel(rows[0].project);
   if (rows.length === 1) return [say`#### ${label}`];
   const whose = isPlan
     ? say` This is the plan of ${label}. The others differ in ids or other unchanged values.`
     : say` This is the output of ${label}. The others differ in ids, times or order.`;
-  const isIdentical = rows.every((row) => outputText(row) === text);
+  const isIdentical = rows.every((row) => row.output.textHash === rows[0].output.textHash);
   return [
     say`#### ${rows.length} projects`,
     say`${isAll ? say`All in the table` : labelsOf(rows, style)} have the same ${isPlan ? say`changes` : say`result`}.${isIdentical ? [] : whose}`,
   ];
 }
 
-function notesOn(row: RowWithOutput): Message[] {
-  const { result, output } = row;
-  // The end of the comment has better advice on a lock whose ID is known.
-  const needsHint = result && "reason" in result && result.outcome !== "deferred" && !heldLockOf(row);
-  const hint = needsHint ? hintFor(outputText(row)) : null;
-  return [...(hint ? [hint] : []), ...(output?.notes ?? [])];
+function notesOn({ output: { hint, notes } }: RowWithOutput): Message[] {
+  return hint ? [hint, ...notes] : notes;
 }
 
 function remarksOn(

@@ -1,8 +1,11 @@
+import { createHash } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
 import { groupBy } from "../../core/group-by.ts";
 import { type Row, showsPlan } from "../../core/reports.ts";
 import type { RunOutput } from "../../core/runs.ts";
+import type { Message } from "../../core/text/message.ts";
 import { formatPlan } from "./plan-diff.ts";
+import { hintFor } from "./result-words.ts";
 
 /** What a worker puts in place of the middle of a very long output. */
 const GAP = /^\[\d+ characters are left out here\]$/m;
@@ -13,8 +16,25 @@ const PROGRESS =
   /^(\S.*?: (?:(?:Refreshing state|Creating|Modifying|Destroying|Reading|Importing)\.\.\.|(?:Creation|Modifications|Destruction|Read|Import) complete))(?: after \w+)?(?: \[\w+=.*\])?$/;
 const WAITING = /^\S.*: Still \w+\.\.\. \[.*elapsed\]$|^(Acquiring|Releasing) state lock\./;
 
+/** Terraform may draw a bar beside its error. An ID that would need quotes in a comment is not taken. */
+const LOCK_ID = /Lock Info:[\s│]+ID: +(\w[\w./:-]{0,199})$/m;
+
+/** What a comment needs of a run's output. Only a section that is shown needs the whole of `text`. */
+export interface OutputSummary extends Pick<RunOutput, "destroyed" | "replaced" | "notes"> {
+  /** What a project's section shows in its code block. */
+  text: string;
+  textHash: string;
+  /** Projects may share a section only if this is the same. */
+  likeness: string;
+  /** The ID of the backend's lock that made the run fail. */
+  heldLock: string | null;
+  hint: Message | null;
+  /** Set if it is shown only once the command has ended. */
+  isWithheld?: true;
+}
+
 export interface RowWithOutput extends Row {
-  output: RunOutput | null;
+  output: OutputSummary;
 }
 
 export type Group<Item> = [Item, ...Item[]];
@@ -32,13 +52,36 @@ export function sharingSections(rows: RowWithOutput[]): Group<RowWithOutput>[] {
     return [
       [stopped, changes, partial, appliable, discardedBy, rescued, destroys, isReplanning],
       comparableResult(result),
-      comparableOutput(row),
+      row.output.likeness,
     ];
   });
 }
 
-/** What a project's section shows in its code block. */
-export function outputText({ result, output }: RowWithOutput): string {
+export function summarise(row: Row, output: RunOutput | null): OutputSummary {
+  const { result } = row;
+  const { destroyed = [], replaced = [], notes = [], diffDigest } = output ?? {};
+  const text = outputText(row, output);
+  const heldLock = result?.outcome === "failed" ? heldLockIn(text) : null;
+  // The end of the comment has better advice on a lock whose ID is known.
+  const needsHint = result && "reason" in result && result.outcome !== "deferred" && !heldLock;
+  return {
+    ...{ destroyed, replaced, notes, text, heldLock },
+    textHash: hashOf(text),
+    likeness: hashOf(JSON.stringify(comparableOutput(row, text, diffDigest))),
+    hint: needsHint ? hintFor(text) : null,
+  };
+}
+
+function hashOf(text: string): string {
+  return createHash("sha256").update(text).digest("base64");
+}
+
+function heldLockIn(text: string): string | null {
+  const start = text.lastIndexOf("Error acquiring the state lock");
+  return start < 0 ? null : (LOCK_ID.exec(text.slice(start))?.[1] ?? null);
+}
+
+function outputText({ result }: Row, output: RunOutput | null): string {
   if (!result || result.outcome === "cancelled") return "";
   const printed = stripVTControlCharacters(output?.text ?? "");
   if (showsPlan(result)) return formatPlan(printed);
@@ -51,12 +94,11 @@ function comparableResult(result: Row["result"]): unknown {
 }
 
 /** Text alone cannot show that two plans are the same, since it hides sensitive values and a script may edit it. */
-function comparableOutput(row: RowWithOutput): unknown {
-  const text = outputText(row);
+function comparableOutput(row: Row, text: string, diffDigest: string | undefined): unknown {
   const alone = row.project;
   if (GAP.test(text)) return alone;
   if (!showsPlan(row.result)) return withoutIdsAndTimes(text);
-  return row.output?.diffDigest === undefined ? alone : [row.output.diffDigest, withoutContext(text)];
+  return diffDigest === undefined ? alone : [diffDigest, withoutContext(text)];
 }
 
 /** Drops the unchanged lines of resources, and the old values that the digest judges instead. */

@@ -1,4 +1,5 @@
-import { type LockTarget, sameProject, sameTarget } from "../../core/projects/project.ts";
+import { type LockTarget, sameTarget } from "../../core/projects/project.ts";
+import { ProjectIndex } from "../../core/projects/project-index.ts";
 import type { CommandAnswer, CommentContent, LockWait, Row } from "../../core/reports.ts";
 import type { RescueSummary } from "../../core/rescued-states.ts";
 import { type PullSubject, sameSubject } from "../../core/subject.ts";
@@ -7,6 +8,7 @@ import type { Forge } from "../../forges/forge.ts";
 import type { OutboxReport, PostedComment } from "../../store/mailbox/outboxes.ts";
 import type { Store } from "../../store/store.ts";
 import type { Style } from "./markdown.ts";
+import { readOutputs } from "./outputs.ts";
 import { marker, renderAnswer, renderOutdated } from "./render.ts";
 
 /** A quick command gets one finished comment, so that the notification holds the plan. */
@@ -26,26 +28,25 @@ export interface Thread {
   beforePosting: OutboxReport["beforePosting"];
 }
 
-/** Posts or edits the comment. Returns a delay instead if it is too early to show progress. */
-export async function writeComment(
-  thread: Thread,
-  id: string,
-  answer: CommentContent,
-): Promise<number | null> {
+/** How long it is until a command's progress may be shown again. Zero or less if it may be now. */
+export async function untilProgress({ store, pull }: Thread, id: string, startedAt: number): Promise<number> {
+  const [known, now] = await Promise.all([store.outboxes.comment(pull, id), store.now()]);
+  if (!known) return startedAt + FIRST_PROGRESS_MS - now;
+  return known.writtenAt + pauseAfter(known.writtenAt - startedAt) - Date.now();
+}
+
+/** Posts or edits the comment. */
+export async function writeComment(thread: Thread, id: string, answer: CommentContent): Promise<void> {
   const { store, pull } = thread;
-  const known = (await store.outboxes.comments(pull)).get(id);
-  if ("rows" in answer && !answer.done) {
-    const wait = known
-      ? known.writtenAt + pauseAfter(known.writtenAt - answer.startedAt) - Date.now()
-      : answer.startedAt + FIRST_PROGRESS_MS - (await store.now());
-    if (wait > 0) return wait;
-  }
   const rows = "rows" in answer ? answer.rows : [];
-  const outputs = await Promise.all(
-    rows.map(({ runId, result }) => (runId && result ? store.logs.readOutput(runId) : null)),
-  );
+  const [known, render] = await Promise.all([
+    store.outboxes.comment(pull, id),
+    "rows" in answer
+      ? readOutputs(answer, (runId) => store.logs.readOutput(runId))
+      : (style: Style) => renderAnswer(answer, [], style),
+  ]);
   const attempt = async (style: Style): Promise<{ forgeId: string; body: string }> => {
-    const body = renderAnswer(answer, outputs, style);
+    const body = await render(style);
     // A plan stays in the outbox for as long as a status after it keeps failing.
     if (known?.forgeId && known.plan?.body === body) return { body, forgeId: known.forgeId };
     return { body, forgeId: await upsert(thread, id, known, body) };
@@ -60,7 +61,6 @@ export async function writeComment(
     !plan && "rows" in answer && rows.some(({ result }) => result?.outcome === "interrupted");
   const interrupted = wasCutShort ? answer : undefined;
   await store.outboxes.remember(pull, id, { forgeId, writtenAt: Date.now(), plan, interrupted });
-  return null;
 }
 
 async function upsert(
@@ -85,7 +85,8 @@ async function edit({ forge, pull }: Thread, forgeId: string, text: string): Pro
 
 /** Writes the comments that offer these plans again, saying who discarded them. */
 export function markDiscarded(thread: Thread, planIds: string[], user: string): Promise<void> {
-  const isOffered = ({ appliable, runId }: Row): boolean => appliable && planIds.includes(runId ?? "");
+  const discarded = new Set(planIds);
+  const isOffered = ({ appliable, runId }: Row): boolean => appliable && discarded.has(runId ?? "");
   return rewriteRows(thread, (row) => isOffered(row) && { appliable: false, discardedBy: user });
 }
 
@@ -96,8 +97,9 @@ export function markRescued(thread: Thread, target: LockTarget, rescued: RescueS
 
 /** Writes the comments that wait for these locks again, if they name another holder or position. */
 export function markPositions(thread: Thread, waits: (LockTarget & LockWait)[]): Promise<void> {
+  const awaited = ProjectIndex.of(waits);
   return rewriteRows(thread, ({ project, result }) => {
-    const wait = waits.find((one) => sameTarget(one, project));
+    const [wait] = awaited.at(project);
     if (!wait || result?.outcome !== "waiting") return false;
     const { holder, position } = wait;
     const isCurrent = sameSubject(result.holder.subject, holder.subject) && result.position === position;
@@ -138,8 +140,7 @@ function toPostedPlan(answer: CommandAnswer, body: string): PostedPlan {
 
 function replaces(newer: PostedPlan, older: PostedPlan): boolean {
   if (newer.startedAt <= older.startedAt) return false;
-  const covered = older.projects.every((project) =>
-    newer.projects.some((other) => sameProject(other, project)),
-  );
+  const planned = ProjectIndex.of(newer.projects);
+  const covered = older.projects.every((project) => planned.find(project));
   return newer.whole || newer.head !== older.head || (covered && older.projects.length > 0);
 }

@@ -97,7 +97,7 @@ export class Inboxes extends StorePart {
     };
   }
 
-  /** Its guard holds while this is the oldest entry, and so while the subject's state is unchanged. */
+  /** Its guard holds while this is the oldest entry. */
   remove({ inbox, raw }: InboxEntry): TransactionPart {
     const key = keys.inbox(inbox);
     return { guards: [{ read: ["LINDEX", key, 0], equals: raw }], writes: [["LPOP", key]] };

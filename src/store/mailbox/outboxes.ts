@@ -23,6 +23,8 @@ export interface OutboxReport extends Stored {
    * False if the report has been replaced, or another server has taken the outbox over.
    */
   confirm(): Promise<boolean>;
+  /** The same for all that has been read from the store so far. False only if the outbox has been taken over. */
+  confirmReads(): Promise<boolean>;
   /** Records for good that a comment is about to be posted, so that whoever comes next looks for it first. */
   beforePosting(id: string): Promise<void>;
   /** Takes it out of the outbox, unless a newer report has replaced it. `writes` are made only if it is taken. */
@@ -96,6 +98,7 @@ export class Outboxes extends StorePart {
       return {
         ...this.cipher.decrypt<Stored>(key, encrypted),
         confirm: () => durably([unchanged], []),
+        confirmReads: () => durably([], []),
         beforePosting: async (id) => {
           if (!(await durably([], this.#commentWrites(pull, id, { forgeId: null, writtenAt: 0 }))))
             throw new Error("Another server has taken over this pull request's reports");
@@ -110,6 +113,12 @@ export class Outboxes extends StorePart {
 
   async finish(pull: string): Promise<void> {
     await this.queues.finish({ queue: "reports", id: pull }, keys.outbox(pull));
+  }
+
+  async comment(subject: Subject, id: string): Promise<PostedComment | undefined> {
+    const key = keys.comments(subjectKey(subject));
+    const encrypted = await this.database.redis.hgetBuffer(key, id);
+    return encrypted ? this.cipher.decrypt<PostedComment>(key, encrypted) : undefined;
   }
 
   async comments(subject: Subject): Promise<Map<string, PostedComment>> {

@@ -1,77 +1,125 @@
+import { randomUUID } from "node:crypto";
 import { LRUCache } from "lru-cache";
-import type { Decision } from "../../core/lifecycle/decide.ts";
-import type { Lock, Locks, SubjectState } from "../../core/lifecycle/state.ts";
+import type { SubjectState } from "../../core/lifecycle/state.ts";
 import { type Subject, subjectKey } from "../../core/subject.ts";
 import { StorePart } from "../context.ts";
-import { combine, type TransactionPart } from "../mailbox/queues.ts";
-import type { Write } from "../redis/database.ts";
-import { fieldContext, keys, RETENTION_SECONDS } from "../redis/keys.ts";
+import { Unreadable } from "../crypto/cipher.ts";
+import type { TransactionPart } from "../mailbox/queues.ts";
+import { exists, type Guard, type Write } from "../redis/database.ts";
+import { replyCode } from "../redis/info.ts";
+import { keys, RETENTION_SECONDS } from "../redis/keys.ts";
+import { endsAt, type Position, readSince } from "./change-log.ts";
+import { applyPatch, diff, type Patch } from "./patches.ts";
 
-const LOCKS_KEPT = 50_000;
+/** As they are stored. A state that is larger by itself is the only one kept. */
+const CACHED_BYTES = 32 * 1024 * 1024;
 
-export interface LoadedLocks {
-  locks: Locks;
-  /** As stored, to tell at commit whether another pull request has changed them. */
-  raw: Map<string, Buffer | null>;
+export interface LoadedState {
+  /** Shared with other readers, so it must not be changed. */
+  state: SubjectState | null;
+  /** Stores another in its place, provided that it is still as it was read. */
+  save(state: SubjectState | null): TransactionPart;
 }
 
-/** Subjects' states and their locks. */
+/** The first of a state's list has the whole state. Each later one names the version that it changes. */
+interface Entry {
+  follows: string;
+  version: string;
+  patch: Patch;
+}
+
+interface Stored extends Position {
+  state: SubjectState | null;
+  /** Of the first entry, and of all. */
+  wholeBytes: number;
+  bytes: number;
+}
+
+const NOTHING: Stored = { state: null, length: 0, version: "", wholeBytes: 0, bytes: 0 };
+
+/**
+ * Subjects' states. An event appends what it has changed, and a server reads only what it has not seen.
+ * Once the changes outweigh the state, it is written whole again.
+ */
 export class States extends StorePart {
-  /** Each event reads all of its pull request's locks, and each page all there are. Few change in between. */
-  readonly #decrypted = new LRUCache<string, { encrypted: Buffer; lock: Lock; json: string }>({
-    maxSize: LOCKS_KEPT,
-    sizeCalculation: () => 1,
+  readonly #cache = new LRUCache<string, Stored>({
+    maxSize: CACHED_BYTES,
+    sizeCalculation: ({ bytes }) => Math.min(bytes, CACHED_BYTES),
   });
 
-  loadState(subject: Subject): Promise<SubjectState | null> {
-    return this.readValue(keys.state(subjectKey(subject)));
+  async loadState(subject: Subject): Promise<SubjectState | null> {
+    return (await this.load(subject)).state;
   }
 
-  async loadLocks(lockKeys: string[]): Promise<LoadedLocks> {
-    const values = lockKeys.length > 0 ? await this.database.redis.hmgetBuffer(keys.locks, ...lockKeys) : [];
-    const raw = new Map(lockKeys.map((key, index) => [key, values[index] ?? null]));
-    const locks = Object.fromEntries(
-      [...raw].map(([key, encrypted]) => [key, encrypted && this.#decryptLock(key, encrypted).lock]),
-    );
-    return { locks, raw };
-  }
-
-  async listLocks(): Promise<Lock[]> {
-    const stored = await this.database.redis.hgetallBuffer(keys.locks);
-    return Object.entries(stored).map(([key, encrypted]) => this.#decryptLock(key, encrypted).lock);
-  }
-
-  lockWrite(key: string, lock: Lock | null): Write {
-    if (!lock) return ["HDEL", keys.locks, key];
-    return ["HSET", keys.locks, key, this.cipher.encrypt(fieldContext(keys.locks, key), lock)];
-  }
-
-  /** Stores a decision's state and locks, provided that no other subject has changed those locks. */
-  save(subject: Subject, loaded: LoadedLocks, { state, locks }: Decision): TransactionPart {
-    const change = combine({ writes: [this.#stateWrite(subject, state)] });
-    for (const [key, before] of loaded.raw) {
-      const lock = locks[key] ?? null;
-      change.guards.push({ read: ["HGET", keys.locks, key], equals: before });
-      if (JSON.stringify(lock) !== (before ? this.#decryptLock(key, before).json : "null"))
-        change.writes.push(this.lockWrite(key, lock));
-    }
-    return change;
-  }
-
-  #decryptLock(key: string, encrypted: Buffer): { lock: Lock; json: string } {
-    const known = this.#decrypted.get(key);
-    if (known?.encrypted.equals(encrypted)) return known;
-    const lock = this.cipher.decrypt<Lock>(fieldContext(keys.locks, key), encrypted);
-    // A copy, since the bytes are a part of Redis's whole answer.
-    const entry = { encrypted: Buffer.from(encrypted), lock, json: JSON.stringify(lock) };
-    this.#decrypted.set(key, entry);
-    return entry;
-  }
-
-  #stateWrite(subject: Subject, state: SubjectState | null): Write {
+  async load(subject: Subject): Promise<LoadedState> {
     const key = keys.state(subjectKey(subject));
-    if (!state) return ["DEL", key];
-    const idle = state.locks.length === 0 && state.commands.length + state.postHooks.length === 0;
-    return ["SET", key, this.cipher.encrypt(key, state), ...(idle ? ["EX", RETENTION_SECONDS] : [])];
+    const loaded = (state: SubjectState | null, stored: Stored, unchanged: Guard): LoadedState => ({
+      state,
+      save: (next) => ({ ...this.#save(key, stored, next), guards: [unchanged] }),
+    });
+    try {
+      const stored = await this.#read(key);
+      return loaded(stored.state, stored, stored.state ? endsAt(key, stored) : exists(key, 0));
+    } catch (error) {
+      if (replyCode(error) !== "WRONGTYPE") throw error;
+      // Earlier releases stored a state as one string.
+      const whole = await this.database.redis.getBuffer(key);
+      return loaded(whole && this.cipher.decrypt(key, whole), NOTHING, { read: ["GET", key], equals: whole });
+    }
+  }
+
+  async #read(key: string): Promise<Stored> {
+    const known = this.#cache.get(key);
+    const news = known && (await readSince(this.database, key, known));
+    const stored = news
+      ? this.#replay(key, known, news.added)
+      : this.#replay(key, NOTHING, await this.database.redis.lrangeBuffer(key, 0, -1));
+    this.#remember(key, stored);
+    return stored;
+  }
+
+  /** Every second element is a version. */
+  #replay(key: string, from: Stored, elements: Buffer[]): Stored {
+    let stored = from;
+    for (const encrypted of elements.filter((_element, index) => index % 2 === 0)) {
+      const { follows, version, patch } = this.cipher.decrypt<Entry>(key, encrypted);
+      if (follows !== stored.version) throw new Unreadable(`${key} in Redis was altered`);
+      stored = {
+        state: applyPatch(stored.state, patch) as SubjectState,
+        length: stored.length + 2,
+        version,
+        wholeBytes: stored.wholeBytes || encrypted.length,
+        bytes: stored.bytes + encrypted.length,
+      };
+    }
+    if (elements.length > 0 && String(elements.at(-1)) !== stored.version)
+      throw new Unreadable(`${key} in Redis was altered`);
+    return stored;
+  }
+
+  #save(key: string, stored: Stored, state: SubjectState | null): TransactionPart {
+    if (!state) return { writes: [["DEL", key]], onCommit: [() => this.#remember(key, NOTHING)] };
+    const isIdle = state.locks.length === 0 && state.commands.length + state.postHooks.length === 0;
+    const expiry: Write = isIdle ? ["EXPIRE", key, RETENTION_SECONDS] : ["PERSIST", key];
+    const patch = diff(stored.state, state);
+    if (!patch) return { writes: [expiry] };
+    const version = randomUUID();
+    const entryOf = (follows: string, patch: Patch): Buffer =>
+      this.cipher.encrypt(key, { follows, version, patch } satisfies Entry);
+    const change = entryOf(stored.version, patch);
+    const fits = stored.bytes + change.length <= 2 * stored.wholeBytes;
+    const entry = fits ? change : entryOf("", { value: state });
+    // The cache gets what was stored, so that this server goes on from the same state as any other would.
+    const remember = (): void =>
+      this.#remember(key, this.#replay(key, fits ? stored : NOTHING, [entry, Buffer.from(version)]));
+    return {
+      writes: [...(fits ? [] : [["DEL", key]]), ["RPUSH", key, entry, version], expiry],
+      onCommit: [remember],
+    };
+  }
+
+  #remember(key: string, stored: Stored): void {
+    if (stored.state) this.#cache.set(key, stored);
+    else this.#cache.delete(key);
   }
 }

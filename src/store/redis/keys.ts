@@ -21,6 +21,9 @@ export const keys = {
   failures: (subject: string, at: number): string => `${PREFIX}:failures:${subject}:${at}`,
   /** List of the latest events that could not be handled. */
   setAside: `${PREFIX}:set-aside`,
+  /** List: the fields of a repository that transactions have lately changed in that hash, with a version after each transaction. */
+  changes: (hash: string, repo: string): string => `${hash}:changes:${repo}`,
+  /** List: a subject's state and then its changes, each followed by a version. Earlier releases stored one string. */
   state: (subject: string): string => `${PREFIX}:state:${subject}`,
   /** Hash of reports that are yet to be delivered. */
   outbox: (subject: string): string => `${PREFIX}:outbox:${subject}`,

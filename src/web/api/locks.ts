@@ -5,9 +5,9 @@ import type { Store } from "../../store/store.ts";
 import { lockName } from "../locks.ts";
 
 /** Atlantis's list of locks. It goes behind the dashboard's sign-in, since it shows what the locks page does. */
-export function lockListRoutes({ states }: Store): Router {
+export function lockListRoutes(store: Store): Router {
   return Router().get("/api/locks", async (_request, response) => {
-    const locks = await states.listLocks();
+    const locks = await store.locks.list();
     response.json({ Locks: locks.length > 0 ? locks.map(toLockDetail) : null });
   });
 }

@@ -35,9 +35,9 @@ export const locksPage = definePage({
     offset,
     freed: z.string().optional(),
   }),
-  async load({ states, applyLock }, { q, offset, limit }) {
+  async load({ locks: stored, applyLock }, { q, offset, limit }) {
     const words = wordsOf(q);
-    const locks = (await states.listLocks()).filter((lock) => matches(lock, words)).sort(byTarget);
+    const locks = (await stored.list()).filter((lock) => matches(lock, words)).sort(byTarget);
     return {
       total: locks.length,
       waiting: locks.reduce((sum, { queue }) => sum + queue.length, 0),

@@ -2,6 +2,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { listOf, say } from "../../../src/core/text/message.ts";
 import { marker, renderAnswer, renderOutdated } from "../../../src/reporter/comments/render.ts";
+import { summarise } from "../../../src/reporter/comments/sharing.ts";
 
 const plain = {
   limit: 32_768,
@@ -43,7 +44,7 @@ function render(rows, style = plain, rest = {}) {
   const answer = { type: "plan", head: "a".repeat(40), done: true, whole: true, notes: [], error: null };
   return renderAnswer(
     { ...answer, rows, ...rest },
-    rows.map(({ output }) => output),
+    rows.map((row) => summarise(row, row.output)),
     style,
   );
 }

@@ -1,8 +1,10 @@
 import assert from "node:assert/strict";
+import { commentOn } from "../../../../src/core/lifecycle/answers.ts";
 import { decide, locksInvolved, needsForge } from "../../../../src/core/lifecycle/decide.ts";
 import { deploymentsInvolved } from "../../../../src/core/lifecycle/deployments.ts";
 import { gatesInvolved } from "../../../../src/core/lifecycle/gates.ts";
 import { newSubjectState } from "../../../../src/core/lifecycle/state.ts";
+import { StateView } from "../../../../src/core/lifecycle/state-view.ts";
 import { projectId } from "../../../../src/core/projects/project.ts";
 import { gateKey } from "../../../../src/core/requirements/gates.ts";
 import { afterDismissal } from "../../../../src/core/rescued-states.ts";
@@ -170,11 +172,12 @@ export class World {
     const decision = decide(frozen(state), frozen(loaded), event, facts);
 
     keep(this.states, number, decision.state);
-    for (const key of Object.keys(loaded)) keep(this.locks, key, decision.locks[key]);
-    for (const effect of decision.effects) this.#perform(number, effect);
+    for (const [key, lock] of Object.entries(decision.locks)) keep(this.locks, key, lock);
+    const effects = decision.effects.map((effect) => this.#withProgress(number, effect));
+    for (const effect of effects) this.#perform(number, effect);
     const keepsLocks = facts.forbidden || forge?.pull?.labels.includes(this.settings.disableUnlockLabel);
     const unlocks = event.request?.kind === "unlock" && !event.request.only && !keepsLocks;
-    const handled = { number, event, unlocks, receivedAt, forge, loaded, effects: decision.effects };
+    const handled = { number, event, unlocks, receivedAt, forge, loaded, effects };
     this.safety.sawDecision(handled);
     this.progress.sawDecision(handled);
     this.lockReasons.sawDecision(handled);
@@ -218,6 +221,15 @@ export class World {
     else if (effect.type === "reply") this.replies.push(effect.reply);
     else if (effect.type === "findings") this.findings.push(effect.update);
     else this.#append(effect.subject.number, effect.event);
+  }
+
+  /** As the reporter does when an edit is due. */
+  #withProgress(number, effect) {
+    const { report } = effect;
+    if (report?.kind !== "progress") return effect;
+    const view = new StateView(this.states.get(number), this);
+    const command = view.state.commands.find(({ id }) => id === report.id);
+    return { ...effect, report: { kind: "comment", id: report.id, answer: commentOn(view, command) } };
   }
 
   #append(number, event) {
