@@ -55,11 +55,10 @@ export async function gatherFacts(
   const changing = starting && !forbidden && forge && changesState(starting.run.kind) ? gates[0] : undefined;
   const approvalsAtStart =
     changing && (await approvals.forAudit(changing.project).catch(onForgeError(() => null)));
-  const defaultBranch = asksDefaultBranch(state, forge, server.appliesOnMerge)
-    ? await defaultBranchOf(queries)
-    : undefined;
+  const needsDefaultBranch = asksDefaultBranch(state, forge, server.appliesOnMerge);
+  const defaultBranch = needsDefaultBranch ? await defaultBranchOf(queries) : undefined;
   // A merge is the last chance to record them.
-  if (defaultBranch !== undefined && forge?.status === "found" && forge.pull.merged)
+  if (needsDefaultBranch && forge?.status === "found" && forge.pull.merged)
     await approvals.read().catch(onForgeError(() => null));
   // Last, since the global apply lock must be read after all that may be slow.
   const verdicts = await checks.evaluate(gates, server.gates);

@@ -1,6 +1,7 @@
 import { afterAll, expect, test } from "vitest";
 import { as } from "../forges/contract/setup.ts";
 import { ask, planned } from "../support/conversation.ts";
+import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
 import { startGiteaForge } from "../support/forges/gitea.ts";
 import { install } from "../support/installation.ts";
 import { Scratch } from "../support/scratch.ts";
@@ -97,3 +98,15 @@ test("the exported trail alone says who approved and who applied each change, an
     { action: "close", user: author, pull: { number: removal.number } },
   ]);
 }, 300_000);
+
+test("a merge's approvals are recorded even if the forge will not name the default branch", async () => {
+  const forge = await scratch.own(startBitbucketForge());
+  const site = await install(scratch, forge);
+  const pull = await site.openPull({ "main.tf": "" });
+  await planned(pull);
+  await pull.review("maintainer", "approve");
+  forge.intercept(({ path }) => (path.endsWith("/default-branch") ? { status: 403 } : undefined));
+  await pull.merge();
+  await expect.poll(() => site.page("/audit.jsonl")).toContain('"action":"merge"');
+  expect(await site.page("/audit.jsonl")).toContain('"action":"approve"');
+});
