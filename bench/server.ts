@@ -3,6 +3,7 @@ import { cpus, loadavg } from "node:os";
 import { resolve } from "node:path";
 import { Argument, Command } from "commander";
 import { Scratch } from "../test/support/scratch.ts";
+import { estate, wide } from "./server/estate.ts";
 import { idle, memory } from "./server/footprint.ts";
 import { forgeCalls } from "./server/forge-calls.ts";
 import { graph } from "./server/graph.ts";
@@ -19,6 +20,8 @@ const PARTS = {
   scripted,
   pulls,
   configured,
+  estate,
+  wide,
   calls: forgeCalls,
   workers,
   graph,

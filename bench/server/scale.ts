@@ -6,23 +6,22 @@ import { prepareBacklog, projectFiles, type Stage, untilPlanned } from "./stage.
 import { processorSeconds } from "./usage.ts";
 
 /** About ten: a fifth more is within what two runs of the same size differ by. */
-const TARGET = { most: 12 };
+export const TARGET = { most: 12 };
 
 /** Sets up work of a size, and returns the function that does it. */
-type Prepare = (server: RunningLandfall, size: number) => Promise<() => Promise<void>>;
+export type Prepare = (server: RunningLandfall, size: number) => Promise<() => Promise<void>>;
 
 /** One pull request that changes every project, in the default workflow. */
 export function projects(stage: Stage): Promise<Figure[]> {
   return tenfold(stage, "projects", { size: 20, rounds: 3, plan: null }, changeAll(stage));
 }
 
-/** The same with a script, for which each project gets a new checkout of all of them. That is a known miss, and fails no run. */
-export async function scripted(stage: Stage): Promise<Figure[]> {
-  const figures = await tenfold(stage, "projects", { size: 20, rounds: 1 }, changeAll(stage));
-  return figures.map(({ target: _target, ...figure }) => figure);
+/** The same with a script. */
+export function scripted(stage: Stage): Promise<Figure[]> {
+  return tenfold(stage, "projects", { size: 20, rounds: 3 }, changeAll(stage));
 }
 
-function changeAll(stage: Stage): Prepare {
+export function changeAll(stage: Stage): Prepare {
   return async (server, size) =>
     preparePull(await stage.createRepo(server, projectFiles(size, "first")), size);
 }
@@ -86,7 +85,7 @@ async function tenfold(
         value: median(pairs.map(({ many }) => many[kind])),
         unit: "s",
       },
-      { title: `${title}, ratio`, value: ratio, unit: "times", target: kind === "wait" ? TARGET : undefined },
+      { title: `${title}, ratio`, value: ratio, unit: "times", target: TARGET },
     );
   }
   return figures;

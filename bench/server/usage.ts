@@ -12,3 +12,8 @@ export function processorSeconds(pid: number): number {
   const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ").slice(11) ?? [];
   return (Number(user) + Number(system)) / TICKS_PER_SECOND;
 }
+
+/** The most that has been resident at once. Linux only. */
+export function peakMegabytes(pid: number): number {
+  return (Number(/VmHWM:\s*(\d+) kB/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) * 1024) / 1e6;
+}
