@@ -7,6 +7,7 @@ import type { AuditedApproval } from "../core/reports.ts";
 import {
   type Approval,
   approvalsAmong,
+  type ChangesSinceReview,
   changesSinceReview,
   type HeadInputs,
   headInputsOf,
@@ -26,6 +27,7 @@ export class ApprovalChecks {
   readonly #permissions: Permissions;
   readonly #state: SubjectState;
   readonly #heads = new Map<string, Promise<HeadInputs | null>>();
+  readonly #comparisons = new Map<HeadInputs | null, ChangesSinceReview>();
 
   constructor(
     context: CoordinatorContext,
@@ -91,7 +93,10 @@ export class ApprovalChecks {
     const review = say`${user} approved ${shortCommit(commit)}${target}`;
     if (requireApprovalAtHead && !isAtHead) return review;
     const reviewed = baseBranch === null ? null : await this.#inputsAt({ head: commit, baseBranch });
-    const changes = changesSinceReview(project, reviewed, await this.#inputsAt(pull));
+    const present = await this.#inputsAt(pull);
+    const changes = memoize(this.#comparisons, reviewed, () => changesSinceReview(reviewed, present))(
+      project,
+    );
     return changes && say`${review}, but ${changes}`;
   }
 

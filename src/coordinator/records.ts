@@ -20,7 +20,7 @@ export async function loadRecords(
   forge: ForgeAnswer | null,
 ): Promise<SharedRecords> {
   const [locks, deployments] = await Promise.all([
-    store.locks.load(state.subject, locksInvolved(state, event)),
+    store.locks.load(state.subject, locksInvolved(state, event, store.locks.keyOf)),
     store.deployments.load(state.subject, deploymentsInvolved(state, event, forge).map(projectId)),
   ]);
   return {

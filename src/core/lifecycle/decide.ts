@@ -1,5 +1,5 @@
 import { changesState } from "../commands/action.ts";
-import { type LockTarget, lockKey } from "../projects/project.ts";
+import { lockKey } from "../projects/project.ts";
 import { type Message, say } from "../text/message.ts";
 import { answerCommands } from "./answers.ts";
 import { continueApiRuns, handleApiRun } from "./api-runs.ts";
@@ -12,7 +12,14 @@ import { retryAfterEarlierMerge } from "./closing.ts";
 import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
 import { forgetFinishedDestroys } from "./deletions.ts";
 import { endDriftCheck, startDriftCheck } from "./drift.ts";
-import type { CommandEvent, Effect, Facts, Settings, SubjectEvent } from "./events.ts";
+import {
+  type CommandEvent,
+  type Effect,
+  type Facts,
+  isOfRun,
+  type Settings,
+  type SubjectEvent,
+} from "./events.ts";
 import { startPostHooks } from "./hooks.ts";
 import { announceQueueChanges, reportQueues } from "./lock-reports.ts";
 import { releaseUnneededLocks, yieldToEarlierMerges } from "./locks.ts";
@@ -24,17 +31,11 @@ import { reportLateRescue } from "./rescues.ts";
 import { recordResult } from "./run-results.ts";
 import { dispatchReadyWork } from "./schedule.ts";
 import { decideStart } from "./start.ts";
-import {
-  allTasks,
-  type Locks,
-  type SubjectState,
-  stateAfterClose,
-  taskOfRun,
-  unfinishedTasks,
-} from "./state.ts";
+import { type Locks, type SubjectState, stateAfterClose, taskOfRun, unfinishedTasks } from "./state.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, cancelRun, release, unlock } from "./stopping.ts";
 import { Transition } from "./transition.ts";
+import { dropUnusedPlans } from "./unused-plans.ts";
 
 const MINUTE_MS = 60_000;
 
@@ -54,25 +55,10 @@ export function decide(state: SubjectState, locks: Locks, event: SubjectEvent, f
   auditApprovals(transition);
   handle(transition, event);
 
-  // Handlers only record what happened. What follows from it is worked out here, the same way each time.
-  retryAfterEarlierMerge(transition);
-  yieldToEarlierMerges(transition);
-  planGrantedProjects(transition);
-  dispatchReadyWork(transition);
-  continueApiRuns(transition);
-  endDriftCheck(transition);
-  followMergedPull(transition);
-  releaseUnneededLocks(transition, event);
-  announceQueueChanges(transition, locks);
-  forgetFinishedDestroys(transition);
-  mergeIfComplete(transition);
-  startPostHooks(transition);
-  reportQueues(transition);
-  answerCommands(transition, state);
-  reportCombinedStatuses(transition);
-  transition.saveDeployments();
-  reportFindings(transition, state);
-  dropUnusedPlans(transition, state, event);
+  // Nothing follows from the start of a run that only reads, unless the forge had something to say.
+  const isReadOnlyStart =
+    event.type === "start-requested" && !changesState(taskOfRun(state, event.runId)?.task.kind ?? "");
+  if (!isReadOnlyStart || facts.forge) followUp(transition, state, locks, event);
 
   const finished =
     !transition.state.revision && transition.state.commands.length + transition.state.postHooks.length === 0;
@@ -81,6 +67,29 @@ export function decide(state: SubjectState, locks: Locks, event: SubjectEvent, f
     locks: transition.changedLocks,
     effects: transition.effects,
   };
+}
+
+/** Handlers only record what happened. What follows from it is worked out here, the same way each time. */
+function followUp(transition: Transition, before: SubjectState, locks: Locks, event: SubjectEvent): void {
+  retryAfterEarlierMerge(transition);
+  yieldToEarlierMerges(transition);
+  planGrantedProjects(transition);
+  dispatchReadyWork(transition);
+  continueApiRuns(transition);
+  endDriftCheck(transition);
+  followMergedPull(transition);
+  releaseUnneededLocks(transition, before, event);
+  announceQueueChanges(transition, locks);
+  forgetFinishedDestroys(transition);
+  mergeIfComplete(transition);
+  startPostHooks(transition);
+  // Whoever else changes a queue sends an event.
+  if (!isOfRun(event) || Object.keys(transition.changedLocks).length > 0) reportQueues(transition);
+  answerCommands(transition, before);
+  reportCombinedStatuses(transition);
+  transition.saveDeployments();
+  reportFindings(transition, before);
+  dropUnusedPlans(transition, before, event);
 }
 
 function handle(transition: Transition, event: SubjectEvent): void {
@@ -153,40 +162,21 @@ export function needsForge(state: SubjectState, event: SubjectEvent, settings: S
   }
 }
 
-export function locksInvolved(state: SubjectState, event: SubjectEvent): string[] {
-  const keyOf = (target: LockTarget): string => lockKey(state.subject.repo, target);
+/** A key may come more than once. `keyOf` lets the caller remember the keys of a large pull request. */
+export function locksInvolved(
+  state: SubjectState,
+  event: SubjectEvent,
+  keyOf: typeof lockKey = lockKey,
+): string[] {
   const chosen =
     event.type === "run-ended" && event.result.outcome === "discovered" ? event.result.choice.selected : [];
   // Some of these take their lock only as they start to change state, or when they are merged.
   const changing = unfinishedTasks(state).filter(({ kind }) => changesState(kind));
-  const keys = new Set(state.locks);
-  for (const project of chosen) keys.add(keyOf(project));
-  for (const { project } of [...state.projects, ...changing]) keys.add(keyOf(project));
-  return [...keys];
-}
-
-function dropUnusedPlans(transition: Transition, before: SubjectState, event: SubjectEvent): void {
-  const used = plansInUse(transition.state);
-  // Most are where they were.
-  const unused = new Set(plansInUse(before).filter((id, index) => id !== used[index]));
-  if (event.type === "run-ended" && "hasHookFiles" in event.result && event.result.hasHookFiles)
-    unused.add(event.runId);
-  if (unused.size > 0) for (const id of used) unused.delete(id);
-  for (const planId of unused) if (planId) transition.effects.push({ type: "drop-plan", planId });
-}
-
-/** A project or task that uses none leaves a gap, so that the others keep their positions. */
-function plansInUse(state: SubjectState): (string | null | undefined)[] {
-  const ids: (string | null | undefined)[] = [];
-  for (const { current, hookFilesId } of state.projects) {
-    const held = current.phase === "stale" ? current.keepable?.phase : current;
-    ids.push(held?.phase === "planned" ? held.plan.id : null, hookFilesId);
-  }
-  for (const { status, plan, runId } of allTasks(state))
-    ids.push(status === "done" ? null : plan?.id, status === "done" ? null : runId);
-  return ids.concat(
-    state.commands.map(({ hookFilesId }) => hookFilesId),
-    ...state.postHooks.map(({ reads }) => reads),
+  const { repo } = state.subject;
+  return state.locks.concat(
+    chosen.map((project) => keyOf(repo, project)),
+    state.projects.map(({ project }) => keyOf(repo, project)),
+    changing.map(({ project }) => keyOf(repo, project)),
   );
 }
 

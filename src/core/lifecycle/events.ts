@@ -144,3 +144,8 @@ export type Effect =
 export function isCancel(event: SubjectEvent): event is CommandEvent & { request: { kind: "cancel" } } {
   return event.type === "command" && event.request.kind === "cancel";
 }
+
+/** These come for each project, so they must cost little however many projects there are. */
+export function isOfRun({ type }: SubjectEvent): boolean {
+  return type === "start-requested" || type === "run-ended";
+}

@@ -3,7 +3,7 @@ import { projectLabel } from "../projects/project.ts";
 import { ProjectIndex } from "../projects/project-index.ts";
 import { type Subject, sameSubject, subjectKey } from "../subject.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
-import { allTasks, type Lock, type Locks } from "./state.ts";
+import type { Lock, Locks } from "./state.ts";
 import type { Transition } from "./transition.ts";
 
 const MAX_LINES = 20;
@@ -63,10 +63,13 @@ export function reportQueues(transition: Transition): void {
   state.reportedWaits = reported;
   // A command that is still running writes its comment from these.
   const awaited = ProjectIndex.of(waits);
-  for (const task of allTasks(state)) {
-    const wait = task.result?.outcome === "waiting" && awaited.at(task.project)[0];
-    if (wait) task.result = { outcome: "waiting", holder: wait.holder, position: wait.position };
-  }
+  for (const command of waits.length > 0 ? state.commands : [])
+    command.tasks = command.tasks.map((task) => {
+      const wait = task.result?.outcome === "waiting" && awaited.at(task.project)[0];
+      return wait
+        ? { ...task, result: { outcome: "waiting", holder: wait.holder, position: wait.position } }
+        : task;
+    });
 }
 
 /** One comment is edited for as long as anyone waits. A later wait gets a new one, so that people are notified. */

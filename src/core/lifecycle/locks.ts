@@ -5,15 +5,17 @@ import {
   type Project,
   type ProjectName,
   projectLabel,
+  sameTarget,
 } from "../projects/project.ts";
 import { ProjectIndex } from "../projects/project-index.ts";
 import type { LockWait } from "../reports.ts";
 import { sameSubject } from "../subject.ts";
 import { listOf, type Message, say } from "../text/message.ts";
 import { startProbe } from "./deadlock.ts";
-import type { SubjectEvent } from "./events.ts";
+import { isOfRun, type SubjectEvent } from "./events.ts";
 import { settledProjects } from "./ordering.ts";
 import {
+  allTasks,
   type Command,
   isDone,
   isUpToDate,
@@ -21,6 +23,7 @@ import {
   type LockOwner,
   type ProjectState,
   pendingMerge,
+  type SubjectState,
   unfinishedTasks,
 } from "./state.ts";
 import type { Transition } from "./transition.ts";
@@ -114,25 +117,32 @@ export function takeLockNow(transition: Transition, project: Project, command: C
   if (project.lockMode === "disabled") return [];
   const holder = otherHolder(transition, project);
   if (holder) return [say`${"lock"}: ${{ link: { subject: holder.subject, url: holder.url } }} holds it`];
-  requestLock(transition, project, command);
+  if (command.revision.merged || !holdsLock(transition, project)) requestLock(transition, project, command);
   return [];
 }
 
 /** A run that has not ended keeps its lock, even through a close, an unlock or a push. */
-export function releaseUnneededLocks(transition: Transition, event: SubjectEvent): void {
+export function releaseUnneededLocks(
+  transition: Transition,
+  before: SubjectState,
+  event: SubjectEvent,
+): void {
   const { state } = transition;
   yieldIdleLocks(transition);
-  const needingLock = [
-    ...(state.revision?.merged ? mergedNeedingLock(transition) : state.projects.filter(needsLock)),
-    ...unfinishedTasks(state).filter(({ kind }) => kind === "plan" || changesState(kind)),
-  ];
-  const wanted = new ProjectIndex(needingLock, ({ project }) => project);
-  state.locks = state.locks.filter((key) => {
-    const lock = transition.lockOf(key);
-    if (lock && wanted.at(lock).length > 0) return true;
-    if (lock) release(transition, lock);
-    return false;
-  });
+  const needing = needingLock(state);
+  const isAsBefore =
+    isOfRun(event) &&
+    Object.keys(transition.changedLocks).length === 0 &&
+    needsAllOf(needing, needingLock(before));
+  if (!isAsBefore) {
+    const wanted = ProjectIndex.of(needing.filter((project) => project !== null));
+    state.locks = state.locks.filter((key) => {
+      const lock = transition.lockOf(key);
+      if (lock && wanted.at(lock).length > 0) return true;
+      if (lock) release(transition, lock);
+      return false;
+    });
+  }
 
   // A cycle can only close when this pull request joins a queue, or when others come to wait on it.
   if (
@@ -143,6 +153,26 @@ export function releaseUnneededLocks(transition: Transition, event: SubjectEvent
   }
 }
 
+/** The projects of its entries and tasks. One that needs no lock leaves a gap, so that the others keep their positions. */
+function needingLock(state: SubjectState): (Project | null)[] {
+  const mayHold = !state.revision?.merged || canGoOnAfterMerge(state);
+  return state.projects
+    .map((entry) => (mayHold && needsLock(entry) ? entry.project : null))
+    .concat(
+      allTasks(state).map(({ status, kind, project }) =>
+        status !== "done" && (kind === "plan" || changesState(kind)) ? project : null,
+      ),
+    );
+}
+
+/** A quick answer for the end of one task. It may say no where the answer is yes. */
+function needsAllOf(needing: (Project | null)[], earlier: (Project | null)[]): boolean {
+  const ended = earlier.filter((project, index) => project && project !== needing[index]);
+  return (
+    ended.length <= 2 && ended.every((one) => needing.some((other) => one && other && sameTarget(one, other)))
+  );
+}
+
 function needsLock({ current, applyStarted, unlockedBy, hasYielded, project }: ProjectState): boolean {
   return (
     applyStarted || (locksOnPlan(project) && !unlockedBy && !hasYielded && current.phase !== "plan-failed")
@@ -150,15 +180,15 @@ function needsLock({ current, applyStarted, unlockedBy, hasYielded, project }: P
 }
 
 /** No close will come to free these, and what was applied is on the branch. So only work that can go on keeps a lock. */
-function mergedNeedingLock({ state }: Transition): ProjectState[] {
-  const goesOn =
+function canGoOnAfterMerge(state: SubjectState): boolean {
+  return (
     !state.commands.every(isDone) ||
     state.projects.some(
       (entry) =>
         entry.current.phase === "waiting" ||
         (entry.current.phase === "planned" && !entry.upstreamChanged && !isUpToDate(entry)),
-    );
-  return goesOn ? state.projects.filter(needsLock) : [];
+    )
+  );
 }
 
 /** A plan with no changes holds nobody up, unless something upstream is yet to be applied. */

@@ -132,9 +132,8 @@ function combinedStatuses(transition: Transition): CommitStatus[] {
     const value = mergedStatus(state, commit);
     return value ? [{ commit, branch, name: "apply", runId: null, ...value }] : [];
   }
-  const held = state.projects.filter(
-    (entry) => countsTowardStatus(entry) && isHeldByPolicy(transition, entry),
-  );
+  const mayBeHeld = transition.facts.settings.policyRules.policies.sets.length > 0 ? state.projects : [];
+  const held = mayBeHeld.filter((entry) => countsTowardStatus(entry) && isHeldByPolicy(transition, entry));
   const values = planAndApplyStatuses(state, held, transition.appliesOnMerge);
   if (!values) return [];
   const all = { ...values, ...policyCheckStatus(transition, values.plan, held.length) };
@@ -169,7 +168,7 @@ function policyCheckStatus(
   const { policyRules } = facts.settings;
   const isWanted =
     checksPolicies(policyRules) ||
-    state.projects.some(({ project }) => checksPolicies(policyRules, project)) ||
+    state.projects.some(({ project }) => project.policyCheck && checksPolicies(policyRules, project)) ||
     state.statuses.some(({ name, commit }) => name === "policy_check" && commit === state.revision?.head);
   if (!isWanted) return {};
   const total = state.projects.filter(countsTowardStatus).length;
@@ -184,15 +183,15 @@ function planAndApplyStatuses(
   appliesOnMerge: boolean,
 ): Record<Stage, StatusValue> | null {
   const entries = state.projects.filter(countsTowardStatus);
-  const byPhase = groupBy(entries, ({ current }) => current.phase);
-  const count = (...phases: ProjectPhase["phase"][]): number =>
-    phases.reduce((sum, phase) => sum + (byPhase.get(phase)?.length ?? 0), 0);
-  if (state.commands.some(isChoosingPlans) || count("planning") > 0) {
+  if (state.commands.some(isChoosingPlans) || entries.some(({ current }) => current.phase === "planning")) {
     return { plan: pending("Plan in progress..."), apply: pending("Waiting for the plan.") };
   }
   if (state.planError) return { plan: failure(state.planError), apply: failure(state.planError) };
   if (!state.required) return null;
 
+  const byPhase = groupBy(entries, ({ current }) => current.phase);
+  const count = (...phases: ProjectPhase["phase"][]): number =>
+    phases.reduce((sum, phase) => sum + (byPhase.get(phase)?.length ?? 0), 0);
   const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
   const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
   const upToDate = entries.filter(isUpToDate).length;

@@ -110,7 +110,7 @@ function copyOf(state: SubjectState): SubjectState {
       ...command,
       discovery: command.discovery && { ...command.discovery },
       notes: [...command.notes],
-      tasks: command.tasks.map((task) => ({ ...task })),
+      tasks: command.tasks.map((task) => (task.status === "done" ? task : { ...task })),
     })),
     postHooks: [...state.postHooks],
     locks: [...state.locks],

@@ -2,7 +2,10 @@ import { addTo } from "../group-by.ts";
 import { memoize } from "../memoize.ts";
 import type { LockTarget, ProjectName } from "./project.ts";
 
-/** Finds the items of a list by their project. The list may grow, and is indexed only when it is searched. */
+/** Building the index takes about as long as this many searches through the list. */
+const SEARCHES_WITHOUT_INDEX = 8;
+
+/** Finds the items of a list by their project. The list may grow, and is indexed only once it is searched often. */
 export class ProjectIndex<Item> {
   readonly items: readonly Item[];
   readonly #projectOf: (item: Item) => LockTarget & { name?: string | null };
@@ -10,6 +13,7 @@ export class ProjectIndex<Item> {
   readonly #byName = new Map<string | null | undefined, Item[]>();
   #withTarget = 0;
   #withName = 0;
+  #searches = 0;
 
   constructor(items: readonly Item[], projectOf: (item: Item) => LockTarget & { name?: string | null }) {
     this.items = items;
@@ -25,6 +29,11 @@ export class ProjectIndex<Item> {
   }
 
   at({ dir, workspace }: LockTarget): readonly Item[] {
+    if (++this.#searches <= SEARCHES_WITHOUT_INDEX)
+      return this.items.filter((item) => {
+        const target = this.#projectOf(item);
+        return target.dir === dir && target.workspace === workspace;
+      });
     while (this.#withTarget < this.items.length) {
       const item = this.items[this.#withTarget++] as Item;
       const target = this.#projectOf(item);

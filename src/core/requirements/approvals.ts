@@ -1,12 +1,6 @@
 import { amongInputs, PathIndex } from "../projects/inputs.ts";
-import type { ProjectName } from "../projects/project.ts";
-import {
-  isInside,
-  type LockTarget,
-  type Project,
-  type ProjectVersion,
-  sameProject,
-} from "../projects/project.ts";
+import type { Project, ProjectName, ProjectVersion } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import { type Review, type Revision, sameUser } from "../pull.ts";
 import type { Discovery } from "../runs.ts";
 import { listOf, type Message, say } from "../text/message.ts";
@@ -86,27 +80,41 @@ export function headInputsOf({ diff, choice }: Discovery): HeadInputs | null {
 }
 
 /** What an approval at one head does not cover of a project at another, or null if it covers all. It completes a sentence. */
+export type ChangesSinceReview = (project: Project) => Message | null;
+
+/** Compares the two heads once, for any number of projects. */
 export function changesSinceReview(
-  project: Project,
   reviewed: HeadInputs | null,
   present: HeadInputs | null,
-): Message | null {
-  const [then, now] = [reviewed, present].map(
-    (head) => head?.projects.find((one) => sameProject(one, project))?.version,
-  );
-  if (!reviewed || !present) return say`Landfall cannot compare that commit with the present head`;
+): ChangesSinceReview {
+  if (!reviewed || !present) return () => say`Landfall cannot compare that commit with the present head`;
+  const heads = [reviewed, present].map(({ projects }) => ProjectIndex.of(projects));
   const paths = Object.keys({ ...reviewed.diff, ...present.diff }).filter(
     (path) => reviewed.diff[path] !== present.diff[path],
   );
-  const own = new Set(amongInputs(new PathIndex(paths), project.inputs ?? [], now?.watched ?? []));
-  // A script may read any file. Only one in another project's directory is taken to be that project's alone.
-  const isOthers = (path: string): boolean =>
-    present.projects.some(
-      (other: LockTarget) => !isInside(other.dir, project.dir) && isInside(other.dir, path),
-    );
-  const files = paths.filter((path) => own.has(path) || (project.version?.mayReadMore && !isOthers(path)));
-  if (files.length > 0) return say`${listOf(files.sort())} changed after that`;
-  if (!then || !now) return say`Landfall has no plan of this project at that commit to compare with`;
-  if (then.config !== now.config) return say`the project's configuration changed after that`;
-  return then.inputs === now.inputs ? null : say`the target branch has changed the project's inputs since`;
+  const index = new PathIndex(paths);
+  const projectDirs = new Set(present.projects.map(({ dir }) => dir));
+  const located = paths.map((path) => ({
+    path,
+    dirs: pathAndParents(path).filter((dir) => projectDirs.has(dir)),
+  }));
+  return (project) => {
+    const [then, now] = heads.map((head) => head.find(project)?.version);
+    const own = amongInputs(index, project.inputs ?? [], now?.watched ?? []);
+    // A script may read any file. Only one in another project's directory is taken to be that project's alone.
+    const around = new Set([".", ...pathAndParents(project.dir)]);
+    const readable = project.version?.mayReadMore
+      ? located.filter(({ dirs }) => dirs.every((dir) => around.has(dir)))
+      : [];
+    const files = [...new Set([...own, ...readable.map(({ path }) => path)])];
+    if (files.length > 0) return say`${listOf(files.sort())} changed after that`;
+    if (!then || !now) return say`Landfall has no plan of this project at that commit to compare with`;
+    if (then.config !== now.config) return say`the project's configuration changed after that`;
+    return then.inputs === now.inputs ? null : say`the target branch has changed the project's inputs since`;
+  };
+}
+
+function pathAndParents(path: string): string[] {
+  const parts = path.split("/");
+  return parts.map((_part, index) => parts.slice(0, index + 1).join("/"));
 }

@@ -9,7 +9,7 @@ import { fieldContext, keys } from "../redis/keys.ts";
 import { endsAt, type Position, readSince } from "./change-log.ts";
 
 /** So few records are cheaper to read again than to keep track of. */
-const FEW = 8;
+const FEW = 16;
 const CACHED_RECORDS = 20_000;
 /** After so many races lost in a row, a subject's records are guarded one by one, and others' changes no longer count. */
 const MAX_TRIES = 3;
@@ -114,14 +114,14 @@ export abstract class GuardedHash<Value> extends StorePart {
     if (!news) return null;
     const changed = news.added.flatMap((field) => copy.byField.get(String(field))?.name ?? []);
     const missing = names.filter((name) => copy.records[name] === undefined);
-    await this.#fill(copy, subject.repo, [...new Set([...changed, ...missing])]);
+    await this.#fill(copy, subject.repo, [...changed, ...missing]);
     copy.position = news.position;
     return copy;
   }
 
   async #fill({ records, byField }: Copy<Value>, repo: Repo, names: string[]): Promise<void> {
     if (names.length === 0) return;
-    const wanted = names.map((name) => ({ name, field: this.fieldOf(repo, name) }));
+    const wanted = [...new Set(names)].map((name) => ({ name, field: this.fieldOf(repo, name) }));
     const values = await this.database.redis.hmgetBuffer(this.key, ...wanted.map(({ field }) => field));
     for (const [index, { name, field }] of wanted.entries()) {
       const value = values[index];

@@ -1,5 +1,6 @@
 import { LRUCache } from "lru-cache";
 import type { Lock } from "../../core/lifecycle/state.ts";
+import { type LockTarget, lockKey } from "../../core/projects/project.ts";
 import type { Repo } from "../../core/pull.ts";
 import type { Write } from "../redis/database.ts";
 import { keys } from "../redis/keys.ts";
@@ -15,6 +16,17 @@ export class Locks extends GuardedHash<Lock> {
     maxSize: LOCKS_KEPT,
     sizeCalculation: () => 1,
   });
+
+  readonly #keys = new WeakMap<LockTarget, string>();
+
+  /** `lockKey`, worked out once for each project of a state that is in memory. */
+  readonly keyOf = (repo: Repo, target: LockTarget): string => {
+    const known = this.#keys.get(target);
+    if (known !== undefined) return known;
+    const key = lockKey(repo, target);
+    this.#keys.set(target, key);
+    return key;
+  };
 
   async read(key: string): Promise<Lock | null> {
     const encrypted = await this.database.redis.hgetBuffer(this.key, key);

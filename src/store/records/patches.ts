@@ -36,6 +36,7 @@ export function applyPatch(before: unknown, patch: Patch): unknown {
 }
 
 function diffFields(before: Fields, after: Fields): Patch | null {
+  if (isShallowCopy(before, after)) return null;
   const fields: [string, Patch | null][] = [];
   for (const name in after) {
     const value = after[name];
@@ -47,6 +48,15 @@ function diffFields(before: Fields, after: Fields): Patch | null {
     if (!Object.hasOwn(after, name) || (after[name] === undefined && before[name] !== undefined))
       fields.push([name, null]);
   return fields.length > 0 ? { fields } : null;
+}
+
+/** Most objects are, and this is much quicker than to look up each field by its name. */
+function isShallowCopy(before: Fields, after: Fields): boolean {
+  const areSame = (a: unknown[], b: unknown[]): boolean =>
+    a.length === b.length && a.every((item, index) => item === b[index]);
+  return (
+    areSame(Object.values(before), Object.values(after)) && areSame(Object.keys(before), Object.keys(after))
+  );
 }
 
 /** An item that is taken out, or moved to the end, does not make all those after it count as changed. */

@@ -65,7 +65,7 @@ const head = (diff, version = {}) => ({
 });
 const changes = (reviewed, present, version = {}) => {
   const inputs = [{ path: "app" }, { path: "modules/net" }];
-  const found = changesSinceReview({ ...named("app"), inputs, version }, reviewed, present);
+  const found = changesSinceReview(reviewed, present)({ ...named("app"), inputs, version });
   return found && plainText(found);
 };
 
