@@ -20,6 +20,9 @@ export async function commitEffects(
 ): Promise<boolean> {
   const now = await store.now();
   const dispatched = effects.flatMap((effect) => (effect.type === "dispatch-run" ? [effect.run] : []));
+  const reported = new Set(effects.map((effect) => effect.type === "report" && effect.report.kind));
+  // While work goes on, its reports wait briefly, so that runs start first and several reports go out together.
+  const canWait = !reported.has("comment") && (dispatched.length > 0 || reported.has("progress"));
   const toChange = async (effect: Effect, order: number): Promise<TransactionPart> => {
     switch (effect.type) {
       case "dispatch-run":
@@ -46,8 +49,7 @@ export async function commitEffects(
         return { writes: store.headInputs.put(subject, effect.revision, effect.inputs) };
       case "report": {
         const writes = store.outboxes.put(subject, effect.report);
-        // The report is delayed briefly, so that the run starts first and several reports go out together.
-        return dispatched.length > 0
+        return canWait
           ? { writes, onCommit: [() => store.queues.enqueueSoon(outboxOf(subject))] }
           : { writes, wakeUps: [outboxOf(subject)] };
       }

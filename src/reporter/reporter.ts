@@ -32,6 +32,8 @@ import { mismatchNotifications } from "./notifications/mismatch.ts";
 
 const SUBJECTS_AT_ONCE = 8;
 const AGAIN_MS = 500;
+/** Bounds how often a long outbox is read while the forge is slower than the results come in. */
+const READS_PER_REPORT = 8;
 const RETRY_OUTAGE_MS = 7 * 24 * 60 * 60 * 1000;
 /** A proxy before a forge that is restarting may answer 403 or 404, so even a refusal is not final at once. */
 const RETRY_REFUSAL_MS = 30 * 60 * 1000;
@@ -80,11 +82,12 @@ async function deliverAll(reporter: Reporter, outbox: OutboxReport[]): Promise<n
   const rank = ({ report }: OutboxReport): number => ORDER.indexOf(report.kind);
   const steps = outbox.toSorted((a, b) => rank(a) - rank(b)).map((outgoing) => ({ outgoing, send: deliver }));
   let hasSkipped = false;
-  for (const { outgoing, send } of steps) {
+  for (const [index, { outgoing, send }] of steps.entries()) {
     // What was skipped must go before these.
     if (hasSkipped && rank(outgoing) > ORDER.indexOf("status")) break;
-    // A report that was replaced waits for the next round. To start again at once would read the rest over and over.
     if (outgoing.report.kind !== "progress" && !(await outgoing.confirm())) {
+      // It was replaced or the lease was lost, so the outbox must be read again. If that is long, more is sent first.
+      if (steps.length <= (index + 1) * READS_PER_REPORT) return [0];
       delays.push(0);
       hasSkipped = true;
       continue;
