@@ -17,8 +17,8 @@ import {
   type Section,
   sectionsThatFit,
 } from "./project-sections.ts";
-import { ACTION_WORDS, hintFor, isTrouble, resultWord } from "./result-words.ts";
-import { groupsOf, type RowWithOutput } from "./sharing.ts";
+import { ACTION_WORDS, isTrouble, resultWord } from "./result-words.ts";
+import { groupsOf, hintFor, type RowWithOutput } from "./sharing.ts";
 
 const COLUMNS: Record<Counted, string> = {
   add: "Add",

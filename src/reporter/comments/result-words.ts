@@ -1,7 +1,6 @@
 import { type Action, changesState } from "../../core/commands/action.ts";
 import { type Row, showsPlan, succeeded } from "../../core/reports.ts";
 import { explainRescue } from "../../core/rescued-states.ts";
-import { diagnose } from "../../core/text/hints.ts";
 import { comment, listOf, type Message, say } from "../../core/text/message.ts";
 import type { Style } from "./markdown.ts";
 import { commandsFor, labelsOf } from "./project-lists.ts";
@@ -114,12 +113,6 @@ export function rescueRemark(stage: Action, { rescued, result }: Row): Message |
   if (!rescued || stage === "version" || (changesState(stage) && result?.outcome === "blocked")) return null;
   const lead = showsPlan(result) ? say`This plan cannot be applied.` : say`A state is not saved.`;
   return say`**${lead}** ${explainRescue(rescued)}`;
-}
-
-/** One line on what to do about a failure whose cause is a known one. */
-export function hintFor(failureOutput: string): Message | null {
-  const diagnosis = diagnose(failureOutput);
-  return diagnosis && say`**Hint:** ${diagnosis.advice}`;
 }
 
 interface ActionWords {

@@ -3,9 +3,9 @@ import { stripVTControlCharacters } from "node:util";
 import { groupBy } from "../../core/group-by.ts";
 import { type Row, showsPlan } from "../../core/reports.ts";
 import type { RunOutput } from "../../core/runs.ts";
-import type { Message } from "../../core/text/message.ts";
+import { diagnose } from "../../core/text/hints.ts";
+import { type Message, say } from "../../core/text/message.ts";
 import { formatPlan } from "./plan-diff.ts";
-import { hintFor } from "./result-words.ts";
 
 /** What a worker puts in place of the middle of a very long output. */
 const GAP = /^\[\d+ characters are left out here\]$/m;
@@ -70,6 +70,12 @@ export function summarise(row: Row, output: RunOutput | null): OutputSummary {
     likeness: hashOf(JSON.stringify(comparableOutput(row, text, diffDigest))),
     hint: needsHint ? hintFor(text) : null,
   };
+}
+
+/** One line on what to do about a failure whose cause is a known one. */
+export function hintFor(failureOutput: string): Message | null {
+  const diagnosis = diagnose(failureOutput);
+  return diagnosis && say`**Hint:** ${diagnosis.advice}`;
 }
 
 function hashOf(text: string): string {
