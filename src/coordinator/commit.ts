@@ -20,12 +20,16 @@ export async function commitEffects(
 ): Promise<boolean> {
   const now = await store.now();
   const dispatched = effects.flatMap((effect) => (effect.type === "dispatch-run" ? [effect.run] : []));
+  const reported = new Set(effects.map((effect) => effect.type === "report" && effect.report.kind));
+  // While work goes on, its reports wait briefly, so that runs start first and several reports go out together.
+  const canWait = !reported.has("comment") && (dispatched.length > 0 || reported.has("progress"));
   const toChange = async (effect: Effect, order: number): Promise<TransactionPart> => {
     switch (effect.type) {
       case "dispatch-run":
         return dispatchRun(store, { run: effect.run, rules: rulesOfRun(rulesFor, effect.run) }, now);
       case "allow-start":
-        // It needs the job, so the caller puts it among `changes`.
+      case "deployment":
+        // These need the job, or the record as it was read, so the caller puts them among `changes`.
         return {};
       case "refuse-start": {
         const waiting = await awaitingStart(store, effect.runId);
@@ -41,14 +45,11 @@ export async function commitEffects(
         return { writes: [["UNLINK", keys.plan(effect.planId)], store.planChunks.checkSoon(effect.planId)] };
       case "findings":
         return { writes: store.findings.put(subject, effect.update) };
-      case "deployment":
-        return { writes: [store.deployments.put(effect.deployment)] };
       case "head-inputs":
         return { writes: store.headInputs.put(subject, effect.revision, effect.inputs) };
       case "report": {
         const writes = store.outboxes.put(subject, effect.report);
-        // The report is delayed briefly, so that the run starts first and several reports go out together.
-        return dispatched.length > 0
+        return canWait
           ? { writes, onCommit: [() => store.queues.enqueueSoon(outboxOf(subject))] }
           : { writes, wakeUps: [outboxOf(subject)] };
       }

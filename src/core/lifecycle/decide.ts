@@ -12,7 +12,14 @@ import { retryAfterEarlierMerge } from "./closing.ts";
 import { followProbe, forgetEndedDeadlocks, reportDeadlock } from "./deadlock.ts";
 import { forgetFinishedDestroys } from "./deletions.ts";
 import { endDriftCheck, startDriftCheck } from "./drift.ts";
-import type { CommandEvent, Effect, Facts, Settings, SubjectEvent } from "./events.ts";
+import {
+  type CommandEvent,
+  type Effect,
+  type Facts,
+  isOfRun,
+  type Settings,
+  type SubjectEvent,
+} from "./events.ts";
 import { startPostHooks } from "./hooks.ts";
 import { announceQueueChanges, reportQueues } from "./lock-reports.ts";
 import { releaseUnneededLocks, yieldToEarlierMerges } from "./locks.ts";
@@ -24,16 +31,18 @@ import { reportLateRescue } from "./rescues.ts";
 import { recordResult } from "./run-results.ts";
 import { dispatchReadyWork } from "./schedule.ts";
 import { decideStart } from "./start.ts";
-import { allTasks, type Locks, type SubjectState, stateAfterClose, taskOfRun } from "./state.ts";
+import { type Locks, type SubjectState, stateAfterClose, taskOfRun, unfinishedTasks } from "./state.ts";
 import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, cancelRun, release, unlock } from "./stopping.ts";
 import { Transition } from "./transition.ts";
+import { dropUnusedPlans } from "./unused-plans.ts";
 
 const MINUTE_MS = 60_000;
 
 export interface Decision {
   /** Null when nothing is left to remember. */
   state: SubjectState | null;
+  /** Only those that it may have changed. */
   locks: Locks;
   effects: Effect[];
 }
@@ -46,7 +55,22 @@ export function decide(state: SubjectState, locks: Locks, event: SubjectEvent, f
   auditApprovals(transition);
   handle(transition, event);
 
-  // Handlers only record what happened. What follows from it is worked out here, the same way each time.
+  // Nothing follows from the start of a run that only reads, unless the forge had something to say.
+  const isReadOnlyStart =
+    event.type === "start-requested" && !changesState(taskOfRun(state, event.runId)?.task.kind ?? "");
+  if (!isReadOnlyStart || facts.forge) followUp(transition, state, locks, event);
+
+  const finished =
+    !transition.state.revision && transition.state.commands.length + transition.state.postHooks.length === 0;
+  return {
+    state: finished ? stateAfterClose(transition.state) : transition.state,
+    locks: transition.changedLocks,
+    effects: transition.effects,
+  };
+}
+
+/** Handlers only record what happened. What follows from it is worked out here, the same way each time. */
+function followUp(transition: Transition, before: SubjectState, locks: Locks, event: SubjectEvent): void {
   retryAfterEarlierMerge(transition);
   yieldToEarlierMerges(transition);
   planGrantedProjects(transition);
@@ -54,30 +78,18 @@ export function decide(state: SubjectState, locks: Locks, event: SubjectEvent, f
   continueApiRuns(transition);
   endDriftCheck(transition);
   followMergedPull(transition);
-  releaseUnneededLocks(transition, event);
+  releaseUnneededLocks(transition, before, event);
   announceQueueChanges(transition, locks);
   forgetFinishedDestroys(transition);
   mergeIfComplete(transition);
   startPostHooks(transition);
-  reportQueues(transition);
-  answerCommands(transition, state);
+  // Whoever else changes a queue sends an event.
+  if (!isOfRun(event) || Object.keys(transition.changedLocks).length > 0) reportQueues(transition);
+  answerCommands(transition, before);
   reportCombinedStatuses(transition);
   transition.saveDeployments();
-  reportFindings(transition, state);
-  const kept = plansInUse(transition.state);
-  const hasHookFiles =
-    event.type === "run-ended" && "hasHookFiles" in event.result && event.result.hasHookFiles;
-  for (const planId of [...plansInUse(state), ...(hasHookFiles ? [event.runId] : [])]) {
-    if (!kept.has(planId)) transition.effects.push({ type: "drop-plan", planId });
-  }
-
-  const finished =
-    !transition.state.revision && transition.state.commands.length + transition.state.postHooks.length === 0;
-  return {
-    state: finished ? stateAfterClose(transition.state) : transition.state,
-    locks: transition.locks,
-    effects: transition.effects,
-  };
+  reportFindings(transition, before);
+  dropUnusedPlans(transition, before, event);
 }
 
 function handle(transition: Transition, event: SubjectEvent): void {
@@ -150,37 +162,22 @@ export function needsForge(state: SubjectState, event: SubjectEvent, settings: S
   }
 }
 
-export function locksInvolved(state: SubjectState, event: SubjectEvent): string[] {
+/** A key may come more than once. `keyOf` lets the caller remember the keys of a large pull request. */
+export function locksInvolved(
+  state: SubjectState,
+  event: SubjectEvent,
+  keyOf: typeof lockKey = lockKey,
+): string[] {
   const chosen =
     event.type === "run-ended" && event.result.outcome === "discovered" ? event.result.choice.selected : [];
   // Some of these take their lock only as they start to change state, or when they are merged.
-  const lockedAtApply = [
-    ...state.projects,
-    ...allTasks(state).flatMap(({ task }) =>
-      changesState(task.kind) && task.status !== "done" ? [task] : [],
-    ),
-  ].map(({ project }) => project);
-  return [
-    ...new Set([
-      ...state.locks,
-      ...[...chosen, ...lockedAtApply].map((project) => lockKey(state.subject.repo, project)),
-    ]),
-  ];
-}
-
-function plansInUse(state: SubjectState): Set<string> {
-  const ids = [
-    ...state.projects.map(({ current }) => {
-      const held = current.phase === "stale" ? current.keepable?.phase : current;
-      return held?.phase === "planned" ? held.plan.id : null;
-    }),
-    ...allTasks(state).flatMap(({ task }) =>
-      task.status === "done" ? [] : [task.plan?.id ?? null, task.runId],
-    ),
-    ...[...state.commands, ...state.projects].map(({ hookFilesId }) => hookFilesId ?? null),
-    ...state.postHooks.flatMap(({ reads }) => reads),
-  ];
-  return new Set(ids.filter((id) => id !== null));
+  const changing = unfinishedTasks(state).filter(({ kind }) => changesState(kind));
+  const { repo } = state.subject;
+  return state.locks.concat(
+    chosen.map((project) => keyOf(repo, project)),
+    state.projects.map(({ project }) => keyOf(repo, project)),
+    changing.map(({ project }) => keyOf(repo, project)),
+  );
 }
 
 /** Counts a command that would run Terraform, or says why it is one too many. */

@@ -1,4 +1,5 @@
 import type { Stage } from "../commands/action.ts";
+import { groupBy } from "../group-by.ts";
 import { type Project, projectId } from "../projects/project.ts";
 import type { CommitStatus, TaskOutcome } from "../reports.ts";
 import { checksPolicies } from "../requirements/policies.ts";
@@ -9,7 +10,6 @@ import {
   allTasks,
   type Command,
   isChoosingPlans,
-  isOwnedBy,
   isUpToDate,
   type Plan,
   type ProjectPhase,
@@ -132,9 +132,8 @@ function combinedStatuses(transition: Transition): CommitStatus[] {
     const value = mergedStatus(state, commit);
     return value ? [{ commit, branch, name: "apply", runId: null, ...value }] : [];
   }
-  const held = state.projects.filter(
-    (entry) => countsTowardStatus(entry) && isHeldByPolicy(transition, entry),
-  );
+  const mayBeHeld = transition.facts.settings.policyRules.policies.sets.length > 0 ? state.projects : [];
+  const held = mayBeHeld.filter((entry) => countsTowardStatus(entry) && isHeldByPolicy(transition, entry));
   const values = planAndApplyStatuses(state, held, transition.appliesOnMerge);
   if (!values) return [];
   const all = { ...values, ...policyCheckStatus(transition, values.plan, held.length) };
@@ -169,7 +168,7 @@ function policyCheckStatus(
   const { policyRules } = facts.settings;
   const isWanted =
     checksPolicies(policyRules) ||
-    state.projects.some(({ project }) => checksPolicies(policyRules, project)) ||
+    state.projects.some(({ project }) => project.policyCheck && checksPolicies(policyRules, project)) ||
     state.statuses.some(({ name, commit }) => name === "policy_check" && commit === state.revision?.head);
   if (!isWanted) return {};
   const total = state.projects.filter(countsTowardStatus).length;
@@ -184,19 +183,25 @@ function planAndApplyStatuses(
   appliesOnMerge: boolean,
 ): Record<Stage, StatusValue> | null {
   const entries = state.projects.filter(countsTowardStatus);
-  const count = (...phases: ProjectPhase["phase"][]): number =>
-    entries.filter(({ current }) => phases.includes(current.phase)).length;
-  if (state.commands.some(isChoosingPlans) || count("planning") > 0) {
+  if (state.commands.some(isChoosingPlans) || entries.some(({ current }) => current.phase === "planning")) {
     return { plan: pending("Plan in progress..."), apply: pending("Waiting for the plan.") };
   }
   if (state.planError) return { plan: failure(state.planError), apply: failure(state.planError) };
   if (!state.required) return null;
 
+  const byPhase = groupBy(entries, ({ current }) => current.phase);
+  const count = (...phases: ProjectPhase["phase"][]): number =>
+    phases.reduce((sum, phase) => sum + (byPhase.get(phase)?.length ?? 0), 0);
   const total = new Set([...state.required, ...entries.map(({ project }) => projectId(project))]).size;
   const share = (part: number, words: string): string => `${part}/${total} projects ${words}.`;
   const upToDate = entries.filter(isUpToDate).length;
-  const unplannedInApply = allTasks(state).filter(
-    ({ task }) => !task.plan && entries.some((entry) => isOwnedBy(entry, task)),
+  const withoutPlan = new Set(
+    allTasks(state)
+      .filter(({ plan }) => !plan)
+      .map(({ id }) => id),
+  );
+  const unplannedInApply = entries.filter(
+    ({ current }) => current.phase === "applying" && withoutPlan.has(current.taskId),
   );
   const deferred = count("deferred") + unplannedInApply.length;
 
@@ -205,9 +210,7 @@ function planAndApplyStatuses(
   if (deferred > 0 && !appliesOnMerge) plan = pending(share(deferred, "waiting for an earlier stage"));
   if (count("waiting") > 0) plan = pending(share(count("waiting"), "waiting for a lock"));
   if (count("stale") > 0) plan = failure(share(count("stale"), "need a new plan"));
-  const discarders = new Set(
-    entries.flatMap(({ current, unlockedBy }) => (current.phase === "discarded" ? (unlockedBy ?? []) : [])),
-  );
+  const discarders = new Set(byPhase.get("discarded")?.flatMap(({ unlockedBy }) => unlockedBy ?? []));
   if (count("discarded") > 0)
     plan = failure(`${count("discarded")}/${total} plans discarded by ${[...discarders].join(", ")}.`);
   if (count("plan-failed") > 0) plan = failure(share(count("plan-failed"), "failed to plan"));

@@ -1,8 +1,7 @@
 import { toRules } from "../projects/file-patterns.ts";
 import { amongInputs, type Input, PathIndex, splitGlob } from "../projects/inputs.ts";
-import { upFrom } from "../projects/links.ts";
-import type { ProjectName } from "../projects/project.ts";
-import { isInside, type Project, type ProjectVersion, sameProject } from "../projects/project.ts";
+import type { Project, ProjectName, ProjectVersion } from "../projects/project.ts";
+import { ProjectIndex } from "../projects/project-index.ts";
 import { type Review, type Revision, sameUser } from "../pull.ts";
 import type { Discovery } from "../runs.ts";
 import { listOf, type Message, say } from "../text/message.ts";
@@ -84,39 +83,63 @@ export function headInputsOf({ diff, choice }: Discovery): HeadInputs | null {
 }
 
 /** What an approval at one head does not cover of a project at another, or null if it covers all. It completes a sentence. */
+export type ChangesSinceReview = (project: Project) => Message | null;
+
+/** Compares the two heads once, for any number of projects. */
 export function changesSinceReview(
-  project: Project,
   reviewed: HeadInputs | null,
   present: HeadInputs | null,
-): Message | null {
-  const [then, now] = [reviewed, present].map(
-    (head) => head?.projects.find((one) => sameProject(one, project))?.version,
-  );
-  if (!reviewed || !present) return say`Landfall cannot compare that commit with the present head`;
+): ChangesSinceReview {
+  if (!reviewed || !present) return () => say`Landfall cannot compare that commit with the present head`;
+  const heads = [reviewed, present].map(({ projects }) => ProjectIndex.of(projects));
   const paths = Object.keys({ ...reviewed.diff, ...present.diff }).filter(
     (path) => reviewed.diff[path] !== present.diff[path],
   );
-  const own = new Set(amongInputsOrNear(paths, project.inputs ?? [], now?.watched ?? []));
-  // A script may read any file. Only one in another project's directory is taken to be that project's alone.
-  const others = new Set(present.projects.map(({ dir }) => dir).filter((dir) => !isInside(dir, project.dir)));
-  const isOthers = (path: string): boolean => upFrom(path).some((dir) => others.has(dir));
-  const files = paths.filter((path) => own.has(path) || (project.version?.mayReadMore && !isOthers(path)));
-  if (files.length > 0) return say`${listOf(files.sort())} changed after that`;
-  if (!then || !now) return say`Landfall has no plan of this project at that commit to compare with`;
-  if (then.config !== now.config) return say`the project's configuration changed after that`;
-  return then.inputs === now.inputs ? null : say`the target branch has changed the project's inputs since`;
+  const index = new PathIndex(paths);
+  const pathsLength = lengthOf(paths);
+  const projectDirs = new Set(present.projects.map(({ dir }) => dir));
+  const located = paths.map((path) => ({
+    path,
+    dirs: pathAndParents(path).filter((dir) => projectDirs.has(dir)),
+  }));
+  return (project) => {
+    const [then, now] = heads.map((head) => head.find(project)?.version);
+    const own = amongInputsOrNear(index, pathsLength, project.inputs ?? [], now?.watched ?? []);
+    // A script may read any file. Only one in another project's directory is taken to be that project's alone.
+    const around = new Set([".", ...pathAndParents(project.dir)]);
+    const readable = project.version?.mayReadMore
+      ? located.filter(({ dirs }) => dirs.every((dir) => around.has(dir)))
+      : [];
+    const files = [...new Set([...own, ...readable.map(({ path }) => path)])];
+    if (files.length > 0) return say`${listOf(files.sort())} changed after that`;
+    if (!then || !now) return say`Landfall has no plan of this project at that commit to compare with`;
+    if (then.config !== now.config) return say`the project's configuration changed after that`;
+    return then.inputs === now.inputs ? null : say`the target branch has changed the project's inputs since`;
+  };
+}
+
+function pathAndParents(path: string): string[] {
+  const parts = path.split("/");
+  return parts.map((_part, index) => parts.slice(0, index + 1).join("/"));
 }
 
 /** A server does this itself. So where matching could stall it, a pattern stands for all below its fixed directory. */
-function amongInputsOrNear(paths: string[], inputs: Input[], watched: string[]): string[] {
-  const lengthOf = (texts: string[]): number => texts.reduce((sum, { length }) => sum + length, 0);
+function amongInputsOrNear(
+  index: PathIndex,
+  pathsLength: number,
+  inputs: Input[],
+  watched: string[],
+): string[] {
   const patterns = [...watched, ...inputs.flatMap(({ glob }) => glob ?? [])];
-  const index = new PathIndex(paths);
-  if (lengthOf(patterns) * lengthOf(paths) <= MAX_MATCHED_LENGTH) return amongInputs(index, inputs, watched);
+  if (lengthOf(patterns) * pathsLength <= MAX_MATCHED_LENGTH) return amongInputs(index, inputs, watched);
   const dirs = new Set([
     ...inputs.flatMap(({ path, glob }) => (glob === undefined ? [] : path)),
     ...toRules(watched).flatMap(({ excludes, glob }) => (excludes ? [] : splitGlob(glob).path)),
   ]);
   const plain = inputs.filter(({ glob }) => glob === undefined);
   return amongInputs(index, [...plain, ...[...dirs].map((path) => ({ path }))], []);
+}
+
+function lengthOf(texts: string[]): number {
+  return texts.reduce((sum, { length }) => sum + length, 0);
 }
