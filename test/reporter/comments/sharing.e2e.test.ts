@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { sharingSections } from "../../../src/reporter/comments/sharing.ts";
+import { sharingSections, summarise } from "../../../src/reporter/comments/sharing.ts";
 import { diffDigestOf } from "../../../src/worker/plan/diff-digest.ts";
 import { dataResource, realPlan } from "../../support/real-plan.ts";
 
@@ -13,8 +13,8 @@ async function sectionsOf(configure: (own: string) => string[], program = "terra
     ["1", "3"].map(async (own) => {
       const [before, after] = configure(own);
       const { text, json } = await realPlan(before, after, { program });
-      const output = { text, diffDigest: diffDigestOf(json) };
-      return { project: { dir: own }, result: { outcome: "planned" }, output };
+      const row = { project: { dir: own }, result: { outcome: "planned" } };
+      return { ...row, output: summarise(row, { text, diffDigest: diffDigestOf(json) }) };
     }),
   );
   return sharingSections(rows).length;
