@@ -1,5 +1,6 @@
 import { toRules } from "../projects/file-patterns.ts";
 import { amongInputs, type Input, PathIndex, splitGlob } from "../projects/inputs.ts";
+import { upFrom } from "../projects/links.ts";
 import type { Project, ProjectName, ProjectVersion } from "../projects/project.ts";
 import { ProjectIndex } from "../projects/project-index.ts";
 import { type Review, type Revision, sameUser } from "../pull.ts";
@@ -100,13 +101,13 @@ export function changesSinceReview(
   const projectDirs = new Set(present.projects.map(({ dir }) => dir));
   const located = paths.map((path) => ({
     path,
-    dirs: pathAndParents(path).filter((dir) => projectDirs.has(dir)),
+    dirs: upFrom(path).filter((dir) => projectDirs.has(dir)),
   }));
   return (project) => {
     const [then, now] = heads.map((head) => head.find(project)?.version);
     const own = amongInputsOrNear(index, pathsLength, project.inputs ?? [], now?.watched ?? []);
     // A script may read any file. Only one in another project's directory is taken to be that project's alone.
-    const around = new Set([".", ...pathAndParents(project.dir)]);
+    const around = new Set(upFrom(project.dir));
     const readable = project.version?.mayReadMore
       ? located.filter(({ dirs }) => dirs.every((dir) => around.has(dir)))
       : [];
@@ -116,11 +117,6 @@ export function changesSinceReview(
     if (then.config !== now.config) return say`the project's configuration changed after that`;
     return then.inputs === now.inputs ? null : say`the target branch has changed the project's inputs since`;
   };
-}
-
-function pathAndParents(path: string): string[] {
-  const parts = path.split("/");
-  return parts.map((_part, index) => parts.slice(0, index + 1).join("/"));
 }
 
 /** A server does this itself. So where matching could stall it, a pattern stands for all below its fixed directory. */
