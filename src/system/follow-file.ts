@@ -2,12 +2,12 @@ import type { FileHandle } from "node:fs/promises";
 import { StringDecoder } from "node:string_decoder";
 import { pause } from "./waiting.ts";
 
-const POLL_MS = 100;
+const POLL_MS = 250;
 
 /** Yields a file's text as it is written, until `finished` settles and the rest has been read. */
 export async function* followFile(file: FileHandle, finished: Promise<unknown>): AsyncGenerator<string> {
   const ended = new AbortController();
-  const end = (): void => ended.abort();
+  const end = (): void => ended.abort(null);
   finished.then(end, end);
   const buffer = Buffer.allocUnsafe(64 * 1024);
   const decoder = new StringDecoder("utf8");

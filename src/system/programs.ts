@@ -35,6 +35,8 @@ export interface ShortCommand {
   argv: string[];
   env: Record<string, string>;
   cwd?: string;
+  /** What it reads on stdin. */
+  input?: string;
   timeoutMs?: number;
   /** The most that it may print. The default is 1 MB. */
   maxBytes?: number;
@@ -58,12 +60,14 @@ export async function outputOf({
   argv: [program = "", ...args],
   env,
   cwd,
+  input,
   timeoutMs,
   maxBytes = 1024 * 1024,
   signal,
 }: ShortCommand): Promise<string> {
   signal?.throwIfAborted();
-  const child = spawn(program, args, { env, cwd, detached: true, stdio: ["ignore", "pipe", "pipe"] });
+  const child = spawn(program, args, { env, cwd, detached: true });
+  child.stdin.on("error", () => undefined).end(input);
   let failure: string | undefined;
   // The whole group, or a grandchild would hold the pipe open.
   const stop = (reason: string): void => {

@@ -1,8 +1,15 @@
-import { setTimeout as sleep } from "node:timers/promises";
-
-/** Sleeps, but returns early if the signal aborts. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await sleep(ms, undefined, { signal }).catch(() => undefined);
+/** Sleeps, but returns early if the signal aborts. Node's own would make an error for that, and runs do it often. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal?.aborted) return resolve();
+    const end = (): void => {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", end);
+      resolve();
+    };
+    const timer = setTimeout(end, ms);
+    signal?.addEventListener("abort", end);
+  });
 }
 
 /** Rejects if the work takes too long. The work itself goes on. */

@@ -1,9 +1,10 @@
+import { lstatSync } from "node:fs";
 import { z } from "zod";
 import { errorCode, errorMessage, UserError } from "../../core/user-error.ts";
 import { MAX_CHUNK_BYTES } from "../../system/chunking.ts";
 import type { ShortCommand } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
-import { describeFile } from "../../system/sandbox/permissions.ts";
+import { describeFile, unlessRefused } from "../../system/sandbox/permissions.ts";
 import { GRACE_MS, type Sandbox, SandboxEnded } from "../../system/sandbox/sandbox.ts";
 import type { Sandboxes, SandboxRequest } from "../../system/sandbox/sandboxes.ts";
 import type { Supervised, SupervisedCommand } from "../../system/supervisor.ts";
@@ -11,6 +12,7 @@ import { explainDenial } from "./denials.ts";
 import type { Executor } from "./executor.ts";
 
 const nothing = z.undefined();
+const text = z.string().nullable();
 const packedSchema = z
   .object({ chunks: z.array(z.int().positive().max(MAX_CHUNK_BYTES)), excluded: z.array(z.string()) })
   .nullable();
@@ -19,7 +21,8 @@ const packedSchema = z
 export class ConfinedExecutor implements Executor {
   readonly killsDaemons = true;
   readonly files: RunFiles = {
-    read: (...args) => this.#call("read", args, z.string().nullable()),
+    // Most of the files that are asked for do not exist.
+    read: async (...args) => (isAbsent(args[0]) ? null : this.#call("read", args, text)),
     write: (...args) => this.#call("write", args, nothing),
     remove: (...args) => this.#call("remove", args, nothing),
     link: (...args) => this.#call("link", args, nothing),
@@ -123,4 +126,8 @@ export class ConfinedExecutor implements Executor {
       throw denial ? new UserError(denial) : error;
     }
   };
+}
+
+function isAbsent(path: string): boolean {
+  return unlessRefused(() => lstatSync(path, { throwIfNoEntry: false })) === undefined;
 }

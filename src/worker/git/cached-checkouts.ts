@@ -7,7 +7,7 @@ import type { Logger } from "pino";
 import { dirsOf } from "../../core/projects/layout.ts";
 import { removeTree } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
-import { GitDirectories } from "./git-directory.ts";
+import { CachedClones } from "./git-directory.ts";
 import type { Listing } from "./tree.ts";
 
 const MAX_CACHED = 32;
@@ -33,7 +33,7 @@ interface Entry {
 
 /** Working trees that plans have finished with. With one of them, git writes only the files that differ. */
 export class CachedCheckouts {
-  readonly gitDirectories = new GitDirectories();
+  readonly clones = new CachedClones();
   readonly #dataDir: string;
   readonly #root: string;
   readonly #log: Logger;

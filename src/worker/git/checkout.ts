@@ -67,9 +67,9 @@ export async function checkOut(
   const headUrl = headRepositoryUrl(job.git, job.run.subject.repo, job.run.revision);
   const top = new WorkTree({ path: "", address: base.url, commit }, mirror, target);
   top.files = ownFiles;
-  await writeGitDirectory(top, job, baseCommit, cache?.gitDirectories);
+  const setRefs = await writeGitDirectory(top, job, baseCommit, cache?.clones);
   await ifExists(rename(keptIndex, index));
-  await top.git(["reset", "--quiet", "--hard", commit, "--"]);
+  await allEnded([setRefs(), top.git(["read-tree", "--reset", "-u", commit])]);
   // What a fork's pull request adds to LFS is stored with the fork.
   await checkOutLfsFiles(
     top,

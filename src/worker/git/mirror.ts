@@ -52,8 +52,11 @@ export interface Remotes {
   /** The repository's own address. */
   url: string;
   lookUp(address: string): Promise<RepositoryAccess>;
-  /** Fetches the repository's tags, unless the mirror's are known to be as new as the run's command. */
-  fetchTags(): Promise<void>;
+  /**
+   * Fetches the repository's tags, unless the mirror's are known to be as new as the run's command.
+   * Returns a name for the mirror's tags as they are now, which is never given to other tags or to another mirror.
+   */
+  fetchTags(): Promise<string>;
   fetchCommit(from: GitLogin, commit: string): Promise<void>;
   /** Returns why, by object id, for each that could not be fetched. */
   fetchLfsObjects(from: GitLogin, objects: LfsObject[]): Promise<Map<string, string>>;

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
 import { mkdir, readdir } from "node:fs/promises";
 import { join } from "node:path";
@@ -55,6 +56,8 @@ export class Mirrors {
   readonly #writers = new KeyedMutex();
   /** By mirror: when the last fetch of its tags that succeeded began. */
   readonly #tagsFetchedAt = new LRUCache<string, number>({ max: 1000 });
+  /** By mirror: a hash of its tags as last listed, and a name that is new whenever that changes. A fetch clears it. */
+  readonly #tags = new LRUCache<string, { hash: string; name: string }>({ max: 1000 });
   readonly #cache = new MirrorCache();
   /** The ids of the latest discoveries that fetched here. */
   readonly #discoveries = new LRUCache<string, true>({ max: 1_000 });
@@ -161,10 +164,11 @@ export class Mirrors {
           return waitFor?.(answer) ?? answer;
         }),
       fetchTags: async () => {
-        if (hasTags()) return;
-        await this.#write(request, dir, async () => {
-          if (!hasTags()) await this.#fetchWithTags(mirror, job.git, []);
-        });
+        if (!hasTags())
+          await this.#write(request, dir, async () => {
+            if (!hasTags()) await this.#fetchWithTags(mirror, job.git, []);
+          });
+        return this.#tags.get(dir)?.name ?? randomUUID();
       },
       fetchCommit: (from, commit) =>
         memoize(fetches, `${from.url} ${commit}`, () =>
@@ -207,6 +211,7 @@ export class Mirrors {
 
   async #create({ dir, options }: Mirror, objectFormat: string): Promise<void> {
     this.#cache.snapshots.clear();
+    this.#tags.delete(dir);
     await removeTree(dir);
     await mkdir(dir, { recursive: true });
     await gitIn(dir, options).cmd`init --bare --object-format=${objectFormat}`;
@@ -218,6 +223,7 @@ export class Mirrors {
     const baseRef = latestRef("base", base.ref);
     const [baseSpec, headSpec] = [`+${base.ref}:${baseRef}`, `+${head.ref}:${HEAD_REF}`];
     const known = (await Promise.all([refs.commitOf(base), refs.commitOf(head)])).flatMap((one) => one ?? []);
+    const earlierTags = this.#tags.get(mirror.dir);
     await this.#fetchWithTags(
       mirror,
       source,
@@ -227,9 +233,11 @@ export class Mirrors {
     if (head.url !== base.url)
       await this.#fetchRefs(mirror, { url: head.url, authorization }, [headSpec], known);
     const names = [baseRef, HEAD_REF].map((ref) => `${ref}^{commit}`);
-    const [baseTip = "", headTip = ""] = (
-      await gitIn(mirror.dir, mirror.options).cmd`rev-parse ${names}`
-    ).split("\n");
+    // The tags' ids and then their names come with it, which saves a process.
+    const listed = await gitIn(mirror.dir, mirror.options).cmd`rev-parse ${names} --tags --symbolic --tags`;
+    const [baseTip = "", headTip = "", ...tags] = listed.split("\n");
+    const hash = digest(tags.join());
+    this.#tags.set(mirror.dir, earlierTags?.hash === hash ? earlierTags : { hash, name: randomUUID() });
     await Promise.all([refs.record(base, baseTip), refs.record(head, headTip)]);
     return { base: baseTip, head: headTip };
   }
@@ -241,6 +249,7 @@ export class Mirrors {
     known?: string[],
   ): Promise<void> {
     const startedAt = performance.now();
+    this.#tags.delete(mirror.dir);
     await this.#fetchRefs(mirror, { url: base.url, authorization }, [...refspecs, TAGS], known);
     this.#tagsFetchedAt.set(mirror.dir, startedAt);
   }

@@ -65,8 +65,8 @@ export class WorkTree implements Repository {
   }
 
   /** Reads none of the host's configuration, so that every worker writes the same files. */
-  readonly git = (args: string[], variables: Variables = {}): Promise<string> =>
-    this.#run(args, { ...gitEnvironment(this.dir, this.mirror.options), ...variables });
+  readonly git = (args: string[], variables: Variables = {}, input?: string): Promise<string> =>
+    this.#run(args, { ...gitEnvironment(this.dir, this.mirror.options), ...variables }, input);
 
   /** Runs a command that fetches from `address` as a step would: with the run's proxy, CA and logins. */
   async gitAsStep(address: string, args: string[]): Promise<string> {
@@ -142,10 +142,17 @@ export class WorkTree implements Repository {
     return paths.map((path) => posix.join(this.path, path));
   }
 
-  #run(args: string[], env: Variables): Promise<string> {
+  #run(args: string[], env: Variables, input?: string): Promise<string> {
     const { signal } = this.mirror.options;
     return this.target.executor
-      .outputOf({ argv: ["git", ...args], cwd: this.dir, env, signal, maxBytes: Number.POSITIVE_INFINITY })
+      .outputOf({
+        argv: ["git", ...args],
+        cwd: this.dir,
+        env,
+        input,
+        signal,
+        maxBytes: Number.POSITIVE_INFINITY,
+      })
       .catch((error: unknown) => {
         throw error instanceof ProgramFailed
           ? new GitFailed(error.exitCode, "", error.stderr || error.message)

@@ -1,5 +1,11 @@
+import { existsSync, mkdirSync } from "node:fs";
+import { join } from "node:path";
+import { pino } from "pino";
 import { afterAll, expect, test } from "vitest";
 import { gitEnvironment } from "../../../scripts/lib/git.ts";
+import { localExecutor } from "../../../src/worker/executor/executor.ts";
+import { CachedCheckouts } from "../../../src/worker/git/cached-checkouts.ts";
+import { checkOut } from "../../../src/worker/git/checkout.ts";
 import { shell } from "../../support/forges/plain-git.ts";
 import { Scratch } from "../../support/scratch.ts";
 import { setUp } from "./setup.ts";
@@ -114,4 +120,32 @@ test("a repository with neither submodules nor LFS asks only for its own refs", 
     "/team/infra.git/git-upload-pack",
   ]);
   expect(server.asked).toEqual([]);
+});
+
+test("a cached .git gets each checkout's own refs, and the tags as they are now", async () => {
+  const { forge, read } = await withBranch();
+  const cache = new CachedCheckouts(scratch.path("data"), pino({ enabled: false }));
+  const clones = [];
+  async function after(change: string) {
+    const head = forge.in("team/infra", `${change}; echo >>b; commit`);
+    const { mirror, job, base } = await read({ branch: "feature" });
+    const target = {
+      root: scratch.path("checkout"),
+      scratchDir: scratch.path("run"),
+      executor: localExecutor(),
+    };
+    mkdirSync(target.scratchDir);
+    await checkOut(mirror, job, base, target, cache);
+    clones.push(existsSync(join(target.scratchDir, "clone")));
+    expect(shell(target.root, `${BRANCH}; git rev-parse @^2 source/feature`)).toBe(
+      ["refs/heads/main", "refs/remotes/origin/main", head, head].join("\n"),
+    );
+    return shell(target.root, "git tag --format='%(refname:short) %(subject)'");
+  }
+  expect(await after("true")).toBe("v1 One");
+  expect(await after("true")).toBe("v1 One");
+  expect(await after("git tag -fam Moved v1")).toBe("v1 Moved");
+  expect(await after("git update-ref refs/tags/v2 v1; git tag -d v1")).toBe("v2 Moved");
+  expect(await after("git tag -d v2")).toBe("");
+  expect(clones).toEqual([true, false, true, true, true]);
 });

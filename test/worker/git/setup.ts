@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { request } from "undici";
 import { gitEnvironment } from "../../../scripts/lib/git.ts";
@@ -14,7 +15,7 @@ export const TOKEN = "the-forge-token";
 export const NO_REMOTES = {
   url: "",
   lookUp: async () => ({ outcome: "no-token", reason: null }),
-  fetchTags: async () => undefined,
+  fetchTags: async () => randomUUID(),
 };
 
 /** A private forge on which team/infra is planned, a public host beside it, and one worker. */
@@ -55,7 +56,7 @@ export async function setUp(scratch: Scratch, path = gitEnvironment.PATH) {
   async function read(options?: Parameters<typeof requestFor>[0]) {
     const request = requestFor(options);
     const { mirror, tips } = await mirrors.fetch(request);
-    return { mirror, ...tips, snapshot: () => mirror.snapshot(request.job, tips.base) };
+    return { mirror, job: request.job, ...tips, snapshot: () => mirror.snapshot(request.job, tips.base) };
   }
 
   /** As a plan does. */
