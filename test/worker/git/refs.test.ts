@@ -127,7 +127,7 @@ test("a cached .git gets each checkout's own refs, and the tags as they are now"
   const cache = new CachedCheckouts(scratch.path("data"), pino({ enabled: false }));
   const clones = [];
   async function after(change: string) {
-    const head = forge.in("team/infra", `${change}; echo >>b; commit`);
+    const head = forge.in("team/infra", `(${change}) >/dev/null; echo >>b; commit`);
     const { mirror, job, base } = await read({ branch: "feature" });
     const target = {
       root: scratch.path("checkout"),
