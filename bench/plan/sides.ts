@@ -96,7 +96,10 @@ async function timeInEach(dirs: string[], env: Fixture["env"], commands: string[
 async function landfall(fixture: Fixture, workload: Workload): Promise<TimedPush> {
   const { scratch, forge, caFile } = fixture;
   const args = ["--repo-allowlist=127.0.0.1/*", "--ca-bundle", caFile, "--data-dir", scratch.path("data")];
-  const env = { ...fixture.env, ...forge.env };
+  // Each run gets a copy of the config files in the home directory, so that of whoever measures must not count.
+  const home = scratch.path("home");
+  await mkdir(home);
+  const env = { ...fixture.env, ...forge.env, HOME: home };
   const wrapper = profiling(fixture.variant.profile);
   const { url } = await scratch.own(
     startLandfall({ command: "server", args: [...args, ...workflowFlags(workload)], env, wrapper }),

@@ -169,7 +169,13 @@ export class Database {
   #connectForCommands(): Redis {
     const limits = { commandTimeout: 30_000, socketTimeout: 30_000 };
     const scripts = { transact: { lua: TRANSACT, numberOfKeys: 1 } };
-    return this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, ...limits, scripts });
+    const redis = this.connect({ enableOfflineQueue: false, maxRetriesPerRequest: 0, ...limits, scripts });
+    const send = redis.sendCommand.bind(redis);
+    redis.sendCommand = (...command) => {
+      sendTogether(redis);
+      return send(...command);
+    };
+    return redis;
   }
 
   close(): void {
@@ -216,7 +222,6 @@ export class Database {
       ...writes.flatMap((write) => [write.length, ...write]),
     ];
     const send = async (redis: Redis): Promise<boolean> => {
-      sendTogether(redis);
       const answer = await (redis as Redis & { transact(args: Argument[]): Promise<number> }).transact(args);
       if (answer === FULL) this.#refuse();
       return answer === 1;
