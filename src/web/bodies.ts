@@ -22,6 +22,8 @@ export function limitBodies(): RequestHandler {
     // An API run is answered only when it has ended.
     request.on("close", release);
     response.on("close", release);
+    // Its sender may have left while it was being identified.
+    if (request.destroyed) release();
     next();
   };
 }
