@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { nameOf } from "../core/projects/project.ts";
 import type { RescuedFile, RescuedState, StateChange } from "../core/rescued-states.ts";
 import type { Run, RunResult } from "../core/runs.ts";
@@ -15,6 +16,7 @@ import { describeState } from "./schemas.ts";
 import {
   digestOf,
   MAX_STATE_FILES,
+  PART_BYTES,
   partField,
   REFUSED,
   receiptWrite,
@@ -143,10 +145,11 @@ async function receive(
 ): Promise<ReceivedFile> {
   if (!sent) {
     const whole = content === null ? null : Buffer.from(content, "base64");
-    return {
-      file: { path, bytes: whole?.length ?? null, ...describeState(whole?.toString() ?? "") },
-      content: whole,
-    };
+    const description =
+      whole && whole.length > PART_BYTES
+        ? await describeLarge(() => piecesOf(whole))
+        : describeState(whole?.toString() ?? "");
+    return { file: { path, bytes: whole?.length ?? null, ...description }, content: whole };
   }
   const key = pool.keys.stateUpload(runId).parts;
   const parts = partsOf(sent.count, id);
@@ -160,15 +163,30 @@ async function receive(
       [rescuedStates.putPart(runId, parts, part, bytes), ["HDEL", key, field]],
     );
   }
+  return {
+    file: { path, ...(await describeLarge(() => rescuedStates.readParts(runId, parts))) },
+    content: parts,
+  };
+}
+
+/** Parses only an outline. The version of a state with too many resources for that takes a second reading. */
+async function describeLarge(read: () => AsyncIterable<Buffer>): Promise<Omit<RescuedFile, "path">> {
   let bytes = 0;
   async function* counted(): AsyncGenerator<Buffer> {
-    for await (const piece of rescuedStates.readParts(runId, parts)) {
+    for await (const piece of read()) {
       bytes += piece.length;
       yield piece;
     }
   }
-  const outline = await outlineJson(counted(), DESCRIBED_LEVELS);
-  return { file: { path, bytes, ...describeState(outline) }, content: parts };
+  const described = describeState(await outlineJson(counted(), DESCRIBED_LEVELS));
+  const version = described.version ?? describeState(await outlineJson(read(), 1)).version;
+  return { ...described, bytes, version };
+}
+
+/** Other work goes on between them. */
+async function* piecesOf(whole: Buffer): AsyncGenerator<Buffer> {
+  for (let start = 0; start < whole.length; start += PART_BYTES)
+    yield await setImmediate(whole.subarray(start, start + PART_BYTES));
 }
 
 async function keep(

@@ -165,7 +165,11 @@ const hooks = z.array(exactObject<HookResult>({ name: text, succeeded: flag, des
 
 const versionFields = { lineage: text.max(200), serial: count };
 
-const emptyState = z.object({ resources: z.array(z.object({ mode: z.literal("data") })) });
+const dataSource = z.object({ mode: z.literal("data") });
+/** An array of `dataSource` would make an error for each managed resource. */
+const emptyState = z.object({
+  resources: z.array(z.unknown()).refine((all) => all.every((one) => dataSource.safeParse(one).success)),
+});
 
 /** OpenTofu leaves the version readable in a state that it encrypts. It is null if the file is no state. */
 export function describeState(file: string): Pick<RescuedFile, "version" | "isEmpty"> {

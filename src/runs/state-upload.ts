@@ -11,7 +11,7 @@ export const MAX_STATE_BYTES = 100 * 1024 * 1024;
 export const REFUSED = "refused";
 const RECEIPT_SECONDS = 60 * 60;
 /** The files of an upload travel in it up to this size. The others go before it, in parts of this size. */
-const PART_BYTES = 1024 * 1024;
+export const PART_BYTES = 1024 * 1024;
 
 /** The state files that a run left. A `content` is null if the file is too large to send. */
 export type StateFiles = { path: string; content: Buffer | null }[];

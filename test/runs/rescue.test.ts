@@ -114,6 +114,16 @@ test("a large state goes in parts, is described as a small one is, and replaces 
   }
 });
 
+test("a state with too many resources to parse still has its version, and is not taken for empty", async () => {
+  const resources = Array(600_000).fill({ mode: "data" });
+  const text = JSON.stringify({ resources: [...resources, { mode: "managed" }], serial: 7, lineage: "mine" });
+  const run = await lose(await harness.startRun());
+  expect(await upload(run, [file(text)])).toBe("stored");
+  expect((await rescuedOf(run)).files).toEqual([
+    { path: "app/errored.tfstate", bytes: text.length, version: { serial: 7, lineage: "mine" } },
+  ]);
+});
+
 test("a large state that has lost a part on its way is sent again", async () => {
   const run = await lose(await harness.startRun());
   const step = prepareUpload(await harness.pool("default"), run.id, [file("x".repeat(2_000_000))]);

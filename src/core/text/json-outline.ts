@@ -1,6 +1,6 @@
 const [QUOTE, BACKSLASH] = [0x22, 0x5c];
 const MAX_STRING_BYTES = 1024;
-const MAX_OUTLINE_BYTES = 8 * 1024 * 1024;
+const MAX_OUTLINE_BYTES = 1024 * 1024;
 
 /**
  * The top `levels` levels of a JSON text that is too large to parse. Deeper objects and arrays are left empty, and
