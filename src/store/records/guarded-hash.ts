@@ -29,6 +29,8 @@ interface Copy<Value> {
   records: Record<string, Value | null>;
   byField: Map<string, { name: string; encrypted: Buffer | null }>;
   tries: number;
+  /** A record may be newer than `position`, and a failover can take it back without a trace in the log. */
+  connection: unknown;
 }
 
 /**
@@ -92,6 +94,7 @@ export abstract class GuardedHash<Value> extends StorePart {
       records: {},
       byField: new Map(),
       tries: 1,
+      connection: this.database.redis.stream,
     };
     if (names.length === 0) return copy;
     const { redis } = this.database;
@@ -111,7 +114,7 @@ export abstract class GuardedHash<Value> extends StorePart {
     // Nobody else finds it while it is half done.
     this.#copies.delete(subjectKey(subject));
     const news = copy && copy.tries++ < MAX_TRIES && (await readSince(this.database, log, copy.position));
-    if (!news) return null;
+    if (!news || copy.connection !== this.database.redis.stream) return null;
     const changed = news.added.flatMap((field) => copy.byField.get(String(field))?.name ?? []);
     const missing = names.filter((name) => copy.records[name] === undefined);
     await this.#fill(copy, subject.repo, [...changed, ...missing]);

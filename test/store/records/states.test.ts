@@ -1,5 +1,6 @@
+import { once } from "node:events";
 import fc from "fast-check";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { newSubjectState } from "../../../src/core/lifecycle/state.ts";
 import { repoKey } from "../../../src/core/pull.ts";
 import { subjectKey } from "../../../src/core/subject.ts";
@@ -114,6 +115,29 @@ test("a subject with many locks sees another's change of one, before its decisio
   await take("unlogged");
   await one.database.redis.del(keys.changes(keys.locks, repoKey(subject.repo)));
   expect((await load()).records[names[7]]).toEqual({ dir: "unlogged" });
+});
+
+test("a subject with many locks forgets one that it read just before a failover lost it", async () => {
+  const subject = newSubject();
+  const own = names.map((name) => `${name}-${subject.repo.uid}`);
+  const { redis } = one.database;
+  const log = keys.changes(keys.locks, repoKey(subject.repo));
+  await one.queues.commit((await one.locks.load(subject, own)).save({}));
+  // The lock is taken between the read of the log and that of the records.
+  vi.spyOn(redis, "hmgetBuffer").mockImplementationOnce(async (...args) => {
+    const { save } = await other.locks.load({ ...subject, number: 2 }, [own[7]]);
+    await other.queues.commit(save({ [own[7]]: { dir: "lost" } }));
+    return other.database.redis.hmgetBuffer(...args);
+  });
+  expect((await one.locks.load(subject, own)).records[own[7]]).toEqual({ dir: "lost" });
+
+  await other.database.write([
+    ["LTRIM", log, 0, 0],
+    ["HDEL", keys.locks, own[7]],
+  ]);
+  redis.disconnect(true);
+  await once(redis, "ready");
+  expect((await one.locks.load(subject, own)).records[own[7]]).toBeNull();
 });
 
 test("a subject with many locks gets its turn in a repository whose other locks keep changing", async () => {
