@@ -14,10 +14,10 @@ import {
   decryptContents,
   hashOf,
   inputsOf,
+  messageSchema,
   messageWrites,
   numbers,
   type Request,
-  requestSchema,
 } from "./transfer.ts";
 
 interface Reply extends TransactionPart {
@@ -33,11 +33,11 @@ export async function answerTransfer(store: Store, runId: string): Promise<void>
   const place = { key: pool.keys.run(runId).transfer, cipher: pool.cipher };
   const encrypted = await store.database.redis.hgetBuffer(place.key, "request");
   if (!encrypted) return;
-  const request = pool.open(fieldContext(place.key, "request"), encrypted, requestSchema);
+  const { id, body: request } = pool.open(fieldContext(place.key, "request"), encrypted, messageSchema);
   const send = async ({ answer, contents = [], ...more }: Reply): Promise<void> => {
     const stillAsked = { read: ["HGET", place.key, "request"], equals: encrypted };
     const room = contents.length > 0 ? [hasRoom("transfer")] : [];
-    const writes = messageWrites(place, "answer", answer, contents);
+    const writes = messageWrites(place, "answer", { id, body: answer }, contents);
     await store.queues.commit({ guards: [...unchanged(unfinished), stillAsked, ...room], writes }, more);
   };
   try {

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { z } from "zod";
 import type { Run } from "../core/runs.ts";
 import { UserError } from "../core/user-error.ts";
@@ -22,13 +22,21 @@ const MAX_POLL_MS = 200;
 const hashes = z.array(z.hash("sha256")).max(BATCH);
 
 /** Contents travel beside a request or an answer, each under the number that its hash has in the request. */
-export const requestSchema = z.discriminatedUnion("type", [
+const requestSchema = z.discriminatedUnion("type", [
   /** Makes these chunks part of the run's plan. It may come without contents, to learn which are needed. */
   z.strictObject({ type: z.literal("upload"), hashes }),
   z.strictObject({ type: z.literal("download"), planId: z.string(), hashes }),
   /** Asks for a plan that the run did not get at its start. */
   z.strictObject({ type: z.literal("copy"), planId: z.string() }),
 ]);
+
+/** An answer repeats its request's `id`, since a failover can bring back the answer to an earlier one. */
+export const messageSchema = z.strictObject({ id: z.uuid(), body: requestSchema });
+
+interface Message<Body> {
+  id: string;
+  body: Body;
+}
 
 export type Request = z.output<typeof requestSchema>;
 export type Answer = "full" | { needed: string[] };
@@ -113,6 +121,7 @@ export class Transfer {
     const key = this.#key;
     const room = contents.length > 0 ? [hasRoom("transfer")] : [];
     const count = request.type === "copy" ? 1 : request.type === "download" ? request.hashes.length : 0;
+    const message = { id: randomUUID(), body: request };
     const askedAt = Date.now();
     const deadline = request.type === "upload" ? Number.POSITIVE_INFINITY : askedAt + DOWNLOAD_MS;
     for (let sentAt = 0; Date.now() < deadline; ) {
@@ -120,15 +129,16 @@ export class Transfer {
       try {
         if (Date.now() - sentAt > WAKE_AGAIN_MS) {
           const isThere = sentAt > 0 && (await database.redis.exists(key)) === 1;
-          const writes = isThere ? [] : messageWrites({ key, cipher }, "request", request, contents);
+          const writes = isThere ? [] : messageWrites({ key, cipher }, "request", message, contents);
           if (!(await this.#send(isThere ? [] : room, writes)))
             throw new UserError("The run was ended without its worker.");
           sentAt = Date.now();
         }
         const [encrypted, ...chunks] = await database.redis.hmgetBuffer(key, "answer", ...numbers(count));
-        const answer = encrypted && cipher.decrypt<Answer>(fieldContext(key, "answer"), encrypted);
-        if (answer === "full") throw new RedisFull();
-        if (answer) return { ...answer, contents: decryptContents({ key, cipher }, chunks) };
+        const answer = encrypted && cipher.decrypt<Message<Answer>>(fieldContext(key, "answer"), encrypted);
+        if (answer && answer.id !== message.id) sentAt = 0;
+        else if (answer?.body === "full") throw new RedisFull();
+        else if (answer) return { ...answer.body, contents: decryptContents({ key, cipher }, chunks) };
       } catch (error) {
         // Any other error is Redis's. If that lasts, the lease is lost and the signal aborts.
         if (error instanceof UserError || error instanceof Unreadable) throw error;
@@ -157,7 +167,7 @@ type Place = { key: string } & Pick<PoolStore, "cipher">;
 export function messageWrites(
   { key, cipher }: Place,
   field: "request" | "answer",
-  message: Request | Answer,
+  message: Message<Request | Answer>,
   contents: Contents,
 ): Write[] {
   const chunks = contents.flatMap((content, index) =>

@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { TakenRun } from "../../src/runs/lease.ts";
 import { reconcileRun, servePools } from "../../src/runs/reconcile.ts";
@@ -126,7 +126,8 @@ test("a chunk that does not match its hash is not stored", async () => {
   const run = await start({ kind: "plan" });
   const { cipher, database } = await harness.pool("default");
   const place = { key: poolKeys("default").run(run.id).transfer, cipher };
-  await database.write(messageWrites(place, "request", { type: "upload", hashes: [hashOf(real)] }, [wrong]));
+  const message = { id: randomUUID(), body: { type: "upload", hashes: [hashOf(real)] } };
+  await database.write(messageWrites(place, "request", message, [wrong]));
   await answerTransfer(harness.store, run.id);
   expect(await redis.use((client) => client.hexists(place.key, "answer"))).toBe(1);
   expect(await stored()).toEqual([]);
@@ -146,6 +147,16 @@ test("a plan fails if a failover has lost some of its chunks", async () => {
   const key = keys.planChunks(run.id);
   await redis.use(async (client) => client.hdel(key, (await client.hkeys(key))[0]));
   expect(await end(run)).toEqual({ outcome: "failed", reason: expect.stringContaining("not in Redis") });
+});
+
+test("the answer to an earlier request is not taken for one that a failover has lost", async () => {
+  const [first, second] = [noise(1), noise(1)];
+  const run = await upload(first);
+  const { database } = await harness.pool("default");
+  // The request is acknowledged, and is not there afterwards.
+  vi.spyOn(database, "transact").mockResolvedValueOnce(true);
+  await served(run, run.lease.transfer.upload(second, signal));
+  expect(await stored()).toHaveLength(2);
 });
 
 test("hooks get their first plans at the start, and the others when they ask", async () => {
