@@ -1,9 +1,12 @@
 import type { Redis } from "ioredis";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { readInfo } from "./info.ts";
+import { allowWhenFull } from "./room.ts";
 
 /** Short enough for a webhook to get its 503 before the forge gives up. */
 const WAIT_MS = 2_000;
+/** A plain SET would fail in a full Redis. */
+const SET_MARK = `${allowWhenFull("KEYS[1]")} redis.call('SET', KEYS[1], 1)`;
 
 /** The master has the write, and may yet lose it to a failover. */
 class Unreplicated extends Error {}
@@ -69,7 +72,7 @@ export class Replication {
   async #confirm(stream: Redis["stream"]): Promise<void> {
     if (this.#required === undefined && (await this.#hasHadReplica())) {
       this.#required = 1;
-      await this.redis.set(this.#mark, 1);
+      await this.redis.eval(SET_MARK, 1, this.#mark);
     }
     // On a new connection, perhaps to a new master, WAIT would have nothing to wait for.
     if (this.redis.stream !== stream) throw new Unreplicated("the connection to Redis was lost");

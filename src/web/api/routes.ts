@@ -11,6 +11,7 @@ import type { SubjectEvent } from "../../core/lifecycle/events.ts";
 import { shortRef } from "../../core/pull.ts";
 import type { Reply } from "../../core/reports.ts";
 import { API_USER, type Subject } from "../../core/subject.ts";
+import { RedisFull } from "../../store/redis/room.ts";
 import type { Store } from "../../store/store.ts";
 import { sameSecret } from "../../system/same-secret.ts";
 import { pause } from "../../system/waiting.ts";
@@ -124,7 +125,8 @@ export async function runAndWait(
   event: SubjectEvent,
   response: Response,
 ): Promise<Reply | null> {
-  await store.inboxes.deliver(subject, event, id).catch(() => {
+  await store.inboxes.deliver(subject, event, id).catch((error: unknown) => {
+    if (error instanceof RedisFull) throw new HttpError(503, error.message);
     throw new HttpError(503, "Redis did not confirm the call. It may still run.");
   });
   while (!response.closed) {
