@@ -1,9 +1,11 @@
-import { basename } from "node:path";
+import { statSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { flagName, flagValues } from "../../core/commands/terraform-args.ts";
 import { say } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
+import { followLinks, unlessRefused } from "../../system/sandbox/permissions.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { type Command, CommandFailed } from "../executor/commands.ts";
 import { type ProjectContext, terraform } from "../steps/project-context.ts";
@@ -76,8 +78,7 @@ async function initialise(
   addProvider: (provider: ProviderVersion) => Promise<boolean>,
 ): Promise<number> {
   const isTofu = init.program.distribution === "opentofu";
-  const mayRepeat =
-    cache.hasOrigin && !init.args.some((arg) => UNREPEATABLE_FLAGS.includes(flagName(arg) ?? ""));
+  const mayRepeat = cache.hasOrigin && isRepeatable(init);
   let hasModules = false;
   const addedArgs = (): string[] => (hasModules ? ["-get=false"] : []);
   for (let attempts = 0; mayRepeat && attempts < MAX_ATTEMPTS; attempts++) {
@@ -99,6 +100,17 @@ async function initialise(
     else break;
   }
   return wrapped.run(await cache.newVariables(), addedArgs());
+}
+
+/** An attempt has no stdin and would empty a pipe. With settings lost that way, an `init` can choose another state. */
+function isRepeatable({ dir, args }: Invocation): boolean {
+  if (args.some((arg) => UNREPEATABLE_FLAGS.includes(flagName(arg) ?? ""))) return false;
+  const backendFiles = flagValues("backend-config", args).filter((value) => !value.includes("="));
+  return [...backendFiles, ...flagValues("var-file", args)].every((path) => {
+    const { real, links } = followLinks(resolve(dir, path));
+    // Here /dev/stdin and /dev/fd lead to the worker's own files.
+    return !links.includes("/proc/self") && unlessRefused(() => statSync(real).isFile());
+  });
 }
 
 /** A mistake here costs only a download. */

@@ -246,6 +246,16 @@ test("a script gets the output and exit code of one init, whatever the store had
   expect(failure.match(/flag provided but not defined/g)).toHaveLength(1);
 });
 
+test.each([
+  ["terraform", "stdin", "echo $SETTING | $TF init -reconfigure -backend-config=/dev/stdin"],
+  ["opentofu", "a pipe", `bash -c '$TF init -reconfigure -backend-config <(echo $SETTING)'`],
+])("an init of %s gets the backend's settings from %s", async (distribution, _from, init) => {
+  const { run } = await setUp(distribution);
+  const files = { "backend.tf": 'terraform {\n  backend "local" {}\n}\n' };
+  const script = `export SETTING='path="chosen"'; ${init}; grep -q chosen .terraform/terraform.tfstate`;
+  expect(await run(files, script)).toBe("A licence");
+});
+
 test("an entry that has long been unused is removed", async () => {
   const { run, store, entries } = await setUp("terraform");
   mkdirSync(join(store, "old"), { recursive: true });
