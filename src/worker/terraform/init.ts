@@ -49,12 +49,7 @@ export function initHandler(context: RunContext, worker: WorkerContext): InitHan
     try {
       const init = await readInit();
       if (!init) return;
-      const wrapped = new WrappedInit(
-        connection,
-        init.program,
-        context.executor.files,
-        context.commands.newFile(),
-      );
+      const wrapped = new WrappedInit(connection, init.program, context);
       const cache = await PluginCache.open(init, context, worker);
       const code = await initialise(init, wrapped, cache, (provider) => addProvider(cache, provider));
       const error = await cache.close(code === 0).catch(warn);

@@ -3,6 +3,7 @@ import { join as joinWords, quote } from "shlex";
 import { type LineConnection, serveLines } from "../../system/line-server.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { sameSecret } from "../../system/same-secret.ts";
+import type { RunContext } from "../context.ts";
 import type { Program } from "./tool.ts";
 
 const MAX_OUTPUT_BYTES = 4 * 1024 * 1024;
@@ -51,12 +52,14 @@ export class WrappedInit {
   readonly #files: RunFiles;
   /** With `.1` and `.2`, the files that hold back stdout and stderr. */
   readonly #held: string;
+  readonly #signal: AbortSignal;
 
-  constructor(connection: LineConnection, { path }: Program, files: RunFiles, unusedPath: string) {
+  constructor(connection: LineConnection, { path }: Program, { executor, commands, signal }: RunContext) {
     this.#connection = connection;
     this.#tool = quote(path);
-    this.#files = files;
-    this.#held = unusedPath;
+    this.#files = executor.files;
+    this.#held = commands.newFile();
+    this.#signal = signal;
   }
 
   /** Runs the `init` and returns its exit code. */
@@ -91,6 +94,11 @@ export class WrappedInit {
   }
 
   async #evaluate(code: string): Promise<number> {
+    // A wrapper in the background ignores SIGINT, and no second one would come for what it starts now.
+    if (this.#signal.aborted) {
+      this.exit(130, null);
+      throw new WrapperGone();
+    }
     this.#connection.send(`${code}\0`);
     const status = await this.#connection.nextLine();
     if (status === null) throw new WrapperGone();

@@ -256,6 +256,19 @@ test.each([
   expect(await run(files, script)).toBe("A licence");
 });
 
+test("a cancel does not start an init in the background again", async () => {
+  const { mirror, run } = await setUp("terraform");
+  const path = `/${mirror.address}/index.json`;
+  const [versions, hanging] = [mirror.files.get(path), [new Promise(() => {})]];
+  mirror.files.set(path, () => hanging.shift() ?? versions);
+  const cancel = new AbortController();
+  const ended = run({}, "$TF init & wait", { signal: cancel.signal });
+  await waitFor("the init to hang", () => hanging.length === 0);
+  cancel.abort();
+  expect(await ended).toContain("failed");
+  expect(mirror.downloads()).toBe(0);
+});
+
 test("an entry that has long been unused is removed", async () => {
   const { run, store, entries } = await setUp("terraform");
   mkdirSync(join(store, "old"), { recursive: true });
