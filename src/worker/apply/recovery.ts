@@ -1,11 +1,8 @@
 import { realpath } from "node:fs/promises";
 import { resolve } from "node:path";
-import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { backendSteps } from "../../core/projects/workflow.ts";
 import type { PlanlessRun, RunResult } from "../../core/runs.ts";
-import { parseJsonOrNull } from "../../core/text/json.ts";
 import { say } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
 import { STATE_INPUT } from "../../runs/state-push.ts";
@@ -20,25 +17,6 @@ import { checkOutHead, runStepsWithClaim } from "./planless-commands.ts";
 
 /** At its higher levels Terraform's log has the bodies of a backend's requests. */
 const NO_DEBUG_LOG = { TF_LOG: "", TF_LOG_CORE: "", TF_LOG_PATH: "" };
-
-const stateSchema = z.object({
-  outputs: z.record(z.string(), z.object({ value: z.unknown() })).default({}),
-  resources: z.array(
-    z.object({
-      module: z.string().optional(),
-      mode: z.string(),
-      type: z.string(),
-      name: z.string(),
-      instances: z.array(
-        z.object({
-          index_key: z.unknown().optional(),
-          deposed: z.string().optional(),
-          attributes: z.unknown().optional(),
-        }),
-      ),
-    }),
-  ),
-});
 
 /** Runs `state push` or `state unlock`. */
 export async function recover(
@@ -74,8 +52,8 @@ async function pushState(project: ProjectContext, context: RunContext): Promise<
   const { run, commands, files, transcript } = project;
   const state = (await context.readPlan(STATE_INPUT))?.toString();
   if (state === undefined) throw new UserError("The server gave this run no state.");
-  const content = contentOf(state);
-  if (!content)
+  const digest = await context.parser.run("the rescued state", "stateDigest", state);
+  if (!digest)
     throw new UserError(
       "The rescued file is encrypted, or is not a state that Landfall can read. An operator must push it.",
     );
@@ -97,7 +75,8 @@ async function pushState(project: ProjectContext, context: RunContext): Promise<
       flagValues(name, run.args).map((value) => `-${name}=${value}`),
     );
     await runTool(project, ["state", "pull", "-no-color", ...variables], { env, stdoutFile: pulled });
-    if (!isDeepStrictEqual(contentOf((await files.read(pulled, 2 * MAX_STATE_BYTES)) ?? ""), content))
+    const stored = (await files.read(pulled, 2 * MAX_STATE_BYTES)) ?? "";
+    if ((await context.parser.run("the backend's state", "stateDigest", stored)) !== digest)
       throw new UserError("The push reported no error, but the backend does not have this state.");
   } finally {
     await Promise.all([files.remove(pushed), files.remove(pulled)]);
@@ -115,17 +94,4 @@ async function requireLastingBackend(project: ProjectContext, { dirs }: RunConte
   const path = await localStatePath(files, dir, run.project.workspace, dataDir);
   if (path !== null && dirHolding(await recordDirs(dirs), (await ifExists(realpath(path))) ?? path))
     throw new UserError("This project has no backend outside its checkout. Give it one, and comment again.");
-}
-
-/** What a push must keep. It changes the serial, and in an empty backend the lineage. Null if the text is no state. */
-function contentOf(text: string): object | null {
-  const { data } = stateSchema.safeParse(parseJsonOrNull(text));
-  if (!data) return null;
-  const instances = data.resources.flatMap(({ module, mode, type, name, instances }) =>
-    instances.map(({ index_key, deposed, attributes }): [string, unknown] => [
-      JSON.stringify([module, mode, type, name, index_key, deposed]),
-      attributes,
-    ]),
-  );
-  return { outputs: data.outputs, instances: new Map(instances) };
 }

@@ -4,6 +4,7 @@ import type { Backend } from "../../core/projects/backends.ts";
 import { amongInputs, type Input, PathIndex } from "../../core/projects/inputs.ts";
 import type { OutputOption } from "../../core/projects/workflow.ts";
 import { describeState } from "../../runs/schemas.ts";
+import { stateDigestOf } from "../apply/state-digest.ts";
 import { choose } from "../discover/choose.ts";
 import type { PlanSettings } from "../discover/digest.ts";
 import { findProjects, type ProjectQuery } from "../discover/find-projects.ts";
@@ -93,6 +94,8 @@ export async function createTasks(track: Track) {
     missingIn,
 
     stateVersion: (text: string) => describeState(text).version,
+
+    stateDigest: stateDigestOf,
 
     editOutput: ({ text, options }: { text: string; options: OutputOption[] }) => editOutput(text, options),
   };
