@@ -1,9 +1,11 @@
-import { basename } from "node:path";
+import { statSync } from "node:fs";
+import { basename, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { flagName, flagValues } from "../../core/commands/terraform-args.ts";
 import { say } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
+import { followLinks, unlessRefused } from "../../system/sandbox/permissions.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { type Command, CommandFailed } from "../executor/commands.ts";
 import { type ProjectContext, terraform } from "../steps/project-context.ts";
@@ -47,12 +49,7 @@ export function initHandler(context: RunContext, worker: WorkerContext): InitHan
     try {
       const init = await readInit();
       if (!init) return;
-      const wrapped = new WrappedInit(
-        connection,
-        init.program,
-        context.executor.files,
-        context.commands.newFile(),
-      );
+      const wrapped = new WrappedInit(connection, init.program, context);
       const cache = await PluginCache.open(init, context, worker);
       const code = await initialise(init, wrapped, cache, (provider) => addProvider(cache, provider));
       const error = await cache.close(code === 0).catch(warn);
@@ -76,8 +73,7 @@ async function initialise(
   addProvider: (provider: ProviderVersion) => Promise<boolean>,
 ): Promise<number> {
   const isTofu = init.program.distribution === "opentofu";
-  const mayRepeat =
-    cache.hasOrigin && !init.args.some((arg) => UNREPEATABLE_FLAGS.includes(flagName(arg) ?? ""));
+  const mayRepeat = cache.hasOrigin && isRepeatable(init);
   let hasModules = false;
   const addedArgs = (): string[] => (hasModules ? ["-get=false"] : []);
   for (let attempts = 0; mayRepeat && attempts < MAX_ATTEMPTS; attempts++) {
@@ -99,6 +95,17 @@ async function initialise(
     else break;
   }
   return wrapped.run(await cache.newVariables(), addedArgs());
+}
+
+/** An attempt has no stdin and would empty a pipe. With settings lost that way, an `init` can choose another state. */
+function isRepeatable({ dir, args }: Invocation): boolean {
+  if (args.some((arg) => UNREPEATABLE_FLAGS.includes(flagName(arg) ?? ""))) return false;
+  const backendFiles = flagValues("backend-config", args).filter((value) => !value.includes("="));
+  return [...backendFiles, ...flagValues("var-file", args)].every((path) => {
+    const { real, links } = followLinks(resolve(dir, path));
+    // Here /dev/stdin and /dev/fd lead to the worker's own files.
+    return !links.includes("/proc/self") && unlessRefused(() => statSync(real).isFile());
+  });
 }
 
 /** A mistake here costs only a download. */
