@@ -1,4 +1,4 @@
-import { createReadStream, type Stats } from "node:fs";
+import { type BigIntStats, createReadStream } from "node:fs";
 import { chmod, constants, link, lstat, mkdir, open, readdir, readlink, symlink } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
@@ -97,23 +97,30 @@ async function list({
   const excluded: string[] = [];
   const seen = new Set<string>();
   const firstNames = new Map<string, string>();
-  const describeFile = (path: string, { dev, ino, nlink, mode, mtimeMs, size }: Stats): Entry => {
+  const describeFile = (path: string, { dev, ino, nlink, mode, mtimeMs, size }: BigIntStats): Entry => {
     const target = firstNames.get(`${dev} ${ino}`);
     if (target !== undefined) return { type: "hardlink", path, target };
     if (nlink > 1) firstNames.set(`${dev} ${ino}`, path);
-    return { type: "file", path, mode: mode & PERMISSIONS, mtimeMs: Math.floor(mtimeMs), size };
+    return {
+      type: "file",
+      path,
+      mode: Number(mode) & PERMISSIONS,
+      mtimeMs: Number(mtimeMs),
+      size: Number(size),
+    };
   };
   const add = async (path: string): Promise<void> => {
     const absolute = resolve(root, path);
     if (seen.has(absolute)) return;
     seen.add(absolute);
     if (exclude.some((pattern) => pattern.test(absolute))) return void excluded.push(absolute);
-    const stats = await lstat(absolute);
+    // Overlay file systems use the top bits of an inode number, and a double would lose the others.
+    const stats = await lstat(absolute, { bigint: true });
     if (stats.isFile()) entries.push(describeFile(path, stats));
     else if (stats.isSymbolicLink())
       entries.push({ type: "symlink", path, target: await readlink(absolute) });
     else if (stats.isDirectory()) {
-      entries.push({ type: "directory", path, mode: stats.mode & PERMISSIONS });
+      entries.push({ type: "directory", path, mode: Number(stats.mode) & PERMISSIONS });
       for (const name of (await readdir(absolute)).sort()) await add(join(path, name));
     }
   };
