@@ -145,6 +145,8 @@ scopes:
     - redis-sentinel-password
     - redis-replicas
     - min-free-disk
+    - parse-timeout
+    - max-parse-memory
     - cache-days
     - stats-namespace
     - sandbox
