@@ -1,15 +1,27 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 
+/** Empty for a process that has ended. */
 export function commandLineOf(pid: number) {
-  return readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim();
+  return (unlessEnded(() => readFileSync(`/proc/${pid}/cmdline`, "utf8")) ?? "").replaceAll("\0", " ").trim();
 }
 
 /** A process, and then all that descend from it. */
 export function processTree(pid: number): number[] {
-  const children = readdirSync(`/proc/${pid}/task`).flatMap(
-    (thread) => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [],
+  const children = (unlessEnded(() => readdirSync(`/proc/${pid}/task`)) ?? []).flatMap(
+    (thread) =>
+      unlessEnded(() => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g)) ?? [],
   );
   return [pid, ...children.map(Number).flatMap(processTree)];
+}
+
+/** A process or thread may end between being listed and being read. */
+function unlessEnded<T>(read: () => T): T | null {
+  try {
+    return read();
+  } catch (error) {
+    if (["ENOENT", "ESRCH"].includes((error as NodeJS.ErrnoException).code ?? "")) return null;
+    throw error;
+  }
 }
 
 export function megabytesOf(pid: number, field: "VmRSS" | "VmHWM") {

@@ -30,12 +30,15 @@ const scripted = (step) => ({
   "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: [{ run: step }] } }),
 });
 
+function parsers() {
+  return processTree(landfall.server().pid).filter((pid) => commandLineOf(pid) === "landfall parser");
+}
+
 /** The parser that is at a large file. It is paused, so that the test decides for how long that lasts. */
 async function pauseBusyParser() {
-  const isBusy = (pid) => commandLineOf(pid) === "landfall parser" && megabytesOf(pid, "VmRSS") > 150;
   const pid = await waitFor("a parser to be busy", () => {
     try {
-      return processTree(landfall.server().pid).find(isBusy);
+      return parsers().find((one) => megabytesOf(one, "VmRSS") > 150);
     } catch {
       // A process ended while they were listed.
       return undefined;
@@ -144,6 +147,10 @@ test("validate has the same limits, and names the file that takes too long", asy
 onLinux(
   "a parser is ended by a cancel, fails its command if it is killed, and does not outlive its worker",
   async () => {
+    // One that earlier tests have left large would pass for busy.
+    const earlier = parsers();
+    for (const pid of earlier) process.kill(pid, "SIGKILL");
+    await waitFor("the earlier parsers to end", () => earlier.every(hasEnded));
     const pull = await landfall.openPull({ "atlantis.yaml": LONG_LIST });
     const cancelled = await pauseBusyParser();
     await ask(pull, "cancel");
@@ -155,8 +162,8 @@ onLinux(
     await statusBecomes(pull, "plan", "failure");
 
     await planned(await landfall.openPull(scripted("true")));
-    const { pid, stop } = landfall.server();
-    const idle = processTree(pid).filter((one) => commandLineOf(one) === "landfall parser");
+    const { stop } = landfall.server();
+    const idle = parsers();
     expect(idle).not.toEqual([]);
     await stop("SIGKILL");
     await waitFor("the parsers to end", () => idle.every(hasEnded));
