@@ -88,13 +88,13 @@ test("while git hangs for one repository's discoveries and its apply, another is
   const other = await landfall.openPull(filesOf("other", { script: gate.command }));
   await gate.reached();
 
-  // Only one slot is there for Terraform, so the apply waits for it. It then goes first.
+  // The apply's gates have been judged, so it does not wait for the one slot. The plans do.
   hang.resume();
+  await statusBecomes(applying, "apply", "success");
   await runsBecome(4, "plan", "queued");
-  expect(begun()).toEqual(["plan stalled", "plan other"]);
+  expect(begun()).toEqual(["plan stalled", "plan other", "apply stalled"]);
   gate.open();
-  await Promise.all([statusBecomes(applying, "apply", "success"), ...[other, ...pulls].map(planned)]);
-  expect(begun()[2]).toBe("apply stalled");
+  await Promise.all([other, ...pulls].map(planned));
 });
 
 test("an apply takes the next free slot from a repository with 48 plans, and a new plan the one after", async () => {
