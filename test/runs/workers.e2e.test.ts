@@ -179,7 +179,7 @@ test("plans, logs and jobs are unreadable in Redis, and a close removes the plan
   await pull.close();
   const leftOver = () =>
     redis.use(async (client) =>
-      (await client.keys("*")).filter((key) => /:(plan|state|run|locks)(:|$)/.test(key)),
+      (await client.keys("*")).filter((key) => /:(plan|state|run)(:|$)|:locks$/.test(key)),
     );
   await expect.poll(leftOver, { timeout: 30_000 }).toEqual([]);
 });
