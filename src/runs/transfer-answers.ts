@@ -30,14 +30,14 @@ export async function answerTransfer(store: Store, runId: string): Promise<void>
   const unfinished = await loadRun(store, runId);
   if (unfinished?.start !== "allowed") return;
   const { pool } = unfinished;
-  const place = { key: pool.keys.run(runId).transfer, cipher: pool.cipher };
-  const encrypted = await store.database.redis.hgetBuffer(place.key, "request");
+  const transfer = { key: pool.keys.run(runId).transfer, cipher: pool.cipher };
+  const encrypted = await store.database.redis.hgetBuffer(transfer.key, "request");
   if (!encrypted) return;
-  const { id, body: request } = pool.open(fieldContext(place.key, "request"), encrypted, messageSchema);
+  const { id, body: request } = pool.open(fieldContext(transfer.key, "request"), encrypted, messageSchema);
   const send = async ({ answer, contents = [], ...more }: Reply): Promise<void> => {
-    const stillAsked = { read: ["HGET", place.key, "request"], equals: encrypted };
+    const stillAsked = { read: ["HGET", transfer.key, "request"], equals: encrypted };
     const room = contents.length > 0 ? [hasRoom("transfer")] : [];
-    const writes = messageWrites(place, "answer", { id, body: answer }, contents);
+    const writes = messageWrites(transfer, "answer", { id, body: answer }, contents);
     await store.queues.commit({ guards: [...unchanged(unfinished), stillAsked, ...room], writes }, more);
   };
   try {

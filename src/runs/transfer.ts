@@ -162,10 +162,10 @@ function allInputsOf(run: Run): string[] {
   return [...(run.hookFilesId ? [run.hookFilesId] : []), ...(run.kind === "hooks" ? run.planIds : [])];
 }
 
-type Place = { key: string } & Pick<PoolStore, "cipher">;
+type TransferKey = { key: string } & Pick<PoolStore, "cipher">;
 
 export function messageWrites(
-  { key, cipher }: Place,
+  { key, cipher }: TransferKey,
   field: "request" | "answer",
   message: Message<Request | Answer>,
   contents: Contents,
@@ -180,7 +180,7 @@ export function messageWrites(
 }
 
 /** Throws `Unreadable`. */
-export function decryptContents({ key, cipher }: Place, encrypted: Contents): Contents {
+export function decryptContents({ key, cipher }: TransferKey, encrypted: Contents): Contents {
   return encrypted.map((one, index) => one && cipher.decryptBytes(fieldContext(key, String(index)), one));
 }
 
