@@ -1,6 +1,5 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { startAtlantis } from "../../scripts/lib/atlantis.ts";
 import { startLandfall } from "../../scripts/lib/landfall.ts";
 import { isFinal } from "../../test/support/conversation.ts";
@@ -16,7 +15,6 @@ import {
   type Workload,
 } from "./workloads.ts";
 
-const POLL_MS = 2;
 const TIMEOUT_MS = 300_000;
 const PLANS_AT_ONCE = 2;
 const PLAN_FILE = "default.tfplan";
@@ -170,11 +168,8 @@ async function untilPlanned(
   pull: TestPull,
   { value, projects, statuses }: { value: string; projects: number; statuses: number },
 ): Promise<void> {
-  let seen = -1;
-  for (const deadline = Date.now() + TIMEOUT_MS; Date.now() < deadline; await sleep(POLL_MS)) {
-    // Looking takes processor time from the side that is measured.
-    if (forge.requests.length === seen) continue;
-    seen = forge.requests.length;
+  // Polling would take processor time from the side that is measured.
+  for (const timeout = AbortSignal.timeout(TIMEOUT_MS); ; await forge.nextAnswer(timeout)) {
     const posted = await pull.statuses();
     const plans = Object.entries(posted).filter(([name]) => name.startsWith("atlantis/plan"));
     if (plans.some(([, { state }]) => state === "failure")) break;

@@ -1,11 +1,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { RunningLandfall } from "../../scripts/lib/landfall.ts";
 import type { TestPull } from "../../test/support/forges/types.ts";
+import { megabytesOf, processorSeconds } from "../../test/support/processes.ts";
 import { startRedis } from "../../test/support/redis.ts";
 import { type Figure, secondsOf } from "../figures.ts";
 import { changeAll, type Prepare, TARGET } from "./scale.ts";
 import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
-import { peakMegabytes, processorSeconds } from "./usage.ts";
 
 const PULLS_PER_REPO = 10;
 const PROJECTS_PER_PULL = 4;
@@ -94,8 +94,8 @@ async function costOf(stage: Stage, size: number, prepare: Prepare): Promise<Cos
     serverTime: after.serverTime - before.serverTime,
     redisTime: after.redisTime - before.redisTime,
     traffic: after.traffic - before.traffic,
-    serverMemory: peakMegabytes(server.pid),
-    redisMemory: peakMegabytes(redisPid),
+    serverMemory: megabytesOf(server.pid, "VmHWM"),
+    redisMemory: megabytesOf(redisPid, "VmHWM"),
   };
   await server.stop();
   await redis.stop();

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { megabytesOf } from "../../test/support/processes.ts";
 import { type Figure, median } from "../figures.ts";
 import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
-import { residentMegabytes } from "./usage.ts";
 
 const STARTS = 5;
 const REST_MS = 2_000;
@@ -19,7 +19,7 @@ export async function idle(stage: Stage): Promise<Figure[]> {
     const server = await stage.start();
     seconds.push((performance.now() - start) / 1000);
     await sleep(REST_MS);
-    megabytes.push(residentMegabytes(server.pid));
+    megabytes.push(megabytesOf(server.pid, "VmRSS"));
     await server.stop();
   }
   return [
@@ -37,7 +37,7 @@ export async function memory(stage: Stage): Promise<Figure[]> {
   for (let push = -WARM_UP_PUSHES; push < PUSHES; push++) {
     await pull.push(projectFiles(PROJECTS, `push ${push}`));
     await untilPlanned(pull, PROJECTS);
-    if (push >= 0) samples.push(residentMegabytes(server.pid));
+    if (push >= 0) samples.push(megabytesOf(server.pid, "VmRSS"));
   }
   const fifths = [0, 10, 20, 30, 40].map((from) => ({
     title: `Resident memory, runs ${from * 20 + 1} to ${from * 20 + 200}`,

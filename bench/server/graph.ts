@@ -74,11 +74,12 @@ async function chooseOne(root: string, parser: Parsing.Parser): Promise<void> {
   // The repository has no submodules, so nothing is fetched.
   const mirror = new Mirror(root, { path: toolsPath }, {} as Git.Remotes);
   const tree = await mirror.tree("HEAD");
+  const { server: _server, ...rules } = parseReposFile("repos.yaml", Buffer.from("repos: []"))("repository");
   const query = {
     changedFiles: await mirror.changesBetween("HEAD~", "HEAD"),
     baseBranch: "main",
     settings: new SettingSources(JOB_SETTINGS, {}, {}).read(JOB_SETTINGS),
-    rules: parseReposFile("repos.yaml", Buffer.from("repos: []"))("repository"),
+    rules,
     selection: { by: "changes" as const },
     automatic: true,
     applied: [],

@@ -3,6 +3,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { isFinal } from "../../test/support/conversation.ts";
+import { peakMegabytes } from "../../test/support/processes.ts";
 import { startRedis } from "../../test/support/redis.ts";
 import type { Figure } from "../figures.ts";
 import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
@@ -50,14 +51,11 @@ async function measure(stage: Stage, name: string, files: number): Promise<Figur
   const server = await stage.start({ env });
   const info = async (field: string): Promise<number> =>
     Number(new RegExp(`^${field}:(\\d+)`, "m").exec(await redis.use((client) => client.info()))?.[1]) / 1e6;
-  const status = (field: string): number =>
-    Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${server.pid}/status`, "utf8"))?.[1]) *
-    0.001024;
   const lines = (file: string): number => readFileSync(file, { encoding: "utf8", flag: "a+" }).length;
 
   const warmUp = await (await stage.createRepo(server)).openPull({ files: projectFiles(1, "small") });
   await untilPlanned(warmUp, 1);
-  const [before, empty] = [status("VmRSS"), await info("used_memory")];
+  const [riseSoFar, empty] = [peakMegabytes(server.pid), await info("used_memory")];
   const pull = await (await stage.createRepo(server)).openPull({ files: projectFiles(PROJECTS, "large") });
   await untilPlanned(pull, PROJECTS);
   await waitFor("the hook to see the module", () => lines(hooked) === 1, PATIENCE_MS);
@@ -66,7 +64,7 @@ async function measure(stage: Stage, name: string, files: number): Promise<Figur
   await pull.comment("atlantis apply");
   const isAnswered = async (): Promise<boolean> => (await pull.botComments()).slice(comments).some(isFinal);
   await waitFor("the applies", isAnswered, PATIENCE_MS);
-  const [rise, peak] = [status("VmHWM") - before, (await info("used_memory_peak")) - empty];
+  const [rise, peak] = [riseSoFar(), (await info("used_memory_peak")) - empty];
   const isFreed = async (): Promise<boolean> =>
     (await redis.use((client) => client.keys("*chunk*"))).length === 0;
   await waitFor("the chunks to be freed", isFreed);

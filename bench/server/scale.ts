@@ -1,9 +1,9 @@
 import type { RunningLandfall } from "../../scripts/lib/landfall.ts";
 import type { BitbucketRepo } from "../../test/support/forges/bitbucket/repo-driver.ts";
 import type { TestPull } from "../../test/support/forges/types.ts";
+import { processorSeconds } from "../../test/support/processes.ts";
 import { type Figure, median, secondsOf } from "../figures.ts";
 import { prepareBacklog, projectFiles, type Stage, untilPlanned } from "./stage.ts";
-import { processorSeconds } from "./usage.ts";
 
 /** About ten: a fifth more is within what two runs of the same size differ by. */
 export const TARGET = { most: 12 };

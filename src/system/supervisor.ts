@@ -34,7 +34,7 @@ trap : INT
   if [ -n "$out" ]; then "$@" 4>&- 2>&1 >"$out"; else "$@" 4>&- 2>&1; fi
   code=$?
   echo $code >"$log.code"
-  if [ -z "$interrupted" ]; then (sleep 1; echo $code) >&4 & fi
+  if [ -z "$interrupted" ]; then echo "$code for now" >&4; fi
 } | { trap '' INT; cat >>"$log" || cat; } >/dev/null
 trap '' INT PIPE
 code=
@@ -43,6 +43,9 @@ echo $code
 : >"$log.done"
 wait
 `;
+
+/** How long the output of a command's background jobs is waited for. */
+const BACKGROUND_MS = 1_000;
 
 /** How long an interrupted command has before it is killed. Killing Terraform loses state, so it is long. */
 export const GRACE_SECONDS = 300;
@@ -79,8 +82,19 @@ export function supervise({ argv, cwd, env, logFile, stdoutFile = "" }: Supervis
 
   async function exitCode(): Promise<number | null> {
     if (child.pid === undefined) throw new Error(`Could not start ${argv[0]}: ${errorMessage(await ended)}`);
-    for await (const line of createInterface(child.stdout)) return line === "" ? null : Number(line);
-    return null;
+    return new Promise((resolve) => {
+      let timer: NodeJS.Timeout | undefined;
+      const end = (code: string): void => {
+        clearTimeout(timer);
+        resolve(code === "" ? null : Number.parseInt(code, 10));
+      };
+      createInterface(child.stdout)
+        .on("line", (line) => {
+          if (line.endsWith("for now")) timer = setTimeout(end, BACKGROUND_MS, line);
+          else end(line);
+        })
+        .on("close", () => end(""));
+    });
   }
 
   return {

@@ -21,7 +21,7 @@ export function withDeadline<T>(ms: number, work: Promise<T>): Promise<T> {
 }
 
 /** Like `Promise.all`, but after a failure it waits for the rest, which could write into what is being removed. */
-export async function allEnded(work: Promise<unknown>[]): Promise<void> {
+export async function allEnded(work: unknown[]): Promise<void> {
   await Promise.allSettled(work);
   await Promise.all(work);
 }

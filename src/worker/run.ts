@@ -201,7 +201,7 @@ async function runInCheckout(
     // A script can hide Terraform's exit code, as a pipe does.
     if (finished && states.some((path) => basename(path) === ERRORED))
       finished.result = { outcome: "failed", reason: "Terraform could not save its state." };
-    if (hasEnded && finished?.checkout?.isCacheable) {
+    if (hasEnded && finished?.checkout?.moveToCache) {
       // In this order, so that the run that takes the checkout finds its sandbox.
       await executor.keep();
       await finished.checkout.moveToCache();

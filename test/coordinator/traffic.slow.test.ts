@@ -1,10 +1,10 @@
 import { expect, onTestFinished, test } from "vitest";
-import { peakMegabytes } from "../../bench/server/usage.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { isFinal } from "../support/conversation.ts";
 import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
 import { install } from "../support/installation.ts";
 import { startInstantWorker } from "../support/instant-worker.ts";
+import { megabytesOf } from "../support/processes.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
 
@@ -65,7 +65,7 @@ test.each(Object.entries(CASES))(
     }
     for (const [name, [few, many]] of Object.entries(moved))
       expect.soft(many / few, name).toBeLessThan(MOST_TIMES);
-    for (const { server } of sites) expect(peakMegabytes(server().pid)).toBeLessThan(MOST_RESIDENT_MB);
+    for (const { server } of sites) expect(megabytesOf(server().pid, "VmHWM")).toBeLessThan(MOST_RESIDENT_MB);
   },
 );
 

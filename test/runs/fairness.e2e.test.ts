@@ -6,6 +6,7 @@ import { planned, statusBecomes } from "../support/conversation.ts";
 import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
 import { isGit } from "../support/forges/common/traffic.ts";
 import { install } from "../support/installation.ts";
+import { megabytesOf } from "../support/processes.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createGate } from "../support/terraform-projects.ts";
 
@@ -23,10 +24,10 @@ async function setUp(args: string[], rulesFor = (_scratch: Scratch): object => (
   };
   const landfall = await install(scratch, forge, { args: [...args, ...OPERATOR_ARGS], env });
   onTestFinished(async () => {
-    const status = `/proc/${landfall.server().pid}/status`;
-    const peakKb = existsSync(status) ? Number(/VmHWM:\s*(\d+)/.exec(readFileSync(status, "utf8"))[1]) : 0;
+    const { pid } = landfall.server();
+    const peak = existsSync(`/proc/${pid}`) ? megabytesOf(pid, "VmHWM") : 0;
     await scratch.stop();
-    expect(peakKb / 1024).toBeLessThan(MAX_PEAK_MB);
+    expect(peak).toBeLessThan(MAX_PEAK_MB);
   });
   const ledger = scratch.path("ledger");
   const filesOf = (name: string, { projects = 1, script = "true" } = {}) => {

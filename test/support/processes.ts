@@ -1,5 +1,7 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 
+const TICKS_PER_SECOND = 100;
+
 /** Empty for a process that has ended. */
 export function commandLineOf(pid: number) {
   return (unlessEnded(() => readFileSync(`/proc/${pid}/cmdline`, "utf8")) ?? "").replaceAll("\0", " ").trim();
@@ -25,9 +27,16 @@ function unlessEnded<T>(read: () => T): T | null {
 }
 
 export function megabytesOf(pid: number, field: "VmRSS" | "VmHWM") {
-  return (
-    Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024
+  const kibibytes = Number(
+    new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1],
   );
+  return (kibibytes * 1024) / 1e6;
+}
+
+/** Of the process itself, without its children. */
+export function processorSeconds(pid: number) {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, "utf8").split(") ")[1]?.split(" ").slice(11) ?? [];
+  return (Number(user) + Number(system)) / TICKS_PER_SECOND;
 }
 
 /** The result says by how much the process's resident memory has been above what it is now. */

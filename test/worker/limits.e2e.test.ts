@@ -1,11 +1,12 @@
 import { spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, utimesSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { ask, commentWith, planned, statusBecomes } from "../support/conversation.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
 import { install, startWorker } from "../support/installation.ts";
+import { peakMegabytes } from "../support/processes.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createProject, withWorkflow } from "../support/terraform-projects.ts";
@@ -31,16 +32,13 @@ test("a run that prints 200 MB is cut with a mark, and raises the worker's memor
   const redis = await scratch.own(startRedis(scratch.path("redis")));
   const landfall = await install(scratch, forge, { args: ["--workers=0"], env: redis.env });
   const worker = await startWorker(scratch, redis.env);
-  const memory = (field) =>
-    1024 *
-    Number(new RegExp(`${field}:\\s*(\\d+)`).exec(readFileSync(`/proc/${worker.pid}/status`, "utf8"))[1]);
   await planned(await landfall.openPull(running("echo warm")));
-  const before = memory("VmRSS");
+  const riseSoFar = peakMegabytes(worker.pid);
   const pull = await landfall.openPull(
     running(`yes 'a line of output, of an ordinary length' | head -c ${200 * MB}; echo THE END`),
   );
   const comment = await planned(pull);
-  const rise = (memory("VmHWM") - before) / MB;
+  const rise = riseSoFar();
   await annotate(`The peak was ${Math.round(rise)} MB higher`);
   expect(rise).toBeLessThan(100);
   expect(comment).toContain("Cut to fit");

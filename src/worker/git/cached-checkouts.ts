@@ -13,12 +13,15 @@ import type { Listing } from "./tree.ts";
 const MAX_CACHED = 32;
 /** Few, since the run's result goes through this process while its tree is cleaned. */
 const ENTRIES_AT_ONCE = 25;
+/** A tree that has waited longer may have lost files, as to a cleaner of old ones, so git looks at it again. */
+const CHECK_HOLDS_MS = 1_000;
 
 /** A working tree as git left it. */
 interface CleanState {
+  commit: string;
   files: Listing;
   dirMode: number;
-  /** When git wrote the index, which it does after the files, by the file system's clock. */
+  /** A time after git wrote the files and before the run began, by the file system's clock. */
   writtenAtMs: number;
 }
 
@@ -27,8 +30,9 @@ interface Entry {
   /** Holds `tree` and `index`. */
   dir: string;
   keptAt: number;
-  /** Settles once the tree has been cleaned. */
-  isUsable: Promise<boolean>;
+  commit: string;
+  /** Settles once the tree has been cleaned. Null if that failed. */
+  cleaned: Promise<{ isComplete: boolean; at: number } | null>;
 }
 
 /** Working trees that plans have finished with. With one of them, git writes only the files that differ. */
@@ -47,18 +51,27 @@ export class CachedCheckouts {
     this.#log = log;
   }
 
-  /** Moves a tree with this key to `root`, and git's index of it to `indexFile`. Does nothing if there is none. */
-  async take(key: string, root: string, indexFile: string): Promise<void> {
+  /**
+   * Moves a tree with this key to `root`, and git's index of it to `indexFile`, if there is one. Returns a commit if
+   * the tree is known to have all its files, as it does for the projects of one command.
+   */
+  async take(key: string, root: string, indexFile: string): Promise<string | null> {
     const entry = this.#entries.findLast((entry) => entry.key === key);
-    if (!entry) return;
+    if (!entry) return null;
     this.#entries = this.#entries.filter((other) => other !== entry);
-    // The index goes first. An index without its files is harmless, but git would keep files that it does not list.
-    if (await entry.isUsable) {
-      await rename(join(entry.dir, "index"), indexFile)
-        .then(() => rename(join(entry.dir, "tree"), root))
-        .catch((error: unknown) => this.#log.warn({ err: error }, "Could not use a cached checkout"));
+    const cleaned = await entry.cleaned;
+    try {
+      if (!cleaned) return null;
+      // The index goes first. An index without its files is harmless, but git would keep files that it does not list.
+      await rename(join(entry.dir, "index"), indexFile);
+      await rename(join(entry.dir, "tree"), root);
+      return cleaned.isComplete && performance.now() - cleaned.at < CHECK_HOLDS_MS ? entry.commit : null;
+    } catch (error) {
+      this.#log.warn({ err: error }, "Could not use a cached checkout");
+      return null;
+    } finally {
+      await this.#remove(entry.dir);
     }
-    await this.#remove(entry.dir);
   }
 
   /** Moves a tree and its index into the cache, and cleans the tree in the background. */
@@ -67,14 +80,14 @@ export class CachedCheckouts {
     const moved = mkdir(dir, { recursive: true })
       .then(() => rename(indexFile, join(dir, "index")))
       .then(() => rename(root, join(dir, "tree")));
-    const isUsable = moved
+    const cleaned = moved
       .then(() => clean(join(dir, "tree"), state))
       .then(
-        () => true,
+        (left) => ({ isComplete: left === state.files.size, at: performance.now() }),
         // A tree that could not be cleaned still has its plan, and whatever secrets that holds.
-        () => this.#remove(dir).then(() => false),
+        () => this.#remove(dir).then(() => null),
       );
-    this.#entries.push({ key, dir, keptAt: Date.now(), isUsable });
+    this.#entries.push({ key, dir, keptAt: Date.now(), commit: state.commit, cleaned });
     void this.#drop(this.#entries.slice(0, -MAX_CACHED));
     await Promise.allSettled([moved]);
   }
@@ -92,8 +105,8 @@ export class CachedCheckouts {
   #drop(dropped: Entry[]): Promise<void> {
     this.#entries = this.#entries.filter((entry) => !dropped.includes(entry));
     return this.#drops.runExclusive(this.#root, async () => {
-      for (const { dir, isUsable } of dropped) {
-        await isUsable;
+      for (const { dir, cleaned } of dropped) {
+        await cleaned;
         await this.#remove(dir);
       }
     });
@@ -107,12 +120,13 @@ export class CachedCheckouts {
 }
 
 /**
- * Removes all but the files that nothing has touched since git wrote them. `git clean` would pass over a
- * `.git` in a tracked directory, what is in a submodule, pipes and permissions.
+ * Removes all but the files that nothing has touched since git wrote them, and returns how many are left. `git clean`
+ * would pass over a `.git` in a tracked directory, what is in a submodule, pipes and permissions.
  */
-async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState): Promise<void> {
+async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState): Promise<number> {
   const dirs = dirsOf(files.keys());
   let seen = 0;
+  let left = 0;
   // Thousands of these calls cost far less without the thread pool.
   async function cleanDir(dir: string): Promise<void> {
     for (const name of readdirSync(`${root}/${dir}`)) {
@@ -120,8 +134,8 @@ async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState):
       const path = dir === "." ? name : `${dir}/${name}`;
       const stats = lstatSync(`${root}/${path}`);
       // A program can set a file's mtime back, but not its ctime.
-      if (!stats.isDirectory() && files.has(path) && stats.ctimeMs < writtenAtMs) continue;
-      if (stats.mode === dirMode && dirs.has(path)) await cleanDir(path);
+      if (!stats.isDirectory() && files.has(path) && stats.ctimeMs < writtenAtMs) left++;
+      else if (stats.mode === dirMode && dirs.has(path)) await cleanDir(path);
       else await removeTree(join(root, path));
     }
   }
@@ -129,4 +143,5 @@ async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState):
   if (!(await lstat(root)).isDirectory()) throw new Error(`${root} is no longer a directory.`);
   await chmod(root, dirMode);
   await cleanDir(".");
+  return left;
 }

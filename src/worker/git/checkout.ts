@@ -1,5 +1,5 @@
-import { cpSync, statfsSync } from "node:fs";
-import { mkdir, realpath, rename, stat } from "node:fs/promises";
+import { cpSync, statfsSync, statSync } from "node:fs";
+import { mkdir, realpath, rename } from "node:fs/promises";
 import { basename, dirname, join, posix, relative } from "node:path";
 import { headRepositoryUrl } from "../../core/git-address.ts";
 import type { Job } from "../../core/jobs.ts";
@@ -38,9 +38,8 @@ export interface Checkout {
   untracked(): Promise<string[]>;
   /** Whether the commit has the file at this absolute path. */
   tracks(file: string): Promise<boolean>;
-  isCacheable: boolean;
-  /** Moves the files into the cache that `checkOut` was given, if they can be cached. Nothing may be running in them. */
-  moveToCache(): Promise<void>;
+  /** Moves the files into the cache that `checkOut` was given. Nothing may be running in them. Absent if they cannot be cached. */
+  moveToCache?(): Promise<void>;
 }
 
 /** What `git clone --recurse-submodules` gives. Its `.git` borrows the mirror's objects, and shares nothing else with it. */
@@ -60,16 +59,16 @@ export async function checkOut(
   const key = cacheKey(mirror, commit, ownFiles);
   const hasSubmodules = unreadSubmodules.length > 0;
   // This replaces the directory, so it comes before the sandbox starts.
-  if (!hasSubmodules) await cache?.take(key, root, keptIndex);
+  const cachedCommit = hasSubmodules ? null : await cache?.take(key, root, keptIndex);
   target.executor.prepare();
 
   const { base, authorization } = job.git;
   const headUrl = headRepositoryUrl(job.git, job.run.subject.repo, job.run.revision);
   const top = new WorkTree({ path: "", address: base.url, commit }, mirror, target);
   top.files = ownFiles;
-  const setRefs = await writeGitDirectory(top, job, baseCommit, cache?.clones);
+  const setRefs = await writeGitDirectory(top, job, { baseCommit, headUrl }, cache?.clones);
   await ifExists(rename(keptIndex, index));
-  await allEnded([setRefs(), top.git(["read-tree", "--reset", "-u", commit])]);
+  await allEnded([setRefs(), cachedCommit !== commit && top.git(["read-tree", "--reset", "-u", commit])]);
   // What a fork's pull request adds to LFS is stored with the fork.
   await checkOutLfsFiles(
     top,
@@ -81,7 +80,7 @@ export async function checkOut(
 
   cpSync(index, keptIndex, { preserveTimestamps: true });
   await allEnded(trees.map((tree) => tree.rememberIndex()));
-  const [{ mtimeMs: writtenAtMs }, { mode: dirMode }] = await Promise.all([stat(index), stat(root)]);
+  const state = { commit, files, writtenAtMs: statSync(keptIndex).ctimeMs, dirMode: statSync(root).mode };
   // Only git's own files are known to be right when the tree is used again.
   const isCacheable = !hasSubmodules && !top.hasLfsFiles && statfsSync(root).type !== TMPFS;
   return {
@@ -107,10 +106,7 @@ export async function checkOut(
       const dir = await ifExists(realpath(dirname(file)));
       return dir !== null && files.has(relative(root, join(dir, basename(file))));
     },
-    isCacheable,
-    async moveToCache() {
-      if (isCacheable) await cache?.keep(key, root, keptIndex, { files, writtenAtMs, dirMode });
-    },
+    ...(cache && isCacheable && { moveToCache: () => cache.keep(key, root, keptIndex, state) }),
   };
 }
 

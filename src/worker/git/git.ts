@@ -114,6 +114,27 @@ export function splitAtNul(output: string): string[] {
   return output.split("\0").filter(Boolean);
 }
 
+export function asLines(items: string[]): string {
+  return items.map((item) => `${item}\n`).join("");
+}
+
+/** Stops git, and gives null, once it has printed too much. `run` starts it with the options that it is given. */
+export async function unlessTooMuch<T>(
+  options: GitOptions,
+  isTooMuch: (chunk: Buffer) => boolean,
+  run: (options: Partial<GitOptions>) => Promise<T>,
+): Promise<T | null> {
+  const tooMuch = new AbortController();
+  const signal = AbortSignal.any([tooMuch.signal, ...(options.signal ? [options.signal] : [])]);
+  try {
+    const output = await run({ signal, onOutput: (chunk) => isTooMuch(chunk) && tooMuch.abort() });
+    return tooMuch.signal.aborted ? null : output;
+  } catch (error) {
+    if (tooMuch.signal.aborted) return null;
+    throw error;
+  }
+}
+
 /** Returns the version. */
 export async function checkGit(options: GitOptions): Promise<string> {
   const { installed, major, minor } = await gitIn(".", options)

@@ -1,11 +1,11 @@
-import { posix } from "node:path";
 import { LRUCache } from "lru-cache";
-import { GitError, type SimpleGit } from "simple-git";
+import type { SimpleGit } from "simple-git";
 import type { GitLogin, Job, RepositoryAccess } from "../../core/jobs.ts";
 import { isInside } from "../../core/projects/project.ts";
 import { COMMIT_HASH, type Revision, shortCommit } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
-import { GitFailed, type GitOptions, gitIn, splitAtNul } from "./git.ts";
+import { Blobs, newBlobCache } from "./blobs.ts";
+import { asLines, GitFailed, type GitOptions, gitIn, splitAtNul, unlessTooMuch } from "./git.ts";
 import type { LfsObject } from "./lfs-store.ts";
 import { gitlinksIn, listArguments, MAX_ENTRIES, MODES, parseListing, tooManyEntries } from "./listing.ts";
 import {
@@ -16,17 +16,9 @@ import {
   submodulesOf,
   tooManySubmodules,
 } from "./submodules.ts";
-import { FileTooLarge, type Listing, strayLink, TooMuchToRead, type Tree } from "./tree.ts";
+import type { Listing, Tree } from "./tree.ts";
 
-const MAX_LINK_DEPTH = 8;
-const MAX_LINK_BYTES = 1024 * 1024;
 const MAX_CACHED_FILES = 100_000;
-const MAX_CACHED_BLOB_BYTES = 4 * 1024 * 1024;
-/** More at once are a first read of a repository's sources, which are cached once they are parsed. */
-const FEW_BLOBS = 500;
-/** What a small blob costs beside its content. */
-const BYTES_PER_BLOB = 256;
-const MAX_BYTES_OF_ALL_LINKS = 32 * 1024 * 1024;
 
 /** The commit that Terraform runs on, with its files. */
 export interface Snapshot {
@@ -34,11 +26,6 @@ export interface Snapshot {
   files: Listing;
   /** The submodules whose files only a checkout can show, such as those on another host. */
   unreadSubmodules: string[];
-}
-
-interface BlobAt {
-  at: string;
-  blob: string;
 }
 
 export interface Diff {
@@ -76,11 +63,7 @@ export class MirrorCache {
     maxSize: MAX_CACHED_FILES,
     sizeCalculation: ({ size }) => size + 1,
   });
-  /** Such as config files and links. */
-  readonly blobs = new LRUCache<string, Uint8Array>({
-    maxSize: MAX_CACHED_BLOB_BYTES,
-    sizeCalculation: ({ length }) => length + BYTES_PER_BLOB,
-  });
+  readonly blobs = newBlobCache();
 }
 
 /** Reads one repository's mirror. Its lists of files reach into the submodules that the run may fetch with the token. */
@@ -170,11 +153,12 @@ export class Mirror {
   }
 
   treeOf(files: Listing): Tree {
+    const blobs = new Blobs(this.dir, this.options, this.#cache?.blobs);
     return {
       files: [...files.keys()],
       submodules: gitlinksIn(files),
-      links: () => this.#readLinks(files),
-      read: (paths, maxBytes, maxTotal = Infinity) => this.#readFiles(files, paths, maxBytes, maxTotal),
+      links: () => blobs.readLinks(files),
+      read: (paths, maxBytes, maxTotal = Infinity) => blobs.readFiles(files, paths, maxBytes, maxTotal),
       idOf(path) {
         const entry = files.get(path);
         return entry?.isLink ? `link ${entry.blob}` : entry?.blob;
@@ -311,104 +295,9 @@ export class Mirror {
       for (let at = chunk.indexOf(0); at >= 0; at = chunk.indexOf(0, at + 1)) count++;
       return count > MAX_ENTRIES;
     };
-    const output = await this.#unless(isTooMany, (options) => this.#git(options).raw(args));
+    const output = await unlessTooMuch(this.options, isTooMany, (options) => this.#git(options).raw(args));
     if (output === null) throw tooManyEntries();
     return splitAtNul(output);
-  }
-
-  /** Stops git, and gives null, once it has printed too much. */
-  async #unless<T>(
-    isTooMuch: (chunk: Buffer) => boolean,
-    run: (options: Partial<GitOptions>) => Promise<T>,
-  ): Promise<T | null> {
-    const tooMuch = new AbortController();
-    const signal = AbortSignal.any([tooMuch.signal, ...(this.options.signal ? [this.options.signal] : [])]);
-    try {
-      const output = await run({ signal, onOutput: (chunk) => isTooMuch(chunk) && tooMuch.abort() });
-      return tooMuch.signal.aborted ? null : output;
-    } catch (error) {
-      if (tooMuch.signal.aborted) return null;
-      throw error;
-    }
-  }
-
-  async #readLinks(files: Listing): Promise<Map<string, string>> {
-    const links = [...files].flatMap(([at, { isLink, blob }]) => (isLink ? { at, blob } : []));
-    const targets = await this.#readBlobs(links, MAX_LINK_BYTES, MAX_BYTES_OF_ALL_LINKS);
-    return new Map(links.map(({ at }, index) => [at, String(targets[index])]));
-  }
-
-  async #readFiles(
-    files: Listing,
-    paths: string[],
-    maxBytes: number,
-    maxTotal: number,
-  ): Promise<Map<string, Buffer>> {
-    const contents = new Map<string, Buffer>();
-    let wanted = paths
-      .filter((path) => files.get(path)?.isSubmodule === false)
-      .map((path) => ({ path, at: path }));
-    for (let depth = 0; wanted.length > 0; depth++) {
-      const entries = wanted.map(({ path, at }) => {
-        const entry = files.get(at);
-        if (!entry || entry.isSubmodule || depth > MAX_LINK_DEPTH) throw strayLink(at);
-        return { path, at, ...entry };
-      });
-      const blobs = await this.#readBlobs(entries, maxBytes, maxTotal);
-      wanted = [];
-      for (const [index, { path, at, isLink }] of entries.entries()) {
-        const content = blobs[index] as Buffer;
-        if (isLink) wanted.push({ path, at: posix.join(posix.dirname(at), content.toString()) });
-        else contents.set(path, content);
-      }
-    }
-    return contents;
-  }
-
-  async #readBlobs(files: BlobAt[], maxBytes: number, maxTotal: number): Promise<Buffer[]> {
-    const keyOf = ({ blob }: BlobAt): string => `${this.dir} ${blob}`;
-    const cached = files.map((file) => this.#cache?.blobs.get(keyOf(file)));
-    const unread = files.filter((_file, index) => !cached[index]);
-    const batch = unread.length === 0 ? Buffer.alloc(0) : await this.#catFiles(unread, maxBytes, maxTotal);
-    let next = 0;
-    let total = 0;
-    return files.map((file, index) => {
-      const known = cached[index];
-      let content: Buffer | undefined = known && Buffer.from(known);
-      if (!content) {
-        // Each starts with a line of its id, type and size.
-        const start = batch.indexOf("\n", next) + 1;
-        const size = Number(batch.toString("latin1", next, start).split(" ")[2]);
-        if (Number.isNaN(size)) throw new GitError(undefined, `The mirror lacks the content of ${file.at}.`);
-        next = start + size + 1;
-        content = batch.subarray(start, start + size);
-        if (files.length <= FEW_BLOBS) this.#cache?.blobs.set(keyOf(file), new Uint8Array(content));
-      }
-      if (content.length > maxBytes) throw new FileTooLarge(file.at, maxBytes);
-      total += content.length;
-      if (total > maxTotal) throw new TooMuchToRead(maxTotal);
-      return content;
-    });
-  }
-
-  /** If all together are past the limit, their sizes are asked for first. So a file past it is never loaded. */
-  async #catFiles(files: BlobAt[], maxBytes: number, maxTotal: number): Promise<Buffer> {
-    const input = asLines(files.map(({ blob }) => blob));
-    const read = (options = {}): Promise<Buffer> =>
-      this.#git({ input, ...options }).binaryCatFile(["--batch"]);
-    let bytes = 0;
-    const isPastLimit = (chunk: Buffer): boolean => {
-      bytes += chunk.length;
-      return bytes > Math.min(maxBytes, maxTotal);
-    };
-    const batch = await this.#unless(isPastLimit, read);
-    if (batch) return batch;
-    const sizes = (await this.#git({ input }).catFile(["--batch-check=%(objectsize)"])).split("\n");
-    const large = files.find((_file, index) => Number(sizes[index]) > maxBytes);
-    if (large) throw new FileTooLarge(large.at, maxBytes);
-    if (sizes.reduce((sum, size) => sum + (Number(size) || 0), 0) > maxTotal)
-      throw new TooMuchToRead(maxTotal);
-    return read();
   }
 }
 
@@ -420,8 +309,4 @@ function snapshotOf(commit: string, ownFiles: Listing): Snapshot {
 function unmergedCommit({ run, checkoutStrategy }: Job, base: string): string | null {
   if ("project" in run && run.project.deletion) return base;
   return checkoutStrategy === "branch" ? run.revision.head : null;
-}
-
-function asLines(items: string[]): string {
-  return items.map((item) => `${item}\n`).join("");
 }

@@ -1,10 +1,10 @@
-import { once } from "node:events";
 import { mkdir, readdir, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { parseJsonOrNull } from "../../core/text/json.ts";
 import { ifExists, readTextIfExists } from "../../system/files.ts";
+import { unlessAborted } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import { PLATFORM } from "./tool.ts";
 
@@ -53,10 +53,9 @@ export class ProviderDownloads {
     signal: AbortSignal,
   ): Promise<void> {
     const file = this.#fileOf(origin, provider);
-    const aborted = once(signal, "abort").then(() => false);
-    for (let failures = 0; this.#running.has(file); ) {
-      signal.throwIfAborted();
-      if (await Promise.race([this.#running.get(file), aborted])) failures++;
+    let failures = 0;
+    for (let other = this.#running.get(file); other; other = this.#running.get(file)) {
+      if (await unlessAborted(other, signal)) failures++;
       if (failures === MAX_FAILED_DOWNLOADS) return;
     }
     const downloadAndRecord = async (): Promise<boolean> => {

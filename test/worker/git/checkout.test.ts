@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, statSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pino } from "pino";
 import { afterAll, expect, onTestFinished, test } from "vitest";
 import { git, gitEnvironment } from "../../../scripts/lib/git.ts";
@@ -32,7 +33,9 @@ async function repository(format = "sha1", path = gitEnvironment.PATH) {
   mkdirSync(dir);
   await git(dir, "init", "--bare", `--object-format=${format}`);
   const copy = await createWorkingCopy(scratch.dir);
-  const mirror = new Mirror(dir, { path }, NO_REMOTES);
+  // Unlike a worker's mirror this one has a branch, which a clone gets with the tags.
+  const fetchTags = () => git(dir, "show-ref");
+  const mirror = new Mirror(dir, { path }, { ...NO_REMOTES, fetchTags });
   const dataDir = scratch.path("data");
   const cache = new CachedCheckouts(dataDir, pino({ enabled: false }));
   const jobFor = (head) => ({
@@ -90,6 +93,47 @@ test("a reused tree cannot be told from a fresh one, whatever the last run did i
   expect(snapshot(second.root)).toBe(snapshot((await open(head)).root));
   expect(await second.differences()).toEqual({ written: [], deleted: [] });
   expect(shell(outside, "ls")).toBe("hard\none\ntwo\n");
+});
+
+test("a command's next project gets the same checkout without git, unless the last run touched a file", async () => {
+  const { cache, open, commit } = await repository();
+  const head = await commit(FILES);
+  const fresh = snapshot((await open(head)).root);
+  const started = [];
+  const local = localExecutor();
+  const executor = {
+    ...local,
+    outputOf: (command) => {
+      started.push(command.argv);
+      return local.outputOf(command);
+    },
+  };
+  const openAfter = async (checkout, script) => {
+    shell(checkout.root, script);
+    await checkout.moveToCache();
+    started.length = 0;
+    const next = await open(head, cache, executor);
+    expect(snapshot(next.root)).toBe(fresh);
+    return next;
+  };
+  let checkout = await open(head, cache);
+  for (const script of ["rm a/one", "echo 3 > a/two", "rm -r b", "chmod 700 c"]) {
+    checkout = await openAfter(checkout, script);
+    expect(started.flat()).toContain("read-tree");
+  }
+  // A file that git wrote in the clock's last tick counts as touched.
+  for (let tries = 0; tries < 20 && started.length > 0; tries++)
+    checkout = await openAfter(checkout, "touch a/plan; git update-ref -d refs/remotes/origin/main");
+  expect(started).toEqual([]);
+});
+
+test("a cached checkout that has waited is made whole again", async () => {
+  const { cache, dataDir, open, commit } = await repository();
+  const head = await commit(FILES);
+  await (await open(head, cache)).moveToCache();
+  await sleep(1_500);
+  shell(dataDir, "rm cached-checkouts/*/tree/0-untouched");
+  expect(shell((await open(head, cache)).root, "cat 0-untouched")).toBe("same");
 });
 
 test("a tree is not reused under other attributes", async () => {
@@ -171,7 +215,7 @@ test.runIf(existsSync("/dev/shm"))(
     const head = await commit({ one: "1" });
     const root = mkdtempSync("/dev/shm/landfall-test-");
     onTestFinished(() => removeCheckout(root));
-    expect((await open(head, cache, undefined, root)).isCacheable).toBe(false);
-    expect((await open(head, cache)).isCacheable).toBe(true);
+    expect((await open(head, cache, undefined, root)).moveToCache).toBeUndefined();
+    expect((await open(head, cache)).moveToCache).toBeDefined();
   },
 );

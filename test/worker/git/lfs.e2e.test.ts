@@ -53,7 +53,7 @@ test("a file that was committed before LFS tracked it is no difference until a s
 test("the cache of checkouts gives no old content", async () => {
   const { forge, open } = await withArchive();
   const cache = new CachedCheckouts(scratch.path("data"), pino({ enabled: false }));
-  await (await open({ cache })).moveToCache();
+  await (await open({ cache })).moveToCache?.();
   forge.in("team/infra", "echo another >app.zip; commit");
   expect(shell((await open({ cache })).root, "cat app.zip")).toBe("another");
 });

@@ -232,7 +232,7 @@ test("a submodule with update = none needs no address", async () => {
 test("the cache of checkouts gives no old submodule", async () => {
   const { open, bump } = await nested();
   const cache = new CachedCheckouts(scratch.path("data"), pino({ enabled: false }));
-  await (await open({ cache })).moveToCache();
+  await (await open({ cache })).moveToCache?.();
   bump("main", "echo 2 >net.tf");
   expect(shell((await open({ cache })).root, "cat vendor/net/net.tf")).toBe("2");
 });

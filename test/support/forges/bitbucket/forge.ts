@@ -19,6 +19,7 @@ export interface BitbucketForge extends TestForge {
   createRepo(options: RepoOptions): Promise<BitbucketRepo>;
   /** Every request answered so far, for all repositories. */
   requests: LoggedRequest[];
+  nextAnswer: Traffic["nextAnswer"];
   /** Returns a function that removes the interceptor. */
   intercept(interceptor: Interceptor): () => void;
   hang: Traffic["hang"];
@@ -88,6 +89,7 @@ export async function startBitbucketForge(
       LANDFALL_BITBUCKET_WEBHOOK_SECRET: webhookSecret,
     },
     requests: traffic.requests,
+    nextAnswer: (signal) => traffic.nextAnswer(signal),
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (repo) =>
       createTestRepo({ instance, people, bot, project, personalProject, webhookSecret }, repo),

@@ -1,3 +1,4 @@
+import { EventEmitter, once } from "node:events";
 import { STATUS_CODES } from "node:http";
 import type { RequestHandler, Response } from "express";
 
@@ -24,9 +25,15 @@ export type Interceptor = (request: SeenRequest) => Fault | undefined;
 /** Logs every request, REST and git alike, and fails those that a test picks. */
 export class Traffic {
   readonly requests: LoggedRequest[] = [];
+  readonly #events = new EventEmitter();
   readonly #interceptors = new Set<Interceptor>();
 
   #held: { matches(path: string): boolean; requests: (() => void)[] } | null = null;
+
+  /** Resolves once another request has been answered. */
+  async nextAnswer(signal: AbortSignal): Promise<void> {
+    await once(this.#events, "answered", { signal });
+  }
 
   intercept(interceptor: Interceptor): () => void {
     this.#interceptors.add(interceptor);
@@ -46,7 +53,10 @@ export class Traffic {
 
   readonly middleware: RequestHandler = ({ method, path }, response, next) => {
     if (this.#held?.matches(path)) return void this.#held.requests.push(next);
-    response.once("finish", () => this.requests.push({ method, path, status: response.statusCode }));
+    response.once("finish", () => {
+      this.requests.push({ method, path, status: response.statusCode });
+      this.#events.emit("answered");
+    });
     const fault = this.#faultFor({ method, path });
     if (!fault) return next();
     if (!fault.afterEffect) return sendFault(response, fault);
