@@ -7,7 +7,7 @@ import type { PoolStore } from "../store/pool-store.ts";
 import type { DataDir } from "../system/data-dir.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
-import { Slots } from "../system/slots.ts";
+import { type Slot, Slots } from "../system/slots.ts";
 import { repeat, type Stop, stopAll } from "../system/waiting.ts";
 import { clearLeftovers } from "./apply/leftovers.ts";
 import { StateRescue } from "./apply/rescue.ts";
@@ -31,6 +31,8 @@ import { ToolInstaller } from "./terraform/tool-installer.ts";
 const DISCOVERIES_AT_ONCE = 4;
 /** A run that has waited this long for the forge or a hook leaves its slot to other repositories. */
 const STALL_MS = { discover: 2_000, runs: 5_000 };
+/** A repository's next plan can have its last one's checkout and sandbox, which cost more than a quick plan. */
+const TURN_MS = { discover: 0, runs: 5_000 };
 const HOUR_MS = 60 * 60 * 1000;
 
 export interface WorkerOptions {
@@ -126,17 +128,18 @@ function startWorker(
     runs: new Slots(settings.workers, STALL_MS.runs),
   };
   let inProgress = 0;
+  async function handle(runId: string, slot: Slot): Promise<void> {
+    // The server asks the forge before it answers.
+    slot.pause();
+    const lease = await startRun(store, runId, shutdown.signal);
+    if (!lease) return;
+    inProgress++;
+    await executeRun(lease, slot, worker, rescue, shutdown.signal).finally(() => inProgress--);
+    // Any earlier, it would take processor time from this run.
+    worker.executors.warmUp();
+  }
   const consume = (queue: keyof typeof slots): Stop =>
-    store.queues.consume(`${queue}-${settings.pool}`, slots[queue], async (runId, slot) => {
-      // The server asks the forge before it answers.
-      slot.pause();
-      const lease = await startRun(store, runId, shutdown.signal);
-      if (!lease) return;
-      inProgress++;
-      await executeRun(lease, slot, worker, rescue, shutdown.signal).finally(() => inProgress--);
-      // Any earlier, it would take processor time from this run.
-      worker.executors.warmUp();
-    });
+    store.queues.consume(`${queue}-${settings.pool}`, slots[queue], handle, TURN_MS[queue]);
   const stopRuns = stopAll([consume("discover"), consume("runs")]);
   const prune = async (): Promise<void> => {
     const time = Date.now() - settings.cacheDays * 24 * HOUR_MS;

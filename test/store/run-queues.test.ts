@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { requestStop } from "../../src/runs/dispatch.ts";
 import { reconcileRun } from "../../src/runs/reconcile.ts";
@@ -38,14 +39,15 @@ function newPool() {
     return runs;
   }
   /** It has the documented Redis user. Its runs go on until they are ended, oldest first. */
-  async function addWorker(slots: number, { endsAtOnce = false } = {}) {
+  async function addWorker(slots: number, { endsAtOnce = false, turnMs = 0 } = {}) {
     const url = await addPoolUser(redis, pool);
     const store = await openPoolStore(addressOf(url), pool, [poolKey(encryptionKey, pool)], quiet);
     const running = [];
-    const stop = store.queues.consume(`runs-${pool}`, new Slots(slots, 0), async (id, slot) => {
+    const handle = async (id, slot) => {
       taken.push(names.get(id));
       if (!endsAtOnce) await new Promise((end) => running.push({ end, slot }));
-    });
+    };
+    const stop = store.queues.consume(`runs-${pool}`, new Slots(slots, 0), handle, turnMs);
     onTestFinished(async () => {
       const stopped = stop();
       for (const { end } of running) end();
@@ -71,6 +73,32 @@ test.each([
   await queue(queued);
   await addWorker(1, { endsAtOnce: true });
   await expectTaken(order);
+});
+
+test("a repository keeps its slot for the length of a turn, but takes no other's and holds up no apply", async () => {
+  const { queue, addWorker, expectTaken } = newPool();
+  await queue("a1 a1 a1 b1 b1 c1");
+  const running = await addWorker(2, { turnMs: 60_000 });
+  await expectTaken("a1 b1");
+  running.shift().end();
+  await expectTaken("a1 b1 a1");
+  await queue("D1");
+  let expected = "a1 b1 a1";
+  for (const next of ["D1", "a1", "b1", "c1"]) {
+    running.shift().end();
+    expected += ` ${next}`;
+    await expectTaken(expected);
+  }
+});
+
+test("a run that outlasts its turn is followed by another repository's", async () => {
+  const { queue, addWorker, expectTaken } = newPool();
+  await queue("a1 a1 b1");
+  const running = await addWorker(1, { turnMs: 50 });
+  await expectTaken("a1");
+  await sleep(60);
+  running.shift().end();
+  await expectTaken("a1 b1");
 });
 
 test("a plan between the stages of an apply goes first too", async () => {

@@ -66,17 +66,21 @@ redis.call('ZREM', repos .. ':' .. repo, id)
 dropIfEmpty(repos, repo)`;
 
 const TAKE = `${SHARED}
-local limit, inProgress = tonumber(ARGV[1]), {}
-for at = 2, #ARGV, 2 do inProgress[ARGV[at]] = tonumber(ARGV[at + 1]) end
+local limit, inProgress, inTurn = tonumber(ARGV[1]), cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
+local busy = 0
+for _ in pairs(inProgress) do busy = busy + 1 end
 local maxOvertaken = { normal = 4, background = 100 }
 
--- For each priority, the repository with the least in progress on this worker, or else the longest wait.
+-- For each priority, the repository with the least in progress on this worker. Among equals, one whose turn there
+-- is not over, or else the longest wait.
 local candidates = {}
 for _, priority in ipairs({ 'high', 'normal', 'background' }) do
-  local best, least = nil, limit
-  for _, repo in ipairs(redis.call('ZRANGE', queue .. ':' .. priority, 0, #ARGV)) do
-    local count = inProgress[repo] or 0
-    if count < least then best, least = repo, count end
+  local repos, best, least = queue .. ':' .. priority, nil, limit
+  for _, list in ipairs({ inTurn, redis.call('ZRANGE', repos, 0, busy) }) do
+    for _, repo in ipairs(list) do
+      local count = inProgress[repo] or 0
+      if count < least and redis.call('ZSCORE', repos, repo) then best, least = repo, count end
+    end
   end
   if best then
     local overtaken = tonumber(redis.call('HGET', queue .. ':overtaken', priority)) or 0
@@ -136,8 +140,17 @@ export class RunQueues {
     await this.#scripts.removeRun(keyOf(queue), priority, repo, id);
   }
 
-  /** Takes a run only when it has a slot for it, so the rest stay there for other workers. */
-  consume(queue: RunQueueName, slots: Slots, handle: (id: string, slot: Slot) => Promise<void>): Stop {
+  /**
+   * Takes a run only when it has a slot for it, so the rest stay there for other workers. For `turnMs` after a
+   * repository's turn has begun, its next run goes before those of its equals.
+   */
+  consume(
+    queue: RunQueueName,
+    slots: Slots,
+    handle: (id: string, slot: Slot) => Promise<void>,
+    turnMs = 0,
+  ): Stop {
+    const turnEnds = new Map<string, number>();
     const stopping = new AbortController();
     const inProgress = new Set<Promise<void>>();
     let wake = (): void => undefined;
@@ -146,11 +159,14 @@ export class RunQueues {
 
     const startNext = async (): Promise<boolean> => {
       if (slots.groupLimit === 0) return false;
-      const taken = takenSchema.parse(
-        await this.#scripts.takeRun(keyOf(queue), slots.groupLimit, ...[...slots.inProgress].flat()),
+      for (const [repo, end] of turnEnds) if (end <= performance.now()) turnEnds.delete(repo);
+      const here = [Object.fromEntries(slots.inProgress), [...turnEnds.keys()]].map((one) =>
+        JSON.stringify(one),
       );
+      const taken = takenSchema.parse(await this.#scripts.takeRun(keyOf(queue), slots.groupLimit, ...here));
       if (!taken) return false;
       const [repo, id] = taken;
+      if (!turnEnds.has(repo)) turnEnds.set(repo, performance.now() + turnMs);
       const slot = await slots.acquire(repo, stopping.signal);
       const work: Promise<void> = handle(id, slot)
         .catch((error: unknown) =>

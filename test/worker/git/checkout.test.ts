@@ -34,7 +34,7 @@ async function repository(format = "sha1", path = gitEnvironment.PATH) {
   await git(dir, "init", "--bare", `--object-format=${format}`);
   const copy = await createWorkingCopy(scratch.dir);
   // Unlike a worker's mirror this one has a branch, which a clone gets with the tags.
-  const fetchTags = () => git(dir, "show-ref");
+  const fetchTags = () => git(dir, "for-each-ref");
   const mirror = new Mirror(dir, { path }, { ...NO_REMOTES, fetchTags });
   const dataDir = scratch.path("data");
   const cache = new CachedCheckouts(dataDir, pino({ enabled: false }));
