@@ -138,7 +138,7 @@ async function checkAzureWithoutSecret(env: Variables): Promise<Finding> {
     (name) => OTHER_AZURE_CREDENTIAL.test(name) && !/^(false|0|)$/i.test(env[name] ?? ""),
   );
   const fallback =
-    other ?? (/^(false|0)$/i.test(env.ARM_USE_CLI ?? "") ? null : await findProgram(["az"], env.PATH));
+    other ?? (/^(false|0)$/i.test(env.ARM_USE_CLI ?? "") ? null : findProgram(["az"], env.PATH));
   if (fallback)
     return {
       status: "warning",

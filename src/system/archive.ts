@@ -1,11 +1,20 @@
-import { type BigIntStats, createReadStream } from "node:fs";
-import { chmod, constants, link, lstat, mkdir, open, readdir, readlink, symlink } from "node:fs/promises";
+import {
+  type BigIntStats,
+  closeSync,
+  createReadStream,
+  lstatSync,
+  openSync,
+  readdirSync,
+  readlinkSync,
+  readSync,
+} from "node:fs";
+import { chmod, constants, link, lstat, mkdir, open, symlink } from "node:fs/promises";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
 import { createGunzip, gzip } from "node:zlib";
 import { cutByContent, storedSize } from "./chunking.ts";
-import { ifExists, removeTree } from "./files.ts";
+import { ifExists, removeTree, yielder } from "./files.ts";
 
 const LENGTH_BYTES = 4;
 const READ_BYTES = 256 * 1024;
@@ -109,19 +118,20 @@ async function list({
       size: Number(size),
     };
   };
+  const letOthersRun = yielder();
   const add = async (path: string): Promise<void> => {
+    await letOthersRun();
     const absolute = resolve(root, path);
     if (seen.has(absolute)) return;
     seen.add(absolute);
     if (exclude.some((pattern) => pattern.test(absolute))) return void excluded.push(absolute);
     // Overlay file systems use the top bits of an inode number, and a double would lose the others.
-    const stats = await lstat(absolute, { bigint: true });
+    const stats = lstatSync(absolute, { bigint: true });
     if (stats.isFile()) entries.push(describeFile(path, stats));
-    else if (stats.isSymbolicLink())
-      entries.push({ type: "symlink", path, target: await readlink(absolute) });
+    else if (stats.isSymbolicLink()) entries.push({ type: "symlink", path, target: readlinkSync(absolute) });
     else if (stats.isDirectory()) {
       entries.push({ type: "directory", path, mode: Number(stats.mode) & PERMISSIONS });
-      for (const name of (await readdir(absolute)).sort()) await add(join(path, name));
+      for (const name of readdirSync(absolute).sort()) await add(join(path, name));
     }
   };
   for (const path of paths) await add(path);
@@ -135,18 +145,20 @@ async function* serialise(entries: Entry[], root: string): AsyncGenerator<Buffer
   const buffer = Buffer.allocUnsafe(READ_BYTES);
   yield buffer.subarray(0, buffer.writeUInt32BE(listing.length));
   yield listing;
+  const letOthersRun = yielder();
   for (const entry of entries) {
     if (entry.type !== "file" || entry.size === 0) continue;
-    const file = await open(resolve(root, entry.path), constants.O_RDONLY | constants.O_NONBLOCK);
+    await letOthersRun();
+    const fd = openSync(resolve(root, entry.path), constants.O_RDONLY | constants.O_NONBLOCK);
     try {
       for (let left = entry.size; left > 0; ) {
-        const { bytesRead } = await file.read(buffer, 0, Math.min(left, READ_BYTES));
+        const bytesRead = readSync(fd, buffer, 0, Math.min(left, READ_BYTES), null);
         if (bytesRead === 0) throw new Error(`${entry.path} was cut short while it was packed.`);
         left -= bytesRead;
         yield buffer.subarray(0, bytesRead);
       }
     } finally {
-      await file.close();
+      closeSync(fd);
     }
   }
 }

@@ -1,33 +1,61 @@
-import { chmodSync, lstatSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
+// A plan makes about a hundred small calls to the file system. Handing one to Node's thread pool costs several
+// times the call, so they are synchronous, and a loop of them lets other work run as it goes.
+import { chmodSync, lstatSync, readdirSync, realpathSync, rmdirSync, unlinkSync } from "node:fs";
 import { readFile, unlink } from "node:fs/promises";
-import { setImmediate as letOthersRun } from "node:timers/promises";
+import { setImmediate } from "node:timers/promises";
 import { errorCode } from "../core/user-error.ts";
 
-const ENTRIES_AT_ONCE = 50;
+const ENTRIES_AT_ONCE = 25;
 /** Freeing more than this takes long enough to hold up other work. */
 const LARGE_FILE_BYTES = 1024 * 1024;
 const SLASH = Buffer.from("/");
 
 /** Null where the file is absent. Any other failure is still an error. */
 export function ifExists<T>(access: Promise<T>): Promise<T | null> {
-  return access.catch((error: unknown) => {
-    if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return null;
-    throw error;
-  });
+  return access.catch(nullIfAbsent);
+}
+
+export function ifExistsSync<T>(access: () => T): T | null {
+  try {
+    return access();
+  } catch (error) {
+    return nullIfAbsent(error);
+  }
+}
+
+function nullIfAbsent(error: unknown): null {
+  if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return null;
+  throw error;
 }
 
 export function readTextIfExists(path: string): Promise<string | null> {
   return ifExists(readFile(path, "utf8"));
 }
 
+/** Null if the path leads nowhere. */
+export function realPathOf(path: string): string | null {
+  return ifExistsSync(() => realpathSync.native(path));
+}
+
+/** None if the directory is absent. */
+export function namesIn(dir: string): string[] {
+  return ifExistsSync(() => readdirSync(dir)) ?? [];
+}
+
+/** Returns the function that a loop awaits for each entry. */
+export function yielder(): () => Promise<void> | undefined {
+  let seen = 0;
+  return () => (++seen % ENTRIES_AT_ONCE === 0 ? setImmediate() : undefined);
+}
+
 /**
- * Like `rm -rf`, but it also gets past read-only directories, such as those of Go's module cache. A run leaves
- * many small files, which cost far less without the thread pool. Names stay bytes, since they may not be UTF-8.
+ * Like `rm -rf`, but it also gets past read-only directories, such as those of Go's module cache. Names stay bytes,
+ * since they may not be UTF-8.
  */
 export async function removeTree(top: string): Promise<void> {
-  let seen = 0;
+  const letOthersRun = yielder();
   async function remove(path: Buffer): Promise<void> {
-    if (++seen % ENTRIES_AT_ONCE === 0) await letOthersRun();
+    await letOthersRun();
     const stats = lstatSync(path, { throwIfNoEntry: false });
     if (!stats) return;
     if (!stats.isDirectory()) return stats.size > LARGE_FILE_BYTES ? unlink(path) : unlinkSync(path);

@@ -1,23 +1,24 @@
 import { spawn } from "node:child_process";
-import { existsSync } from "node:fs";
-import { access, constants } from "node:fs/promises";
+import { accessSync, constants, existsSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { errorCode } from "../core/user-error.ts";
 
 /** The first of the names that is a program on the path. */
-export async function findProgram(names: string[], path: string | undefined): Promise<string | null> {
-  for (const name of names) {
-    for (const dir of (path ?? "").split(delimiter).filter(Boolean)) {
-      const file = resolve(dir, name);
-      const found = await access(file, constants.X_OK).then(
-        () => true,
-        () => false,
-      );
-      if (found) return file;
-    }
+export function findProgram(names: string[], path = ""): string | null {
+  const dirs = path.split(delimiter).filter(Boolean);
+  return names.flatMap((name) => dirs.map((dir) => resolve(dir, name))).find(isProgram) ?? null;
+}
+
+function isProgram(file: string): boolean {
+  // Most do not exist, and an exception costs far more than looking.
+  if (!existsSync(file)) return false;
+  try {
+    accessSync(file, constants.X_OK);
+    return true;
+  } catch {
+    return false;
   }
-  return null;
 }
 
 /** Bash, if it is on the path or in its usual place. */

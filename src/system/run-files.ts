@@ -1,9 +1,18 @@
-import { createReadStream } from "node:fs";
-import { constants, mkdir, open, symlink, writeFile } from "node:fs/promises";
+import {
+  closeSync,
+  constants,
+  createReadStream,
+  fstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  symlinkSync,
+} from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { dirname, isAbsolute } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { type Packed, type PackRequest, packArchive, unpackArchive } from "./archive.ts";
-import { ifExists, removeTree } from "./files.ts";
+import { ifExistsSync, removeTree } from "./files.ts";
 
 export interface UnpackRequest {
   /** The file to read. */
@@ -52,13 +61,13 @@ export interface RunFiles {
 /** Acts with the rights of the process that calls it. */
 export const localFiles: RunFiles = {
   async read(path, maxBytes = Number.POSITIVE_INFINITY) {
-    const file = await ifExists(open(path, constants.O_RDONLY | constants.O_NONBLOCK));
-    if (!file) return null;
+    const fd = ifExistsSync(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
+    if (fd === null) return null;
     try {
-      const stats = await file.stat();
-      return stats.isFile() && stats.size <= maxBytes ? await file.readFile("utf8") : null;
+      const stats = fstatSync(fd);
+      return stats.isFile() && stats.size <= maxBytes ? readFileSync(fd, "utf8") : null;
     } finally {
-      await file.close();
+      closeSync(fd);
     }
   },
 
@@ -70,8 +79,8 @@ export const localFiles: RunFiles = {
   remove: removeTree,
 
   async link(target, path) {
-    await mkdir(dirname(path), { recursive: true });
-    await symlink(target, path);
+    mkdirSync(dirname(path), { recursive: true });
+    symlinkSync(target, path);
   },
 
   pack: packArchive,

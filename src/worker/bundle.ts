@@ -153,7 +153,7 @@ export async function packBundle(
       .filter((path) => PROVIDERS.test(path))
       .map((path) => relative(root, join(path, "../..")) || ".");
     const { kind, bytes } = await bodyOf(file, packed.chunks, context);
-    const contents: Contents = { commit, deleted, needProviders, dirs: await recordDirs(dirs), body: kind };
+    const contents: Contents = { commit, deleted, needProviders, dirs: recordDirs(dirs), body: kind };
     const json = Buffer.from(JSON.stringify({ ...description, ...contents }));
     const length = Buffer.alloc(LENGTH_BYTES);
     length.writeUInt32BE(json.length);

@@ -1,8 +1,7 @@
 import { createHash } from "node:crypto";
-import type { Dirent } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { type Dirent, readdirSync } from "node:fs";
 import { join } from "node:path";
-import { ifExists } from "../system/files.ts";
+import { ifExistsSync, yielder } from "../system/files.ts";
 
 export const TERRAGRUNT_CACHE = ".terragrunt-cache";
 
@@ -15,10 +14,14 @@ export function digest(...parts: string[]): string {
 export async function* walk(
   dir: string,
   isEntered: (name: string) => boolean,
+  letOthersRun = yielder(),
 ): AsyncGenerator<{ path: string; entry: Dirent }> {
-  const entries = (await ifExists(readdir(dir, { withFileTypes: true }))) ?? [];
-  for (const entry of entries) yield { path: join(dir, entry.name), entry };
+  const entries = ifExistsSync(() => readdirSync(dir, { withFileTypes: true })) ?? [];
   for (const entry of entries) {
-    if (entry.isDirectory() && isEntered(entry.name)) yield* walk(join(dir, entry.name), isEntered);
+    await letOthersRun();
+    yield { path: join(dir, entry.name), entry };
   }
+  for (const entry of entries)
+    if (entry.isDirectory() && isEntered(entry.name))
+      yield* walk(join(dir, entry.name), isEntered, letOthersRun);
 }

@@ -56,7 +56,7 @@ export async function openProject(
     ...environment,
     ...commandVariables(run),
     PATH: [invocations.binDir, environment.PATH, tools.installed.dir].filter(Boolean).join(delimiter),
-    TF_PLUGIN_CACHE_DIR: await commands.newDir(),
+    TF_PLUGIN_CACHE_DIR: commands.newDir(),
     PWD: dir,
     DIR: dir,
     REPO_REL_DIR: run.project.dir,

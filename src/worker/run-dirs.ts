@@ -1,4 +1,4 @@
-import { realpath } from "node:fs/promises";
+import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { z } from "zod";
 import { DEFAULT_WORKSPACE, isInside, projectId } from "../core/projects/project.ts";
@@ -29,10 +29,10 @@ export function checkoutName(run: Run): string {
   return join("repos", ...names, String(pullNumber(run.subject)), workspace);
 }
 
-export async function recordDirs(dirs: RunDirs): Promise<RecordedDirs> {
+export function recordDirs(dirs: RunDirs): RecordedDirs {
   const recorded: RecordedDirs = [];
   for (const [name, dir] of Object.entries(dirs))
-    for (const path of new Set([dir, await realpath(dir)])) recorded.push([name, path]);
+    for (const path of new Set([dir, realpathSync.native(dir)])) recorded.push([name, path]);
   return recorded;
 }
 

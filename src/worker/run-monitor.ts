@@ -1,6 +1,7 @@
-import { statfs } from "node:fs/promises";
+import { statfsSync } from "node:fs";
 import { changesState } from "../core/commands/action.ts";
 import { LEASE_MS, type RunLease } from "../runs/lease.ts";
+import { unlessRefused } from "../system/sandbox/permissions.ts";
 import type { Slot, WaitFor } from "../system/slots.ts";
 import { repeat } from "../system/waiting.ts";
 import type { WorkerContext } from "./context.ts";
@@ -75,18 +76,18 @@ export class RunMonitor {
 
   /** Stops the run before it takes the space that the embedded Redis and the other runs need. */
   async checkDisk(): Promise<void> {
-    if (!(await this.#lacksSpace())) return;
+    if (!this.#lacksSpace()) return;
     await this.#limits.cachedCheckouts.dropUnusedSince(Number.POSITIVE_INFINITY);
     // A change of state that is under way is better finished.
-    if ((await this.#lacksSpace()) && this.claimedAtMs === null) this.#stop("full-disk");
+    if (this.#lacksSpace() && this.claimedAtMs === null) this.#stop("full-disk");
   }
 
   async dispose(): Promise<void> {
     for (const cleanUp of this.#cleanUps) await cleanUp();
   }
 
-  async #lacksSpace(): Promise<boolean> {
-    const disk = await statfs(this.#limits.dataDir).catch(() => null);
+  #lacksSpace(): boolean {
+    const disk = unlessRefused(() => statfsSync(this.#limits.dataDir));
     if (!disk) return false;
     // Some file systems have no fixed number of files, or of blocks, and report 0 for it.
     const lacksBytes = disk.blocks > 0 && disk.bavail * disk.bsize <= this.#limits.minFreeBytes;

@@ -204,7 +204,7 @@ async function runInCheckout(
     if (hasEnded && finished?.checkout?.moveToCache) {
       // In this order, so that the run that takes the checkout finds its sandbox.
       await executor.keep();
-      await finished.checkout.moveToCache();
+      finished.checkout.moveToCache();
     }
     await Promise.all([removeCheckout(root), ...[scratchDir, ...ownDirs].map(removeTree)]);
     await removeTree(folder);

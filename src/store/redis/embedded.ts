@@ -68,7 +68,7 @@ export async function startEmbeddedRedis(dataDir: DataDir, path: string | undefi
 }
 
 export async function findRedisProgram(path: string | undefined): Promise<string> {
-  const program = await findProgram(["valkey-server", "redis-server"], path);
+  const program = findProgram(["valkey-server", "redis-server"], path);
   if (!program) {
     throw new UserError(
       "--redis-url is not set and neither valkey-server nor redis-server is on PATH. Install one (apt install redis-server, dnf install valkey, or brew install valkey), or set --redis-url.",

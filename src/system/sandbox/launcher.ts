@@ -135,7 +135,7 @@ function kill(pids: Iterable<number>): void {
 function descendants(): Set<number> {
   const children = new Map<number, number[]>();
   for (const name of readdirSync("/proc").filter((name) => /^\d+$/.test(name))) {
-    const stat = unlessRefused(() => readFileSync(`/proc/${name}/stat`, "latin1")) ?? "";
+    const stat = unlessRefused(() => readFileSync(`/proc/${name}/stat`, "utf8")) ?? "";
     // The program's name comes before the parent, in brackets, and may hold anything.
     const parent = Number(stat.slice(stat.lastIndexOf(")")).split(" ")[2]);
     children.set(parent, [...(children.get(parent) ?? []), Number(name)]);

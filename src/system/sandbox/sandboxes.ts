@@ -1,6 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { readdirSync, renameSync, rmdirSync } from "node:fs";
-import { chmod, mkdir, readdir, rename } from "node:fs/promises";
+import { chmodSync, mkdirSync, readdirSync, renameSync, rmdirSync } from "node:fs";
 import { join } from "node:path";
 import { removeTree } from "../files.ts";
 import type { Launch } from "./launcher.ts";
@@ -66,11 +65,11 @@ export class Sandboxes {
     const dir = join(this.#dir, randomUUID());
     const idle = { sandbox, rootId, dir, expiry: setTimeout(() => this.#end(idle), IDLE_MS).unref() };
     try {
-      await mkdir(dir, { recursive: true, mode: 0o700 });
+      mkdirSync(dir, { recursive: true, mode: 0o700 });
       for (const [position, own] of ownDirs.entries()) {
-        await chmod(own, 0o700);
-        for (const name of await readdir(own)) await removeTree(join(own, name));
-        await rename(own, join(dir, String(position)));
+        chmodSync(own, 0o700);
+        for (const name of readdirSync(own)) await removeTree(join(own, name));
+        renameSync(own, join(dir, String(position)));
       }
     } catch {
       // The run has left something that is hard to remove, which its caller will report.

@@ -33,7 +33,7 @@ export async function recover(
     );
   const refusal = await runStepsWithClaim(project, steps, context);
   if (refusal) return refusal;
-  await checkVarFiles(project, { mustExist: true });
+  checkVarFiles(project, { mustExist: true });
   if (run.kind === "state_push") await pushState(project, context);
   else await forceUnlock(project, run.operands);
   return { outcome: "done" };
@@ -92,6 +92,6 @@ async function requireLastingBackend(project: ProjectContext, { dirs }: RunConte
   const dir = project.initialisedCopy ?? project.dir;
   const dataDir = resolve(dir, variables.environment.TF_DATA_DIR || ".terraform");
   const path = await localStatePath(files, dir, run.project.workspace, dataDir);
-  if (path !== null && dirHolding(await recordDirs(dirs), (await ifExists(realpath(path))) ?? path))
+  if (path !== null && dirHolding(recordDirs(dirs), (await ifExists(realpath(path))) ?? path))
     throw new UserError("This project has no backend outside its checkout. Give it one, and comment again.");
 }

@@ -43,7 +43,7 @@ export function planSettings(
     const isChecked = projects.some((project) => checksPolicies({ ...rules, enablePolicyChecks }, project));
     const policies = await hashPolicies(isChecked ? rules.policies.sets : []);
     if (policies === null) return hashes;
-    const terragrunt = await findProgram(["terragrunt"], environment.PATH);
+    const terragrunt = findProgram(["terragrunt"], environment.PATH);
     const shared = [
       rules,
       checkoutStrategy,
@@ -54,7 +54,7 @@ export function planSettings(
     ];
     for (const given of new Set(projects.map((project) => project.terraformDistribution))) {
       const distribution = given ?? tools.defaultDistribution;
-      const path = await tools.installed.locate(distribution);
+      const path = tools.installed.locate(distribution);
       // A version manager chooses anew for each run.
       if (path && (await tools.installed.isShim(path))) continue;
       const onPath = path && (await tools.installed.versionOf(path).catch(() => null));

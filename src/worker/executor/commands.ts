@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { mkdir, open } from "node:fs/promises";
+import { closeSync, mkdirSync, openSync } from "node:fs";
 import { basename, join } from "node:path";
 import { UserError } from "../../core/user-error.ts";
 import { followFile } from "../../system/follow-file.ts";
@@ -58,9 +58,9 @@ export class Commands {
     return join(this.#scratchDir, randomUUID());
   }
 
-  async newDir(): Promise<string> {
+  newDir(): string {
     const dir = this.newFile();
-    await mkdir(dir, { mode: 0o700 });
+    mkdirSync(dir, { mode: 0o700 });
     return dir;
   }
 
@@ -82,7 +82,7 @@ export class Commands {
     this.#signal.throwIfAborted();
     // It is opened first, since the run could put a link in its place.
     const logFile = this.newFile();
-    const log = await open(logFile, "wx+");
+    const log = openSync(logFile, "wx+");
     const child = this.#executor.start({ ...command, logFile });
     if (this.#signal.aborted) child.interrupt();
     this.#signal.addEventListener("abort", child.interrupt);
@@ -110,7 +110,7 @@ export class Commands {
       this.#signal.removeEventListener("abort", child.interrupt);
       command.killSignal?.removeEventListener("abort", child.dispose);
       if (command.killSignal) await child.dispose();
-      await log.close();
+      closeSync(log);
     }
   }
 }

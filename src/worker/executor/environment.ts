@@ -1,4 +1,5 @@
-import { mkdir, readFile, writeFile } from "node:fs/promises";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { GitLogin } from "../../core/jobs.ts";
 import type { Access, CredentialSource } from "../../core/requirements/access.ts";
@@ -32,8 +33,8 @@ export async function buildEnvironment(
   request: EnvironmentRequest,
 ): Promise<{ environment: Variables; injectedSecrets: string[] }> {
   const { inherited, withheld, access, network, scratchDir } = request;
-  await mkdir(scratchDir, { recursive: true, mode: 0o700 });
-  const connected = { ...network.proxies.applyTo(inherited), ...(await trustVariables(request)) };
+  mkdirSync(scratchDir, { recursive: true, mode: 0o700 });
+  const connected = { ...network.proxies.applyTo(inherited), ...trustVariables(request) };
   const credentials = await resolveCredentials(request, connected);
   const shared = without(connected, [...withheld, ...access.reservedVariables]);
   const own = withGitConfig(
@@ -50,10 +51,10 @@ function without(variables: Variables, names: string[]): Variables {
   return Object.fromEntries(Object.entries(variables).filter(([name]) => !names.includes(name)));
 }
 
-async function trustVariables({ network: { trust }, scratchDir }: EnvironmentRequest): Promise<Variables> {
+function trustVariables({ network: { trust }, scratchDir }: EnvironmentRequest): Variables {
   if (trust.added.length === 0) return {};
   const file = join(scratchDir, "ca-bundle.pem");
-  await writeFile(file, trust.pem, "latin1");
+  writeFileSync(file, trust.pem, "latin1");
   return trust.variablesFor(file);
 }
 

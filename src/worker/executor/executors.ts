@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp } from "node:fs/promises";
+import { mkdirSync, mkdtempSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Settings } from "../../config/settings/settings.ts";
@@ -67,9 +67,9 @@ export class Executors {
     if (settings.sandbox === "off") return { executor: localExecutor(), ownDirs: {} };
     await removeTree(home);
     // A rule holds only for a directory that exists.
-    for (const dir of [home, scratchDir, ...cacheDirs]) await mkdir(dir, { recursive: true, mode: 0o700 });
+    for (const dir of [home, scratchDir, ...cacheDirs]) mkdirSync(dir, { recursive: true, mode: 0o700 });
     // Providers put their sockets here, so the path must be short.
-    const tmp = await mkdtemp(join(dataDir.socketPath, "runs", "/"));
+    const tmp = mkdtempSync(join(dataDir.socketPath, "runs", "/"));
     const permissions = this.#confinement.permissionsOf({
       writable: [root, scratchDir, home, tmp],
       readable: [mirrorDir, ...cacheDirs],

@@ -1,7 +1,7 @@
-import { lstat, mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
+import { lstat, mkdir, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import type { Job } from "../../core/jobs.ts";
-import { ifExists, removeTree } from "../../system/files.ts";
+import { namesIn, removeTree } from "../../system/files.ts";
 import { ACCESS, followLinks, type Permission, RIGHTS } from "../../system/sandbox/permissions.ts";
 
 /** Recipes spell it out, whatever TMPDIR says. */
@@ -29,7 +29,7 @@ export class PullDirectories {
     // Landlock gives these rights for all of /tmp or not at all. They can only make and remove empty directories.
     const remake = own !== null && mayRemake && !("project" in run) ? RIGHTS.makeDir | RIGHTS.removeDir : 0;
     // With one such path at least, /tmp gets a rule for each entry, and so none for a directory that is made later.
-    const dirs = ["owner-repository-0", ...(await this.#names())].map(pathOf);
+    const dirs = ["owner-repository-0", ...this.#names()].map(pathOf);
     return [
       ...(remake ? [{ path: pathOf(""), access: ACCESS.read | remake }] : []),
       ...dirs.map((path) => ({ path, access: path === own ? ACCESS.write : RIGHTS.readDir | remake })),
@@ -37,7 +37,7 @@ export class PullDirectories {
   }
 
   async dropUnusedSince(time: number): Promise<void> {
-    for (const name of await this.#names()) {
+    for (const name of this.#names()) {
       if ((await stat(this.#useOf(name))).mtimeMs >= time) continue;
       if (await isOurs(pathOf(name))) await removeTree(pathOf(name));
       await rm(this.#useOf(name));
@@ -55,8 +55,8 @@ export class PullDirectories {
     return path;
   }
 
-  async #names(): Promise<string[]> {
-    return ((await ifExists(readdir(this.#uses))) ?? []).map(decodeURIComponent);
+  #names(): string[] {
+    return namesIn(this.#uses).map(decodeURIComponent);
   }
 
   /** A GitLab owner has slashes. */

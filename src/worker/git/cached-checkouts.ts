@@ -1,18 +1,14 @@
 import { randomUUID } from "node:crypto";
-import { lstatSync, readdirSync } from "node:fs";
-import { chmod, lstat, mkdir, rename } from "node:fs/promises";
+import { chmodSync, lstatSync, mkdirSync, readdirSync, renameSync } from "node:fs";
 import { join } from "node:path";
-import { setImmediate as letOthersRun } from "node:timers/promises";
 import type { Logger } from "pino";
 import { dirsOf } from "../../core/projects/layout.ts";
-import { removeTree } from "../../system/files.ts";
+import { removeTree, yielder } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import { CachedClones } from "./git-directory.ts";
 import type { Listing } from "./tree.ts";
 
 const MAX_CACHED = 32;
-/** Few, since the run's result goes through this process while its tree is cleaned. */
-const ENTRIES_AT_ONCE = 25;
 /** A tree that has waited longer may have lost files, as to a cleaner of old ones, so git looks at it again. */
 const CHECK_HOLDS_MS = 1_000;
 
@@ -63,8 +59,8 @@ export class CachedCheckouts {
     try {
       if (!cleaned) return null;
       // The index goes first. An index without its files is harmless, but git would keep files that it does not list.
-      await rename(join(entry.dir, "index"), indexFile);
-      await rename(join(entry.dir, "tree"), root);
+      renameSync(join(entry.dir, "index"), indexFile);
+      renameSync(join(entry.dir, "tree"), root);
       return cleaned.isComplete && performance.now() - cleaned.at < CHECK_HOLDS_MS ? entry.commit : null;
     } catch (error) {
       this.#log.warn({ err: error }, "Could not use a cached checkout");
@@ -75,21 +71,21 @@ export class CachedCheckouts {
   }
 
   /** Moves a tree and its index into the cache, and cleans the tree in the background. */
-  async keep(key: string, root: string, indexFile: string, state: CleanState): Promise<void> {
+  keep(key: string, root: string, indexFile: string, state: CleanState): void {
     const dir = join(this.#root, randomUUID());
-    const moved = mkdir(dir, { recursive: true })
-      .then(() => rename(indexFile, join(dir, "index")))
-      .then(() => rename(root, join(dir, "tree")));
-    const cleaned = moved
-      .then(() => clean(join(dir, "tree"), state))
-      .then(
-        (left) => ({ isComplete: left === state.files.size, at: performance.now() }),
-        // A tree that could not be cleaned still has its plan, and whatever secrets that holds.
-        () => this.#remove(dir).then(() => null),
-      );
+    const moveAndClean = async (): Promise<number> => {
+      mkdirSync(dir, { recursive: true });
+      renameSync(indexFile, join(dir, "index"));
+      renameSync(root, join(dir, "tree"));
+      return clean(join(dir, "tree"), state);
+    };
+    const cleaned = moveAndClean().then(
+      (left) => ({ isComplete: left === state.files.size, at: performance.now() }),
+      // A tree that could not be cleaned still has its plan, and whatever secrets that holds.
+      () => this.#remove(dir).then(() => null),
+    );
     this.#entries.push({ key, dir, keptAt: Date.now(), commit: state.commit, cleaned });
     void this.#drop(this.#entries.slice(0, -MAX_CACHED));
-    await Promise.allSettled([moved]);
   }
 
   dropUnusedSince(time: number): Promise<void> {
@@ -125,12 +121,11 @@ export class CachedCheckouts {
  */
 async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState): Promise<number> {
   const dirs = dirsOf(files.keys());
-  let seen = 0;
+  const letOthersRun = yielder();
   let left = 0;
-  // Thousands of these calls cost far less without the thread pool.
   async function cleanDir(dir: string): Promise<void> {
     for (const name of readdirSync(`${root}/${dir}`)) {
-      if (++seen % ENTRIES_AT_ONCE === 0) await letOthersRun();
+      await letOthersRun();
       const path = dir === "." ? name : `${dir}/${name}`;
       const stats = lstatSync(`${root}/${path}`);
       // A program can set a file's mtime back, but not its ctime.
@@ -140,8 +135,8 @@ async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState):
     }
   }
 
-  if (!(await lstat(root)).isDirectory()) throw new Error(`${root} is no longer a directory.`);
-  await chmod(root, dirMode);
+  if (!lstatSync(root).isDirectory()) throw new Error(`${root} is no longer a directory.`);
+  chmodSync(root, dirMode);
   await cleanDir(".");
   return left;
 }

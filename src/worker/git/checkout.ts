@@ -1,10 +1,9 @@
-import { cpSync, statfsSync, statSync } from "node:fs";
-import { mkdir, realpath, rename } from "node:fs/promises";
+import { cpSync, mkdirSync, renameSync, statfsSync, statSync } from "node:fs";
 import { basename, dirname, join, posix, relative } from "node:path";
 import { headRepositoryUrl } from "../../core/git-address.ts";
 import type { Job } from "../../core/jobs.ts";
 import { isInside } from "../../core/projects/project.ts";
-import { ifExists, removeTree } from "../../system/files.ts";
+import { ifExistsSync, realPathOf, removeTree } from "../../system/files.ts";
 import { allEnded } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import type { CachedCheckouts } from "./cached-checkouts.ts";
@@ -39,7 +38,7 @@ export interface Checkout {
   /** Whether the commit has the file at this absolute path. */
   tracks(file: string): Promise<boolean>;
   /** Moves the files into the cache that `checkOut` was given. Nothing may be running in them. Absent if they cannot be cached. */
-  moveToCache?(): Promise<void>;
+  moveToCache?(): void;
 }
 
 /** What `git clone --recurse-submodules` gives. Its `.git` borrows the mirror's objects, and shares nothing else with it. */
@@ -54,7 +53,7 @@ export async function checkOut(
   const index = join(root, ".git/index");
   const keptIndex = indexCopyOf(root);
   await removeCheckout(root);
-  await mkdir(root, { recursive: true });
+  mkdirSync(root, { recursive: true });
   const { commit, files: ownFiles, unreadSubmodules } = await mirror.superproject(job, baseCommit);
   const key = cacheKey(mirror, commit, ownFiles);
   const hasSubmodules = unreadSubmodules.length > 0;
@@ -67,7 +66,7 @@ export async function checkOut(
   const top = new WorkTree({ path: "", address: base.url, commit }, mirror, target);
   top.files = ownFiles;
   const setRefs = await writeGitDirectory(top, job, { baseCommit, headUrl }, cache?.clones);
-  await ifExists(rename(keptIndex, index));
+  ifExistsSync(() => renameSync(keptIndex, index));
   await allEnded([setRefs(), cachedCommit !== commit && top.git(["read-tree", "--reset", "-u", commit])]);
   // What a fork's pull request adds to LFS is stored with the fork.
   await checkOutLfsFiles(
@@ -103,7 +102,7 @@ export async function checkOut(
       return all.flat();
     },
     async tracks(file) {
-      const dir = await ifExists(realpath(dirname(file)));
+      const dir = realPathOf(dirname(file));
       return dir !== null && files.has(relative(root, join(dir, basename(file))));
     },
     ...(cache && isCacheable && { moveToCache: () => cache.keep(key, root, keptIndex, state) }),

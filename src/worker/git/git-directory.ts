@@ -64,7 +64,6 @@ export async function writeGitDirectory(
   const key = JSON.stringify([await tree.mirror.remotes.fetchTags(), tree.address, layout]);
   const make = (): Promise<Clone> => makeClone(tree, layout);
   const withRefs = cache?.withRefs.get(key + updates);
-  // These few small files cost far less without the thread pool.
   for (const { path, content } of withRefs ?? (await (cache?.get(key, make) ?? make()))) {
     if (content) writeFileSync(join(tree.dir, path), content, { flag: "wx" });
     else mkdirSync(join(tree.dir, path));

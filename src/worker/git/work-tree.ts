@@ -108,9 +108,10 @@ export class WorkTree implements Repository {
 
   /** Relative to the checkout's root. What is in a submodule is left to that submodule's own work tree. */
   async differences(): Promise<Differences> {
-    const stats = await ifExists(lstat(this.dir));
-    if (this.path !== "" && !stats?.isDirectory())
-      return { written: stats ? [this.path] : [], deleted: [this.path] };
+    if (this.path !== "") {
+      const stats = await ifExists(lstat(this.dir));
+      if (!stats?.isDirectory()) return { written: stats ? [this.path] : [], deleted: [this.path] };
+    }
     const args = ["ls-files", "-t", "-z", "--others", "--directory", "--modified", "--deleted"];
     const lines = splitAtNul(await this.git(args, this.#asCheckedOut));
     const tagged = (...tags: string[]): string[] =>

@@ -42,7 +42,7 @@ export async function findConftest(
   const wanted = context.job.rules.policies.conftestVersion ?? environment.DEFAULT_CONFTEST_VERSION;
   const version = wanted?.replace(/^v/, "");
   const locate = async (name: string): Promise<Conftest | null> => {
-    const path = await findProgram([name], dirs);
+    const path = findProgram([name], dirs);
     return path === null ? null : { path, isShim: await tools.installed.isShim(path) };
   };
   const named = version ? await locate(`conftest${version}`) : null;
@@ -73,7 +73,7 @@ async function versionOf(
   conftest: Conftest,
   { executor, commands, environment, signal }: RunContext,
 ): Promise<string | undefined> {
-  const cwd = await commands.newDir();
+  const cwd = commands.newDir();
   const env = environmentIn(cwd, conftest, environment);
   const command = { argv: [conftest.path, "--version"], cwd, env, timeoutMs: 60_000, signal };
   const output = await executor.outputOf(command).catch(() => "");
@@ -89,7 +89,7 @@ export async function runConftest(
   if (set.path === "") return { broken: "It has no path, which Conftest needs." };
   if (!isAbsolute(set.path)) return { broken: `Its path, ${set.path}, must be absolute.` };
   // Conftest reads conftest.toml and relative paths from its working directory, so that is an empty one.
-  const cwd = await commands.newDir();
+  const cwd = commands.newDir();
   const stdoutFile = commands.newFile();
   // It also takes any flag from a CONFTEST_ variable, which a step may have read from the checkout.
   const trusted = Object.fromEntries(

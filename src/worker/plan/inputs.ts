@@ -1,11 +1,11 @@
-import { readlink, realpath } from "node:fs/promises";
+import { readlink } from "node:fs/promises";
 import { dirname, join, relative, resolve } from "node:path";
 import { z } from "zod";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { PathIndex } from "../../core/projects/inputs.ts";
 import { isInside, type Project } from "../../core/projects/project.ts";
 import { boundedJson } from "../../core/text/json.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { Checkout } from "../git/checkout.ts";
 import { sourcesIn } from "../terraform/hcl.ts";
@@ -77,7 +77,7 @@ async function withLinkTargets(root: string, paths: string[], links: string[]): 
   paths.forEach(add);
   // A Set's iteration also visits what is added along the way.
   for (const path of found) {
-    const real = await ifExists(realpath(join(root, path)));
+    const real = realPathOf(join(root, path));
     add(real);
     for (const link of links) {
       if (isInside(path, link)) await follow(link);

@@ -1,9 +1,8 @@
 import { existsSync } from "node:fs";
-import { realpath } from "node:fs/promises";
 import { basename, dirname, resolve } from "node:path";
 import { cliArgsIn } from "../../core/commands/terraform-args.ts";
 import { UserError } from "../../core/user-error.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { walk } from "../files.ts";
 import type { Checkout } from "../git/checkout.ts";
@@ -126,7 +125,7 @@ export async function inspectWrittenFiles(
   // Git names a file by its real path, and a project may be behind a link.
   const initialised = new Map<string, { dir: string; dataDir: string }>();
   for (const { dir, dataDir } of candidates) {
-    const real = await ifExists(realpath(dataDir));
+    const real = realPathOf(dataDir);
     if (real !== null && !initialised.has(real)) initialised.set(real, { dir, dataDir: real });
   }
   const zips = [...paths, ...committed.keys()].filter(isProviderZip).map((path) => resolve(root, path));

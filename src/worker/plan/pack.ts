@@ -1,6 +1,5 @@
-import { realpath } from "node:fs/promises";
 import { DEFAULT_WORKSPACE, isInside } from "../../core/projects/project.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import { type PlanDescription, packBundle } from "../bundle.ts";
 import type { RunContext } from "../context.ts";
 import { TERRAGRUNT_CACHE } from "../files.ts";
@@ -33,7 +32,7 @@ export async function packPlan(made: MadePlan, context: RunContext): Promise<Buf
     ...plans.map(({ dir }) => TerragruntCopy.around(dir, project.dir)),
   ].filter((copy) => copy !== null);
   const tops = copies.map(({ top }) => top);
-  const unusedCaches = cachesBeside([await realpath(project.dir), ...tops], installed);
+  const unusedCaches = cachesBeside([realPathOf(project.dir) ?? project.dir, ...tops], installed);
   const initialised = installed.initialised.filter(
     ({ dataDir }) => !unusedCaches.some((cache) => isInside(cache, dataDir)),
   );
@@ -48,7 +47,7 @@ export async function packPlan(made: MadePlan, context: RunContext): Promise<Buf
   return packBundle({ ...checkout, ...differences }, context, {
     title: "The plan, its modules and the files it made",
     description: await describePlan(made, copies, providers),
-    outside: await inHomeOrTmp(usedByTerraform, installed),
+    outside: inHomeOrTmp(usedByTerraform, installed),
     leftOut: [...unusedCaches, ...providers.map(({ path }) => path)],
   });
 }
@@ -64,10 +63,10 @@ function cachesBeside(used: string[], { initialised }: Installed): string[] {
 }
 
 /** Those of the paths that would be lost with the run's home and temporary directory, without any twice. */
-async function inHomeOrTmp(paths: string[], { dirs }: Installed): Promise<string[]> {
+function inHomeOrTmp(paths: string[], { dirs }: Installed): string[] {
   const isThere = (path: string | null): path is string =>
     path !== null && ["HOME", "TMPDIR"].includes(dirHolding(dirs, path) ?? "");
-  const real = await Promise.all(paths.filter(isThere).map((path) => ifExists(realpath(path))));
+  const real = paths.filter(isThere).map(realPathOf);
   const found = [...new Set(real)].filter(isThere);
   return found.filter((path) => !found.some((other) => other !== path && isInside(other, path)));
 }

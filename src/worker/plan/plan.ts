@@ -57,7 +57,7 @@ export async function plan(
   const { json, plan, fingerprint, diffDigest, modules, args, invocations } = output;
   refuseMocks(await mocksOfScripts(project, output));
   if (deletion) await checkDestroyPlan(project, output, deletion.state);
-  const dirs = await recordDirs(context.dirs);
+  const dirs = recordDirs(context.dirs);
   const installed = {
     invocations,
     dirs,

@@ -1,5 +1,4 @@
 import { existsSync } from "node:fs";
-import { realpath } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { Readable } from "node:stream";
 import { flagName, flagValues } from "../../core/commands/terraform-args.ts";
@@ -16,7 +15,7 @@ import { shellHint } from "../../core/text/extra-args.ts";
 import { say } from "../../core/text/message.ts";
 import { inheritedSecrets } from "../../core/text/secret-variables.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import { scriptShell } from "../../system/programs.ts";
 import { pause } from "../../system/waiting.ts";
 import type { Command } from "../executor/commands.ts";
@@ -40,7 +39,7 @@ type ScriptStep = Exclude<Step, BuiltInStep | WaitStep>;
 /** Runs the steps of a stage in order. The first that fails ends them. */
 export async function runSteps(project: ProjectContext, steps: Step[]): Promise<void> {
   // A script may hand the comment's arguments on to Terraform.
-  await checkVarFiles(project, { mustExist: false });
+  checkVarFiles(project, { mustExist: false });
   for (const step of steps) {
     if ("extraArgs" in step) await runBuiltInStep(project, step);
     else if (step.type === "wait_for") await waitFor(project, step);
@@ -113,7 +112,7 @@ async function plan(project: ProjectContext, extraArgs: string[]): Promise<void>
   const { run, planFile } = project;
   // A new workspace is a write to the backend.
   await selectWorkspace(project, { mayCreate: !rulesOf(run.subject).isReadOnly });
-  await checkVarFiles(project, { mustExist: true });
+  checkVarFiles(project, { mustExist: true });
   const args = [`-out=${planFile}`, ...UNATTENDED, ...extraArgs, ...run.args, ...workspaceVarFile(project)];
   // Afterwards, a dependency that was applied meanwhile would hide them. The plan still runs, to show its own errors.
   const mocks = await mocksOf(project, "plan");
@@ -169,7 +168,7 @@ function recordPlan(project: ProjectContext, args: string[]): void {
 
 async function runStateCommand(project: ProjectContext, command: string[]): Promise<void> {
   const { run } = project;
-  await checkVarFiles(project, { mustExist: true });
+  checkVarFiles(project, { mustExist: true });
   await selectWorkspace(project, { mayCreate: true });
   const operands = "operands" in run ? run.operands : [];
   await runTool(project, [...command, ...run.args], { operands, shown: true });
@@ -200,15 +199,15 @@ export async function selectWorkspace(
  * Terraform quotes a variable file that it cannot parse, so a comment could read any file of the worker.
  * Before the first step a file need not exist, since a step may write it.
  */
-export async function checkVarFiles(
+export function checkVarFiles(
   { dir, run, varFileDirs }: ProjectContext,
   { mustExist }: { mustExist: boolean },
-): Promise<void> {
-  const allowed = await Promise.all(varFileDirs.map((path) => ifExists(realpath(path))));
+): void {
+  const allowed = varFileDirs.map(realPathOf);
   const isAllowed = (real: string): boolean =>
     allowed.some((path) => path !== null && isInside(path.replace(/\/$/, ""), real));
   for (const file of flagValues("var-file", run.args)) {
-    const real = await ifExists(realpath(file.startsWith("/") ? file : `${dir}/${file}`));
+    const real = realPathOf(file.startsWith("/") ? file : `${dir}/${file}`);
     if (real === null ? !mustExist && isAllowed(resolve(dir, file)) : isAllowed(real)) continue;
     throw new UserError(
       `-var-file ${file} is not a file of this repository, or of a directory in --var-file-allowlist.`,

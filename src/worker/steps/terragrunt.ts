@@ -88,7 +88,7 @@ async function prepare(
   const { env, shown } = options;
   const [action = ""] = args;
   const terragrunt = await findTerragrunt(variables.environment);
-  const ownDir = await commands.newDir();
+  const ownDir = commands.newDir();
   const [toolPath, exitFile] = [
     join(ownDir, TOOL_NAMES[tool.distribution].program),
     join(ownDir, "exit-code"),

@@ -79,7 +79,7 @@ export async function otherPrograms(
 ): Promise<Program[]> {
   const programs: Program[] = [];
   for (const distribution of DISTRIBUTIONS.filter((one) => one !== tool.distribution)) {
-    const path = await findProgram([TOOL_NAMES[distribution].program], context.environment.PATH);
+    const path = findProgram([TOOL_NAMES[distribution].program], context.environment.PATH);
     if (path) programs.push(await linkable({ distribution, path }, context, worker));
   }
   return programs;

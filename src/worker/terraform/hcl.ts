@@ -1,6 +1,5 @@
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
-import { ifExists } from "../../system/files.ts";
+import { namesIn } from "../../system/files.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 
 export const MAX_SOURCE_BYTES = 16 * 1024 * 1024;
@@ -32,7 +31,7 @@ export async function* sourcesIn(
   dirs: string[],
 ): AsyncIterable<{ name: string; text: string }> {
   for (const dir of dirs) {
-    for (const name of (await ifExists(readdir(dir))) ?? [])
+    for (const name of namesIn(dir))
       if (/\.(tf|tofu)(\.json)?$/.test(name)) yield { name, text: await readSource(files, join(dir, name)) };
   }
 }

@@ -1,5 +1,5 @@
-import { createReadStream } from "node:fs";
-import { readdir, stat } from "node:fs/promises";
+import { createReadStream, statSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { basename, delimiter, dirname, join, resolve } from "node:path";
 import semver from "semver";
 import type { Distribution } from "../../core/projects/project.ts";
@@ -28,12 +28,12 @@ export class InstalledTools {
     this.#path = path;
   }
 
-  locate(distribution: Distribution): Promise<string | null> {
+  locate(distribution: Distribution): string | null {
     return findProgram([TOOL_NAMES[distribution].program], this.#path);
   }
 
   async onPath(distribution: Distribution, probe: VersionProbe): Promise<Tool | null> {
-    const path = await this.locate(distribution);
+    const path = this.locate(distribution);
     return path === null ? null : { distribution, path, version: await this.versionWith(probe, path) };
   }
 
@@ -45,7 +45,7 @@ export class InstalledTools {
       [name, this.dir],
     ] as const;
     for (const [program, dirs] of candidates) {
-      const path = await findProgram([program], dirs);
+      const path = findProgram([program], dirs);
       // A program that no longer runs is as good as absent, and a download replaces it.
       if (path && (await this.versionWith(probe, path).catch(() => null)) === version)
         return { distribution, version, path };
@@ -95,7 +95,7 @@ async function remembered<T>(
   findOut: (path: string) => Promise<T>,
 ): Promise<T> {
   // The file may be replaced while the worker runs.
-  const { ino, ctimeMs } = await stat(path);
+  const { ino, ctimeMs } = statSync(path);
   const key = `${path} ${ino} ${ctimeMs}`;
   const answer = answers.get(key) ?? (await findOut(path));
   answers.set(key, answer);

@@ -1,10 +1,10 @@
-import { lstat, mkdir, readdir, realpath, symlink, writeFile } from "node:fs/promises";
+import { lstatSync, mkdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { quote } from "shlex";
 import { z } from "zod";
 import { cliArgsIn, flagValues } from "../../core/commands/terraform-args.ts";
 import { DISTRIBUTIONS } from "../../core/projects/project.ts";
-import { ifExists } from "../../system/files.ts";
+import { ifExistsSync, namesIn, realPathOf, yielder } from "../../system/files.ts";
 import type { LineConnection } from "../../system/line-server.ts";
 import { findBash } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
@@ -78,7 +78,7 @@ export class Invocations {
       (name, connection) => handleInit(() => invocations.#read(name), connection),
       ended,
     );
-    await invocations.#writeWrappers([...named, [versionedName(tool), tool]], bash, askWorker);
+    invocations.#writeWrappers([...named, [versionedName(tool), tool]], bash, askWorker);
     return invocations;
   }
 
@@ -120,17 +120,18 @@ export class Invocations {
   /** Oldest first. A script that calls a tool by its own path is not seen. */
   async list(): Promise<Invocation[]> {
     const all = [...this.#builtIn];
-    for (const name of (await ifExists(readdir(this.#recordsDir))) ?? []) {
-      const stats = await ifExists(lstat(join(this.#recordsDir, name)));
+    const letOthersRun = yielder();
+    for (const name of namesIn(this.#recordsDir)) {
+      await letOthersRun();
+      const stats = ifExistsSync(() => lstatSync(join(this.#recordsDir, name)));
       if (!stats?.isFile()) continue;
       const invocation = await this.#read(name);
       if (invocation) all.push({ atMs: stats.mtimeMs, invocation });
     }
     // Terraform's relative paths start where the links lead.
-    const located = all
+    return all
       .sort((a, b) => a.atMs - b.atMs)
-      .map(async ({ invocation: one }) => ({ ...one, dir: (await ifExists(realpath(one.dir))) ?? one.dir }));
-    return Promise.all(located);
+      .map(({ invocation: one }) => ({ ...one, dir: realPathOf(one.dir) ?? one.dir }));
   }
 
   async #read(name: string): Promise<Invocation | null> {
@@ -147,18 +148,18 @@ export class Invocations {
     return program ? withCliArgs({ program, command, cwd, dir, args: words.slice(at + 1), variables }) : null;
   }
 
-  async #writeWrappers(named: [string, Program][], bash: string | null, askWorker: string): Promise<void> {
+  #writeWrappers(named: [string, Program][], bash: string | null, askWorker: string): void {
     // Neither may exist yet, since a shim that was probed could have left a link there.
-    for (const dir of [this.binDir, this.#recordsDir]) await mkdir(dir, { mode: 0o700 });
+    for (const dir of [this.binDir, this.#recordsDir]) mkdirSync(dir, { mode: 0o700 });
     for (const [name, program] of named) {
       const file = join(this.binDir, name);
       // Another shell would drop a variable such as TF_VAR_my-name.
       if (bash)
-        await writeFile(file, wrapperOf(program, bash, this.#recordsDir, askWorker), {
+        writeFileSync(file, wrapperOf(program, bash, this.#recordsDir, askWorker), {
           mode: 0o700,
           flag: "wx",
         });
-      else await symlink(program.path, file);
+      else symlinkSync(program.path, file);
     }
   }
 }

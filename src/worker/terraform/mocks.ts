@@ -149,7 +149,7 @@ async function readOutputs(
   dependency: Dependency,
 ): Promise<Record<"real" | "given", Record<string, unknown>>> {
   const { commands, files } = project;
-  const dir = await commands.newDir();
+  const dir = commands.newDir();
   const merge = dependency.mock_outputs_merge_with_state ? "shallow" : "no_merge";
   const strategy = dependency.mock_outputs_merge_strategy_with_state ?? merge;
   await files.write(

@@ -97,7 +97,7 @@ export class PluginCache {
   async newVariables(): Promise<Record<string, string>> {
     const { commands, executor } = this.#context;
     const stored = [...this.#stored.values()];
-    this.#dir = await commands.newDir();
+    this.#dir = commands.newDir();
     await Promise.all(stored.map((one) => executor.files.link(one.dir, pathInCache(this.#dir, one))));
     // The first beats a `plugin_cache_dir` in the CLI config. The second allows a link where nothing is locked.
     return {

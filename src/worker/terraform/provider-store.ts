@@ -1,5 +1,5 @@
 import { createHash, randomUUID } from "node:crypto";
-import { type BigIntStats, constants } from "node:fs";
+import { type BigIntStats, constants, lstatSync } from "node:fs";
 import { chmod, lstat, mkdir, open, readdir, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
 import { LRUCache } from "lru-cache";
@@ -194,10 +194,10 @@ interface PackageFile {
 
 /** Null unless it is a real directory of ordinary files, with a provider that can be run. */
 async function listPackage(dir: string): Promise<PackageFile[] | null> {
-  if (!(await lstat(dir)).isDirectory()) return null;
+  if (!lstatSync(dir).isDirectory()) return null;
   const files: PackageFile[] = [];
   for await (const { path } of walk(dir, () => true)) {
-    const stats = await lstat(path, { bigint: true });
+    const stats = lstatSync(path, { bigint: true });
     if (stats.isFile()) files.push({ name: relative(dir, path), stats });
     else if (!stats.isDirectory()) return null;
   }

@@ -1,11 +1,13 @@
-import { lstat, mkdir, realpath } from "node:fs/promises";
+import { lstatSync } from "node:fs";
+import { mkdir, realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { z } from "zod";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { isInside } from "../../core/projects/project.ts";
 import { UserError } from "../../core/user-error.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import { type Move, moved } from "../../system/run-files.ts";
+import { unlessRefused } from "../../system/sandbox/permissions.ts";
 import { CommandFailed } from "../executor/commands.ts";
 import { walk } from "../files.ts";
 import { dirHolding, type RecordedDirs } from "../run-dirs.ts";
@@ -77,7 +79,7 @@ export async function recordProviders(
       installationOf(project, dir, init, dirs),
     ]);
     for (const { path, address, version } of packages) {
-      const real = await ifExists(realpath(path));
+      const real = realPathOf(path);
       const hash = real && (await providers.hashOf(real));
       if (!real || !hash) continue;
       const holder = dirHolding(dirs, real);
@@ -144,7 +146,7 @@ async function fetchProvider(
 ): Promise<string> {
   const { commands, files, providers } = project;
   const { address, version, source, installation } = provider;
-  const [cwd, configDir] = [await commands.newDir(), await commands.newDir()];
+  const [cwd, configDir] = [commands.newDir(), commands.newDir()];
   for (const [name, text] of Object.entries(filesRequiring(provider)))
     await files.write(join(cwd, name), text);
   const pluginDirs = source?.endsWith(".zip")
@@ -215,7 +217,9 @@ async function installationOf(
   if (init && REGISTRY_ON_LOOPBACK.test(cliConfig ?? ""))
     return installationOf(project, dir, undefined, dirs);
   const inHome = (name: string): string => join(used.HOME ?? "/", name);
-  const stats = await Promise.all(HOME_FILES.map((name) => lstat(inHome(name)).catch(() => null)));
+  const stats = HOME_FILES.map((name) =>
+    unlessRefused(() => lstatSync(inHome(name), { throwIfNoEntry: false })),
+  );
   const homeFiles = stats.some((one) => one && one.mtimeMs > openedAtMs)
     ? await Promise.all(HOME_FILES.map(async (name) => [name, await read(inHome(name))] as const))
     : null;

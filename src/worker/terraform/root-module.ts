@@ -1,7 +1,6 @@
-import { readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { Distribution } from "../../core/projects/project.ts";
-import { ifExists } from "../../system/files.ts";
+import { namesIn } from "../../system/files.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { type Block, type HclReader, readSource } from "./hcl.ts";
 
@@ -65,7 +64,9 @@ export class RootModule {
     words: RegExp,
     types: string[],
   ): AsyncIterable<{ name: string; blocks: Block[]; overrides: boolean }> {
-    const all = ((await ifExists(readdir(this.#dir))) ?? []).filter((name) => !name.startsWith(".")).sort();
+    const all = namesIn(this.#dir)
+      .filter((name) => !name.startsWith("."))
+      .sort();
     const names = all.filter((name) =>
       this.#distribution === "opentofu"
         ? TOFU_FILE.test(name) || !all.includes(name.replace(/\.tf(?=(\.json)?$)/, ".tofu"))

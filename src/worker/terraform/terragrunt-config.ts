@@ -47,7 +47,7 @@ export interface Rendered {
 }
 
 export async function findTerragrunt({ PATH }: Record<string, string>): Promise<string> {
-  const path = await findProgram(["terragrunt"], PATH);
+  const path = findProgram(["terragrunt"], PATH);
   if (path) return path;
   throw new UserError(
     "This project uses Terragrunt, and the worker has no terragrunt on PATH. Install it there: https://docs.terragrunt.com/getting-started/install",
@@ -92,7 +92,7 @@ export async function toolWantedBy(
   { root, commands, executor: { files }, environment, transcript }: RunContext,
 ): Promise<{ distribution?: Distribution; constraints: string[]; sourceDir?: string } | null> {
   // A step may yet install it.
-  if (!(await findProgram(["terragrunt"], environment.PATH))) return null;
+  if (!findProgram(["terragrunt"], environment.PATH)) return null;
   // No tool is chosen yet, so no dependency's outputs can be read.
   const { config } = await render({ commands, files }, dir, { ...environment, TG_TF_PATH: "false" });
   transcript.log(

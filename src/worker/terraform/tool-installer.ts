@@ -86,7 +86,7 @@ export class ToolInstaller {
     try {
       return { detail: await this.#describeDefault(probeOnWorker(environment)), warnings: [] };
     } catch (error) {
-      const path = await this.installed.locate(distribution);
+      const path = this.installed.locate(distribution);
       if (path === null || !(await this.installed.isShim(path))) throw error;
       return {
         detail: `${path} is taken for a version manager's shim, and is asked for its version in each project`,
