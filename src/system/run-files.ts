@@ -7,8 +7,8 @@ import {
   openSync,
   readFileSync,
   symlinkSync,
+  writeFileSync,
 } from "node:fs";
-import { writeFile } from "node:fs/promises";
 import { dirname, isAbsolute } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { type Packed, type PackRequest, packArchive, unpackArchive } from "./archive.ts";
@@ -73,7 +73,7 @@ export const localFiles: RunFiles = {
 
   async write(path, text) {
     await removeTree(path);
-    await writeFile(path, text, { flag: "wx" });
+    writeFileSync(path, text, { flag: "wx" });
   },
 
   remove: removeTree,

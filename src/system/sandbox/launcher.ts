@@ -118,6 +118,8 @@ function prepareHome({ home, permissions }: Launch): void {
 async function killAllBut(runner: number, reap: () => void): Promise<boolean> {
   for (let round = 1; round <= MAX_CLEARING_ROUNDS; round++) {
     reap();
+    // In this order, since an orphan moves from the first to the second. It saves reading all of /proc.
+    if (childrenOf(runner) === "" && childrenOf(process.pid) === String(runner)) return true;
     const found = descendants();
     // Where /proc hides the runner, it can hide others.
     if (!found.delete(runner)) return false;
@@ -130,6 +132,11 @@ async function killAllBut(runner: number, reap: () => void): Promise<boolean> {
 
 function kill(pids: Iterable<number>): void {
   for (const pid of pids) unlessRefused(() => process.kill(pid, "SIGKILL"));
+}
+
+/** Those of its main thread, which alone starts or adopts any. Undefined where the kernel does not tell. */
+function childrenOf(pid: number): string | undefined {
+  return unlessRefused(() => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"))?.trim();
 }
 
 function descendants(): Set<number> {

@@ -1,22 +1,21 @@
 import { existsSync } from "node:fs";
 import { basename, dirname, resolve } from "node:path";
 import { cliArgsIn } from "../../core/commands/terraform-args.ts";
-import { UserError } from "../../core/user-error.ts";
 import { realPathOf } from "../../system/files.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { walk } from "../files.ts";
 import type { Checkout } from "../git/checkout.ts";
 import type { RunDirs } from "../run-dirs.ts";
-import { type ProjectContext, selectedWorkspace, terraform } from "../steps/project-context.ts";
-import { runTerragrunt } from "../steps/terragrunt.ts";
+import { type ProjectContext, selectedWorkspace } from "../steps/project-context.ts";
 import { findUnsavedVariables, flagsNow, type UnsavedVariables } from "../steps/unsaved-variables.ts";
 import { toolAt } from "../terraform/choose-tool.ts";
 import { type Invocation, savedAt } from "../terraform/invocations.ts";
 import type { Plan } from "../terraform/plan-json.ts";
 import type { Installed } from "../terraform/providers.ts";
-import { isUnit, TerragruntCopy } from "../terraform/terragrunt.ts";
+import { TerragruntCopy } from "../terraform/terragrunt.ts";
 import type { Tool } from "../terraform/tool.ts";
 import { type UsedModules, usedModules } from "./inputs.ts";
+import { showPlan } from "./show.ts";
 
 const DATA_DIR = ".terraform";
 
@@ -78,8 +77,9 @@ export async function readOutput(
   // A value may be a passphrase, so it stays out of the command line.
   const flags = unsavedVariables.decrypts && flagsNow(unsavedVariables);
   const showEnv = { ...made?.variables, ...(flags && { TF_CLI_ARGS_show: flags }) };
+  const place = { workingDir, dataDir, env: showEnv, decrypts: unsavedVariables.decrypts };
   const json = isOnePlan
-    ? await showPlan({ ...project, tool }, workingDir, showEnv, unsavedVariables.decrypts)
+    ? await showPlan({ ...project, tool }, place, context.executor, hasPlanStep(project))
     : null;
   return {
     json,
@@ -141,32 +141,4 @@ function isProviderZip(path: string): boolean {
 
 function dataDirOf(dir: string, { TF_DATA_DIR }: Record<string, string>): string {
   return resolve(dir, TF_DATA_DIR || DATA_DIR);
-}
-
-async function showPlan(
-  project: ProjectContext,
-  cwd: string,
-  env: Record<string, string>,
-  decrypts: boolean,
-): Promise<string | null> {
-  const { commands, planFile } = project;
-  const isRequired = hasPlanStep(project);
-  if (!existsSync(planFile)) {
-    if (isRequired) throw new UserError("The plan step left no plan file. Remove -out from its arguments.");
-    return null;
-  }
-  const stdoutFile = commands.newFile();
-  const args = ["show", "-json", "-no-color", planFile];
-  const show = terraform(project, args, {
-    stdoutFile,
-    cwd: existsSync(cwd) ? cwd : project.dir,
-    env,
-  });
-  // The key may be made from one of the unit's inputs.
-  if (isRequired && decrypts && isUnit(project.dir)) await runTerragrunt(project, args, { env, stdoutFile });
-  else if (isRequired) await commands.run(show);
-  else if (!(await commands.succeeds(show))) return null;
-  const json = await project.files.read(stdoutFile);
-  if (json === null) throw new UserError(`The output of ${show.title} was removed.`);
-  return json;
 }

@@ -167,11 +167,18 @@ export function pathInCache(cacheDir: string, { address, version }: ProviderVers
 }
 
 /** The files, by name, of a configuration that requires only this package. */
-export function filesRequiring({ address, version, hashes }: LockedProvider): Record<string, string> {
+export function filesRequiring(provider: LockedProvider): Record<string, string> {
+  const { address, version, hashes } = provider;
   const config = { terraform: { required_providers: { provider: { source: address, version } } } };
+  return {
+    "main.tf.json": JSON.stringify(config),
+    ...(hashes.length > 0 && { [LOCK_FILE]: lockEntryOf(provider) }),
+  };
+}
+
+export function lockEntryOf({ address, version, hashes }: LockedProvider): string {
   const listed = JSON.stringify(hashes.filter((hash) => /^\w+:[\w+/=]+$/.test(hash)));
-  const lock = `provider "${address}" {\n  version = "${version}"\n  hashes = ${listed}\n}\n`;
-  return { "main.tf.json": JSON.stringify(config), ...(hashes.length > 0 && { [LOCK_FILE]: lock }) };
+  return `provider "${address}" {\n  version = "${version}"\n${hashes.length > 0 ? `  hashes = ${listed}\n` : ""}}\n`;
 }
 
 async function resetModes(path: string): Promise<void> {
