@@ -53,7 +53,8 @@ export class Sandbox {
 
   constructor() {
     const program = fileURLToPath(new URL("launcher.js", import.meta.url));
-    const launcher = spawn(process.execPath, [program], {
+    // It runs too little for the optimising compiler to pay.
+    const launcher = spawn(process.execPath, ["--no-opt", program], {
       cwd: "/",
       env: {},
       detached: true,

@@ -1,25 +1,15 @@
 import { randomUUID } from "node:crypto";
-import { chmodSync, lstatSync, mkdirSync, readdirSync, renameSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, mkdirSync, renameSync } from "node:fs";
+import { join, resolve } from "node:path";
 import type { Logger } from "pino";
-import { dirsOf } from "../../core/projects/layout.ts";
 import { removeTree, yielder } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import { CachedClones } from "./git-directory.ts";
-import type { Listing } from "./tree.ts";
+import { type CleanState, findTouched } from "./touched.ts";
 
 const MAX_CACHED = 32;
 /** A tree that has waited longer may have lost files, as to a cleaner of old ones, so git looks at it again. */
 const CHECK_HOLDS_MS = 1_000;
-
-/** A working tree as git left it. */
-interface CleanState {
-  commit: string;
-  files: Listing;
-  dirMode: number;
-  /** A time after git wrote the files and before the run began, by the file system's clock. */
-  writtenAtMs: number;
-}
 
 interface Entry {
   key: string;
@@ -73,14 +63,14 @@ export class CachedCheckouts {
   /** Moves a tree and its index into the cache, and cleans the tree in the background. */
   keep(key: string, root: string, indexFile: string, state: CleanState): void {
     const dir = join(this.#root, randomUUID());
-    const moveAndClean = async (): Promise<number> => {
+    const moveAndClean = async (): Promise<boolean> => {
       mkdirSync(dir, { recursive: true });
       renameSync(indexFile, join(dir, "index"));
       renameSync(root, join(dir, "tree"));
       return clean(join(dir, "tree"), state);
     };
     const cleaned = moveAndClean().then(
-      (left) => ({ isComplete: left === state.files.size, at: performance.now() }),
+      (isComplete) => ({ isComplete, at: performance.now() }),
       // A tree that could not be cleaned still has its plan, and whatever secrets that holds.
       () => this.#remove(dir).then(() => null),
     );
@@ -115,28 +105,14 @@ export class CachedCheckouts {
   }
 }
 
-/**
- * Removes all but the files that nothing has touched since git wrote them, and returns how many are left. `git clean`
- * would pass over a `.git` in a tracked directory, what is in a submodule, pipes and permissions.
- */
-async function clean(root: string, { files, dirMode, writtenAtMs }: CleanState): Promise<number> {
-  const dirs = dirsOf(files.keys());
+/** Removes all but git's own files, and says whether it has them all. */
+async function clean(root: string, state: CleanState): Promise<boolean> {
+  const { touched, isComplete } = await findTouched(root, state);
+  chmodSync(root, state.dirMode);
   const letOthersRun = yielder();
-  let left = 0;
-  async function cleanDir(dir: string): Promise<void> {
-    for (const name of readdirSync(`${root}/${dir}`)) {
-      await letOthersRun();
-      const path = dir === "." ? name : `${dir}/${name}`;
-      const stats = lstatSync(`${root}/${path}`);
-      // A program can set a file's mtime back, but not its ctime.
-      if (!stats.isDirectory() && files.has(path) && stats.ctimeMs < writtenAtMs) left++;
-      else if (stats.mode === dirMode && dirs.has(path)) await cleanDir(path);
-      else await removeTree(join(root, path));
-    }
+  for (const path of touched) {
+    await letOthersRun();
+    await removeTree(resolve(root, path));
   }
-
-  if (!lstatSync(root).isDirectory()) throw new Error(`${root} is no longer a directory.`);
-  chmodSync(root, dirMode);
-  await cleanDir(".");
-  return left;
+  return isComplete;
 }

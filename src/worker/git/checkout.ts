@@ -19,6 +19,7 @@ import {
   submodulesOf,
   tooManySubmodules,
 } from "./submodules.ts";
+import { type CleanState, findTouched } from "./touched.ts";
 import type { Listing } from "./tree.ts";
 import { type CheckoutTarget, type Differences, explainFetch, WorkTree } from "./work-tree.ts";
 
@@ -26,6 +27,9 @@ export type { Differences };
 
 /** There a write through `mmap` leaves a file's times as they were, so the cache could not tell that it has changed. */
 const TMPFS = 0x01021994;
+
+/** Looking at this many files costs about as much as starting git. */
+const FEW_FILES = 1_000;
 
 export interface Checkout {
   root: string;
@@ -87,6 +91,8 @@ export async function checkOut(
     commit,
     files,
     async differences() {
+      const written = isCacheable && files.size <= FEW_FILES && (await onlyAdded(root, state));
+      if (written) return { written, deleted: [] };
       const all: Differences[] = [];
       const isGone = ({ path }: WorkTree): boolean =>
         all.some(({ deleted }) => deleted.some((dir) => isInside(dir, path)));
@@ -107,6 +113,12 @@ export async function checkOut(
     },
     ...(cache && isCacheable && { moveToCache: () => cache.keep(key, root, keptIndex, state) }),
   };
+}
+
+/** What a run has added, if it touched none of git's files, as most do not. Otherwise git must compare them. */
+async function onlyAdded(root: string, state: CleanState): Promise<string[] | null> {
+  const found = await findTouched(root, state).catch(() => null);
+  return found?.isComplete ? found.touched.filter((path) => basename(path) !== ".git").sort() : null;
 }
 
 /** Adds each to `trees`, nested ones too. */

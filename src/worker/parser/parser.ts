@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { UserError } from "../../core/user-error.ts";
 import { LimitExceeded } from "../../system/process-pool/child.ts";
 import { ProcessPool } from "../../system/process-pool/pool.ts";
@@ -23,6 +24,8 @@ export class Parsers extends ProcessPool {
 export class Parser implements HclReader {
   readonly #parsers: Parsers;
   readonly #signal: AbortSignal | undefined;
+  /** A plan reads its lock file several times in a row. */
+  #last: { file: object; blocks: Promise<Block[]> } | undefined;
 
   constructor(parsers: Parsers, signal?: AbortSignal) {
     this.#parsers = parsers;
@@ -51,6 +54,9 @@ export class Parser implements HclReader {
   }
 
   blocksOfFile(name: string, source: string, types?: string[]): Promise<Block[]> {
-    return this.run(name, "blocks", { name, source, types });
+    const file = { name, source, types };
+    if (!this.#last || !isDeepStrictEqual(this.#last.file, file))
+      this.#last = { file, blocks: this.run(name, "blocks", file) };
+    return this.#last.blocks;
   }
 }
