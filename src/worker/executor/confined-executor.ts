@@ -24,7 +24,7 @@ export class ConfinedExecutor implements Executor {
     // Most of the files that are asked for do not exist.
     read: async (...args) => (isAbsent(args[0]) ? null : this.#call("read", args, text)),
     write: (...args) => this.#call("write", args, nothing),
-    remove: (...args) => this.#call("remove", args, nothing),
+    remove: async (...args) => (isAbsent(args[0]) ? undefined : this.#call("remove", args, nothing)),
     link: (...args) => this.#call("link", args, nothing),
     pack: (...args) => this.#call("pack", args, packedSchema),
     unpack: (...args) => this.#call("unpack", args, nothing),

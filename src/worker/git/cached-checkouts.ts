@@ -4,12 +4,15 @@ import { join, resolve } from "node:path";
 import type { Logger } from "pino";
 import { removeTree, yielder } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
+import { pause } from "../../system/waiting.ts";
 import { CachedClones } from "./git-directory.ts";
 import { type CleanState, findTouched } from "./touched.ts";
 
 const MAX_CACHED = 32;
 /** A tree that has waited longer may have lost files, as to a cleaner of old ones, so git looks at it again. */
 const CHECK_HOLDS_MS = 1_000;
+/** The run's result goes through this process first, unless its tree is wanted sooner. */
+const CLEAN_AFTER_MS = 100;
 
 interface Entry {
   key: string;
@@ -17,8 +20,8 @@ interface Entry {
   dir: string;
   keptAt: number;
   commit: string;
-  /** Settles once the tree has been cleaned. Null if that failed. */
-  cleaned: Promise<{ isComplete: boolean; at: number } | null>;
+  /** Has the tree cleaned, once. Null if that failed. */
+  cleaned(): Promise<{ isComplete: boolean; at: number } | null>;
 }
 
 /** Working trees that plans have finished with. With one of them, git writes only the files that differ. */
@@ -45,7 +48,7 @@ export class CachedCheckouts {
     const entry = this.#entries.findLast((entry) => entry.key === key);
     if (!entry) return null;
     this.#entries = this.#entries.filter((other) => other !== entry);
-    const cleaned = await entry.cleaned;
+    const cleaned = await entry.cleaned();
     try {
       if (!cleaned) return null;
       // The index goes first. An index without its files is harmless, but git would keep files that it does not list.
@@ -63,17 +66,23 @@ export class CachedCheckouts {
   /** Moves a tree and its index into the cache, and cleans the tree in the background. */
   keep(key: string, root: string, indexFile: string, state: CleanState): void {
     const dir = join(this.#root, randomUUID());
+    const wanted = new AbortController();
     const moveAndClean = async (): Promise<boolean> => {
       mkdirSync(dir, { recursive: true });
       renameSync(indexFile, join(dir, "index"));
       renameSync(root, join(dir, "tree"));
+      await pause(CLEAN_AFTER_MS, wanted.signal);
       return clean(join(dir, "tree"), state);
     };
-    const cleaned = moveAndClean().then(
+    const cleaning = moveAndClean().then(
       (isComplete) => ({ isComplete, at: performance.now() }),
       // A tree that could not be cleaned still has its plan, and whatever secrets that holds.
       () => this.#remove(dir).then(() => null),
     );
+    const cleaned: Entry["cleaned"] = () => {
+      wanted.abort(null);
+      return cleaning;
+    };
     this.#entries.push({ key, dir, keptAt: Date.now(), commit: state.commit, cleaned });
     void this.#drop(this.#entries.slice(0, -MAX_CACHED));
   }
@@ -92,7 +101,7 @@ export class CachedCheckouts {
     this.#entries = this.#entries.filter((entry) => !dropped.includes(entry));
     return this.#drops.runExclusive(this.#root, async () => {
       for (const { dir, cleaned } of dropped) {
-        await cleaned;
+        await cleaned();
         await this.#remove(dir);
       }
     });

@@ -7,6 +7,8 @@ import type { RunContext } from "../context.ts";
 import type { Program } from "./tool.ts";
 
 const MAX_OUTPUT_BYTES = 4 * 1024 * 1024;
+/** An `init` needs little memory, and by Go's default spends a tenth of its time on collecting that. */
+const GC_SELDOM = `GOGC=\${GOGC:-300}`;
 
 type Variables = Record<string, string>;
 
@@ -86,7 +88,7 @@ export class WrappedInit {
 
   #init(env: Variables, addedArgs: string[]): string {
     const assignments = Object.entries(env).map(([name, value]) => `${name}=${quote(value)}`);
-    return `${assignments.join(" ")} ${this.#tool} "$@" ${joinWords(addedArgs)}`;
+    return `${GC_SELDOM} ${assignments.join(" ")} ${this.#tool} "$@" ${joinWords(addedArgs)}`;
   }
 
   #holdingOutput(command: string): string {
