@@ -15,7 +15,7 @@ import { WORKLOADS, type Workload } from "./plan/workloads.ts";
 
 const WARM_UP_ROUNDS = 2;
 /** Lets a side finish its cleanup, which must not slow the next. */
-const REST_MS = 200;
+const REST_MS = 500;
 const TITLES = {
   bare: "Bare plan",
   terraform: "Terraform's init, plan and show",

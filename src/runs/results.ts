@@ -16,6 +16,9 @@ import { leaveStateLock } from "./state-locks.ts";
 import { settlePush } from "./state-push.ts";
 
 const SHORT_OUTPUT_LENGTH = 4 * 1024;
+const FEW_PROJECTS_BYTES = 256 * 1024;
+/** A chosen project is in its subject's state twice, and in the job of its run. */
+const COPIES_OF_A_PROJECT = 3;
 const CUT = "[The start is left out here, since Redis is full]\n";
 
 /** Checks what a worker has reported against the servers' own record of the run, and ends the run with it. */
@@ -45,7 +48,7 @@ export async function collectResult(store: Store, unfinished: UnfinishedRun): Pr
   }
 }
 
-/** In a full Redis a plan fails and a long output is cut. All that a change of state reports is always kept. */
+/** In a full Redis a plan or a large discovery fails, and a long output is cut. All that a change of state reports is always kept. */
 async function accept(
   store: Store,
   unfinished: UnfinishedRun,
@@ -63,12 +66,15 @@ async function accept(
     await store.queues.commit({ writes }, await endRun(store, unfinished, ended), ...more);
   };
   const isLong = output !== null && output.text.length > SHORT_OUTPUT_LENGTH && !changesState(kind);
-  if (!plan && !isLong) return end(result, output);
+  const projectBytes = result.outcome === "discovered" ? JSON.stringify(result).length : 0;
+  const isBulk = plan !== null || projectBytes > FEW_PROJECTS_BYTES;
+  if (!isBulk && !isLong) return end(result, output);
+  const room = hasRoom("bulk", COPIES_OF_A_PROJECT * projectBytes);
   try {
-    await store.planChunks.withRoom(() => end(result, output, plan ?? {}, { guards: [hasRoom("bulk")] }));
+    await store.planChunks.withRoom(() => end(result, output, plan ?? {}, { guards: [room] }));
   } catch (error) {
     if (!(error instanceof RedisFull)) throw error;
-    if (plan) return end({ outcome: "failed", reason: error.message, hooks: result.hooks }, null);
+    if (isBulk) return end({ outcome: "failed", reason: error.message, hooks: result.hooks }, null);
     await end(result, output && { ...output, text: CUT + output.text.slice(-SHORT_OUTPUT_LENGTH) });
   }
 }

@@ -7,13 +7,13 @@ import type { PoolStore } from "../store/pool-store.ts";
 import { type Guard, hasRoom, type Write } from "../store/redis/database.ts";
 import { fieldContext } from "../store/redis/keys.ts";
 import { RedisFull } from "../store/redis/room.ts";
-import { pause } from "../system/waiting.ts";
+import { pause, unlessAborted } from "../system/waiting.ts";
 
 /** No more chunks of a run's are on their way at once. */
 const BATCH = 8;
 /** A run gets this many plans with its job, and asks for any others one by one. */
 const COPIED_AT_START = 8;
-/** An apply's gates were judged at its start, so it cannot wait long for its plan. */
+/** An apply's gates were judged at its start, so it cannot wait long for each batch of its plan. */
 const DOWNLOAD_MS = 90_000;
 /** A server may have been lost with the request. */
 const WAKE_AGAIN_MS = 3_000;
@@ -71,7 +71,8 @@ export class Transfer {
    * Plans go one at a time, or several could fill Redis and all fail where some would fit.
    */
   upload(chunks: AsyncIterable<Buffer>, signal: AbortSignal): Promise<string[]> {
-    return this.#store.uploads.runExclusive("plans", async () => {
+    const uploaded = this.#store.uploads.runExclusive("plans", async () => {
+      signal.throwIfAborted();
       const all: string[] = [];
       const batch = new Map<string, Buffer>();
       for await (const chunk of chunks) {
@@ -85,6 +86,7 @@ export class Transfer {
       if (batch.size > 0) await this.#uploadBatch(batch, signal);
       return all;
     });
+    return unlessAborted(uploaded, signal);
   }
 
   /** The chunks of a plan that the run was given. One that is missing or damaged is null. Throws `RedisFull`. */

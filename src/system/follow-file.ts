@@ -16,9 +16,10 @@ export async function* followFile(fd: number, finished: Promise<unknown>): Async
     const wasLast = ended.signal.aborted;
     const bytesRead = readSync(fd, buffer, 0, buffer.length, position);
     position += bytesRead;
-    if (bytesRead === buffer.length) await letOthersRun();
-    if (bytesRead > 0) yield decoder.write(buffer.subarray(0, bytesRead));
-    else if (wasLast) return yield decoder.end();
+    if (bytesRead > 0) {
+      yield decoder.write(buffer.subarray(0, bytesRead));
+      await letOthersRun();
+    } else if (wasLast) return yield decoder.end();
     else await pause(POLL_MS, ended.signal);
   }
 }

@@ -9,10 +9,13 @@ import {
   symlinkSync,
   writeFileSync,
 } from "node:fs";
-import { dirname, isAbsolute } from "node:path";
+import { basename, dirname, isAbsolute } from "node:path";
 import { pipeline } from "node:stream/promises";
+import { UserError } from "../core/user-error.ts";
 import { type Packed, type PackRequest, packArchive, unpackArchive } from "./archive.ts";
 import { ifExistsSync, removeTree } from "./files.ts";
+
+const MAX_READ_BYTES = 16 * 1024 * 1024;
 
 export interface UnpackRequest {
   /** The file to read. */
@@ -47,7 +50,10 @@ export function literally(text: string): string {
  * the run must not reach, so with the sandbox on these are carried out inside it.
  */
 export interface RunFiles {
-  /** Null unless it is an ordinary file within the limit. A link can lead to a device or a pipe. */
+  /**
+   * Null unless it is an ordinary file within the limit. A link can lead to a device or a pipe. Without a limit
+   * of the caller's, a file that is too large to hold is an error.
+   */
   read(path: string, maxBytes?: number): Promise<string | null>;
   /** Replaces whatever is there, and never writes through a link. */
   write(path: string, text: string): Promise<void>;
@@ -60,12 +66,15 @@ export interface RunFiles {
 
 /** Acts with the rights of the process that calls it. */
 export const localFiles: RunFiles = {
-  async read(path, maxBytes = Number.POSITIVE_INFINITY) {
+  async read(path, maxBytes) {
     const fd = ifExistsSync(() => openSync(path, constants.O_RDONLY | constants.O_NONBLOCK));
     if (fd === null) return null;
     try {
       const stats = fstatSync(fd);
-      return stats.isFile() && stats.size <= maxBytes ? readFileSync(fd, "utf8") : null;
+      if (!stats.isFile()) return null;
+      if (stats.size <= (maxBytes ?? MAX_READ_BYTES)) return readFileSync(fd, "utf8");
+      if (maxBytes !== undefined) return null;
+      throw new UserError(`${basename(path)} is past the limit of ${MAX_READ_BYTES / 1024 / 1024} MB.`);
     } finally {
       closeSync(fd);
     }

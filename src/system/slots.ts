@@ -20,12 +20,13 @@ export interface Slot {
 export type WaitFor = <T>(work: Promise<T>) => Promise<T>;
 
 /**
- * Shares a process's slots between groups of work, such as repositories. A group may have every slot, but never
- * more work in progress than there are slots. So when its work stalls, the slots go to other groups.
+ * Shares a process's slots between groups of work, such as repositories. A group never has more than `perGroup` in
+ * progress, which by default is every slot. So when its work stalls, the slots go to other groups.
  * Emits `room` when more work could be started.
  */
 export class Slots extends EventEmitter<{ room: [] }> {
   readonly #size: number;
+  readonly #perGroup: number;
   readonly #stallMs: number;
   readonly #inProgress = new Map<string, number>();
   /** The groups are in the order of their turns. */
@@ -34,9 +35,10 @@ export class Slots extends EventEmitter<{ room: [] }> {
   #total = 0;
   #inUse = 0;
 
-  constructor(size: number, stallMs: number) {
+  constructor(size: number, stallMs: number, perGroup = size) {
     super();
     this.#size = size;
+    this.#perGroup = perGroup;
     this.#stallMs = stallMs;
   }
 
@@ -52,7 +54,7 @@ export class Slots extends EventEmitter<{ room: [] }> {
   /** A group gets a slot now if it has less than this in progress. */
   get groupLimit(): number {
     if (this.#inUse >= this.#size || this.#total >= MAX_LOAD * this.#size) return 0;
-    return this.#total >= HIGH_LOAD * this.#size ? 1 : this.#size;
+    return this.#total >= HIGH_LOAD * this.#size ? 1 : this.#perGroup;
   }
 
   /** Rejects if the signal aborts while it waits. */

@@ -13,6 +13,8 @@ import { unsavedVariablesSchema } from "./steps/unsaved-variables.ts";
 import { savedVariableSchema } from "./steps/variables.ts";
 import { installedProviderSchema } from "./terraform/providers.ts";
 
+/** It is stored in one piece. */
+const MAX_MANIFEST_BYTES = 8 * 1024 * 1024;
 const LENGTH_BYTES = 4;
 const HASH_BYTES = 32;
 /** An archive up to this size travels with its manifest, and costs no request to a server. */
@@ -155,6 +157,10 @@ export async function packBundle(
     const { kind, bytes } = await bodyOf(file, packed.chunks, context);
     const contents: Contents = { commit, deleted, needProviders, dirs: recordDirs(dirs), body: kind };
     const json = Buffer.from(JSON.stringify({ ...description, ...contents }));
+    if (json.length > MAX_MANIFEST_BYTES)
+      throw new UserError(
+        `${title} take over ${MAX_MANIFEST_BYTES / 1024 / 1024} MB to describe, with the variables and the deleted files.`,
+      );
     const length = Buffer.alloc(LENGTH_BYTES);
     length.writeUInt32BE(json.length);
     return Buffer.concat([length, json, bytes]);

@@ -28,7 +28,9 @@ import { ProviderStore } from "./terraform/provider-store.ts";
 import { ToolInstaller } from "./terraform/tool-installer.ts";
 
 /** Discoveries have their own queue and their own slots, so that they never wait behind a long run. */
-const DISCOVERIES_AT_ONCE = 4;
+const DISCOVERIES_AT_ONCE = 5;
+/** A parser keeps its slot, so a repository whose files are slow to parse must leave one. */
+const DISCOVERIES_PER_REPO = 4;
 /** A run that has waited this long for the forge or a hook leaves its slot to other repositories. */
 const STALL_MS = { discover: 2_000, runs: 5_000 };
 /** A repository's next plan can have its last one's checkout and sandbox, which cost more than a quick plan. */
@@ -124,7 +126,7 @@ function startWorker(
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
   const slots = {
-    discover: new Slots(DISCOVERIES_AT_ONCE, STALL_MS.discover),
+    discover: new Slots(DISCOVERIES_AT_ONCE, STALL_MS.discover, DISCOVERIES_PER_REPO),
     runs: new Slots(settings.workers, STALL_MS.runs),
   };
   let inProgress = 0;

@@ -57,6 +57,21 @@ test("plans that do not fit in Redis fail with that reason, and fit once the oth
   await waitFor("the chunks to be freed", async () => (await chunks()).length === 0);
 });
 
+test("a command whose projects would use up the reserve fails, and stores none of them", async () => {
+  const dirs = Array.from({ length: 14 }, (_, index) => `p${index}`);
+  const workflows = { own: steps(`true ${"x".repeat(MB)}`, "true") };
+  const pull = await landfall.openPull({
+    ...Object.fromEntries(dirs.map((dir) => [`${dir}/main.tf`, ""])),
+    "atlantis.yaml": JSON.stringify({ version: 3, projects: [{ dir: "p*", workflow: "own" }], workflows }),
+  });
+  await commentWith(pull, "Redis is full");
+  await statusBecomes(pull, "plan", "failure");
+  const sizes = await redis.use(async (client) =>
+    Promise.all((await client.keys("*")).map((key) => client.memory("USAGE", key))),
+  );
+  expect(Math.max(...sizes)).toBeLessThan(MB);
+});
+
 test("a plan that lacks a chunk is refused before its apply starts", async () => {
   const gate = createGate(scratch);
   const pull = await openOne(withNoise(MB, gate.command));

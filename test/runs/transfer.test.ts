@@ -245,6 +245,11 @@ test("in a Redis that something else has filled, an apply ends as it did, a plan
   expect(await store.inboxes.deliver(subject, { type: "command", request: { kind: "cancel" } }, "1")).toBe(
     true,
   );
+  for (const event of [
+    { type: "command", request: { kind: "unlock" } },
+    { type: "changed", closed: true },
+  ])
+    expect(await store.inboxes.deliver(subject, event, event.type)).toBe(true);
   await redis.use((client) => client.del("other"));
   expect([await push(), await store.whyUnready()]).toEqual([true, null]);
 });

@@ -67,6 +67,16 @@ test("the next run gets the same runner, and none of the last run's processes, f
   await second.close();
 });
 
+test("nor does it get a file whose name is not UTF-8", async () => {
+  const { open } = setUp();
+  const first = open();
+  await first.sh(String.raw`touch "$OWN/$(printf '\377')"`);
+  await first.close();
+  const second = open();
+  expect(await second.sh("ls -A $OWN")).toBe("given");
+  await second.close();
+});
+
 test("a run cannot read or alter its runner", async () => {
   const run = setUp().open();
   const tries = ["/proc/$PPID/maps", "/proc/$PPID/mem", "/proc/$$/maps"];

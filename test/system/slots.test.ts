@@ -100,3 +100,11 @@ test("stalled work has a limit, and near it each group gets one slot", async () 
   }
   expect([...slots.inProgress.values()].join("")).toBe("2221111111111");
 });
+
+test("a group that may not have every slot leaves one to the others", async () => {
+  const slots = new Slots(3, STALL_MS, 2);
+  const given = [];
+  for (const group of "aaab") void slots.acquire(group, never).then(() => given.push(group));
+  await vi.advanceTimersByTimeAsync(0);
+  expect(given).toEqual(["a", "a", "b"]);
+});

@@ -1,9 +1,15 @@
+import { UserError } from "../user-error.ts";
 import { secretsWithin } from "./secret-variables.ts";
 
 export const MASK = "***";
 
 /** Bounds the memory that output made only of secrets or line breaks can hold. */
 const MAX_HELD = 1024 * 1024;
+
+/** A secret's forms take time to make, and every piece of output is searched for each. */
+const MAX_UNTRUSTED = { length: 256 * 1024, forms: 5_000 };
+/** A search compares no more than this twice, or a long secret that repeats itself would cost its square. */
+const MAX_OVERLAP = 256;
 
 const ESC = "\\x1b";
 
@@ -35,18 +41,38 @@ type Span = { start: number; end: number };
 
 /** Hides secrets in text that arrives in pieces. Line breaks and escape codes inside a secret do not reveal it. */
 export class Masker {
-  #forms: string[] = [];
+  readonly #secrets = new Set<string>();
+  readonly #forms = new Set<string>();
+  readonly #untrusted = { length: 0, forms: 0 };
   #held = "";
 
   constructor(secrets: readonly string[]) {
     this.add(secrets);
   }
 
-  /** A secret within a secret, such as the passphrase of a config, is also masked alone. */
-  add(secrets: readonly string[]): void {
-    const given = [...secrets, ...secrets.flatMap(secretsWithin)];
-    const all = new Set([...given, ...given.map((secret) => withoutControlCodes(secret))]);
-    this.#forms = [...new Set([...this.#forms, ...[...all].flatMap(secretForms)])];
+  /**
+   * A secret within a secret, such as the passphrase of a config, is also masked alone. Untrusted ones are those
+   * that a pull request chose. Past their limit this throws, and the output that may hold them must not be shown.
+   */
+  add(secrets: readonly string[], { areUntrusted = false } = {}): void {
+    const count = (what: keyof typeof MAX_UNTRUSTED, more: number): void => {
+      if (!areUntrusted) return;
+      this.#untrusted[what] += more;
+      if (this.#untrusted[what] > MAX_UNTRUSTED[what])
+        throw new UserError(
+          `The steps set more secret values than can be masked. The limit is ${MAX_UNTRUSTED.length / 1024} KB, in about 250 values or 5,000 lines.`,
+        );
+    };
+    for (const given of secrets) {
+      if (this.#secrets.has(given)) continue;
+      count("length", given.length);
+      for (const secret of [given, ...secretsWithin(given)]) {
+        const forms = [...new Set([secret, withoutControlCodes(secret)])].flatMap(secretForms);
+        count("forms", forms.filter((form) => !this.#forms.has(form)).length);
+        for (const form of forms) this.#forms.add(form);
+      }
+      this.#secrets.add(given);
+    }
   }
 
   /** Masks a complete text. */
@@ -102,12 +128,10 @@ export class Masker {
 
   #findSkipping(skipped: RegExp, text: string, unfinished: boolean): { spans: Span[]; open: number } {
     const joined = text.replace(skipped, "");
-    const found = this.#forms.flatMap((form) => occurrences(joined, form)).sort((a, b) => a.start - b.start);
+    const forms = [...this.#forms];
+    const found = forms.flatMap((form) => occurrences(joined, form)).sort((a, b) => a.start - b.start);
     const open = unfinished
-      ? this.#forms.reduce(
-          (earliest, form) => Math.min(earliest, unfinishedStart(joined, form)),
-          joined.length,
-        )
+      ? forms.reduce((earliest, form) => Math.min(earliest, unfinishedStart(joined, form)), joined.length)
       : joined.length;
     if (found.length === 0 && open === joined.length) return { spans: [], open: text.length };
 
@@ -120,7 +144,8 @@ export class Masker {
 
 function occurrences(text: string, form: string): Span[] {
   const spans: Span[] = [];
-  for (let start = text.indexOf(form); start >= 0; start = text.indexOf(form, start + 1)) {
+  const step = Math.max(1, form.length - MAX_OVERLAP);
+  for (let start = text.indexOf(form); start >= 0; start = text.indexOf(form, start + step)) {
     spans.push({ start, end: start + form.length });
   }
   return spans;
@@ -129,7 +154,8 @@ function occurrences(text: string, form: string): Span[] {
 function unfinishedStart(text: string, form: string): number {
   const first = form.charAt(0);
   let start = text.indexOf(first, Math.max(0, text.length - form.length + 1));
-  while (start >= 0 && !form.startsWith(text.slice(start))) start = text.indexOf(first, start + 1);
+  while (start >= 0 && !form.startsWith(text.slice(start, start + MAX_OVERLAP)))
+    start = text.indexOf(first, start + 1);
   return start < 0 ? text.length : start;
 }
 

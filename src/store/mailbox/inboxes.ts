@@ -41,9 +41,7 @@ export class Inboxes extends StorePart {
     extra: Write[] = [],
   ): Promise<boolean> {
     const mark = keys.delivery(subjectKey(subject), deliveryId);
-    // An operator's action, or a stop, may be what makes room.
-    const isUrgent = isCancel(event) || event.type === "cancel-run" || event.type === "release";
-    const room = isUrgent ? [] : [hasRoom("new-work")];
+    const room = mayMakeRoom(event) ? [] : [hasRoom("new-work")];
     const write = (marks: number, more: Write[]): Promise<boolean> =>
       this.database.transact(
         [exists(mark, marks), ...room],
@@ -161,6 +159,11 @@ export class Inboxes extends StorePart {
     ];
     return combine(this.remove(entry), { writes });
   }
+}
+
+function mayMakeRoom(event: SubjectEvent): boolean {
+  if (event.type === "command") return event.request.kind === "cancel" || event.request.kind === "unlock";
+  return event.type === "changed" ? event.closed : event.type === "cancel-run" || event.type === "release";
 }
 
 function toEntry(inbox: string, raw: Buffer): InboxEntry {

@@ -107,7 +107,9 @@ export class States extends StorePart {
     const entryOf = (follows: string, patch: Patch): Buffer =>
       this.cipher.encrypt(key, { follows, version, patch } satisfies Entry);
     const change = entryOf(stored.version, patch);
-    const fits = stored.bytes + change.length <= 2 * stored.wholeBytes;
+    // An unlock or a close must free its room in Redis.
+    const hasShrunk = state.projects.length * 2 < (stored.state?.projects.length ?? 0);
+    const fits = !hasShrunk && stored.bytes + change.length <= 2 * stored.wholeBytes;
     const entry = fits ? change : entryOf("", { value: state });
     // The cache gets what was stored, so that this server goes on from the same state as any other would.
     const remember = (): void =>

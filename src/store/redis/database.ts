@@ -24,9 +24,12 @@ export function exists(key: string, equals: number): Guard {
   return { read: ["EXISTS", key], equals };
 }
 
-/** If this guard fails, the transaction throws `RedisFull`. A transaction takes one at most. */
-export function hasRoom(kind: keyof typeof RESERVE_LEFT_BY): Guard {
-  return { read: ["ROOM", RESERVE_LEFT_BY[kind]], equals: null };
+/**
+ * If this guard fails, the transaction throws `RedisFull`. A transaction takes one at most. `bytes` must fit as
+ * well, for a write that could use up the reserve by itself.
+ */
+export function hasRoom(kind: keyof typeof RESERVE_LEFT_BY, bytes = 0): Guard {
+  return { read: ["ROOM", RESERVE_LEFT_BY[kind], bytes], equals: null };
 }
 
 const FULL = -1;
@@ -43,7 +46,7 @@ end
 for _ = 1, tonumber(take()) do
   local read, expected = takeCommand(), take()
   if read[1] == 'ROOM' then
-    if not hasRoom(tonumber(read[2])) then return ${FULL} end
+    if not hasRoom(tonumber(read[2]), tonumber(read[3])) then return ${FULL} end
   elseif tostring(redis.call(unpack(read)) or '') ~= expected then
     return 0
   end

@@ -44,7 +44,7 @@ export function allowScriptsWhenFull(redis: Redis, key: string): void {
  * Redis's own answer to a SET that changes nothing. That is a write, so it must be the script's first.
  */
 export const HAS_ROOM = `
-local function hasRoom(share)
+local function hasRoom(share, needed)
   local set = redis.pcall('SET', KEYS[1] .. ':none', '', 'XX')
   if type(set) == 'table' and string.find(set.err or '', 'OOM', 1, true) then return false end
   local info = share > 0 and redis.pcall('INFO', 'memory')
@@ -52,5 +52,5 @@ local function hasRoom(share)
   local function bytes(name) return tonumber(string.match(info, '\\n' .. name .. ':(%d+)')) or 0 end
   local limit = bytes('maxmemory')
   local free = limit - bytes('used_memory') + bytes('mem_not_counted_for_evict')
-  return limit == 0 or free >= share * math.min(limit / 4, ${MAX_RESERVE_BYTES})
+  return limit == 0 or free - needed >= share * math.min(limit / 4, ${MAX_RESERVE_BYTES})
 end`;

@@ -45,9 +45,9 @@ export class Sandbox {
   readonly #control: Duplex;
   readonly #replies: AsyncGenerator<unknown>;
   readonly #exitCode: Promise<number | null>;
-  readonly #waiting = new Map<number, (answer: Answer) => void>();
-  /** Resolves once no answer can come any more. */
-  readonly #closed: Promise<null>;
+  readonly #waiting = new Map<number, (answer: Answer | null) => void>();
+  /** Set once no answer can come any more. */
+  #isClosed = false;
   #nextId = 0;
   #isAlive = true;
 
@@ -77,7 +77,7 @@ export class Sandbox {
       throw new Error((await complaint).trim() || "it was killed");
     });
     this.ready.catch(() => undefined);
-    this.#closed = this.#readAnswers(launcher.stdout as Duplex);
+    void this.#readAnswers(launcher.stdout as Duplex);
   }
 
   /** False once its launcher has ended. */
@@ -116,9 +116,11 @@ export class Sandbox {
       throw new UserError(`The run's sandbox could not be started: ${errorMessage(error)}.`);
     });
     const id = this.#nextId++;
-    const answered = new Promise<Answer>((resolve) => this.#waiting.set(id, resolve));
+    const answered = new Promise<Answer | null>((resolve) =>
+      this.#isClosed ? resolve(null) : this.#waiting.set(id, resolve),
+    );
     send(this.#requests, { id, name, args });
-    const answer = await Promise.race([answered, this.#closed]).finally(() => this.#waiting.delete(id));
+    const answer = await answered.finally(() => this.#waiting.delete(id));
     if (!answer) throw new SandboxEnded("The process that runs its commands was killed.");
     if (!answer.error) return schema.parse(answer.value);
     const { message, code, program } = answer.error;
@@ -144,7 +146,7 @@ export class Sandbox {
     return (await this.#replies.next().catch(() => undefined))?.value;
   }
 
-  async #readAnswers(answers: Duplex): Promise<null> {
+  async #readAnswers(answers: Duplex): Promise<void> {
     try {
       for await (const message of receive(answers, MAX_ANSWER_BYTES)) {
         const answer = answerSchema.parse(message);
@@ -155,6 +157,7 @@ export class Sandbox {
     }
     // An interrupted Terraform may still be saving its state.
     await this.#exitCode;
-    return null;
+    this.#isClosed = true;
+    for (const resolve of this.#waiting.values()) resolve(null);
   }
 }

@@ -69,6 +69,8 @@ export class Sandboxes {
       for (const [position, own] of ownDirs.entries()) {
         chmodSync(own, 0o700);
         for (const name of readdirSync(own)) await removeTree(join(own, name));
+        // A name that is not UTF-8 has been read as another.
+        if (readdirSync(own).length > 0) return await this.#end(idle);
         renameSync(own, join(dir, String(position)));
       }
     } catch {

@@ -53,8 +53,8 @@ export class Transcript {
     this.#stopFlushing = repeat(FLUSH_MS, () => this.#flush());
   }
 
-  addSecrets(secrets: readonly string[]): void {
-    this.#masker.add(secrets);
+  addSecrets(...secrets: Parameters<Masker["add"]>): void {
+    this.#masker.add(...secrets);
   }
 
   mask(text: string): string {

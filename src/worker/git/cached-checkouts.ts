@@ -1,27 +1,27 @@
 import { randomUUID } from "node:crypto";
-import { chmodSync, mkdirSync, renameSync } from "node:fs";
+import { mkdirSync, renameSync } from "node:fs";
 import { join, resolve } from "node:path";
 import type { Logger } from "pino";
 import { removeTree, yielder } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
-import { pause } from "../../system/waiting.ts";
 import { CachedClones } from "./git-directory.ts";
 import { type CleanState, findTouched } from "./touched.ts";
 
 const MAX_CACHED = 32;
-/** A tree that has waited longer may have lost files, as to a cleaner of old ones, so git looks at it again. */
-const CHECK_HOLDS_MS = 1_000;
-/** The run's result goes through this process first, unless its tree is wanted sooner. */
-const CLEAN_AFTER_MS = 100;
+/** By then the run's result has gone through this process, and the command's next project has asked for the tree. */
+const CLEAN_AFTER_MS = 300;
+
+type Cleaned = "complete" | "incomplete" | "removed";
 
 interface Entry {
   key: string;
   /** Holds `tree` and `index`. */
   dir: string;
   keptAt: number;
-  commit: string;
-  /** Has the tree cleaned, once. Null if that failed. */
-  cleaned(): Promise<{ isComplete: boolean; at: number } | null>;
+  state: CleanState;
+  timer: NodeJS.Timeout;
+  /** Set once the cleaning has begun. */
+  cleaned?: Promise<Cleaned>;
 }
 
 /** Working trees that plans have finished with. With one of them, git writes only the files that differ. */
@@ -41,20 +41,22 @@ export class CachedCheckouts {
   }
 
   /**
-   * Moves a tree with this key to `root`, and git's index of it to `indexFile`, if there is one. Returns a commit if
-   * the tree is known to have all its files, as it does for the projects of one command.
+   * Moves a tree with this key to `root`, and git's index of it to `indexFile`, if there is one. It may still have
+   * its last run's `.git`, which the caller must check. Returns its state if it has just been seen to have all its
+   * files. One that has waited may have lost some, as to a cleaner of old files.
    */
-  async take(key: string, root: string, indexFile: string): Promise<string | null> {
+  async take(key: string, root: string, indexFile: string): Promise<CleanState | null> {
     const entry = this.#entries.findLast((entry) => entry.key === key);
     if (!entry) return null;
-    this.#entries = this.#entries.filter((other) => other !== entry);
-    const cleaned = await entry.cleaned();
+    this.#forget([entry]);
+    const hasWaited = entry.cleaned !== undefined;
+    const outcome = await (entry.cleaned ?? this.#clean(entry, [".git/"]));
     try {
-      if (!cleaned) return null;
+      if (outcome === "removed") return null;
       // The index goes first. An index without its files is harmless, but git would keep files that it does not list.
       renameSync(join(entry.dir, "index"), indexFile);
       renameSync(join(entry.dir, "tree"), root);
-      return cleaned.isComplete && performance.now() - cleaned.at < CHECK_HOLDS_MS ? entry.commit : null;
+      return outcome === "complete" && !hasWaited ? entry.state : null;
     } catch (error) {
       this.#log.warn({ err: error }, "Could not use a cached checkout");
       return null;
@@ -63,28 +65,22 @@ export class CachedCheckouts {
     }
   }
 
-  /** Moves a tree and its index into the cache, and cleans the tree in the background. */
+  /** Moves a tree and its index into the cache. The tree is cleaned in the background. */
   keep(key: string, root: string, indexFile: string, state: CleanState): void {
     const dir = join(this.#root, randomUUID());
-    const wanted = new AbortController();
-    const moveAndClean = async (): Promise<boolean> => {
+    const timer = setTimeout(() => {
+      entry.cleaned = this.#clean(entry, []);
+    }, CLEAN_AFTER_MS);
+    const entry: Entry = { key, dir, keptAt: Date.now(), state, timer };
+    this.#entries.push(entry);
+    try {
       mkdirSync(dir, { recursive: true });
       renameSync(indexFile, join(dir, "index"));
       renameSync(root, join(dir, "tree"));
-      await pause(CLEAN_AFTER_MS, wanted.signal);
-      return clean(join(dir, "tree"), state);
-    };
-    const cleaning = moveAndClean().then(
-      (isComplete) => ({ isComplete, at: performance.now() }),
-      // A tree that could not be cleaned still has its plan, and whatever secrets that holds.
-      () => this.#remove(dir).then(() => null),
-    );
-    const cleaned: Entry["cleaned"] = () => {
-      wanted.abort(null);
-      return cleaning;
-    };
-    this.#entries.push({ key, dir, keptAt: Date.now(), commit: state.commit, cleaned });
-    void this.#drop(this.#entries.slice(0, -MAX_CACHED));
+      void this.#drop(this.#entries.slice(0, -MAX_CACHED));
+    } catch {
+      void this.#drop([entry]);
+    }
   }
 
   dropUnusedSince(time: number): Promise<void> {
@@ -96,12 +92,35 @@ export class CachedCheckouts {
     for (const dir of [this.#root, join(this.#dataDir, "spare")]) await this.#remove(dir);
   }
 
+  /** Removes all that a run has touched, but for `spared`. */
+  async #clean({ dir, state }: Entry, spared: string[]): Promise<Cleaned> {
+    const tree = join(dir, "tree");
+    const letOthersRun = yielder();
+    try {
+      const { touched, isComplete } = await findTouched(tree, state);
+      for (const path of touched.filter((path) => !spared.includes(path))) {
+        await letOthersRun();
+        await removeTree(resolve(tree, path));
+      }
+      return isComplete ? "complete" : "incomplete";
+    } catch {
+      // It still has its plan, and whatever secrets that holds.
+      await this.#remove(dir);
+      return "removed";
+    }
+  }
+
+  #forget(entries: Entry[]): void {
+    for (const { timer } of entries) clearTimeout(timer);
+    this.#entries = this.#entries.filter((entry) => !entries.includes(entry));
+  }
+
   /** It also waits for earlier drops, so that a run that lacks space finds all of it freed. */
   #drop(dropped: Entry[]): Promise<void> {
-    this.#entries = this.#entries.filter((entry) => !dropped.includes(entry));
+    this.#forget(dropped);
     return this.#drops.runExclusive(this.#root, async () => {
       for (const { dir, cleaned } of dropped) {
-        await cleaned();
+        await cleaned;
         await this.#remove(dir);
       }
     });
@@ -112,16 +131,4 @@ export class CachedCheckouts {
       this.#log.warn({ err: error }, "Could not remove a cached checkout"),
     );
   }
-}
-
-/** Removes all but git's own files, and says whether it has them all. */
-async function clean(root: string, state: CleanState): Promise<boolean> {
-  const { touched, isComplete } = await findTouched(root, state);
-  chmodSync(root, state.dirMode);
-  const letOthersRun = yielder();
-  for (const path of touched) {
-    await letOthersRun();
-    await removeTree(resolve(root, path));
-  }
-  return isComplete;
 }

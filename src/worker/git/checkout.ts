@@ -19,7 +19,7 @@ import {
   submodulesOf,
   tooManySubmodules,
 } from "./submodules.ts";
-import { type CleanState, findTouched } from "./touched.ts";
+import { type CleanState, describeDirs, findTouched } from "./touched.ts";
 import type { Listing } from "./tree.ts";
 import { type CheckoutTarget, type Differences, explainFetch, WorkTree } from "./work-tree.ts";
 
@@ -62,7 +62,8 @@ export async function checkOut(
   const key = cacheKey(mirror, commit, ownFiles);
   const hasSubmodules = unreadSubmodules.length > 0;
   // This replaces the directory, so it comes before the sandbox starts.
-  const cachedCommit = hasSubmodules ? null : await cache?.take(key, root, keptIndex);
+  const cached = hasSubmodules ? null : await cache?.take(key, root, keptIndex);
+  const asWanted = cached?.commit === commit ? cached : null;
   target.executor.prepare();
 
   const { base, authorization } = job.git;
@@ -71,7 +72,7 @@ export async function checkOut(
   top.files = ownFiles;
   const setRefs = await writeGitDirectory(top, job, { baseCommit, headUrl }, cache?.clones);
   ifExistsSync(() => renameSync(keptIndex, index));
-  await allEnded([setRefs(), cachedCommit !== commit && top.git(["read-tree", "--reset", "-u", commit])]);
+  await allEnded([setRefs(), !asWanted && top.git(["read-tree", "--reset", "-u", commit])]);
   // What a fork's pull request adds to LFS is stored with the fork.
   await checkOutLfsFiles(
     top,
@@ -83,15 +84,16 @@ export async function checkOut(
 
   cpSync(index, keptIndex, { preserveTimestamps: true });
   await allEnded(trees.map((tree) => tree.rememberIndex()));
-  const state = { commit, files, writtenAtMs: statSync(keptIndex).ctimeMs, dirMode: statSync(root).mode };
   // Only git's own files are known to be right when the tree is used again.
   const isCacheable = !hasSubmodules && !top.hasLfsFiles && statfsSync(root).type !== TMPFS;
+  const dirs = isCacheable && (asWanted?.dirs ?? (await describeDirs(root, files)));
+  const state = dirs && { commit, files, dirs, writtenAtMs: statSync(keptIndex).ctimeMs };
   return {
     root,
     commit,
     files,
     async differences() {
-      const written = isCacheable && files.size <= FEW_FILES && (await onlyAdded(root, state));
+      const written = state && files.size <= FEW_FILES && (await onlyAdded(root, state));
       if (written) return { written, deleted: [] };
       const all: Differences[] = [];
       const isGone = ({ path }: WorkTree): boolean =>
@@ -111,7 +113,7 @@ export async function checkOut(
       const dir = realPathOf(dirname(file));
       return dir !== null && files.has(relative(root, join(dir, basename(file))));
     },
-    ...(cache && isCacheable && { moveToCache: () => cache.keep(key, root, keptIndex, state) }),
+    ...(cache && state && { moveToCache: () => cache.keep(key, root, keptIndex, state) }),
   };
 }
 

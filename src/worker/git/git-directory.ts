@@ -1,13 +1,15 @@
-import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import type { Job } from "../../core/jobs.ts";
+import { removeTree } from "../../system/files.ts";
 import type { WorkTree } from "./work-tree.ts";
 
 const MAX_CACHED = 16;
+const INDEX = ".git/index";
 
 /** A `.git` without its index. Each folder comes before what it holds, and has no content. */
-type Clone = { path: string; content?: Buffer }[];
+type Clone = { path: string; mode: number; content?: Buffer }[];
 
 /** The remotes and the current branch that scripts find, which are those under Atlantis. */
 interface Layout {
@@ -64,10 +66,8 @@ export async function writeGitDirectory(
   const key = JSON.stringify([await tree.mirror.remotes.fetchTags(), tree.address, layout]);
   const make = (): Promise<Clone> => makeClone(tree, layout);
   const withRefs = cache?.withRefs.get(key + updates);
-  for (const { path, content } of withRefs ?? (await (cache?.get(key, make) ?? make()))) {
-    if (content) writeFileSync(join(tree.dir, path), content, { flag: "wx" });
-    else mkdirSync(join(tree.dir, path));
-  }
+  if (withRefs && isIn(tree.dir, withRefs)) await removeTree(join(tree.dir, INDEX));
+  else await writeClone(tree.dir, withRefs ?? (await (cache?.get(key, make) ?? make())));
   return async () => {
     if (withRefs) return;
     await tree.git(
@@ -77,6 +77,27 @@ export async function writeGitDirectory(
     );
     cache?.withRefs.set(key + updates, readFolder(tree.dir, ".git"));
   };
+}
+
+/** Whether the last run has left exactly this, apart from the index. Removing and making its folders is slow. */
+function isIn(top: string, clone: Clone): boolean {
+  const paths = new Set([INDEX, ...clone.map(({ path }) => path)]);
+  return clone.every(({ path, mode, content }) => {
+    const stats = lstatSync(join(top, path), { throwIfNoEntry: false });
+    if (stats?.mode !== mode) return false;
+    if (!content) return readdirSync(join(top, path)).every((name) => paths.has(join(path, name)));
+    return (
+      stats.nlink === 1 && stats.size === content.length && readFileSync(join(top, path)).equals(content)
+    );
+  });
+}
+
+async function writeClone(top: string, clone: Clone): Promise<void> {
+  await removeTree(join(top, ".git"));
+  for (const { path, content } of clone) {
+    if (content) writeFileSync(join(top, path), content, { flag: "wx" });
+    else mkdirSync(join(top, path));
+  }
 }
 
 async function makeClone(tree: WorkTree, { source, branch }: Layout): Promise<Clone> {
@@ -97,11 +118,14 @@ async function makeClone(tree: WorkTree, { source, branch }: Layout): Promise<Cl
 }
 
 function readFolder(top: string, folder: string): Clone {
+  const describe = (path: string): Clone[number] => ({ path, mode: lstatSync(join(top, path)).mode });
   const entries = readdirSync(join(top, folder), { withFileTypes: true }).flatMap((entry) => {
     const path = join(folder, entry.name);
     if (entry.isDirectory()) return readFolder(top, path);
     // Git's sample hooks would be most of the files, and the index may be being written.
-    return /^\.git\/(hooks\/|index)/.test(path) ? [] : { path, content: readFileSync(join(top, path)) };
+    return /^\.git\/(hooks\/|index)/.test(path)
+      ? []
+      : { ...describe(path), content: readFileSync(join(top, path)) };
   });
-  return [{ path: folder }, ...entries];
+  return [describe(folder), ...entries];
 }

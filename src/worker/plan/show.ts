@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { join } from "node:path";
+import { basename, join } from "node:path";
 import semver from "semver";
 import { UserError } from "../../core/user-error.ts";
 import { ProgramFailed } from "../../system/programs.ts";
@@ -11,7 +11,8 @@ import { isUnit } from "../terraform/terragrunt.ts";
 
 /** Before it, `show` needs the project's backend. */
 const SHOWS_ANYWHERE = ">=1.3.0-0";
-const MAX_PIPED_BYTES = 64 * 1024 * 1024;
+const MAX_JSON_MB = 128;
+const MAX_JSON_BYTES = MAX_JSON_MB * 1024 * 1024;
 
 /** Where and how a plan was made. */
 export interface PlanPlace {
@@ -39,15 +40,21 @@ export async function showPlan(
   const show = terraform(project, args, { cwd: existsSync(workingDir) ? workingDir : project.dir, env });
   if (!decrypts && semver.satisfies(tool.version, SHOWS_ANYWHERE)) {
     const json = await showWithoutHashing(project, show, made, executor);
-    if (json !== null) return json;
+    if (json !== null) {
+      project.transcript.log(`$ ${[basename(tool.path), ...args].join(" ")}\n`);
+      return json;
+    }
   }
   const stdoutFile = commands.newFile();
   // The key may be made from one of the unit's inputs.
   if (isRequired && decrypts && isUnit(project.dir)) await runTerragrunt(project, args, { env, stdoutFile });
   else if (isRequired) await commands.run({ ...show, stdoutFile });
   else if (!(await commands.succeeds({ ...show, stdoutFile }))) return null;
-  const json = await project.files.read(stdoutFile);
-  if (json === null) throw new UserError(`The output of ${show.title} was removed.`);
+  const json = await project.files.read(stdoutFile, MAX_JSON_BYTES);
+  if (json === null)
+    throw new UserError(
+      `The output of ${show.title} is past the limit of ${MAX_JSON_MB} MB, or was removed.`,
+    );
   return json;
 }
 
@@ -67,7 +74,7 @@ async function showWithoutHashing(
   // A version manager's shim goes by the directory that it is started in.
   const argv = [program, `-chdir=${dir}`, ...args];
   return executor
-    .outputOf({ argv, cwd, env: { ...env, TF_DATA_DIR: dataDir }, maxBytes: MAX_PIPED_BYTES, signal })
+    .outputOf({ argv, cwd, env: { ...env, TF_DATA_DIR: dataDir }, maxBytes: MAX_JSON_BYTES, signal })
     .catch((error: unknown) => {
       if (error instanceof ProgramFailed) return null;
       throw error;

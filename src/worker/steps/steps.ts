@@ -265,7 +265,9 @@ async function runScriptStep(project: ProjectContext, step: ScriptStep): Promise
 }
 
 function setVariables({ variables, transcript }: ProjectContext, added: Variables): void {
-  transcript.addSecrets(inheritedSecrets(added));
+  const [long] = Object.entries(added).find(([, value]) => value.length > MAX_PRINTED_BYTES) ?? [];
+  if (long) throw new UserError(`The value for ${long} is past the limit of ${MAX_PRINTED_BYTES / 1024} KB.`);
+  transcript.addSecrets(inheritedSecrets(added), { areUntrusted: true });
   variables.set(added);
 }
 
@@ -294,7 +296,7 @@ async function capture(
     stdoutFile,
     async beforeLogging() {
       printed = await project.files.read(stdoutFile, MAX_PRINTED_BYTES);
-      if (printed !== null) transcript.addSecrets(inheritedSecrets(read(printed)));
+      if (printed !== null) transcript.addSecrets(inheritedSecrets(read(printed)), { areUntrusted: true });
     },
   });
   if (printed === null)

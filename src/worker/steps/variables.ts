@@ -6,6 +6,9 @@ import { UserError } from "../../core/user-error.ts";
 import type { Plan } from "../terraform/plan-json.ts";
 import { flagsNow, type UnsavedVariables } from "./unsaved-variables.ts";
 
+/** Linux passes on no longer variable, so a longer value can never be given again. */
+const MAX_VARIABLE_LENGTH = 128 * 1024;
+
 type Variables = Record<string, string>;
 
 export const savedVariableSchema = z.object({
@@ -101,7 +104,11 @@ export class StepVariables {
         // A variable file beats the environment, so what was given need not be what was saved.
         const wasSaved = given !== undefined && isDeepStrictEqual(parseJsonOrNull(given), value);
         const text = typeof value === "string" ? value : wasSaved ? given : null;
-        return { name, text, isSecret: this.#holdsSecret(text ?? given ?? "") };
+        return {
+          name,
+          text: text !== null && text.length > MAX_VARIABLE_LENGTH ? null : text,
+          isSecret: this.#holdsSecret(text ?? given ?? ""),
+        };
       });
   }
 

@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
 import { childOf } from "../../core/projects/links.ts";
 import type { Missing } from "../../core/runs.ts";
-import { parseJsonOrNull } from "../../core/text/json.ts";
+import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 import { UserError } from "../../core/user-error.ts";
 import { ifExists } from "../../system/files.ts";
 import { TERRAGRUNT_CACHE, walk } from "../files.ts";
@@ -210,7 +210,9 @@ function hasMockValue(
 ): boolean {
   const equals = (planned: unknown, value: unknown): boolean =>
     isDeepStrictEqual(planned, value) ||
-    (typeof planned === "string" && value !== null && isDeepStrictEqual(parseJsonOrNull(planned), value));
+    (typeof planned === "string" &&
+      value !== null &&
+      isDeepStrictEqual(parseJsonOrNull(boundedJson("A variable of the plan", planned)), value));
   return Object.entries(config.inputs ?? {}).some(([name, now]) => {
     const planned = variables[name]?.value;
     return (

@@ -5,14 +5,16 @@ import { isDeepStrictEqual } from "node:util";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { type Distribution, isInside } from "../../core/projects/project.ts";
 import type { CredentialSet } from "../../core/requirements/access.ts";
+import { UserError } from "../../core/user-error.ts";
 import { localFiles, type RunFiles } from "../../system/run-files.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { CLI_CONFIG_VARIABLES, type Invocation, isInstallVariable } from "./invocations.ts";
 
 export const MAX_CONFIG_BYTES = 1024 * 1024;
+const MAX_CONFIG_FILES = 32;
 const FILE_VARIABLES = ["SSL_CERT_FILE", "NETRC"];
-const HOME_VARIABLES = ["HOME", "XDG_CONFIG_HOME"];
-const INSTALLATION_BLOCK = /^\s*provider_installation\b|"provider_installation"\s*:/m;
+const CONFIG_DIR_VARIABLES = ["HOME", "XDG_CONFIG_HOME"];
+const INSTALLATION_BLOCK = /^[ \t]*provider_installation\b|"provider_installation"\s*:/m;
 const REMOTE_METHOD = /\b(direct|network_mirror|oci_mirror)\b/;
 const MIRROR_PATH = /\bpath"?\s*[=:]\s*"([^"]*)"/g;
 /** These start a program, which may read any variable. */
@@ -78,7 +80,8 @@ export async function originOf(
   const homeFiles = isDeepStrictEqual(inHome, inWorkerHome) ? null : inHome;
   const credentials = Object.fromEntries(
     Object.entries(granted).filter(
-      ([name]) => isInstallVariable(name) || HOME_VARIABLES.includes(name) || CREDENTIALS_HELPER.test(config),
+      ([name]) =>
+        isInstallVariable(name) || CONFIG_DIR_VARIABLES.includes(name) || CREDENTIALS_HELPER.test(config),
     ),
   );
   // A credential counts by its source, since its value may be new for each run.
@@ -124,6 +127,10 @@ async function readHome(
     await addDir(".terraform.d", join(HOME, ".terraform.d"));
   }
   if (isTofu && XDG_CONFIG_HOME) await addDir(".config/opentofu", join(XDG_CONFIG_HOME, "opentofu"));
+  if (Object.keys(paths).length > MAX_CONFIG_FILES)
+    throw new UserError(
+      `The home directory has more than the limit of ${MAX_CONFIG_FILES} CLI config files.`,
+    );
   return readAll(files, paths);
 }
 

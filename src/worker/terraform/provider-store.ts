@@ -9,7 +9,7 @@ import { ifExists, removeTree } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { digest, walk } from "../files.ts";
-import { type HclReader, readSource } from "./hcl.ts";
+import type { HclReader } from "./hcl.ts";
 import { ProviderDownloads, type ProviderVersion } from "./provider-downloads.ts";
 import { PLATFORM } from "./tool.ts";
 
@@ -17,6 +17,8 @@ export const LOCK_FILE = ".terraform.lock.hcl";
 /** These are meant for the project's own configuration, and could break an `init` of any other. */
 export const PROJECT_VARIABLES = ["TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_ENCRYPTION"];
 /** A hash does not cover modes, so all files get the same. */
+/** Enough for 200 providers. Each of its hashes is work for this process. */
+const MAX_LOCK_FILE_BYTES = 256 * 1024;
 const [FILE_MODE, DIR_MODE] = [0o555, 0o755];
 
 /** The address and version become a path, and a pull request's author wrote them. */
@@ -233,8 +235,8 @@ async function* contentOf(dir: string, { name, stats }: PackageFile): AsyncGener
 }
 
 export async function readLockFile(files: RunFiles, dir: string, hcl: HclReader): Promise<LockedProvider[]> {
-  const source = await readSource(files, join(dir, LOCK_FILE));
-  if (source === "") return [];
+  const source = await files.read(join(dir, LOCK_FILE), MAX_LOCK_FILE_BYTES);
+  if (!source) return [];
   return (await hcl.blocksOfFile(".terraform.lock.hcl", source))
     .filter(({ type }) => type === "provider")
     .flatMap(({ labels: [address], attributes }) => {

@@ -82,3 +82,20 @@ test("the lines of a secret are masked when a program indents them", () => {
 test("ordinary output is not held back", () => {
   expect(new Masker(["s3cret-value"]).write("Creating...\n")).toBe("Creating...\n");
 });
+
+test.each([
+  ["long", ["%".repeat(300_000)]],
+  ["many", Array.from({ length: 1_000 }, (_, index) => `secret value/${index}`)],
+  ["of many lines", [Array.from({ length: 6_000 }, (_, index) => `line ${index} of it`).join("\n")]],
+])("secrets that a pull request chose are refused if they are too %s", (_what, secrets) => {
+  expect(() => new Masker([]).add(secrets, { areUntrusted: true })).toThrow(
+    "more secret values than can be masked",
+  );
+});
+
+test("a long secret that repeats itself is masked", () => {
+  const secret = "a".repeat(100_000);
+  const masker = new Masker([secret]);
+  const shown = [...Array(10).fill(secret.slice(50_000)), " end"].map((chunk) => masker.write(chunk));
+  expect(shown.join("") + masker.end()).toMatch(/^\*+a{0,99999} end$/);
+});

@@ -151,3 +151,10 @@ test("a subject with many locks gets its turn in a repository whose other locks 
   }
   expect(commits).toEqual([true, true, false, false, false, true]);
 });
+
+test("a state that loses most of its projects frees their room", async () => {
+  const subject = newSubject();
+  await change(one, subject, { projects: Array(1_000).fill({ names }) });
+  await change(one, subject, { projects: [] });
+  expect(await one.database.redis.memory("USAGE", keys.state(subjectKey(subject)))).toBeLessThan(5_000);
+});

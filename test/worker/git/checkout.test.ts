@@ -79,9 +79,9 @@ test("a reused tree cannot be told from a fresh one, whatever the last run did i
     git update-index --skip-worktree a/one; git update-index --assume-unchanged a/two; echo 3 > a/one; echo 4 > a/two
     cp -p b/one ignored; printf 9 > b/one; touch -r ignored b/one; chmod 600 b/two
     git init -q c; git init -q nested; mkfifo c/pipe; mkdir -p c/empty/deeper; echo '* text eol=crlf' > .gitattributes
-    mv d ${outside}; ln -s ${outside} d; chmod 700 e .; ln -sf b/one link; ln f/one ${outside}/hard; rm f/two; mkdir f/two`,
+    mv d ${outside}; ln -s ${outside} d; chmod 700 e; ln -sf b/one link; ln f/one ${outside}/hard; rm f/two; mkdir f/two`,
   );
-  await first.moveToCache();
+  first.moveToCache();
   expect(existsSync(first.root)).toBe(false);
 
   const head = await commit({ "c/two": null, "f/three": "3\n", "z/1": "changed" });
@@ -110,14 +110,22 @@ test("a command's next project gets the same checkout without git, unless the la
   };
   const openAfter = async (checkout, script) => {
     shell(checkout.root, script);
-    await checkout.moveToCache();
+    checkout.moveToCache();
     started.length = 0;
     const next = await open(head, cache, executor);
     expect(snapshot(next.root)).toBe(fresh);
     return next;
   };
   let checkout = await open(head, cache);
-  for (const script of ["rm a/one", "echo 3 > a/two", "rm -r b", "chmod 700 c"]) {
+  for (const script of [
+    "rm a/one",
+    "echo 3 > a/two",
+    "rm -r b",
+    "chmod 700 c",
+    "chmod 700 .",
+    "mv a t; mv b a; mv t b",
+    String.raw`touch "$(printf 'a/y\377.tf')" "$(printf 'a/y\357\277\275.tf')"`,
+  ]) {
     checkout = await openAfter(checkout, script);
     expect(started.flat()).toContain("read-tree");
   }
@@ -125,20 +133,43 @@ test("a command's next project gets the same checkout without git, unless the la
   for (let tries = 0; tries < 20 && started.length > 0; tries++)
     checkout = await openAfter(checkout, "touch a/plan; git update-ref -d refs/remotes/origin/main");
   expect(started).toEqual([]);
+  for (const script of [
+    "true",
+    "touch .git/hooks/pre-commit",
+    "git config a.b c",
+    "chmod 700 .git/refs",
+    "rm .git/index; mkdir .git/index",
+    `ln .git/config ${scratch.path("link")}`,
+    `d=${scratch.path("moved")}; mv .git $d; ln -s $d .git`,
+  ])
+    checkout = await openAfter(checkout, script);
+});
+
+test("what a run has added to a small checkout is what git would list", async () => {
+  const { open, commit } = await repository();
+  const checkout = await open(await commit(FILES));
+  shell(
+    checkout.root,
+    "touch ignored a/new; mkdir -p b/empty c/new/deep; touch c/new/deep/x; ln -s a d/link; git init -q e",
+  );
+  const byGit = shell(checkout.root, "git ls-files --others --directory").trim().split("\n");
+  expect(await checkout.differences()).toEqual({ written: byGit, deleted: [] });
+  shell(checkout.root, "echo 9 > 9; mv 9 f/one; mv a t; mv f a; mv t f");
+  expect((await checkout.differences()).written).toContain("a/one");
 });
 
 test("a cached checkout that has waited is made whole again", async () => {
   const { cache, dataDir, open, commit } = await repository();
   const head = await commit(FILES);
-  await (await open(head, cache)).moveToCache();
-  await sleep(1_500);
+  (await open(head, cache)).moveToCache();
+  await sleep(600);
   shell(dataDir, "rm cached-checkouts/*/tree/0-untouched");
   expect(shell((await open(head, cache)).root, "cat 0-untouched")).toBe("same");
 });
 
 test("a tree is not reused under other attributes", async () => {
   const { cache, open, commit } = await repository();
-  await (await open(await commit({ ...FILES, "0-lines": "a\n" }), cache)).moveToCache();
+  (await open(await commit({ ...FILES, "0-lines": "a\n" }), cache)).moveToCache();
   const { root } = await open(await commit({ ".gitattributes": "0-lines text eol=crlf\n" }), cache);
   expect(shell(root, "cat 0-lines")).toBe("a\r\n");
 });
@@ -156,13 +187,13 @@ test("a change that a step hides from git's index is still a difference", async 
 test("cached checkouts are pruned, and one that has vanished is done without", async () => {
   const { cache, dataDir, open, commit } = await repository();
   const head = await commit({ one: "1" });
-  await (await open(head, cache)).moveToCache();
+  (await open(head, cache)).moveToCache();
   await cache.dropUnusedSince(Date.now() - 60_000);
   expect(shell(dataDir, "ls cached-checkouts")).not.toBe("");
   shell(dataDir, "rm -r cached-checkouts");
   const second = await open(head, cache);
   expect(shell(second.root, "cat one")).toBe("1");
-  await second.moveToCache();
+  second.moveToCache();
   await cache.dropUnusedSince(Date.now() + 1);
   expect(shell(dataDir, "ls cached-checkouts")).toBe("");
 });
@@ -171,7 +202,7 @@ test("a tree that cannot be cleaned is removed, with the plan in it", async () =
   const { cache, dataDir, open, commit } = await repository();
   const checkout = await open(await commit({ one: "1" }), cache);
   shell(checkout.root, `touch plan "$(printf 'caf\\351')"`);
-  await checkout.moveToCache();
+  checkout.moveToCache();
   await expect.poll(() => shell(dataDir, "find cached-checkouts -name plan")).toBe("");
 });
 
@@ -189,8 +220,9 @@ test("a checkout has the remote and the target branch, and only the executor sta
     outputOf: (command) =>
       isAllowed ? localExecutor().outputOf(command) : Promise.reject(new Error("refused")),
   };
-  const { differences, untracked } = await open(head, undefined, executor);
+  const { root, differences, untracked } = await open(head, undefined, executor);
   isAllowed = false;
+  shell(root, "touch *");
   for (const work of [differences, untracked, () => open(head, undefined, executor)])
     await expect(work()).rejects.toThrow("refused");
 });
