@@ -1,11 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import type { RunningLandfall } from "../../scripts/lib/landfall.ts";
 import type { TestPull } from "../../test/support/forges/types.ts";
 import { megabytesOf, processorSeconds } from "../../test/support/processes.ts";
 import { startRedis } from "../../test/support/redis.ts";
 import { type Figure, secondsOf } from "../figures.ts";
 import { changeAll, type Prepare, TARGET } from "./scale.ts";
-import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
+import { longestStall, projectFiles, type Stage, untilPlanned } from "./stage.ts";
 
 const PULLS_PER_REPO = 10;
 const PROJECTS_PER_PULL = 4;
@@ -86,7 +84,7 @@ async function costOf(stage: Stage, size: number, prepare: Prepare): Promise<Cos
   const work = await prepare(server, size);
   const before = await totals();
   const working = secondsOf(work);
-  const [wait, stall] = await Promise.all([working, slowestAnswer(server, working)]);
+  const [wait, stall] = await Promise.all([working, longestStall(server, working, PROBE_MS)]);
   const after = await totals();
   const cost = {
     wait,
@@ -100,17 +98,4 @@ async function costOf(stage: Stage, size: number, prepare: Prepare): Promise<Cos
   await server.stop();
   await redis.stop();
   return cost;
-}
-
-async function slowestAnswer({ url }: RunningLandfall, working: Promise<unknown>): Promise<number> {
-  let slowest = 0;
-  let hasEnded = false;
-  void Promise.allSettled([working]).then(() => {
-    hasEnded = true;
-  });
-  while (!hasEnded) {
-    slowest = Math.max(slowest, await secondsOf(async () => (await fetch(`${url}/healthz`)).text()));
-    await sleep(PROBE_MS);
-  }
-  return slowest;
 }

@@ -5,6 +5,8 @@ import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
 
 const STARTS = 5;
 const REST_MS = 2_000;
+/** By then V8 has given back what starting took. */
+const IDLE_MS = 40_000;
 /** With its discovery, a push is 20 runs. */
 const PROJECTS = 19;
 const PUSHES = 50;
@@ -22,9 +24,17 @@ export async function idle(stage: Stage): Promise<Figure[]> {
     megabytes.push(megabytesOf(server.pid, "VmRSS"));
     await server.stop();
   }
+  const { pid } = await stage.start();
+  await sleep(IDLE_MS);
   return [
     { title: "From the start to a 200 from /readyz", value: median(seconds), unit: "s", target: { most: 2 } },
-    { title: "Resident memory", value: median(megabytes), unit: "MB", target: { most: 150 } },
+    { title: "Resident memory after the start", value: median(megabytes), unit: "MB" },
+    {
+      title: "Resident memory when idle",
+      value: megabytesOf(pid, "VmRSS"),
+      unit: "MB",
+      target: { most: 150 },
+    },
   ];
 }
 

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { type RunningLandfall, startLandfall } from "../../scripts/lib/landfall.ts";
 import { terraformEnvironment } from "../../scripts/lib/tools.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
@@ -6,6 +7,7 @@ import { type BitbucketForge, startBitbucketForge } from "../../test/support/for
 import type { BitbucketRepo } from "../../test/support/forges/bitbucket/repo-driver.ts";
 import type { TestPull } from "../../test/support/forges/types.ts";
 import type { Scratch } from "../../test/support/scratch.ts";
+import { secondsOf } from "../figures.ts";
 import { startGitBackend } from "../git-backend.ts";
 import { profiling } from "../profiling.ts";
 
@@ -90,4 +92,17 @@ export async function untilPlanned(pull: TestPull, projects: number): Promise<vo
     return passed.length === projects + 1 && comment !== undefined && isFinal(comment);
   };
   await waitFor(`the plan of ${pull.url}`, isPlanned, PATIENCE_MS);
+}
+
+/** The slowest answer to /healthz, in seconds, until `work` has ended. */
+export async function longestStall(
+  { url }: RunningLandfall,
+  work: Promise<unknown>,
+  everyMs: number,
+): Promise<number> {
+  const hasEnded = Promise.allSettled([work]).then(() => true);
+  let longest = 0;
+  do longest = Math.max(longest, await secondsOf(async () => (await fetch(`${url}/healthz`)).text()));
+  while (!(await Promise.race([hasEnded, sleep(everyMs, false)])));
+  return longest;
 }

@@ -1,9 +1,8 @@
-import { setTimeout as sleep } from "node:timers/promises";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { isFinal } from "../../test/support/conversation.ts";
 import { peakMegabytes } from "../../test/support/processes.ts";
-import { type Figure, secondsOf } from "../figures.ts";
-import { projectFiles, type Stage, untilPlanned } from "./stage.ts";
+import type { Figure } from "../figures.ts";
+import { longestStall, projectFiles, type Stage, untilPlanned } from "./stage.ts";
 
 const PROJECTS = 20_000;
 const PROBE_MS = 10;
@@ -63,7 +62,7 @@ export async function stalls(stage: Stage): Promise<Figure[]> {
     const repo = await stage.createRepo(server, base);
     const pull = await repo.openPull({ files: changed });
     const comment = waitFor("its comment", async () => (await pull.botComments()).find(isFinal), PATIENCE_MS);
-    const value = await longestWait(`${server.url}/healthz`, comment);
+    const value = 1000 * (await longestStall(server, comment, PROBE_MS));
     const { text } = await comment;
     if (!text.includes(answer)) throw new Error(`${name} got:\n${text}`);
     figures.push({ title: `${name}: longest stall`, value, unit: "ms", target: { most: 500 } });
@@ -82,16 +81,4 @@ function manyProjects(): Files {
     ...projectFiles(PROJECTS, "first"),
     "atlantis.yaml": `version: 3\nprojects:\n${entries.join("")}`,
   };
-}
-
-/** In milliseconds, of requests that follow each other until `work` has ended. */
-async function longestWait(url: string, work: Promise<unknown>): Promise<number> {
-  const hasEnded = work.then(
-    () => true,
-    () => true,
-  );
-  let longest = 0;
-  do longest = Math.max(longest, await secondsOf(async () => (await fetch(url)).text()));
-  while (!(await Promise.race([hasEnded, sleep(PROBE_MS, false)])));
-  return longest * 1000;
 }

@@ -96,7 +96,7 @@ export async function openProject(
     signal,
     providers,
     openPluginCache: (init) => PluginCache.open(init, context, worker),
-    hcl: context.parser,
+    parser: context.parser,
     http,
     log,
   };

@@ -73,7 +73,7 @@ export async function readOutput(
     environment: env,
     setBySteps: variables.setBySteps,
   };
-  const unsavedVariables = await findUnsavedVariables(madePlan, files, project.hcl);
+  const unsavedVariables = await findUnsavedVariables(madePlan, files, project.parser);
   // A value may be a passphrase, so it stays out of the command line.
   const flags = unsavedVariables.decrypts && flagsNow(unsavedVariables);
   const showEnv = { ...made?.variables, ...(flags && { TF_CLI_ARGS_show: flags }) };

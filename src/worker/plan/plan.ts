@@ -141,7 +141,7 @@ async function readLocalState(
     );
   }
   const text = await files.read(path, MAX_STATE_BYTES);
-  return (text && (await project.hcl.run("the local state", "stateVersion", text))) || "empty";
+  return (text && (await project.parser.run("the local state", "stateVersion", text))) || "empty";
 }
 
 /** A script, a variable or an argument may have led Terraform to another state, or to another kind of plan. */

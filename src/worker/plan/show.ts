@@ -63,13 +63,13 @@ export async function showPlan(
  * beside a lock file that has only their versions. Null if that fails, as it does for a plan that is encrypted or remote.
  */
 async function showWithoutHashing(
-  { commands, files, hcl, signal }: ProjectContext,
+  { commands, files, parser, signal }: ProjectContext,
   { argv: [program = "", ...args], cwd, env }: ReturnType<typeof terraform>,
   { workingDir, dataDir }: PlanPlace,
   executor: Executor,
 ): Promise<string | null> {
   const dir = commands.newDir();
-  const locked = await readLockFile(files, workingDir, hcl);
+  const locked = await readLockFile(files, workingDir, parser);
   await files.write(join(dir, LOCK_FILE), locked.map((one) => lockEntryOf({ ...one, hashes: [] })).join(""));
   // A version manager's shim goes by the directory that it is started in.
   const argv = [program, `-chdir=${dir}`, ...args];

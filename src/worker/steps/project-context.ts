@@ -44,7 +44,7 @@ export interface ProjectContext {
   signal: AbortSignal;
   providers: ProviderStore;
   openPluginCache(init: Invocation): Promise<PluginCache>;
-  hcl: Parser;
+  parser: Parser;
   http: Pick<HttpClient, "request">;
   log: Logger;
 }

@@ -232,7 +232,7 @@ async function runScriptStep(project: ProjectContext, step: ScriptStep): Promise
   // The step has run, so a filter that cannot be applied hides its output and fails nothing.
   const edit = async (text: string): Promise<string> =>
     output.some((option) => typeof option === "object")
-      ? project.hcl
+      ? project.parser
           .run("the step's output", "editOutput", { text, options: output })
           .catch(
             (error: unknown) =>

@@ -65,7 +65,7 @@ export async function recordProviders(
   project: ProjectContext,
   { invocations, initialised, zips, dirs }: Installed,
 ): Promise<InstalledProvider[]> {
-  const { providers, files, hcl, variables, log } = project;
+  const { providers, files, parser, variables, log } = project;
   const { HOME, TF_PLUGIN_CACHE_DIR } = variables.environment;
   // What is in a cache came from somewhere else. Terragrunt has one in the home directory.
   const caches = [providers.dir, HOME ? join(HOME, ".cache") : [], TF_PLUGIN_CACHE_DIR || []].flat();
@@ -75,7 +75,7 @@ export async function recordProviders(
     const packages = (await packagesIn(dataDir)).filter(({ path }) => !found.has(path));
     if (packages.length === 0) continue;
     const [locked, installation] = await Promise.all([
-      readLockFile(files, dir, hcl),
+      readLockFile(files, dir, parser),
       installationOf(project, dir, init, dirs),
     ]);
     for (const { path, address, version } of packages) {
@@ -100,13 +100,13 @@ export async function recordProviders(
 
 /** For a bundle that only says which directories had providers. Their lock files say which those were. */
 export async function lockedProviders(
-  { files, hcl }: ProjectContext,
+  { files, parser }: ProjectContext,
   dirs: string[],
   variables: Record<string, string> = {},
 ): Promise<InstalledProvider[]> {
   const installation = installationSchema.parse({ variables });
   const inDir = async (dir: string): Promise<InstalledProvider[]> =>
-    (await readLockFile(files, dir, hcl)).map((locked) => ({
+    (await readLockFile(files, dir, parser)).map((locked) => ({
       ...locked,
       path: pathInCache(join(dir, ".terraform/providers"), locked),
       installation,

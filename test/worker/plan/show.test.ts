@@ -47,7 +47,7 @@ test.each([
     variables: { environment: env },
     commands: new Commands(executor, runDir),
     files: executor.files,
-    hcl: new HclParser(),
+    parser: new HclParser(),
     transcript: { log: () => undefined },
   };
   const made = { workingDir: dir, dataDir: join(dir, ".terraform"), env: {}, decrypts: false };
