@@ -39,7 +39,7 @@ export async function startRun(
   const askedAt = Date.now();
   let renewedAt = askedAt;
   while (!shutdown.aborted && Date.now() - askedAt < answerMs) {
-    await pause(Math.min(MAX_POLL_MS, 4 + (Date.now() - askedAt) / 5), shutdown);
+    await pause(Math.min(MAX_POLL_MS, 2 + (Date.now() - askedAt) / 6), shutdown);
     try {
       const answer = await taken.readAnswer();
       if (answer === "ended") return null;

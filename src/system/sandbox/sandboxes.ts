@@ -7,6 +7,8 @@ import { describeFile } from "./permissions.ts";
 import { Sandbox } from "./sandbox.ts";
 
 const IDLE_MS = 30 * 60 * 1000;
+/** By then the run's result has gone through this process. */
+const EMPTY_AFTER_MS = 300;
 
 export interface SandboxRequest {
   launch: Omit<Launch, "graceMs">;
@@ -21,8 +23,10 @@ interface IdleSandbox {
   sandbox: Sandbox;
   /** The file that its checkout's directory is, under whatever name. */
   rootId: string;
-  /** Holds its other directories, emptied, each under its position. */
+  /** Holds its other directories, each under its position. */
   dir: string;
+  /** Set once the emptying of those has begun. False if something is left. */
+  isEmptied?: Promise<boolean>;
   expiry: NodeJS.Timeout;
 }
 
@@ -68,16 +72,17 @@ export class Sandboxes {
       mkdirSync(dir, { recursive: true, mode: 0o700 });
       for (const [position, own] of ownDirs.entries()) {
         chmodSync(own, 0o700);
-        for (const name of readdirSync(own)) await removeTree(join(own, name));
-        // A name that is not UTF-8 has been read as another.
-        if (readdirSync(own).length > 0) return await this.#end(idle);
         renameSync(own, join(dir, String(position)));
       }
     } catch {
-      // The run has left something that is hard to remove, which its caller will report.
+      // Its caller removes what is left.
       return this.#end(idle);
     }
     this.#idle.push(idle);
+    const emptyOrEnd = async (): Promise<void> => {
+      if (this.#idle.includes(idle) && !(await empty(idle))) await this.#end(idle);
+    };
+    setTimeout(emptyOrEnd, EMPTY_AFTER_MS).unref();
     for (const oldest of this.#idle.slice(0, -this.#maxIdle)) void this.#end(oldest);
   }
 
@@ -109,11 +114,23 @@ export class Sandboxes {
   }
 }
 
+function empty(idle: IdleSandbox): Promise<boolean> {
+  const emptyAll = async (): Promise<boolean> => {
+    const dirs = readdirSync(idle.dir).map((name) => join(idle.dir, name));
+    for (const dir of dirs) for (const name of readdirSync(dir)) await removeTree(join(dir, name));
+    // A name that is not UTF-8 has been read as another.
+    return dirs.every((dir) => readdirSync(dir).length === 0);
+  };
+  idle.isEmptied ??= emptyAll().catch(() => false);
+  return idle.isEmptied;
+}
+
 async function reuse(
   idle: IdleSandbox,
   launch: SandboxRequest["launch"],
   ownDirs: string[],
 ): Promise<boolean> {
+  if (!(await empty(idle))) return false;
   for (const [position, dir] of ownDirs.entries()) substitute(join(idle.dir, String(position)), dir);
   rmdirSync(idle.dir);
   return idle.sandbox.relaunch(launch);

@@ -1,8 +1,9 @@
-import { appendFile, mkdir, readdir, readFile, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { appendFile, readdir, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import type { GitRef } from "../../core/jobs.ts";
 import { COMMIT_HASH } from "../../core/pull.ts";
-import { ifExists } from "../../system/files.ts";
+import { ifExists, ifExistsSync } from "../../system/files.ts";
 import { digest } from "../files.ts";
 import { type GitOptions, gitIn } from "./git.ts";
 
@@ -37,16 +38,16 @@ export class MirrorRefs {
   }
 
   /** Null if the ref has not been fetched. */
-  commitOf(ref: GitRef): Promise<string | null> {
+  commitOf(ref: GitRef): string | null {
     return this.#read(nameOf(ref));
   }
 
-  async record(ref: GitRef, commit: string): Promise<void> {
-    await writeFile(await this.#fileFor(ref), commit);
+  record(ref: GitRef, commit: string): void {
+    writeFileSync(this.#fileFor(ref), commit);
   }
 
   async markUsed(ref: GitRef): Promise<void> {
-    const file = await this.#fileFor(ref);
+    const file = this.#fileFor(ref);
     await appendFile(file, "");
     await utimes(file, new Date(), new Date());
   }
@@ -64,7 +65,7 @@ export class MirrorRefs {
   async whileReachable(command: string[]): Promise<void> {
     const kept = new Map<string, string>();
     for (const name of await this.#names()) {
-      const commit = await this.#read(name);
+      const commit = this.#read(name);
       if (commit) kept.set(`${KEPT}/${name}`, commit);
     }
     const commits = new Set(kept.values());
@@ -103,13 +104,13 @@ export class MirrorRefs {
     return (await ifExists(readdir(join(this.#dir, USES)))) ?? [];
   }
 
-  async #read(name: string): Promise<string | null> {
-    const text = (await ifExists(readFile(join(this.#dir, USES, name), "utf8"))) ?? "";
+  #read(name: string): string | null {
+    const text = ifExistsSync(() => readFileSync(join(this.#dir, USES, name), "utf8")) ?? "";
     return COMMIT_HASH.test(text) ? text : null;
   }
 
-  async #fileFor(ref: GitRef): Promise<string> {
-    await mkdir(join(this.#dir, USES), { recursive: true });
+  #fileFor(ref: GitRef): string {
+    mkdirSync(join(this.#dir, USES), { recursive: true });
     return join(this.#dir, USES, nameOf(ref));
   }
 }

@@ -222,7 +222,7 @@ export class Mirrors {
     const refs = refsOf(mirror);
     const baseRef = latestRef("base", base.ref);
     const [baseSpec, headSpec] = [`+${base.ref}:${baseRef}`, `+${head.ref}:${HEAD_REF}`];
-    const known = (await Promise.all([refs.commitOf(base), refs.commitOf(head)])).flatMap((one) => one ?? []);
+    const known = [base, head].flatMap((ref) => refs.commitOf(ref) ?? []);
     const earlierTags = this.#tags.get(mirror.dir);
     await this.#fetchWithTags(
       mirror,
@@ -238,7 +238,8 @@ export class Mirrors {
     const [baseTip = "", headTip = "", ...tags] = listed.split("\n");
     const hash = digest(tags.join());
     this.#tags.set(mirror.dir, earlierTags?.hash === hash ? earlierTags : { hash, name: randomUUID() });
-    await Promise.all([refs.record(base, baseTip), refs.record(head, headTip)]);
+    refs.record(base, baseTip);
+    refs.record(head, headTip);
     return { base: baseTip, head: headTip };
   }
 
@@ -258,7 +259,7 @@ export class Mirrors {
   async #fetchCommit(mirror: Mirror, from: GitLogin, commit: string): Promise<void> {
     const wanted = { url: from.url, ref: commit };
     const refs = refsOf(mirror);
-    if ((await refs.commitOf(wanted)) && (await mirror.has([commit]))) return refs.markUsed(wanted);
+    if (refs.commitOf(wanted) && (await mirror.has([commit]))) return refs.markUsed(wanted);
     const ref = latestRef("commit", from.url);
     try {
       await this.#fetchRefs(mirror, from, [`+${commit}:${ref}`]);
@@ -277,7 +278,7 @@ export class Mirrors {
     }
     if (!(await mirror.has([commit])))
       throw new UserError(`The repository has no commit ${commit}. Has it been pushed?`);
-    await refs.record(wanted, commit);
+    refs.record(wanted, commit);
   }
 
   /**

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { basename, join } from "node:path";
 import semver from "semver";
 import { UserError } from "../../core/user-error.ts";
@@ -11,6 +11,8 @@ import { isUnit } from "../terraform/terragrunt.ts";
 
 /** Before it, `show` needs the project's backend. */
 const SHOWS_ANYWHERE = ">=1.3.0-0";
+/** Showing a smaller one takes little memory, so Go need not collect garbage as often. */
+const SMALL_PLAN_BYTES = 256 * 1024;
 const MAX_JSON_MB = 128;
 const MAX_JSON_BYTES = MAX_JSON_MB * 1024 * 1024;
 
@@ -63,7 +65,7 @@ export async function showPlan(
  * beside a lock file that has only their versions. Null if that fails, as it does for a plan that is encrypted or remote.
  */
 async function showWithoutHashing(
-  { commands, files, parser, signal }: ProjectContext,
+  { commands, files, parser, planFile, signal }: ProjectContext,
   { argv: [program = "", ...args], cwd, env }: ReturnType<typeof terraform>,
   { workingDir, dataDir }: PlanPlace,
   executor: Executor,
@@ -73,8 +75,15 @@ async function showWithoutHashing(
   await files.write(join(dir, LOCK_FILE), locked.map((one) => lockEntryOf({ ...one, hashes: [] })).join(""));
   // A version manager's shim goes by the directory that it is started in.
   const argv = [program, `-chdir=${dir}`, ...args];
+  const memory = statSync(planFile).size < SMALL_PLAN_BYTES && { GOGC: "200" };
   return executor
-    .outputOf({ argv, cwd, env: { ...env, TF_DATA_DIR: dataDir }, maxBytes: MAX_JSON_BYTES, signal })
+    .outputOf({
+      argv,
+      cwd,
+      env: { ...memory, ...env, TF_DATA_DIR: dataDir },
+      maxBytes: MAX_JSON_BYTES,
+      signal,
+    })
     .catch((error: unknown) => {
       if (error instanceof ProgramFailed) return null;
       throw error;
