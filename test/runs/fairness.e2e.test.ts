@@ -1,4 +1,5 @@
 import { existsSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
 import { asOperator, OPERATOR_ARGS } from "../support/busy-slot.ts";
@@ -10,6 +11,8 @@ import { megabytesOf } from "../support/processes.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createGate } from "../support/terraform-projects.ts";
 
+/** Until then a repository's next plan goes before another's. */
+const TURN_MS = 5_000;
 const MAX_HEAP_MB = 200;
 const MAX_PEAK_MB = 400;
 
@@ -106,10 +109,12 @@ test("an apply takes the next free slot from a repository with 48 plans, and a n
   const gate = createGate(scratch);
   await landfall.openPull(filesOf("busy", { projects: 49, script: gate.command }));
   await gate.reached();
+  const turnIsOver = sleep(TURN_MS);
   const late = await landfall.openPull(filesOf("late"));
   await runsBecome(48, "plan", "queued");
   await applying.comment("apply");
   await runsBecome(1, "apply", "queued");
+  await turnIsOver;
   gate.open();
   await planned(late);
   expect(begun().slice(1, 4)).toEqual(["plan busy", "apply urgent", "plan late"]);
