@@ -144,9 +144,16 @@ export class Masker {
 
 function occurrences(text: string, form: string): Span[] {
   const spans: Span[] = [];
-  const step = Math.max(1, form.length - MAX_OVERLAP);
-  for (let start = text.indexOf(form); start >= 0; start = text.indexOf(form, start + step)) {
-    spans.push({ start, end: start + form.length });
+  for (let start = text.indexOf(form); start >= 0; ) {
+    let end = start + form.length;
+    let next = text.indexOf(form, start + 1);
+    if (next >= 0 && end - next > MAX_OVERLAP) {
+      // The secret repeats itself, so the span lasts as long as the text goes on repeating.
+      while (end < text.length && text[end] === text[end - (next - start)]) end++;
+      next = text.indexOf(form, end - form.length + 1);
+    }
+    spans.push({ start, end });
+    start = next;
   }
   return spans;
 }

@@ -97,5 +97,5 @@ test("a long secret that repeats itself is masked", () => {
   const secret = "a".repeat(100_000);
   const masker = new Masker([secret]);
   const shown = [...Array(10).fill(secret.slice(50_000)), " end"].map((chunk) => masker.write(chunk));
-  expect(shown.join("") + masker.end()).toMatch(/^\*+a{0,99999} end$/);
+  expect(shown.join("") + masker.end()).toMatch(/^\*+ end$/);
 });
