@@ -1,9 +1,9 @@
 import { createWriteStream } from "node:fs";
-import { mkdir, readdir, rename } from "node:fs/promises";
+import { mkdir, rename } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Logger } from "pino";
-import { ifExists, removeTree } from "../../system/files.ts";
+import { namesIn, removeTree } from "../../system/files.ts";
 import { GRACE_MS } from "./rescue.ts";
 import { openStates } from "./state-files.ts";
 
@@ -15,13 +15,13 @@ export async function clearLeftovers(dataDir: string, log: Logger): Promise<void
   const [abandoned, rescued] = [join(dataDir, "abandoned"), join(dataDir, "rescued")];
   const batch = join(abandoned, String(Date.now()));
   for (const folder of ["checkouts", "runs"]) {
-    if (!(await ifExists(readdir(join(dataDir, folder))))?.length) continue;
+    if (!namesIn(join(dataDir, folder)).length) continue;
     await mkdir(batch, { recursive: true, mode: 0o700 });
     await rename(join(dataDir, folder), join(batch, folder));
   }
   const warn = (error: unknown): void =>
     log.warn({ err: error }, "Could not clear what a killed worker left");
-  for (const name of (await ifExists(readdir(abandoned))) ?? []) {
+  for (const name of namesIn(abandoned)) {
     const copy = (): Promise<void> => copyStates(join(abandoned, name, "checkouts"), join(rescued, name));
     const remove = (): Promise<void> =>
       copy()
@@ -31,7 +31,7 @@ export async function clearLeftovers(dataDir: string, log: Logger): Promise<void
     await (wait > 0 ? copy().catch(warn) : remove());
     if (wait > 0) setTimeout(remove, wait).unref();
   }
-  if ((await ifExists(readdir(rescued)))?.length)
+  if (namesIn(rescued).length)
     log.warn(
       { dir: rescued },
       "No run is known for these state files. Push those that you need, and remove them",

@@ -1,4 +1,3 @@
-import { realpath } from "node:fs/promises";
 import { resolve } from "node:path";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { backendSteps } from "../../core/projects/workflow.ts";
@@ -7,7 +6,7 @@ import { say } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
 import { STATE_INPUT } from "../../runs/state-push.ts";
 import { MAX_STATE_BYTES } from "../../runs/state-upload.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { dirHolding, recordDirs } from "../run-dirs.ts";
 import type { ProjectContext } from "../steps/project-context.ts";
@@ -92,6 +91,6 @@ async function requireLastingBackend(project: ProjectContext, { dirs }: RunConte
   const dir = project.initialisedCopy ?? project.dir;
   const dataDir = resolve(dir, variables.environment.TF_DATA_DIR || ".terraform");
   const path = await localStatePath(files, dir, run.project.workspace, dataDir);
-  if (path !== null && dirHolding(recordDirs(dirs), (await ifExists(realpath(path))) ?? path))
+  if (path !== null && dirHolding(recordDirs(dirs), realPathOf(path) ?? path))
     throw new UserError("This project has no backend outside its checkout. Give it one, and comment again.");
 }

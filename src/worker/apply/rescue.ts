@@ -8,7 +8,7 @@ import { parseJsonOrNull } from "../../core/text/json.ts";
 import { errorMessage } from "../../core/user-error.ts";
 import { prepareUpload, type StateFiles } from "../../runs/state-upload.ts";
 import type { PoolStore } from "../../store/pool-store.ts";
-import { ifExists, removeTree } from "../../system/files.ts";
+import { ifExists, namesIn, removeTree } from "../../system/files.ts";
 import { GRACE_SECONDS } from "../../system/supervisor.ts";
 import { pause } from "../../system/waiting.ts";
 import { readStates, type StateSearch } from "./state-files.ts";
@@ -93,7 +93,7 @@ export class StateRescue {
   /** Takes the directories that an earlier process left. Call the result once the store can be used. */
   async recover(): Promise<() => void> {
     const found: Unsaved[] = [];
-    for (const runId of (await ifExists(readdir(this.#path()))) ?? []) {
+    for (const runId of namesIn(this.#path())) {
       const claim = await this.#readClaim(runId);
       const earlier = claim && (await readdir(this.#path(runId))).find((name) => /^\d+$/.test(name));
       if (claim) found.push(await this.#moveAside(claim, Number(earlier ?? Date.now() + GRACE_MS)));

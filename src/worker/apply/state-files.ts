@@ -1,8 +1,8 @@
 import { createHash } from "node:crypto";
-import { constants, type FileHandle, lstat, open, readlink, realpath } from "node:fs/promises";
+import { constants, type FileHandle, lstat, open, readlink } from "node:fs/promises";
 import { relative } from "node:path";
 import { MAX_STATE_BYTES, MAX_STATE_FILES, type StateFiles } from "../../runs/state-upload.ts";
-import { ifExists } from "../../system/files.ts";
+import { ifExists, realPathOf } from "../../system/files.ts";
 import { walk } from "../files.ts";
 
 const HEAD_BYTES = 1_024;
@@ -35,7 +35,7 @@ async function* openFiles(
   accepts: (path: string) => boolean,
   sinceMs = 0,
 ): AsyncGenerator<StateFile> {
-  const root = await ifExists(realpath(dir));
+  const root = realPathOf(dir);
   if (!root) return;
   for await (const { path: fullPath, entry } of walk(root, (name) => name !== ".git")) {
     const path = relative(root, fullPath);

@@ -92,13 +92,13 @@ export class CachedCheckouts {
     for (const dir of [this.#root, join(this.#dataDir, "spare")]) await this.#remove(dir);
   }
 
-  /** Removes all that a run has touched, but for `spared`. */
-  async #clean({ dir, state }: Entry, spared: string[]): Promise<Cleaned> {
+  /** Removes all that a run has touched, but for `kept`. */
+  async #clean({ dir, state }: Entry, kept: string[]): Promise<Cleaned> {
     const tree = join(dir, "tree");
     const letOthersRun = yielder();
     try {
       const { touched, isComplete } = await findTouched(tree, state);
-      for (const path of touched.filter((path) => !spared.includes(path))) {
+      for (const path of touched.filter((path) => !kept.includes(path))) {
         await letOthersRun();
         await removeTree(resolve(tree, path));
       }

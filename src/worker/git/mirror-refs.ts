@@ -3,7 +3,7 @@ import { appendFile, readdir, rm, stat, utimes } from "node:fs/promises";
 import { join } from "node:path";
 import type { GitRef } from "../../core/jobs.ts";
 import { COMMIT_HASH } from "../../core/pull.ts";
-import { ifExists, ifExistsSync } from "../../system/files.ts";
+import { ifExists, ifExistsSync, namesIn } from "../../system/files.ts";
 import { digest } from "../files.ts";
 import { type GitOptions, gitIn } from "./git.ts";
 
@@ -54,17 +54,17 @@ export class MirrorRefs {
 
   /** Forgets what no run has used since then. False if nothing is left. */
   async dropUnusedSince(time: number): Promise<boolean> {
-    for (const name of await this.#names()) {
+    for (const name of this.#names()) {
       const file = join(this.#dir, USES, name);
       if ((await stat(file)).mtimeMs < time) await rm(file);
     }
-    return (await this.#names()).length > 0;
+    return this.#names().length > 0;
   }
 
   /** Runs a command that goes by what is reachable, with refs to the recorded commits and to no others but the tags. */
   async whileReachable(command: string[]): Promise<void> {
     const kept = new Map<string, string>();
-    for (const name of await this.#names()) {
+    for (const name of this.#names()) {
       const commit = this.#read(name);
       if (commit) kept.set(`${KEPT}/${name}`, commit);
     }
@@ -100,8 +100,8 @@ export class MirrorRefs {
     await gitIn(this.#dir, { ...this.#options, input: `${lines.join("\n")}\n` }).cmd`update-ref --stdin`;
   }
 
-  async #names(): Promise<string[]> {
-    return (await ifExists(readdir(join(this.#dir, USES)))) ?? [];
+  #names(): string[] {
+    return namesIn(join(this.#dir, USES));
   }
 
   #read(name: string): string | null {

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { mkdir, readdir } from "node:fs/promises";
+import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { GitError, type SimpleGit } from "simple-git";
@@ -8,7 +8,7 @@ import type { GitLogin, GitSource, Job, RepositoryAccess } from "../../core/jobs
 import { memoize } from "../../core/memoize.ts";
 import { repoKey } from "../../core/pull.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
-import { ifExists, removeTree } from "../../system/files.ts";
+import { namesIn, removeTree } from "../../system/files.ts";
 import { openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
@@ -122,7 +122,7 @@ export class Mirrors {
 
   /** Drops the refs and LFS objects that no run has used since then, removes a mirror that has no others, and packs the rest. */
   async dropUnusedSince(time: number): Promise<void> {
-    for (const name of (await ifExists(readdir(this.#root))) ?? []) {
+    for (const name of namesIn(this.#root)) {
       const dir = join(this.#root, name);
       await this.#writers.runExclusive(dir, async () => {
         this.#cache.snapshots.clear();

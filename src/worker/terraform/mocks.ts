@@ -6,7 +6,7 @@ import { childOf } from "../../core/projects/links.ts";
 import type { Missing } from "../../core/runs.ts";
 import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 import { UserError } from "../../core/user-error.ts";
-import { ifExists } from "../../system/files.ts";
+import { realPathOf } from "../../system/files.ts";
 import { TERRAGRUNT_CACHE, walk } from "../files.ts";
 import type { PlanOutput } from "../plan/output.ts";
 import type { ProjectContext } from "../steps/project-context.ts";
@@ -225,7 +225,7 @@ function hasMockValue(
 /** `path` is a unit or its file. */
 async function dirInRepository({ root }: ProjectContext, path: string): Promise<string> {
   const dir = /\.hcl(\.json)?$/.test(path) ? dirname(path) : path;
-  return relative(await realpath(root), (await ifExists(realpath(dir))) ?? dir) || ".";
+  return relative(await realpath(root), realPathOf(dir) ?? dir) || ".";
 }
 
 function cannotTell({ transcript }: ProjectContext, log: string): UserError {

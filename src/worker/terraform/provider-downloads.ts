@@ -1,9 +1,9 @@
-import { mkdir, readdir, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { mkdir, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import { parseJsonOrNull } from "../../core/text/json.ts";
-import { ifExists, readTextIfExists } from "../../system/files.ts";
+import { ifExists, namesIn, readTextIfExists } from "../../system/files.ts";
 import { unlessAborted } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import { PLATFORM } from "./tool.ts";
@@ -89,7 +89,7 @@ export class ProviderDownloads {
   }
 
   async dropUnusedSince(time: number): Promise<void> {
-    for (const name of (await ifExists(readdir(this.#dir))) ?? []) {
+    for (const name of namesIn(this.#dir)) {
       const stats = await ifExists(stat(join(this.#dir, name)));
       if (stats && stats.mtimeMs < time) await rm(join(this.#dir, name), { force: true });
     }

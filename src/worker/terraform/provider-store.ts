@@ -5,7 +5,7 @@ import { dirname, join, relative } from "node:path";
 import { LRUCache } from "lru-cache";
 import { z } from "zod";
 import type { ToolSettings } from "../../config/settings/tools.ts";
-import { ifExists, removeTree } from "../../system/files.ts";
+import { ifExists, namesIn, removeTree } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { digest, walk } from "../files.ts";
@@ -154,7 +154,7 @@ export class ProviderStore {
 
   async dropUnusedSince(time: number): Promise<void> {
     await this.downloads.dropUnusedSince(time);
-    for (const name of (await ifExists(readdir(this.dir))) ?? []) {
+    for (const name of namesIn(this.dir)) {
       const entry = join(this.dir, name);
       await this.#mutex.runExclusive(entry, async () => {
         const stats = await ifExists(stat(entry));
