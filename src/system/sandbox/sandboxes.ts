@@ -23,8 +23,8 @@ interface IdleSandbox {
   sandbox: Sandbox;
   /** The file that its checkout's directory is, under whatever name. */
   rootId: string;
-  /** Holds its other directories, each under its position. */
-  dir: string;
+  /** Where its other directories are kept. */
+  dirs: string[];
   /** Set once the emptying of those has begun. False if something is left. */
   isEmptied?: Promise<boolean>;
   expiry: NodeJS.Timeout;
@@ -66,13 +66,19 @@ export class Sandboxes {
 
   /** Keeps a sandbox that has been cleared, and takes its directories away. `rootId` is that of its cached checkout. */
   async keep(sandbox: Sandbox, rootId: string, ownDirs: string[]): Promise<void> {
-    const dir = join(this.#dir, randomUUID());
-    const idle = { sandbox, rootId, dir, expiry: setTimeout(() => this.#end(idle), IDLE_MS).unref() };
+    const idle: IdleSandbox = {
+      sandbox,
+      rootId,
+      dirs: [],
+      expiry: setTimeout(() => this.#end(idle), IDLE_MS).unref(),
+    };
     try {
-      mkdirSync(dir, { recursive: true, mode: 0o700 });
-      for (const [position, own] of ownDirs.entries()) {
+      mkdirSync(this.#dir, { recursive: true, mode: 0o700 });
+      for (const own of ownDirs) {
+        const kept = join(this.#dir, randomUUID());
         chmodSync(own, 0o700);
-        renameSync(own, join(dir, String(position)));
+        renameSync(own, kept);
+        idle.dirs.push(kept);
       }
     } catch {
       // Its caller removes what is left.
@@ -110,13 +116,13 @@ export class Sandboxes {
   /** Never fails. At worst some empty directories are left, until the next start. */
   async #end(idle: IdleSandbox): Promise<void> {
     this.#forget(idle);
-    await Promise.allSettled([idle.sandbox.end(), removeTree(idle.dir)]);
+    await Promise.allSettled([idle.sandbox.end(), ...idle.dirs.map(removeTree)]);
   }
 }
 
 function empty(idle: IdleSandbox): Promise<boolean> {
   const emptyAll = async (): Promise<boolean> => {
-    const dirs = readdirSync(idle.dir).map((name) => join(idle.dir, name));
+    const { dirs } = idle;
     for (const dir of dirs) for (const name of readdirSync(dir)) await removeTree(join(dir, name));
     // A name that is not UTF-8 has been read as another.
     return dirs.every((dir) => readdirSync(dir).length === 0);
@@ -131,16 +137,16 @@ async function reuse(
   ownDirs: string[],
 ): Promise<boolean> {
   if (!(await empty(idle))) return false;
-  for (const [position, dir] of ownDirs.entries()) substitute(join(idle.dir, String(position)), dir);
-  rmdirSync(idle.dir);
+  for (const [position, dir] of ownDirs.entries()) substitute(idle.dirs[position] ?? "", dir);
   return idle.sandbox.relaunch(launch);
 }
 
 /** Puts the directory `kept` in the place of `dir`, with the entries of `dir`. Nothing else runs in between. */
 function substitute(kept: string, dir: string): void {
-  const replaced = `${kept}.replaced`;
-  renameSync(dir, replaced);
+  // If `kept` has vanished, this fails with `dir` still in its place.
+  renameSync(dir, join(kept, ".replaced"));
   renameSync(kept, dir);
+  const replaced = join(dir, ".replaced");
   for (const name of readdirSync(replaced)) renameSync(join(replaced, name), join(dir, name));
   rmdirSync(replaced);
 }

@@ -8,6 +8,7 @@ import { describeFile, unlessRefused } from "../../system/sandbox/permissions.ts
 import { GRACE_MS, type Sandbox, SandboxEnded } from "../../system/sandbox/sandbox.ts";
 import type { Sandboxes, SandboxRequest } from "../../system/sandbox/sandboxes.ts";
 import type { Supervised, SupervisedCommand } from "../../system/supervisor.ts";
+import { unlessAborted } from "../../system/waiting.ts";
 import { explainDenial } from "./denials.ts";
 import type { Executor } from "./executor.ts";
 
@@ -66,13 +67,8 @@ export class ConfinedExecutor implements Executor {
 
   async outputOf({ signal, ...command }: ShortCommand): Promise<string> {
     signal?.throwIfAborted();
-    const output = this.#call("outputOf", [command], z.string());
     // The command is left to `end`, which follows when a run is stopped.
-    return new Promise((resolve, reject) => {
-      const onAbort = (): void => reject(signal?.reason);
-      signal?.addEventListener("abort", onAbort);
-      output.then(resolve, reject).finally(() => signal?.removeEventListener("abort", onAbort));
-    });
+    return unlessAborted(this.#call("outputOf", [command], z.string()), signal);
   }
 
   explainDenial(output: string, cwd: string): string | null {

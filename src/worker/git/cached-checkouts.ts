@@ -15,7 +15,7 @@ type Cleaned = "complete" | "incomplete" | "removed";
 
 interface Entry {
   key: string;
-  /** Holds `tree` and `index`. */
+  /** The tree. Its index is beside it. */
   dir: string;
   keptAt: number;
   state: CleanState;
@@ -41,11 +41,11 @@ export class CachedCheckouts {
   }
 
   /**
-   * Moves a tree with this key to `root`, and git's index of it to `indexFile`, if there is one. It may still have
-   * its last run's `.git`, which the caller must check. Returns its state if it has just been seen to have all its
-   * files. One that has waited may have lost some, as to a cleaner of old files.
+   * Moves a tree with this key to `root`, with its index, if there is one. It may still have its last run's `.git`,
+   * which the caller must check. Returns its state if it has just been seen to have all its files. One that has
+   * waited may have lost some, as to a cleaner of old files.
    */
-  async take(key: string, root: string, indexFile: string): Promise<CleanState | null> {
+  async take(key: string, root: string): Promise<CleanState | null> {
     const entry = this.#entries.findLast((entry) => entry.key === key);
     if (!entry) return null;
     this.#forget([entry]);
@@ -54,8 +54,8 @@ export class CachedCheckouts {
     try {
       if (outcome === "removed") return null;
       // The index goes first. An index without its files is harmless, but git would keep files that it does not list.
-      renameSync(join(entry.dir, "index"), indexFile);
-      renameSync(join(entry.dir, "tree"), root);
+      renameSync(indexCopyOf(entry.dir), indexCopyOf(root));
+      renameSync(entry.dir, root);
       return outcome === "complete" && !hasWaited ? entry.state : null;
     } catch (error) {
       this.#log.warn({ err: error }, "Could not use a cached checkout");
@@ -66,7 +66,7 @@ export class CachedCheckouts {
   }
 
   /** Moves a tree and its index into the cache. The tree is cleaned in the background. */
-  keep(key: string, root: string, indexFile: string, state: CleanState): void {
+  keep(key: string, root: string, state: CleanState): void {
     const dir = join(this.#root, randomUUID());
     const timer = setTimeout(() => {
       entry.cleaned = this.#clean(entry, []);
@@ -74,9 +74,9 @@ export class CachedCheckouts {
     const entry: Entry = { key, dir, keptAt: Date.now(), state, timer };
     this.#entries.push(entry);
     try {
-      mkdirSync(dir, { recursive: true });
-      renameSync(indexFile, join(dir, "index"));
-      renameSync(root, join(dir, "tree"));
+      mkdirSync(this.#root, { recursive: true });
+      renameSync(indexCopyOf(root), indexCopyOf(dir));
+      renameSync(root, dir);
       void this.#drop(this.#entries.slice(0, -MAX_CACHED));
     } catch {
       void this.#drop([entry]);
@@ -94,13 +94,12 @@ export class CachedCheckouts {
 
   /** Removes all that a run has touched, but for `kept`. */
   async #clean({ dir, state }: Entry, kept: string[]): Promise<Cleaned> {
-    const tree = join(dir, "tree");
     const letOthersRun = yielder();
     try {
-      const { touched, isComplete } = await findTouched(tree, state);
+      const { touched, isComplete } = await findTouched(dir, state);
       for (const path of touched.filter((path) => !kept.includes(path))) {
         await letOthersRun();
-        await removeTree(resolve(tree, path));
+        await removeTree(resolve(dir, path));
       }
       return isComplete ? "complete" : "incomplete";
     } catch {
@@ -127,8 +126,17 @@ export class CachedCheckouts {
   }
 
   #remove(dir: string): Promise<void> {
-    return removeTree(dir).catch((error: unknown) =>
+    return removeCheckout(dir).catch((error: unknown) =>
       this.#log.warn({ err: error }, "Could not remove a cached checkout"),
     );
   }
+}
+
+export async function removeCheckout(root: string): Promise<void> {
+  await Promise.all([root, indexCopyOf(root)].map(removeTree));
+}
+
+/** Outside all that the run writes in, because a later run may get it from the cache. */
+export function indexCopyOf(root: string): string {
+  return `${root}.index`;
 }

@@ -3,10 +3,10 @@ import { basename, dirname, join, posix, relative } from "node:path";
 import { headRepositoryUrl } from "../../core/git-address.ts";
 import type { Job } from "../../core/jobs.ts";
 import { isInside } from "../../core/projects/project.ts";
-import { ifExistsSync, realPathOf, removeTree } from "../../system/files.ts";
+import { ifExistsSync, realPathOf } from "../../system/files.ts";
 import { allEnded } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
-import type { CachedCheckouts } from "./cached-checkouts.ts";
+import { type CachedCheckouts, indexCopyOf, removeCheckout } from "./cached-checkouts.ts";
 import { objectFormatOf, splitAtNul } from "./git.ts";
 import { writeGitDirectory } from "./git-directory.ts";
 import { checkOutLfsFiles, type LfsSource } from "./lfs.ts";
@@ -62,7 +62,7 @@ export async function checkOut(
   const key = cacheKey(mirror, commit, ownFiles);
   const hasSubmodules = unreadSubmodules.length > 0;
   // This replaces the directory, so it comes before the sandbox starts.
-  const cached = hasSubmodules ? null : await cache?.take(key, root, keptIndex);
+  const cached = hasSubmodules ? null : await cache?.take(key, root);
   const asWanted = cached?.commit === commit ? cached : null;
   target.executor.prepare();
 
@@ -113,7 +113,7 @@ export async function checkOut(
       const dir = realPathOf(dirname(file));
       return dir !== null && files.has(relative(root, join(dir, basename(file))));
     },
-    ...(cache && state && { moveToCache: () => cache.keep(key, root, keptIndex, state) }),
+    ...(cache && state && { moveToCache: () => cache.keep(key, root, state) }),
   };
 }
 
@@ -181,15 +181,6 @@ function filesOf(trees: WorkTree[]): Listing {
       [...files].map(([name, entry]) => [posix.join(path, name), entry] as const),
     ),
   );
-}
-
-export async function removeCheckout(root: string): Promise<void> {
-  await Promise.all([root, indexCopyOf(root)].map(removeTree));
-}
-
-/** Outside all that the run writes in, because a later run may get it from the cache. */
-function indexCopyOf(root: string): string {
-  return `${root}.index`;
 }
 
 /** Attributes say how a file is written out, and git does not write an unchanged file again when they change. */

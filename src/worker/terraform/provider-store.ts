@@ -16,9 +16,9 @@ import { PLATFORM } from "./tool.ts";
 export const LOCK_FILE = ".terraform.lock.hcl";
 /** These are meant for the project's own configuration, and could break an `init` of any other. */
 export const PROJECT_VARIABLES = ["TF_CLI_ARGS", "TF_CLI_ARGS_init", "TF_ENCRYPTION"];
-/** A hash does not cover modes, so all files get the same. */
 /** Enough for 200 providers. Each of its hashes is work for this process. */
 const MAX_LOCK_FILE_BYTES = 256 * 1024;
+/** A hash does not cover modes, so all files get the same. */
 const [FILE_MODE, DIR_MODE] = [0o555, 0o755];
 
 /** The address and version become a path, and a pull request's author wrote them. */

@@ -7,8 +7,8 @@ import { afterAll, expect, onTestFinished, test } from "vitest";
 import { git, gitEnvironment } from "../../../scripts/lib/git.ts";
 import { createWorkingCopy } from "../../../scripts/lib/working-copy.ts";
 import { localExecutor } from "../../../src/worker/executor/executor.ts";
-import { CachedCheckouts } from "../../../src/worker/git/cached-checkouts.ts";
-import { checkOut, removeCheckout } from "../../../src/worker/git/checkout.ts";
+import { CachedCheckouts, removeCheckout } from "../../../src/worker/git/cached-checkouts.ts";
+import { checkOut } from "../../../src/worker/git/checkout.ts";
 import { Mirror } from "../../../src/worker/git/mirror.ts";
 import { Scratch } from "../../support/scratch.ts";
 import { NO_REMOTES } from "./setup.ts";
@@ -163,7 +163,7 @@ test("a cached checkout that has waited is made whole again", async () => {
   const head = await commit(FILES);
   (await open(head, cache)).moveToCache();
   await sleep(600);
-  shell(dataDir, "rm cached-checkouts/*/tree/0-untouched");
+  shell(dataDir, "rm cached-checkouts/*/0-untouched");
   expect(shell((await open(head, cache)).root, "cat 0-untouched")).toBe("same");
 });
 
