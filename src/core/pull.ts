@@ -49,6 +49,23 @@ export interface Pull extends Revision {
   labels: string[];
 }
 
+/** A commit that a merge queue has made of the target branch, a pull request and those ahead of it. */
+export interface MergeGroup {
+  repo: Repo;
+  head: string;
+  /** The queue's own branch for that commit. Both branches are without `refs/heads/`. */
+  headBranch: string;
+  baseBranch: string;
+}
+
+export interface QueuedPull {
+  number: number;
+  /** The head that it has in the queue. */
+  head: string;
+  author: string;
+  url: string;
+}
+
 /** One person's latest verdict on a pull request. */
 export interface Review {
   user: string;

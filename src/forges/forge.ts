@@ -2,18 +2,30 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { SettingsTable } from "../config/settings/setting.ts";
 import type { SettingSources } from "../config/settings/sources.ts";
 import type { GitLogin, GitRef } from "../core/jobs.ts";
-import type { MergeParams, Pull, PullRef, Repo, Review, Revision } from "../core/pull.ts";
+import type {
+  MergeGroup,
+  MergeParams,
+  Pull,
+  PullRef,
+  QueuedPull,
+  Repo,
+  Review,
+  Revision,
+} from "../core/pull.ts";
 import type { CommitStatus } from "../core/reports.ts";
 import { UserError } from "../core/user-error.ts";
 import type { HttpClient } from "../system/http-client.ts";
 
 /** A webhook that Landfall uses, in the same form for every forge. */
-export type Delivery = { ref: PullRef; user: string } & (
-  | { type: "changed"; closed: boolean; deliveryId: string | undefined }
-  | { type: "comment"; commentId: string; text: string; writtenAt: number }
+export type Delivery = { user: string } & (
+  | { type: "changed"; ref: PullRef; closed: boolean; deliveryId: string | undefined }
+  | { type: "comment"; ref: PullRef; commentId: string; text: string; writtenAt: number }
+  | { type: "merge-group"; group: MergeGroup; isDestroyed: boolean; deliveryId: string | undefined }
 );
 
 export interface Webhooks {
+  /** The header that names the event. */
+  readonly eventHeader: string;
   /** Whether these headers are this forge's. */
   recognises(headers: IncomingHttpHeaders): boolean;
   isAuthentic(headers: IncomingHttpHeaders, body: Buffer): boolean | Promise<boolean>;
@@ -66,9 +78,10 @@ export interface Merging {
   blockers(ref: PullRef, pull: Pull, isIgnored: IsIgnored): Promise<string[]>;
   /**
    * Rejects, having merged nothing, if the head is not the order's; with MergedOtherHead if that is only seen
-   * after the merge. It never deletes a fork's branch.
+   * after the merge. It never deletes a fork's branch. Where the target branch has a merge queue or a merge train, it
+   * joins that instead, pinned to the same head.
    */
-  merge(ref: PullRef, pull: Pull, order: MergeParams): Promise<void>;
+  merge(ref: PullRef, pull: Pull, order: MergeParams): Promise<"merged" | "queued">;
   /** Withdraws every approval, and keeps requests for changes. Absent where the forge cannot. */
   discardApprovals?(ref: PullRef): Promise<void>;
 }
@@ -80,6 +93,48 @@ export interface FoundRepo {
   defaultBranch: string;
   /** The clone URL, as `gitRefs` gives it. */
   url: string;
+}
+
+/** For a forge that asks for the required statuses again, on a commit that its merge queue has made. */
+export interface MergeQueue {
+  /**
+   * The pull requests in the group's commit that are not merged yet, in the queue's order, so its own is the last.
+   * Rejects with a 404 if the queue has no such group.
+   */
+  pullsOf(group: MergeGroup): Promise<QueuedPull[]>;
+  gitRefs(group: MergeGroup): { base: GitRef; head: GitRef };
+  setStatus(repo: Repo, status: StatusUpdate): Promise<void>;
+}
+
+/** A webhook as it is set up on the forge. */
+export interface ConfiguredWebhook {
+  url: string;
+  isActive: boolean;
+  /** Those that Landfall needs and it does not send, by the names on the forge's settings page. */
+  missingEvents: string[];
+  /** Null if the forge does not say. */
+  hasSecret: boolean | null;
+}
+
+/** Something that the token may not do in a repository. */
+export interface MissingPermission {
+  /** In the forge's words, such as `Commit statuses: write`. */
+  name: string;
+  /** What fails without it, as a sentence. */
+  effect: string;
+  /** False if plans and applies work without it. */
+  isRequired: boolean;
+}
+
+/** What `doctor` asks about one repository. These calls change nothing there. */
+export interface RepoSetup {
+  /** `unknown` is a sentence on the permissions that the forge will not reveal, or null if there are none. */
+  permissions(found: FoundRepo): Promise<{ missing: MissingPermission[]; unknown: string | null }>;
+  /**
+   * With those of its organization, group, project or App. `unknown` is a sentence on those that the token may not
+   * list, or null if it could list all.
+   */
+  webhooks(found: FoundRepo): Promise<{ webhooks: ConfiguredWebhook[]; unknown: string | null }>;
 }
 
 /** Calls reject with a ForgeError. */
@@ -94,6 +149,8 @@ export interface Forge {
   readonly webhooks: Webhooks;
   readonly people: People;
   readonly merging: Merging;
+  readonly mergeQueue?: MergeQueue;
+  readonly setup?: RepoSetup;
   /** Atlantis's allowlist of teams for this forge, as `team:command` rules. */
   readonly teamRules?: string[];
   /** Whose token it is; null if the forge accepts the token but will not say. */

@@ -1,6 +1,7 @@
 // The part of GitHub's API that Gitea also implements.
 
 import type { IncomingHttpHeaders } from "node:http";
+import querystring from "node:querystring";
 import { z } from "zod";
 import { type Merge, type Pull, type PullRef, type Repo, sameUser } from "../core/pull.ts";
 import { type Api, nullOn } from "./api.ts";
@@ -107,6 +108,16 @@ export function sharedCalls(
         target_url: url,
       }),
   };
+}
+
+/** The JSON of a webhook, which may come as the field `payload` of a form. */
+export function unwrapForm(headers: IncomingHttpHeaders, body: string): string {
+  if (!/^application\/x-www-form-urlencoded/i.test(header(headers, "content-type") ?? "")) return body;
+  // For a body of millions of fields or plus signs, URLSearchParams takes tens of times its size.
+  const [PLUS, SPACE] = [0x2b, 0x20];
+  const bytes = Buffer.from(/(?:^|&)payload=([^&]*)/.exec(body)?.[1] ?? "");
+  for (let at = 0; at < bytes.length; at++) if (bytes[at] === PLUS) bytes[at] = SPACE;
+  return querystring.unescape(bytes.toString());
 }
 
 interface EventFormat {

@@ -37,6 +37,7 @@ async function receive(intake: Intake, headers: IncomingHttpHeaders, body: Buffe
   }
   const delivery = parse(forge, headers, body);
   if ("status" in delivery) return delivery;
+  if (delivery.type === "merge-group") return ignored("Landfall has no use for this event");
   const event = toEvent(intake, forge, delivery);
   if ("status" in event) return event;
 
@@ -74,7 +75,11 @@ function parse(forge: Forge, headers: IncomingHttpHeaders, body: Buffer): Delive
   }
 }
 
-function toEvent(intake: Intake, forge: Forge, delivery: Delivery): SubjectEvent | Receipt {
+function toEvent(
+  intake: Intake,
+  forge: Forge,
+  delivery: Exclude<Delivery, { type: "merge-group" }>,
+): SubjectEvent | Receipt {
   const { user, ref } = delivery;
   const allowed = isAllowlisted(intake.allowlist, ref.repo.id);
   const unlisted = ignored(`${ref.repo.id} is not in --repo-allowlist`);

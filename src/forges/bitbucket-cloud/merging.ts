@@ -28,7 +28,7 @@ export function cloudMerging(api: Api, countsOwnBuilds: boolean): Merging {
   return {
     reviews: (ref, pull) => readReviews(api, ref, pull),
     blockers: (ref, pull, isIgnored) => findBlockers(api, ref, pull, { isIgnored, countsOwnBuilds }),
-    merge: (ref, pull, order) => merge(api, ref, pull, order),
+    merge: (ref, pull, order) => merge(api, ref, pull, order).then(() => "merged"),
   };
 }
 

@@ -28,6 +28,7 @@ const commentEventSchema = z.object({
 
 export function cloudWebhooks(secret: string | undefined): Webhooks {
   return {
+    eventHeader: "x-event-key",
     recognises: (headers) => webhookEdition(headers) === "cloud",
     isAuthentic: (headers, body) => isSignedWith(secret, body, header(headers, "x-hub-signature"), "sha256="),
     parse(headers, payload): Delivery | null {

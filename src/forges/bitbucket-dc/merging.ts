@@ -82,11 +82,12 @@ export function bitbucketMerging(api: Api): Merging {
       const merged = data.fromRef?.latestCommit ?? head;
       if (merged !== head) throw new MergedOtherHead(merged, head);
       const name = sourceRef(pull.headBranch);
-      if (!deleteBranch || pull.fork || name.startsWith("refs/tags/")) return;
+      if (!deleteBranch || pull.fork || name.startsWith("refs/tags/")) return "merged";
       // `endPoint` keeps a branch that has new commits. A failure to delete it does not fail the merge.
       await api
         .write("DELETE", `${repoPath(ref.repo, "/branch-utils/1.0")}/branches`, { name, endPoint: head })
         .catch(() => undefined);
+      return "merged";
     },
   };
 }

@@ -20,6 +20,7 @@ const commentEventSchema = z.object({ comment: commentSchema });
 
 export function bitbucketWebhooks(host: string, secret: string | undefined): Webhooks {
   return {
+    eventHeader: "x-event-key",
     recognises: (headers) => webhookEdition(headers) === "data-center",
     isAuthentic(headers, body): boolean {
       // The "Test connection" button may send no signature. Its event changes nothing.

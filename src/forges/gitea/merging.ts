@@ -147,6 +147,7 @@ export function giteaMerging(api: Client): Merging {
       // Any merge into the target, even a refused one, restarts the conflict check a moment later. Gitea's 405 for
       // that has no code, and the check may be over before it can be read, so every unexpected 405 is retried.
       await retry(MERGE_RETRY_DELAYS_MS, checkAndMerge, (error) => seemedMergeable && isRefusal(error, 405));
+      return "merged";
     },
 
     // Gitea lets only the repository's administrators do this.

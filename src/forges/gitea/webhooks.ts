@@ -15,6 +15,7 @@ const FORMAT = {
 
 export function giteaWebhooks(secret: string | undefined): Webhooks {
   return {
+    eventHeader: FORMAT.eventHeader,
     recognises: (headers) => FORMAT.eventHeader in headers,
     isAuthentic: (headers, body) => isSignedWith(secret, body, header(headers, "x-gitea-signature")),
     parse: (headers, payload) => parseEvent(FORMAT, headers, payload),

@@ -42,6 +42,7 @@ export function githubMerging(identity: Identity): Merging {
       const client = await identity.clientFor(ref.repo);
       await mergeHead(client, ref, pull, order);
       if (order.deleteBranch && !pull.fork) await deleteBranch(client, ref.repo, pull.headBranch, order.head);
+      return "merged";
     },
 
     async discardApprovals(ref) {

@@ -42,6 +42,7 @@ export function gitlabMerging(api: Api): Merging {
         .call("PUT", `${mergeRequestPath(ref)}/merge`, z.object({ state: z.string() }), body)
         .catch(rethrowDenial("The account may not merge"));
       if (data.state !== "merged") throw new ForgeError(`GitLab left the merge request ${data.state}`, 422);
+      return "merged";
     },
 
     async discardApprovals(ref) {

@@ -40,6 +40,7 @@ const noteEventSchema = z.object({
 
 export function gitlabWebhooks(secret: string | undefined): Webhooks {
   return {
+    eventHeader: "x-gitlab-event",
     recognises: (headers) => "x-gitlab-event" in headers,
     isAuthentic(headers, body) {
       if (secret === undefined) return true;
