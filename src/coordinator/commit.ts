@@ -48,11 +48,14 @@ export async function commitEffects(
       case "head-inputs":
         return { writes: store.headInputs.put(subject, effect.revision, effect.inputs) };
       case "report": {
-        const writes = store.outboxes.put(subject, effect.report);
+        const { report, to = subject } = effect;
+        const writes = store.outboxes.put(to, report);
         return canWait
-          ? { writes, onCommit: [() => store.queues.enqueueSoon(outboxOf(subject))] }
-          : { writes, wakeUps: [outboxOf(subject)] };
+          ? { writes, onCommit: [() => store.queues.enqueueSoon(outboxOf(to))] }
+          : { writes, wakeUps: [outboxOf(to)] };
       }
+      case "webhook-outcome":
+        return { writes: store.webhooks.putOutcome(effect.webhookId, effect.outcome) };
       case "audit": {
         const entry = {
           ...whereOf({ subject, url: effect.url }),

@@ -1,12 +1,13 @@
 import { changesState } from "../core/commands/action.ts";
 import { decide } from "../core/lifecycle/decide.ts";
-import type { SubjectEvent } from "../core/lifecycle/events.ts";
+import { isFromWebhook, type SubjectEvent } from "../core/lifecycle/events.ts";
 import { effectsOfSettingAside } from "../core/lifecycle/set-aside.ts";
 import { newSubjectState } from "../core/lifecycle/state.ts";
 import type { Repo } from "../core/pull.ts";
 import { pullNumber } from "../core/subject.ts";
 import { withHint } from "../core/text/hints.ts";
 import { UserError } from "../core/user-error.ts";
+import { summaryOf } from "../forges/forge.ts";
 import { allowStart, awaitingStart } from "../runs/start.ts";
 import { NewerFormat } from "../store/encoding.ts";
 import type { InboxEntry, InboxEvent } from "../store/mailbox/inboxes.ts";
@@ -69,7 +70,7 @@ async function handle(coordinator: Coordinator, received: InboxEvent): Promise<v
   if (event.type === "start-requested" && !starting) return void (await store.queues.commit(...changes));
   const stored = loaded.state ?? newSubjectState(subject);
   // Only an event from outside has the repository's present name. An internal one may predate a rename.
-  const isFromOutside = ["changed", "command", "api-run", "drift-check"].includes(event.type);
+  const isFromOutside = isFromWebhook(event) || event.type === "api-run" || event.type === "drift-check";
   const state = isFromOutside ? { ...stored, subject } : stored;
   if (isFromOutside) await coordinator.onRepo(subject.repo);
 
@@ -105,10 +106,10 @@ async function handle(coordinator: Coordinator, received: InboxEvent): Promise<v
 async function waitForForge(
   { store, log }: Coordinator,
   received: InboxEvent,
-  { message, retryInMs }: RetryLater,
+  { cause, retryInMs }: RetryLater,
   postponed: Map<string, number>,
 ): Promise<number | null> {
-  log.warn({ ...logFields(received), ...withHint(message) }, "The forge did not answer");
+  log.warn({ ...logFields(received), ...withHint(cause.message) }, summaryOf(cause));
   if (CAN_BE_OVERTAKEN.includes(received.event.type)) {
     postponed.set(received.id, retryInMs);
     await store.inboxes.moveToBack(received);

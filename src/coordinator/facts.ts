@@ -15,6 +15,7 @@ import { ApprovalChecks } from "./approval-checks.ts";
 import type { CoordinatorContext } from "./context.ts";
 import { type ForgeQueries, onForgeError } from "./forge-queries.ts";
 import { rulesOfRun } from "./jobs.ts";
+import { readMergeQueue } from "./merge-groups.ts";
 import { Permissions } from "./permissions.ts";
 import { RequirementChecks } from "./requirement-checks.ts";
 
@@ -66,6 +67,7 @@ export async function gatherFacts(
     eventId: id,
     receivedAt,
     forge,
+    mergeQueue: await readMergeQueue(context, queries, state, event),
     forbidden,
     gates: verdicts,
     approvals: approvals.approvals,

@@ -21,12 +21,14 @@ const RETRY_MS: Partial<Record<SubjectEvent["type"], number>> = {
 /** A forge may deny for a moment that a new pull request exists. */
 const NEW_PULL_RETRY_MS = 5_000;
 
-/** The forge did not answer, and the event is to be handled again later. */
+/** The forge gave no usable answer, and the event is to be handled again later. */
 export class RetryLater extends Error {
+  override readonly cause: ForgeError;
   readonly retryInMs: number;
 
-  constructor(reason: string, retryInMs: number) {
-    super(reason);
+  constructor(cause: ForgeError, retryInMs: number) {
+    super(cause.message);
+    this.cause = cause;
     this.retryInMs = retryInMs;
   }
 }
@@ -112,7 +114,7 @@ export class ForgeQueries {
       const retryOutageMs = RETRY_MS[this.#received.event.type] ?? COMMAND_RETRY_MS;
       const left = (error.isTransient ? retryOutageMs : retryRefusalMs) - age;
       if (left <= 0) throw error;
-      throw new RetryLater(error.message, Math.min(left, Math.max(retryDelay(age), error.retryAfterMs)));
+      throw new RetryLater(error, Math.min(left, Math.max(retryDelay(age), error.retryAfterMs)));
     }
   }
 

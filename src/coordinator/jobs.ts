@@ -6,7 +6,7 @@ import { COMMIT_HASH } from "../core/pull.ts";
 import { accessWith, choosePool, grantAccess } from "../core/requirements/access.ts";
 import type { Run } from "../core/runs.ts";
 import { rulesOf } from "../core/subject.ts";
-import type { Forge } from "../forges/forge.ts";
+import { type Forge, mergeQueueOf } from "../forges/forge.ts";
 import type { CoordinatorContext } from "./context.ts";
 import { type ForgeQueries, onForgeError } from "./forge-queries.ts";
 
@@ -48,6 +48,7 @@ function gitRefs(forge: Forge, { subject, revision, isOnTarget }: Run): Pick<Git
     const { base, head } = forge.gitRefs(subject, revision);
     return { base, head: isOnTarget ? base : head };
   }
+  if (subject.kind === "merge-group") return mergeQueueOf(forge).gitRefs(subject);
   const [url, name] = [subject.cloneUrl, revision.headBranch];
   // A branch beats a tag of its name, unlike in git, because branches can be protected.
   const named =

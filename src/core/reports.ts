@@ -162,5 +162,6 @@ export interface AuditedAction {
 
 export function destinationOf({ kind }: Report): ReportDestination {
   if (kind === "notification" || kind === "mismatch") return "notifications";
+  if (kind === "status") return "statuses";
   return kind === "drift" ? "drift-report" : "pull-request";
 }

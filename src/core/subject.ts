@@ -1,6 +1,6 @@
 import type { Requirement } from "./projects/project.ts";
 import type { Hooks } from "./projects/workflow.ts";
-import { type PullRef, type Repo, repoKey } from "./pull.ts";
+import { type MergeGroup, type PullRef, type Repo, repoKey } from "./pull.ts";
 
 /** What runs are about. Each subject has one inbox, one state and one outbox. */
 export type Subject =
@@ -8,11 +8,14 @@ export type Subject =
   /** A branch, tag or commit that an API run names. It ends with that API run. */
   | { kind: "ref"; repo: Repo; id: string; cloneUrl: string; isDefaultBranch?: boolean }
   /** A repository's drift checks are all one subject, so only one runs at a time. */
-  | { kind: "drift"; repo: Repo; cloneUrl: string; isScheduled: boolean; isDefaultBranch: boolean };
+  | { kind: "drift"; repo: Repo; cloneUrl: string; isScheduled: boolean; isDefaultBranch: boolean }
+  /** It ends once it has its statuses. */
+  | ({ kind: "merge-group" } & MergeGroup);
 
 export type PullSubject = { kind: "pull" } & PullRef;
 
-export type ReportDestination = "pull-request" | "notifications" | "policy-report" | "drift-report";
+export type ReportDestination =
+  "pull-request" | "statuses" | "notifications" | "policy-report" | "drift-report";
 
 export interface SubjectRules {
   /** What to do about a project's lock that another subject holds: wait in its queue, fail, or take no locks. */
@@ -37,7 +40,7 @@ const SUBJECT_RULES: Record<Subject["kind"], SubjectRules> = {
     locks: "wait",
     skippedRequirements: [],
     hooks: ["pre", "post"],
-    reportsTo: ["pull-request", "notifications", "policy-report"],
+    reportsTo: ["pull-request", "statuses", "notifications", "policy-report"],
     mergesTarget: true,
     limitsProjects: true,
     isReadOnly: false,
@@ -65,6 +68,17 @@ const SUBJECT_RULES: Record<Subject["kind"], SubjectRules> = {
     isReadOnly: true,
     isBackground: true,
   },
+  "merge-group": {
+    locks: "none",
+    skippedRequirements: ["approved", "mergeable"],
+    // They may write the config that names its projects.
+    hooks: ["pre"],
+    reportsTo: ["statuses"],
+    mergesTarget: false,
+    limitsProjects: false,
+    isReadOnly: true,
+    isBackground: false,
+  },
 };
 
 /** Enough to name a subject to people and to send it an event. */
@@ -77,6 +91,8 @@ export interface SubjectLink {
 export const API_USER = "@api";
 /** Who a drift check acts as, whether a schedule or the API started it. */
 export const DRIFT_USER = "@drift";
+/** Who the check of a merge group acts as. */
+export const MERGE_QUEUE_USER = "@merge-queue";
 
 /** Who merged or closed a pull request, if the forge has not said. */
 export const UNKNOWN_USER = "@unknown";
@@ -101,6 +117,7 @@ export function sameSubject(a: Subject, b: Subject): boolean {
 
 function idInRepo(subject: Subject): string | number {
   if (subject.kind === "drift") return "drift";
+  if (subject.kind === "merge-group") return `group-${subject.head}`;
   return subject.kind === "pull" ? subject.number : subject.id;
 }
 

@@ -15,6 +15,7 @@ import type {
 import type { CommitStatus } from "../core/reports.ts";
 import { UserError } from "../core/user-error.ts";
 import type { HttpClient } from "../system/http-client.ts";
+import type { ForgeError } from "./api.ts";
 
 /** A webhook that Landfall uses, in the same form for every forge. */
 export type Delivery = { user: string } & (
@@ -202,6 +203,19 @@ export function forgeOf(forges: readonly Forge[], repo: Repo): Forge {
   if (!forge)
     throw new UnknownForge(`${repo.id} is on ${repo.forge}, which this server is not configured for`);
   return forge;
+}
+
+/** For the log. */
+export function summaryOf({ status }: ForgeError): string {
+  if (status === null) return "The forge did not answer";
+  if (status === 401) return "The forge refused Landfall's token";
+  if (status === 429) return "The forge's rate limit has been reached";
+  return status < 500 ? "The forge refused a call" : "The forge answered with an error";
+}
+
+export function mergeQueueOf({ name, mergeQueue }: Forge): MergeQueue {
+  if (!mergeQueue) throw new UserError(`${name} has no merge groups`);
+  return mergeQueue;
 }
 
 /** Checks the three settings that start with `--<prefix>`. Null if none of them is set. */

@@ -1,4 +1,5 @@
 import type { IncomingMessage } from "node:http";
+import { badBody, type Receipt } from "./receipt.ts";
 
 const MB = 1024 * 1024;
 const MAX_BODY_BYTES = 25 * MB;
@@ -6,16 +7,14 @@ const MAX_TOTAL_BYTES = 32 * MB;
 /** Each smaller buffer stays in memory until it is collected, so there are few. */
 const GROWTH = 8;
 
-/** The answer to a webhook. */
-export interface Receipt {
-  status: number;
-  message: string;
-}
-
-const TOO_LARGE = { status: 413, message: `The body is larger than the limit of ${MAX_BODY_BYTES / MB} MB.` };
-const COMPRESSED = { status: 415, message: "A compressed body is not accepted." };
-const CUT_SHORT = { status: 400, message: "The body was cut short." };
-const NO_ROOM = { status: 503, message: "Too many webhooks are arriving at once. Deliver it again." };
+const TOO_LARGE = badBody(413, `The body is larger than the limit of ${MAX_BODY_BYTES / MB} MB.`);
+const COMPRESSED = badBody(415, "A compressed body is not accepted.");
+const CUT_SHORT = badBody(400, "The body was cut short.");
+const NO_ROOM: Receipt = {
+  status: 503,
+  result: "not-stored",
+  message: "Too many webhooks are arriving at once. Deliver it again.",
+};
 
 interface Body {
   /** One buffer, since a sender could make each byte a chunk of its own. */

@@ -1,23 +1,23 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
-import express, { type Router } from "express";
+import express, { type Request, type Response, type Router } from "express";
 import type { Logger } from "pino";
 import { z } from "zod";
 import type { Settings } from "../config/settings/settings.ts";
-import { parseComment } from "../core/commands/comment.ts";
-import type { SubjectEvent } from "../core/lifecycle/events.ts";
-import { isAllowlisted } from "../core/requirements/allowlist.ts";
 import { boundedJson, JsonTooComplex } from "../core/text/json.ts";
-import { say } from "../core/text/message.ts";
+import type { ReceivedWebhook } from "../core/webhooks.ts";
+import { header } from "../forges/fields.ts";
 import type { Delivery, Forge } from "../forges/forge.ts";
 import type { Store } from "../store/store.ts";
 import { withDeadline } from "../system/waiting.ts";
-import { Bodies, type Receipt } from "./bodies.ts";
+import { Bodies } from "./bodies.ts";
+import { subjectOf, toEvent } from "./events.ts";
+import { badBody, ignored, type Receipt } from "./receipt.ts";
 
 /** Gitea gives up on a webhook after five seconds. */
 const STORE_MS = 3_000;
 const MAX_ISSUES = 20;
-const MAX_COMMENT_LENGTH = 1024 * 1024;
+const MAX_NAME_LENGTH = 300;
 
 export interface Intake {
   forges: readonly Forge[];
@@ -27,32 +27,94 @@ export interface Intake {
   log: Logger;
 }
 
-/** Takes one webhook. What is ignored gets a 200 too, because forges stop sending to a hook that fails. */
-async function receive(intake: Intake, headers: IncomingHttpHeaders, body: Buffer): Promise<Receipt> {
-  const forge = intake.forges.find(({ webhooks }) => webhooks.recognises(headers));
-  if (!forge)
-    return { status: 400, message: "This is not a webhook from a forge that this server is configured for." };
-  if (!(await forge.webhooks.isAuthentic(headers, body))) {
-    return { status: 401, message: "The signature does not match the webhook secret." };
+/** What is known of a webhook. It grows as the webhook is read. */
+type Known = Omit<ReceivedWebhook, "result">;
+
+export function intakeRoutes(intake: Intake): Router {
+  const bodies = new Bodies();
+  const forgeOf = ({ headers }: Request): Forge | undefined =>
+    intake.forges.find(({ webhooks }) => webhooks.recognises(headers));
+  return express
+    .Router()
+    .post("/events", async (request, response) => {
+      const forge = forgeOf(request);
+      const known = newWebhook(forge);
+      const receipt = await bodies.read(request, (body) =>
+        receive(intake, forge, request.headers, body, known),
+      );
+      answer(intake, response, known, receipt);
+    })
+    .use((request, response, next) => {
+      const forge = forgeOf(request);
+      if (forge) answer(intake, response, newWebhook(forge), wrongAddress(request));
+      else next();
+    });
+}
+
+function newWebhook(forge: Forge | undefined): Known {
+  return { id: randomUUID(), at: Date.now(), forge: forge?.name ?? null };
+}
+
+/** The path is not repeated, since people put secrets in a webhook's address. */
+function wrongAddress({ method, path }: Request): Receipt {
+  const message =
+    method === "POST"
+      ? `It was sent to ${path === "/" ? "the root" : "another path"}. End the webhook's address in /events.`
+      : "It did not arrive as a POST. Set that method, and use an address that is not redirected.";
+  return { status: 404, result: "wrong-address", message };
+}
+
+function answer({ store, log }: Intake, response: Response, known: Known, receipt: Receipt): void {
+  const { status, result, message, detail = message, isRecorded } = receipt;
+  log[status === 200 ? "debug" : "warn"]({ status, forge: known.forge, message }, "Answered a webhook");
+  if (!isRecorded)
+    store.webhooks
+      .record({ ...known, result, detail }, known.event !== undefined)
+      .catch((error: unknown) => log.debug({ err: error }, "Could not list a webhook"));
+  // Express's `send` would also hash the answer for an ETag.
+  response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${message}\n`);
+}
+
+async function receive(
+  intake: Intake,
+  forge: Forge | undefined,
+  headers: IncomingHttpHeaders,
+  body: Buffer,
+  known: Known,
+): Promise<Receipt> {
+  if (!forge) {
+    const message = "This is not a webhook from a forge that this server is configured for.";
+    return { status: 400, result: "unknown-forge", message };
   }
+  if (!(await forge.webhooks.isAuthentic(headers, body))) {
+    const message = "The signature does not match the webhook secret.";
+    const detail = `${message} Give the webhook the same secret as Landfall.`;
+    return { status: 401, result: "wrong-signature", message, detail };
+  }
+  known.event = (header(headers, forge.webhooks.eventHeader) ?? "").slice(0, MAX_NAME_LENGTH);
   const delivery = parse(forge, headers, body);
   if ("status" in delivery) return delivery;
-  if (delivery.type === "merge-group") return ignored("Landfall has no use for this event");
-  const event = toEvent(intake, forge, delivery);
-  if ("status" in event) return event;
+  const subject = subjectOf(delivery);
+  known.repository = subject.repo.id.slice(0, MAX_NAME_LENGTH);
+  known.user = delivery.user.slice(0, MAX_NAME_LENGTH);
+  if (subject.kind === "pull") known.pull = subject.number;
+  const accepted = toEvent(intake, forge, delivery);
+  if ("status" in accepted) return accepted;
 
   // A comment is known by its own id, since a redelivery may come under a new delivery id.
-  const id =
-    delivery.type === "comment" ? `comment-${delivery.commentId}` : (delivery.deliveryId ?? randomUUID());
+  const deliveryId =
+    delivery.type === "comment" ? `comment-${delivery.commentId}` : (delivery.deliveryId ?? known.id);
+  const { inboxes, webhooks } = intake.store;
   try {
-    const isNew = await withDeadline(
-      STORE_MS,
-      intake.store.inboxes.deliver({ kind: "pull", ...delivery.ref }, event, id),
-    );
-    return isNew ? { status: 200, message: "Queued." } : ignored("this was delivered before");
+    const listing = webhooks.put({ ...known, ...accepted.outcome });
+    const event = { ...accepted.event, webhookId: known.id };
+    const isNew = await withDeadline(STORE_MS, inboxes.deliver(subject, event, deliveryId, listing));
+    return isNew
+      ? { status: 200, result: "queued", message: "Queued.", isRecorded: true }
+      : ignored("repeated", "this was delivered before");
   } catch (error) {
-    intake.log.error({ err: error, repo: delivery.ref.repo.id }, "Could not store a webhook");
-    return { status: 503, message: "The event could not be stored. Deliver it again." };
+    intake.log.error({ err: error, repo: subject.repo.id }, "Could not store a webhook");
+    return { status: 503, result: "not-stored", message: "The event could not be stored. Deliver it again." };
   }
 }
 
@@ -62,58 +124,15 @@ function parse(forge: Forge, headers: IncomingHttpHeaders, body: Buffer): Delive
     const payload: unknown = JSON.parse(
       boundedJson("The body", forge.webhooks.unwrap?.(headers, text) ?? text),
     );
-    return forge.webhooks.parse(headers, payload) ?? ignored("Landfall has no use for this event");
+    return (
+      forge.webhooks.parse(headers, payload) ?? ignored("unused-event", "Landfall has no use for this event")
+    );
   } catch (error) {
-    if (error instanceof JsonTooComplex) return { status: 413, message: error.message };
-    if (error instanceof SyntaxError) return { status: 400, message: "The body is not valid JSON." };
-    if (error instanceof z.ZodError)
-      return {
-        status: 400,
-        message: `Unexpected payload:\n${z.prettifyError({ issues: error.issues.slice(0, MAX_ISSUES) })}`,
-      };
-    throw error;
+    if (error instanceof JsonTooComplex) return badBody(413, error.message);
+    if (error instanceof SyntaxError) return badBody(400, "The body is not valid JSON.");
+    if (!(error instanceof z.ZodError)) throw error;
+    const message = `Unexpected payload:\n${z.prettifyError({ issues: error.issues.slice(0, MAX_ISSUES) })}`;
+    const detail = "The body does not have the fields of that event. The forge's own log has the answer.";
+    return { ...badBody(400, message), detail };
   }
-}
-
-function toEvent(
-  intake: Intake,
-  forge: Forge,
-  delivery: Exclude<Delivery, { type: "merge-group" }>,
-): SubjectEvent | Receipt {
-  const { user, ref } = delivery;
-  const allowed = isAllowlisted(intake.allowlist, ref.repo.id);
-  const unlisted = ignored(`${ref.repo.id} is not in --repo-allowlist`);
-  if (delivery.type === "changed") {
-    // A close always counts, so that taking a repository off the list does not strand its locks.
-    return allowed || delivery.closed ? { type: "changed", user, closed: delivery.closed } : unlisted;
-  }
-  if (delivery.text.length > MAX_COMMENT_LENGTH) return ignored("the comment is too long to be a command");
-  const request = parseComment(delivery.text, intake.settings, forge.botUser);
-  if (!request) return ignored("the comment is not a command");
-  const command = {
-    type: "command",
-    user,
-    commentId: delivery.commentId,
-    writtenAt: delivery.writtenAt,
-  } as const;
-  if (allowed) return { ...command, request };
-  if (intake.settings.silenceAllowlistErrors) return unlisted;
-  const reason = say`${ref.repo.id} is not in this server's ${"--repo-allowlist"}.`;
-  return { ...command, request: { kind: "refused", reason } };
-}
-
-function ignored(why: string): Receipt {
-  return { status: 200, message: `Ignored: ${why}.` };
-}
-
-export function intakeRoutes(intake: Intake): Router {
-  const router = express.Router();
-  const bodies = new Bodies();
-  router.post("/events", async (request, response) => {
-    const { status, message } = await bodies.read(request, (body) => receive(intake, request.headers, body));
-    intake.log[status === 200 ? "debug" : "warn"]({ status, message }, "Answered a webhook");
-    // Express's `send` would also hash the answer for an ETag.
-    response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${message}\n`);
-  });
-  return router;
 }

@@ -13,7 +13,7 @@ const MAX_AGE_MS = 5 * 60_000;
 type MergeSettings = Pick<Settings, "automergeMethod" | "disableAutomergeLabel">;
 type MergeReport = Report & { kind: "merge" };
 
-/** Merges, and returns null; or returns what to tell the pull request. It rejects if it should be tried again. */
+/** Merges or joins the merge queue, and returns what to tell the pull request, if anything. It rejects if it should be tried again. */
 export async function automerge(
   forge: Forge,
   ref: PullRef,
@@ -30,11 +30,9 @@ export async function automerge(
     if (!pull.open) return null;
     const objection = objectionTo(pull, report, settings);
     if (objection) return notMerged(objection);
-    await forge.merging.merge(ref, pull, {
-      ...report.order,
-      method: report.order.method ?? settings.automergeMethod ?? null,
-    });
-    return null;
+    const method = report.order.method ?? settings.automergeMethod ?? null;
+    const outcome = await forge.merging.merge(ref, pull, { ...report.order, method });
+    return outcome === "queued" ? say`Everything is applied, so it is now queued to be merged.` : null;
   } catch (error) {
     if (!(error instanceof ForgeError) || error.isOutage) throw error;
     // Another try would find it closed, and say nothing.

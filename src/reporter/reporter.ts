@@ -5,12 +5,12 @@ import type { Settings } from "../config/settings/settings.ts";
 import { requiredWakeWord } from "../core/commands/comment.ts";
 import { commentOn } from "../core/lifecycle/answers.ts";
 import { StateView } from "../core/lifecycle/state-view.ts";
-import type { Report } from "../core/reports.ts";
-import { type PullSubject, pullNumber } from "../core/subject.ts";
+import type { CommitStatus, Report } from "../core/reports.ts";
+import { type PullSubject, pullNumber, type Subject } from "../core/subject.ts";
 import { withHint } from "../core/text/hints.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { ForgeError } from "../forges/api.ts";
-import { type Forge, forgeOf, UnknownForge } from "../forges/forge.ts";
+import { type Forge, forgeOf, mergeQueueOf, summaryOf, UnknownForge } from "../forges/forge.ts";
 import type { OutboxReport } from "../store/mailbox/outboxes.ts";
 import type { Store } from "../store/store.ts";
 import { retryDelay, type Stop } from "../system/waiting.ts";
@@ -109,7 +109,7 @@ async function deliverAll(reporter: Reporter, outbox: OutboxReport[]): Promise<n
         await outgoing.remove();
         continue;
       }
-      if (forgeError) reporter.log.warn(context, "The forge did not take a report; it will be sent again");
+      if (forgeError) reporter.log.warn(context, `${summaryOf(forgeError)}; the report will be sent again`);
       else
         reporter.log.error({ ...context, err: error }, "Could not deliver a report; it will be tried again");
       delays.push(Math.max(retryDelay(age), forgeError?.retryAfterMs ?? 0));
@@ -152,7 +152,8 @@ async function deliver(reporter: Reporter, outgoing: OutboxReport): Promise<numb
     await remove(notifications.flatMap((one) => reporter.store.notifications.put(one)));
   } else if (report.kind === "drift") {
     if (subject.kind === "drift") await remove(await recordCheck(reporter, subject, report));
-  } else if (subject.kind === "pull") return deliverToPull(reporter, subject, outgoing);
+  } else if (report.kind === "status") await setStatus(reporter, subject, report.status);
+  else if (subject.kind === "pull") return deliverToPull(reporter, subject, outgoing);
   return null;
 }
 
@@ -175,14 +176,22 @@ async function deliverToPull(
   if (report.kind === "lock-positions") await markPositions(thread, report.waits);
   if (report.kind === "reaction") await forge.react(pull, report.id, report.emoji);
   if (report.kind === "discard-approvals") await forge.merging.discardApprovals?.(pull);
-  if (report.kind === "status") {
-    const { runId, name, ...status } = report.status;
-    // It would stay pending for ever, and hold up a forge that waits for every status.
-    if (name === "apply" && !reporter.settings.allowCommands.includes("apply")) return null;
-    const url = runUrl(reporter, runId);
-    await forge.setStatus(pull, { ...status, name: `${reporter.settings.vcsStatusName}/${name}`, url });
-  }
   return null;
+}
+
+async function setStatus(
+  reporter: Reporter,
+  subject: Subject,
+  { runId, name, ...rest }: CommitStatus,
+): Promise<void> {
+  const { allowCommands, vcsStatusName } = reporter.settings;
+  // It would stay pending for ever, and hold up a forge that waits for every status.
+  if (name === "apply" && !allowCommands.includes("apply")) return;
+  const forge = forgeOf(reporter.forges, subject.repo);
+  const status = { ...rest, name: `${vcsStatusName}/${name}`, url: runUrl(reporter, runId) };
+  await (subject.kind === "pull"
+    ? forge.setStatus(subject, status)
+    : mergeQueueOf(forge).setStatus(subject.repo, status));
 }
 
 /** Returns a delay instead if it is too early. */

@@ -25,6 +25,7 @@ import { PlanChunks } from "./records/plan-chunks.ts";
 import { RescuedStates } from "./records/rescued-states.ts";
 import { Sessions } from "./records/sessions.ts";
 import { States } from "./records/states.ts";
+import { RecentWebhooks } from "./records/webhooks.ts";
 import { Workers } from "./records/workers.ts";
 import { connectTo, whyUnready } from "./redis/connect.ts";
 import { Database, hasRoom, type RedisAddress, type RedisStatus } from "./redis/database.ts";
@@ -50,6 +51,7 @@ export class Store extends StorePart {
   readonly drift = new DriftResults(this, this.logs);
   readonly driftSchedules = new DriftSchedules(this);
   readonly workers = new Workers(this);
+  readonly webhooks = new RecentWebhooks(this);
   readonly sessions = new Sessions(this);
   readonly periodicJobs = new PeriodicJobs(this);
   readonly #hashKey: Buffer;

@@ -12,7 +12,7 @@ import { basePathOf } from "./app.ts";
 import { limitBodies } from "./bodies.ts";
 import { download, HttpError, readInput } from "./http.ts";
 import { logRoutes } from "./logs/routes.ts";
-import type { Page, Rendered, View } from "./page.ts";
+import { maySee, type Page, type Rendered, type View } from "./page.ts";
 import { auditFilter, auditPage } from "./pages/audit.ts";
 import { driftPage } from "./pages/drift.ts";
 import { lockPage, locksPage } from "./pages/locks.ts";
@@ -21,6 +21,7 @@ import { projectsPage } from "./pages/projects.ts";
 import { statesPage } from "./pages/rescued-states.ts";
 import { runPage } from "./pages/run.ts";
 import { runsPage } from "./pages/runs.ts";
+import { webhooksPage } from "./pages/webhooks.ts";
 import { workersPage } from "./pages/workers.ts";
 import {
   askToSignIn,
@@ -49,6 +50,7 @@ const OTHER_PAGES: readonly Page[] = [
   policiesPage,
   driftPage,
   workersPage,
+  webhooksPage,
   auditPage,
 ];
 
@@ -125,6 +127,8 @@ function pageRoutes(dashboard: Dashboard, pages: readonly Page[]): Router {
     const open = ({ query, params }: Request, response: Response): ReturnType<Page["open"]> => {
       response.locals.tab = page.tab;
       if (!page.isPublic) refuseGuests(response);
+      if (!maySee(userOf(response), page))
+        throw new HttpError(403, "Only an operator can see that, and you are a viewer.");
       return page.open(dashboard.store, { ...query, ...params });
     };
     router.get(`/api/v1${page.api}`, async (request, response) => {

@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { API_USER } from "../core/subject.ts";
 import type { ApplyLockHolder } from "../store/records/apply-lock.ts";
 import type { Store } from "../store/store.ts";
 import { readInput } from "./http.ts";
@@ -24,6 +25,8 @@ interface PageRoute {
   tab: string;
   /** Whether --web-public can show it to a guest. It must then not reveal any run's id. */
   isPublic?: true;
+  /** Whether viewers are refused. */
+  isForOperators?: true;
 }
 
 interface Definition<Query, Data> extends PageRoute {
@@ -41,6 +44,11 @@ export interface Rendered {
 
 export interface Page extends PageRoute {
   open(store: Store, input: object): Promise<{ data: unknown; render(view: View): Rendered }>;
+}
+
+/** Whoever has the API's secret can apply, and so sees what an operator does. */
+export function maySee({ role, name, hasSession }: WebUser, { isForOperators }: Page): boolean {
+  return !isForOperators || role === "operator" || (name === API_USER && !hasSession);
 }
 
 export function definePage<Query, Data>({ query, load, render, ...route }: Definition<Query, Data>): Page {

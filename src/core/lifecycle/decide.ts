@@ -23,6 +23,7 @@ import {
 import { startPostHooks } from "./hooks.ts";
 import { announceQueueChanges, reportQueues } from "./lock-reports.ts";
 import { releaseUnneededLocks, yieldToEarlierMerges } from "./locks.ts";
+import { endMergeGroup, handleMergeGroup } from "./merge-groups.ts";
 import { followMergedPull } from "./merged-pulls.ts";
 import { planGrantedProjects, startCommand } from "./plan-command.ts";
 import { reportFindings } from "./policies.ts";
@@ -36,6 +37,7 @@ import { reportCombinedStatuses } from "./statuses.ts";
 import { cancel, cancelRun, release, unlock } from "./stopping.ts";
 import { Transition } from "./transition.ts";
 import { dropUnusedPlans } from "./unused-plans.ts";
+import { reportWebhookOutcomes } from "./webhook-outcomes.ts";
 
 const MINUTE_MS = 60_000;
 
@@ -77,6 +79,7 @@ function followUp(transition: Transition, before: SubjectState, locks: Locks, ev
   dispatchReadyWork(transition);
   continueApiRuns(transition);
   endDriftCheck(transition);
+  endMergeGroup(transition);
   followMergedPull(transition);
   releaseUnneededLocks(transition, before, event);
   announceQueueChanges(transition, locks);
@@ -85,6 +88,7 @@ function followUp(transition: Transition, before: SubjectState, locks: Locks, ev
   startPostHooks(transition);
   // Whoever else changes a queue sends an event.
   if (!isOfRun(event) || Object.keys(transition.changedLocks).length > 0) reportQueues(transition);
+  reportWebhookOutcomes(transition, before, event);
   answerCommands(transition, before);
   reportCombinedStatuses(transition);
   transition.saveDeployments();
@@ -99,6 +103,7 @@ function handle(transition: Transition, event: SubjectEvent): void {
   else if (event.type === "command") handleCommand(transition, event);
   else if (event.type === "api-run") handleApiRun(transition, event);
   else if (event.type === "drift-check") startDriftCheck(transition, event);
+  else if (event.type === "merge-group") handleMergeGroup(transition, event.isDestroyed);
   else if (event.type === "start-requested") decideStart(transition, event.runId);
   else if (event.type === "run-ended") recordResult(transition, event.runId, event.result);
   else if (event.type === "state-rescued") reportLateRescue(transition, event.runId);

@@ -143,7 +143,7 @@ export function recordDefaultBranch(
 ): void {
   const { subject, defaultBranch } = transition.state;
   const name = subject.kind === "pull" ? revision.baseBranch : shortRef(revision.headBranch);
-  if (subject.kind === "pull" ? name !== defaultBranch : !subject.isDefaultBranch) return;
+  if (!("cloneUrl" in subject ? subject.isDefaultBranch : name === defaultBranch)) return;
   // The branch has changed a project that is behind again since this commit.
   const versions = [
     ...found.flatMap((project) =>

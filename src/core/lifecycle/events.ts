@@ -3,7 +3,7 @@ import type { Deployment } from "../deployments.ts";
 import type { LockTarget } from "../projects/project.ts";
 import type { Selection } from "../projects/selection.ts";
 import type { Hooks } from "../projects/workflow.ts";
-import type { Pull, RequirementStatus, Revision } from "../pull.ts";
+import type { Pull, QueuedPull, RequirementStatus, Revision } from "../pull.ts";
 import type { AuditedAction, Reply, Report } from "../reports.ts";
 import type { Approval, HeadInputs } from "../requirements/approvals.ts";
 import type { FindingsUpdate } from "../requirements/findings.ts";
@@ -12,12 +12,27 @@ import type { RescuedState } from "../rescued-states.ts";
 import type { Run, RunResult, RunStart, StopMode } from "../runs.ts";
 import type { Subject, SubjectLink } from "../subject.ts";
 import type { Message } from "../text/message.ts";
-import type { ApiRun } from "./state.ts";
+import type { WebhookOutcome } from "../webhooks.ts";
+import type { ApiRun, SubjectState } from "./state.ts";
+
+/** `webhookId` names it in the list of webhooks. */
+export type WebhookEvent = (ChangeEvent | CommandEvent | MergeGroupEvent) & { webhookId?: string };
+
+/** A hint that the pull request opened, moved or closed. The forge is asked which. */
+interface ChangeEvent {
+  type: "changed";
+  user: string;
+  closed: boolean;
+}
+
+/** The merge queue asks for a group's statuses, or no longer does. */
+interface MergeGroupEvent {
+  type: "merge-group";
+  isDestroyed: boolean;
+}
 
 export type SubjectEvent =
-  /** A webhook's hint that the pull request opened, moved or closed. The forge is asked which. */
-  | { type: "changed"; user: string; closed: boolean }
-  | CommandEvent
+  | WebhookEvent
   /** An API run asks for a plan, and later sends itself the apply. */
   | ({ type: "api-run"; kind: "plan" | "apply"; apiRun: ApiRun } & RefRequest)
   | ({ type: "drift-check"; id: string } & RefRequest)
@@ -71,6 +86,12 @@ export type ForgeAnswer =
   | { status: "found"; pull: Pull; forgeTime: number | null; clockOffset: number | null }
   | { status: "unavailable"; reason: string };
 
+export type PullInGroup = QueuedPull & { state: SubjectState | null };
+
+/** A group that has left the queue has no pull requests. */
+export type MergeQueueAnswer =
+  { status: "found"; pulls: PullInGroup[] } | { status: "unavailable"; reason: string };
+
 /** Everything that a decision needs from outside. */
 export interface Facts {
   /** Unique to this event, and the same when it is handled again after a crash. */
@@ -79,6 +100,8 @@ export interface Facts {
   receivedAt: number;
   /** Null if the forge was not asked. */
   forge: ForgeAnswer | null;
+  /** For a merge group, as its check begins and as its discovery ends. */
+  mergeQueue?: MergeQueueAnswer;
   /** Why the event's user may not have what it asks for, or null if they may. At a start, that is the run's user. */
   forbidden: Message | null;
   /** What is unmet at each gate that `gatesInvolved` names, by `gateKey`. */
@@ -135,11 +158,17 @@ export type Effect =
   | { type: "findings"; update: FindingsUpdate }
   | { type: "deployment"; deployment: Deployment }
   | { type: "head-inputs"; revision: Revision; inputs: HeadInputs }
-  | { type: "report"; report: Report }
+  /** `to` is another subject, whose outbox takes it. */
+  | { type: "report"; report: Report; to?: Subject }
+  | { type: "webhook-outcome"; webhookId: string; outcome: WebhookOutcome }
   /** `url` is the subject's page. */
   | { type: "audit"; url: string; entry: AuditedAction }
   | { type: "reply"; apiRunId: string; reply: Reply }
   | { type: "send"; subject: Subject; event: SubjectEvent };
+
+export function isFromWebhook(event: SubjectEvent): event is WebhookEvent {
+  return event.type === "changed" || event.type === "command" || event.type === "merge-group";
+}
 
 export function isCancel(event: SubjectEvent): event is CommandEvent & { request: { kind: "cancel" } } {
   return event.type === "command" && event.request.kind === "cancel";

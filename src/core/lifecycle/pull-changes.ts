@@ -1,4 +1,4 @@
-import { type Revision, shortCommit } from "../pull.ts";
+import { type Pull, type Revision, shortCommit } from "../pull.ts";
 import { withHead } from "../requirements/approvals.ts";
 import { UNKNOWN_USER } from "../subject.ts";
 import { type Message, say } from "../text/message.ts";
@@ -104,10 +104,7 @@ export function autoplan(transition: Transition, user: string): void {
   const { state, facts } = transition;
   if (facts.forge?.status !== "found" || !facts.forge.pull.open) return;
   if (!facts.settings.servesBranch(facts.forge.pull.baseBranch)) return;
-  if (state.autoplanned || facts.settings.disableAutoplan) return;
-  if (facts.forge.pull.draft && !facts.settings.allowDraftPrs) return;
-  const label = facts.settings.disableAutoplanLabel;
-  if (label !== undefined && facts.forge.pull.labels.includes(label)) return;
+  if (whyNoAutoplan(transition, facts.forge.pull) !== null) return;
   state.autoplanned = true;
   const revision = facts.forbidden ?? revisionOrRefusal(transition);
   if (Array.isArray(revision)) transition.notice(say`**Nothing was planned.** ${revision}`);
@@ -120,4 +117,13 @@ export function autoplan(transition: Transition, user: string): void {
       selection: { by: "changes" },
       args: [],
     });
+}
+
+/** Null if an open pull request is due for its automatic plan. */
+export function whyNoAutoplan({ state, facts: { settings } }: Transition, pull: Pull): string | null {
+  const label = settings.disableAutoplanLabel;
+  if (state.autoplanned) return "Its head has been planned already.";
+  if (settings.disableAutoplan) return "--disable-autoplan is set.";
+  if (pull.draft && !settings.allowDraftPrs) return "It is a draft, and --allow-draft-prs is not set.";
+  return label !== undefined && pull.labels.includes(label) ? "It has the --disable-autoplan-label." : null;
 }

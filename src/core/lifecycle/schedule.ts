@@ -89,7 +89,7 @@ function firstRun({ state }: Transition, command: Command, id: string): Run {
     selection,
     args,
     automatic: trigger === "push",
-    applied: compared ?? state.unapplied ?? applied,
+    applied: compared ?? command.group?.applied ?? state.unapplied ?? applied,
   };
 }
 

@@ -2,7 +2,7 @@ import { commandName } from "../commands/action.ts";
 import type { AuditedAction } from "../reports.ts";
 import { rulesOf, type Subject } from "../subject.ts";
 import { say } from "../text/message.ts";
-import type { Effect, SubjectEvent } from "./events.ts";
+import { type Effect, isFromWebhook, type SubjectEvent } from "./events.ts";
 
 const RESULT_LOST = "Its result could not be handled, and was set aside.";
 
@@ -27,6 +27,10 @@ export function effectsOfSettingAside(
   const effects: Effect[] = [{ type: "audit", url: "", entry }];
   if (rulesOf(subject).reportsTo.includes("pull-request"))
     effects.push({ type: "report", report: { kind: "comment", id, answer: { type: "notice", message } } });
+  if (isFromWebhook(event) && event.webhookId) {
+    const outcome = { result: "failed" as const, detail: `It was set aside: ${cause}` };
+    effects.push({ type: "webhook-outcome", webhookId: event.webhookId, outcome });
+  }
 
   const reply = { answers: [], refusal: message };
   if (event.type === "api-run") effects.push({ type: "reply", apiRunId: event.apiRun.id, reply });

@@ -1,7 +1,7 @@
 import { type Action, changesState } from "../commands/action.ts";
 import type { ProjectCommand } from "../commands/request.ts";
 import type { LockTarget, OrderedProject, Project, ProjectName } from "../projects/project.ts";
-import type { RequirementStatus, Revision } from "../pull.ts";
+import type { QueuedPull, RequirementStatus, Revision } from "../pull.ts";
 import type { AuditedAction, CommandAnswer, CommitStatus, TaskOutcome } from "../reports.ts";
 import type { SeenHead } from "../requirements/approvals.ts";
 import type { PolicySetVerdict } from "../requirements/findings.ts";
@@ -176,9 +176,12 @@ export interface ApiRun {
 export interface Command extends ProjectCommand {
   id: string;
   /** A `close` only compares the target branch with what is deployed. A `merge` does so too, and then applies. */
-  trigger: "comment" | "push" | "lock-granted" | "api" | "drift" | "close" | "merge";
+  trigger: "comment" | "push" | "lock-granted" | "api" | "drift" | "close" | "merge" | "merge-group";
   user: string;
   apiRun?: ApiRun;
+  /** The webhook that asked for it. */
+  webhookId?: string;
+  group?: GroupCheck;
   /** The id of the drift check that it is. */
   checkId?: string;
   /** For such a comparison: the projects that the pull request had, the ids of those that were known to be up to date or not to be, and by id the reviewed plans. */
@@ -198,6 +201,18 @@ export interface Command extends ProjectCommand {
   error: string | null;
   notes: Message[];
   tasks: Task[];
+}
+
+/** The check of a merge group. */
+export interface GroupCheck {
+  /** Its own is the last. */
+  pulls: QueuedPull[];
+  /** The projects that those have begun to apply. */
+  applied: ProjectName[];
+  hasPolicyStatus: boolean;
+  verdict?: Pick<CommitStatus, "state" | "description">;
+  /** Set if it gets no statuses, since it has no project. */
+  isSilent?: true;
 }
 
 export type Comparison = Pick<

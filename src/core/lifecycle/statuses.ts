@@ -126,7 +126,7 @@ function isSilenced({ state, facts: { settings } }: Transition): boolean {
 
 function combinedStatuses(transition: Transition): CommitStatus[] {
   const { state } = transition;
-  if (!state.revision) return [];
+  if (!state.revision || state.subject.kind !== "pull") return [];
   const { head: commit, headBranch: branch } = state.revision;
   if (state.revision.merged) {
     const value = mergedStatus(state, commit);

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { header, isSignedWith } from "../fields.ts";
 import type { Webhooks } from "../forge.ts";
-import { parseEvent } from "../github-compatible.ts";
+import { parseEvent, unwrapForm } from "../github-compatible.ts";
 
 export const NAME = "gitea";
 
@@ -17,7 +17,14 @@ export function giteaWebhooks(secret: string | undefined): Webhooks {
   return {
     eventHeader: FORMAT.eventHeader,
     recognises: (headers) => FORMAT.eventHeader in headers,
-    isAuthentic: (headers, body) => isSignedWith(secret, body, header(headers, "x-gitea-signature")),
+    // Gitea signs the JSON, also when it sends that in a form.
+    isAuthentic: (headers, body) =>
+      isSignedWith(
+        secret,
+        Buffer.from(unwrapForm(headers, new TextDecoder().decode(body))),
+        header(headers, "x-gitea-signature"),
+      ),
+    unwrap: unwrapForm,
     parse: (headers, payload) => parseEvent(FORMAT, headers, payload),
   };
 }

@@ -11,7 +11,10 @@ export function announceApply(
 ): Announcement {
   const { revision, user, project, succeeded } = report.apply;
   const [hostname, ...path] = subject.repo.id.split("/");
-  const cloneUrl = subject.kind === "pull" ? forge.gitRefs(subject, revision).base.url : subject.cloneUrl;
+  const cloneUrl =
+    "cloneUrl" in subject
+      ? subject.cloneUrl
+      : forge.gitRefs({ ...subject, number: pullNumber(subject) }, revision).base.url;
   const repo = {
     FullName: path.join("/"),
     Owner: path.slice(0, -1).join("/"),

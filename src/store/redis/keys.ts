@@ -19,6 +19,8 @@ export const keys = {
   inbox: (subject: string): string => `${PREFIX}:inbox:${subject}`,
   /** How often the event that arrived at this time has failed. */
   failures: (subject: string, at: number): string => `${PREFIX}:failures:${subject}:${at}`,
+  /** Lists of the latest webhooks, and of what came of those that were queued. */
+  webhooks: (list: string): string => `${PREFIX}:webhooks:${list}`,
   /** List of the latest events that could not be handled. */
   setAside: `${PREFIX}:set-aside`,
   /** List: the fields of a repository that transactions have lately changed in that hash, with a version after each transaction. */

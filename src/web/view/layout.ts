@@ -1,4 +1,4 @@
-import type { Page, Rendered, View } from "../page.ts";
+import { maySee, type Page, type Rendered, type View } from "../page.ts";
 import { ago } from "./format.ts";
 import { type Html, html, type Insertion } from "./html.ts";
 import { action, href, live } from "./parts.ts";
@@ -6,7 +6,7 @@ import { action, href, live } from "./parts.ts";
 /** The frame of every page that is behind the sign-in. */
 export function layout(view: View, pages: readonly Page[], tab: string | null, page: Rendered): string {
   const tabs = pages
-    .filter((one) => pages.find((other) => other.tab === one.tab) === one)
+    .filter((one) => maySee(view.user, one) && pages.find((other) => other.tab === one.tab) === one)
     .map(
       (one) =>
         html`<a href="${href(view, one.path)}" aria-current="${one.tab === tab ? "page" : "false"}">${one.tab}</a>`,

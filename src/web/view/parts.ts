@@ -1,6 +1,6 @@
 import { DEFAULT_WORKSPACE, type ProjectName } from "../../core/projects/project.ts";
 import { shortCommit } from "../../core/pull.ts";
-import { DRIFT_USER } from "../../core/subject.ts";
+import { DRIFT_USER, MERGE_QUEUE_USER } from "../../core/subject.ts";
 import type { EntryContext } from "../../store/records/journal.ts";
 import type { View } from "../page.ts";
 import { type Html, html, type Insertion } from "./html.ts";
@@ -8,6 +8,11 @@ import { type Html, html, type Insertion } from "./html.ts";
 type Parameters = Record<string, string | number | null | undefined>;
 
 export type Tone = "good" | "bad" | "warn" | "busy" | "plain";
+
+const AUTOMATIC_WORK: ReadonlyMap<string | undefined, string> = new Map([
+  [DRIFT_USER, "Drift check"],
+  [MERGE_QUEUE_USER, "Merge group"],
+]);
 
 export function href({ base }: Pick<View, "base">, path: string, parameters: Parameters = {}): string {
   const given = Object.entries(parameters).flatMap(([name, value]): [string, string][] =>
@@ -67,12 +72,12 @@ export function count(amount: number, noun: string): string {
 }
 
 export function pullLink(pull: EntryContext["pull"], user?: string): Insertion {
-  if (!pull) return user === DRIFT_USER ? "Drift check" : "API call";
+  if (!pull) return AUTOMATIC_WORK.get(user) ?? "API call";
   return /^https?:\/\//i.test(pull.url) ? html`<a href="${pull.url}">#${pull.number}</a>` : `#${pull.number}`;
 }
 
 export function pullAndUser({ pull, user }: Pick<EntryContext, "pull" | "user">): Insertion {
-  return user === DRIFT_USER ? pullLink(pull, user) : html`${pullLink(pull)} ${user}`;
+  return AUTOMATIC_WORK.has(user) ? pullLink(pull, user) : html`${pullLink(pull)} ${user}`;
 }
 
 export function projectText({ name, dir, workspace }: ProjectName): Html {
