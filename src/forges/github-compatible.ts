@@ -19,7 +19,7 @@ import {
   timestamp,
   webLink,
 } from "./fields.ts";
-import type { Delivery, Forge } from "./forge.ts";
+import type { Delivery, Forge, StatusUpdate } from "./forge.ts";
 
 export const userSchema = z.object({ login: z.string() });
 export const permissionSchema = z.object({ permission: z.string() });
@@ -54,7 +54,7 @@ export const commentSchema = z.object({
   user: userSchema.nullable(),
 });
 
-const actionSchema = z.object({ action: z.string() });
+export const actionSchema = z.object({ action: z.string() });
 const pullEventSchema = z.object({ number: z.int(), repository: repositorySchema, sender: userSchema });
 
 const commentEventSchema = z.object({
@@ -100,14 +100,14 @@ export function sharedCalls(
     react: ({ repo }, id, content) =>
       write(repo, "POST", path`/issues/comments/${id}/reactions`, { content }),
 
-    setStatus: ({ repo }, { commit, name, state, description, url }) =>
-      write(repo, "POST", path`/statuses/${commit}`, {
-        context: shorten(name, 255),
-        state,
-        description,
-        target_url: url,
-      }),
+    setStatus: async ({ repo }, status) => createStatus(await apiFor(repo), repo, status),
   };
+}
+
+export function createStatus(api: Api, repo: RepoName, status: StatusUpdate): Promise<void> {
+  const { commit, name, state, description, url } = status;
+  const body = { context: shorten(name, 255), state, description, target_url: url };
+  return api.write("POST", repoPath(repo) + path`/statuses/${commit}`, body);
 }
 
 /** The JSON of a webhook, which may come as the field `payload` of a form. */
@@ -210,6 +210,9 @@ export function pullHeadRef({ number }: PullRef): string {
   return `refs/pull/${number}/head`;
 }
 
-function toRepo(forge: string, { id, name, owner, clone_url }: z.output<typeof repositorySchema>): Repo {
+export function toRepo(
+  forge: string,
+  { id, name, owner, clone_url }: z.output<typeof repositorySchema>,
+): Repo {
   return repoFromLink(forge, String(id), clone_url, `${owner.login}/${name}`);
 }

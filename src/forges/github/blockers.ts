@@ -3,7 +3,8 @@ import type { Pull, PullRef } from "../../core/pull.ts";
 import { path } from "../fields.ts";
 import type { IsIgnored } from "../forge.ts";
 import { pullPath, repoPath } from "../github-compatible.ts";
-import { type Client, connectionOf } from "./client.ts";
+import { type Client, connectionOf, pullVariables } from "./client.ts";
+import { readQueueState } from "./merge-queue.ts";
 import { canWrite } from "./people.ts";
 import { type Protection, type RequiredCheck, readProtection } from "./protection.ts";
 import { type LatestReview, latestReviews } from "./reviews.ts";
@@ -156,8 +157,7 @@ async function reviewBlockers({ client, ref, pull, protection }: RuleContext): P
 
 async function threadBlockers({ client, ref, protection }: RuleContext): Promise<string[]> {
   if (!protection.needsResolvedThreads) return [];
-  const variables = { owner: ref.repo.owner, name: ref.repo.name, number: ref.number };
-  const threads = await client.queryAll(THREADS, variables, threadsSchema);
+  const threads = await client.queryAll(THREADS, pullVariables(ref), threadsSchema);
   return threads.every(({ isResolved }) => isResolved) ? [] : ["a conversation is unresolved"];
 }
 
@@ -172,7 +172,8 @@ async function outdatedBlockers({ client, ref, pull, protection }: RuleContext):
   if (protection.needsUpToDate === false) return [];
   const comparison = repoPath(ref.repo) + path`/compare/${pull.baseBranch}...${pull.head}?per_page=1`;
   const { behind_by } = await client.get(comparison, z.object({ behind_by: z.int() }));
-  if (behind_by === 0) return [];
+  // A merge queue brings the branch up to date by itself.
+  if (behind_by === 0 || (await readQueueState(client, ref))) return [];
   return [
     protection.needsUpToDate ? BEHIND : `${BEHIND}, and the token may not read whether that is allowed`,
   ];

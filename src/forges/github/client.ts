@@ -1,10 +1,23 @@
 import { z } from "zod";
+import type { PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
-import { Api, DEFAULT_WAIT_MS, ForgeError, MAX_PAGES, nextLink, parseReply, RATE_LIMITED } from "../api.ts";
+import {
+  Api,
+  DEFAULT_WAIT_MS,
+  ForgeError,
+  isRefusal,
+  MAX_PAGES,
+  nextLink,
+  parseReply,
+  RATE_LIMITED,
+} from "../api.ts";
 import { commitHash, nestedPath, type RepoName } from "../fields.ts";
 import { basePullSchema, repoPath, repositorySchema } from "../github-compatible.ts";
+import { retry } from "../retry.ts";
 
 export const UPGRADE_REQUIRED = "UPGRADE_REQUIRED";
+const UNDEFINED_FIELD = "undefinedField";
+const NOT_FOUND_RETRY_DELAYS_MS = [250, 750, 2_000];
 
 export const pullSchema = basePullSchema.extend({
   mergeable: z.boolean().nullable(),
@@ -17,7 +30,12 @@ export type PullReply = z.output<typeof pullSchema>;
 const envelopeSchema = z.object({
   data: z.unknown().optional(),
   errors: z
-    .object({ message: z.string(), type: z.string().default(""), path: z.unknown().array().default([]) })
+    .object({
+      message: z.string(),
+      type: z.string().default(""),
+      path: z.unknown().array().default([]),
+      extensions: z.object({ code: z.string().optional() }).optional(),
+    })
     .array()
     .default([]),
 });
@@ -60,7 +78,8 @@ export class Client extends Api {
     if (error) {
       const message = `POST ${this.#graphqlUrl} answered: ${error.message}`;
       if (error.type.startsWith("RATE_LIMIT")) throw new ForgeError(message, 429, DEFAULT_WAIT_MS);
-      throw new ForgeError(message, ["FORBIDDEN", "INSUFFICIENT_SCOPES"].includes(error.type) ? 403 : 422);
+      const status = ["FORBIDDEN", "INSUFFICIENT_SCOPES"].includes(error.type) ? 403 : 422;
+      throw new ForgeError(message, status, 0, error.extensions?.code);
     }
     return parseReply(`POST ${this.#graphqlUrl}`, schema, reply.data);
   }
@@ -77,6 +96,21 @@ export class Client extends Api {
     }
     throw new ForgeError(`A list at ${this.#graphqlUrl} has more than ${MAX_PAGES} pages`, 413);
   }
+}
+
+/** For `catch`: null if the query names a field that this Enterprise Server is too old to have. */
+export function nullIfUnsupported(error: unknown): null {
+  if (error instanceof ForgeError && error.errorType === UNDEFINED_FIELD) return null;
+  throw error;
+}
+
+/** What a webhook announces can be unknown to the API for some seconds. */
+export function retryNotFound<T>(read: () => Promise<T>): Promise<T> {
+  return retry(NOT_FOUND_RETRY_DELAYS_MS, read, (error) => isRefusal(error, 404));
+}
+
+export function pullVariables({ repo, number }: PullRef): object {
+  return { owner: repo.owner, name: repo.name, number };
 }
 
 /** Undefined if there is no such ref. `name` is whole, with `refs/`. */

@@ -1,6 +1,6 @@
-import { ForgeError, isRefusal, type Reply } from "../api.ts";
+import { ForgeError } from "../api.ts";
 import { basicAuth } from "../fields.ts";
-import type { ForgeDefinition, StatusUpdate } from "../forge.ts";
+import type { ForgeDefinition } from "../forge.ts";
 import {
   commentSchema,
   commentsPath,
@@ -10,16 +10,14 @@ import {
   toMerge,
   toPull,
 } from "../github-compatible.ts";
-import { retry } from "../retry.ts";
-import { commitOf, endpointsAt, type PullReply, pullSchema } from "./client.ts";
+import { commitOf, endpointsAt, pullSchema, retryNotFound } from "./client.ts";
+import { githubMergeQueue } from "./merge-queue.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
 import { chooseIdentity, settings } from "./settings.ts";
+import { postStatus } from "./statuses.ts";
 import { githubWebhooks, NAME } from "./webhooks.ts";
 
-const NOT_FOUND_RETRY_DELAYS_MS = [250, 750, 2_000];
-const MAX_DESCRIPTION = 140;
-const FOUR_BYTE_CHARACTERS = /[\u{10000}-\u{10ffff}]/gu;
 const REACTIONS = ["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"];
 
 export const github: ForgeDefinition = {
@@ -42,14 +40,13 @@ export const github: ForgeDefinition = {
       webhooks: githubWebhooks(given.ghWebhookSecret),
       people: githubPeople(identity),
       merging: githubMerging(identity),
+      mergeQueue: githubMergeQueue(identity, base),
 
       whoAmI: identity.whoAmI,
 
       async getPull(ref) {
         const client = await identity.clientFor(ref.repo);
-        const read = (): Promise<Reply<PullReply>> => client.call("GET", pullPath(ref), pullSchema);
-        // A new pull request can be unknown to the API for some seconds after its webhook.
-        const { data, time } = await retry(NOT_FOUND_RETRY_DELAYS_MS, read, (error) => isRefusal(error, 404));
+        const { data, time } = await retryNotFound(() => client.call("GET", pullPath(ref), pullSchema));
         const pull = toPull(data, data.head.repo?.id !== data.base.repo.id);
         // Neither `base.sha` nor `head.sha` moves once the pull request is merged.
         if (data.merged)
@@ -74,17 +71,7 @@ export const github: ForgeDefinition = {
         await shared.react(ref, id, emoji);
       },
 
-      setStatus: (ref, status) => shared.setStatus(ref, fitStatus(status)),
+      setStatus: async ({ repo }, status) => postStatus(await identity.clientFor(repo), repo, status),
     };
   },
 };
-
-/** GitHub refuses four-byte characters, such as emoji, in both texts. */
-function fitStatus(status: StatusUpdate): StatusUpdate {
-  const plain = status.description.replace(FOUR_BYTE_CHARACTERS, "?");
-  return {
-    ...status,
-    name: status.name.replace(FOUR_BYTE_CHARACTERS, encodeURIComponent),
-    description: plain.length > MAX_DESCRIPTION ? `${plain.slice(0, MAX_DESCRIPTION - 1)}…` : plain,
-  };
-}

@@ -8,6 +8,7 @@ import { pollWhile } from "../retry.ts";
 import { BEHIND, whyBlocked } from "./blockers.ts";
 import { type Client, commitOf, type PullReply, pullSchema } from "./client.ts";
 import type { Identity } from "./identity.ts";
+import { enqueue, type QueueState, readQueueState } from "./merge-queue.ts";
 import { readRules } from "./protection.ts";
 import { readReviews, reviewSchema } from "./reviews.ts";
 
@@ -40,7 +41,10 @@ export function githubMerging(identity: Identity): Merging {
 
     async merge(ref, pull, order) {
       const client = await identity.clientFor(ref.repo);
-      await mergeHead(client, ref, pull, order);
+      // This is asked first, since an account that may bypass the queue would otherwise merge past it.
+      const queue = await readQueueState(client, ref);
+      if (!queue) await mergeHead(client, ref, pull, order);
+      else if ((await joinQueue(client, ref, queue, order.head)) === "queued") return "queued";
       if (order.deleteBranch && !pull.fork) await deleteBranch(client, ref.repo, pull.headBranch, order.head);
       return "merged";
     },
@@ -68,11 +72,36 @@ async function mergeHead(client: Client, ref: PullRef, pull: Pull, order: MergeP
   } catch (error) {
     if (!isRefusal(error, [405, 409])) throw error;
     const now = await client.get(pullPath(ref), pullSchema);
-    // GitHub's own 409 would be retried.
-    if (now.head.sha !== order.head) throw new ForgeError("The pull request's head has moved", 412);
+    checkHead(now.head.sha, order.head);
     // If it is merged, the reply to an earlier try was lost.
     if (!now.merged) throw error;
   }
+}
+
+/** The queue's own settings decide the method. The branch must stay, since deleting it closes the pull request. */
+async function joinQueue(
+  client: Client,
+  ref: PullRef,
+  queue: QueueState,
+  head: string,
+): Promise<"merged" | "queued"> {
+  try {
+    await enqueue(client, queue, head);
+    return "queued";
+  } catch (error) {
+    const now = isRefusal(error, 422) ? await readQueueState(client, ref) : null;
+    if (!now) throw error;
+    checkHead(now.headRefOid, head);
+    // The reply to an earlier try was lost, or someone else was quicker.
+    if (now.merged) return "merged";
+    if (now.isInMergeQueue) return "queued";
+    throw error;
+  }
+}
+
+/** GitHub's own refusal of a moved head would be retried. */
+function checkHead(present: string, ordered: string): void {
+  if (present !== ordered) throw new ForgeError("The pull request's head has moved", 412);
 }
 
 /** The first that the repository and its rulesets allow, in Atlantis's order. */

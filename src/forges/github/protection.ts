@@ -3,7 +3,7 @@ import type { PullRef, Repo } from "../../core/pull.ts";
 import { isRefusal } from "../api.ts";
 import { path } from "../fields.ts";
 import { repoPath } from "../github-compatible.ts";
-import { type Client, UPGRADE_REQUIRED } from "./client.ts";
+import { type Client, pullVariables, UPGRADE_REQUIRED } from "./client.ts";
 
 /** Rules that Landfall checks, and rules that never keep an open pull request from being merged. */
 const UNDERSTOOD_RULES = [
@@ -113,12 +113,11 @@ export function readRules(client: Client, repo: Repo, branch: string): Promise<R
 }
 
 export async function readProtection(client: Client, ref: PullRef, branch: string): Promise<Protection> {
-  const { repo, number } = ref;
-  const variables = { owner: repo.owner, name: repo.name, number };
+  const { repo } = ref;
   const [rules, classicChecks, { reviewDecision, baseRef }] = await Promise.all([
     readRules(client, repo, branch),
     readClassicChecks(client, repo, branch),
-    client.query(PROTECTION, variables, protectionSchema, "branchProtectionRule"),
+    client.query(PROTECTION, pullVariables(ref), protectionSchema, "branchProtectionRule"),
   ]);
   const classic = { ...baseRef.refUpdateRule, ...baseRef.branchProtectionRule };
   const reviewRules = rules.flatMap(({ reviews }) => reviews ?? []);

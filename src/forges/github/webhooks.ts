@@ -1,8 +1,16 @@
+import type { IncomingHttpHeaders } from "node:http";
 import type { EmitterWebhookEvent } from "@octokit/webhooks";
 import { z } from "zod";
-import { header, isSignedWith } from "../fields.ts";
-import type { Webhooks } from "../forge.ts";
-import { parseEvent, unwrapForm } from "../github-compatible.ts";
+import { commitHash, header, isSignedWith } from "../fields.ts";
+import type { Delivery, Webhooks } from "../forge.ts";
+import {
+  actionSchema,
+  parseEvent,
+  repositorySchema,
+  toRepo,
+  unwrapForm,
+  userSchema,
+} from "../github-compatible.ts";
 
 export const NAME = "github";
 
@@ -17,6 +25,22 @@ const PULL_ACTIONS: string[] = [
   "labeled",
   "unlabeled",
 ] satisfies EmitterWebhookEvent<"pull_request">["payload"]["action"][];
+
+const GROUP_ACTIONS: string[] = [
+  "checks_requested",
+  "destroyed",
+] satisfies EmitterWebhookEvent<"merge_group">["payload"]["action"][];
+
+const branchSchema = z
+  .string()
+  .regex(/^refs\/heads\/./)
+  .transform((ref) => ref.slice("refs/heads/".length));
+
+const groupEventSchema = z.object({
+  merge_group: z.object({ head_sha: commitHash, head_ref: branchSchema, base_ref: branchSchema }),
+  repository: repositorySchema,
+  sender: userSchema.optional(),
+});
 
 const FORMAT = {
   forge: NAME,
@@ -39,6 +63,23 @@ export function githubWebhooks(secret: string | undefined): Webhooks {
 
     unwrap: unwrapForm,
 
-    parse: (headers, payload) => parseEvent(FORMAT, headers, payload),
+    parse: (headers, payload) =>
+      header(headers, FORMAT.eventHeader) === "merge_group"
+        ? parseGroupEvent(headers, payload)
+        : parseEvent(FORMAT, headers, payload),
+  };
+}
+
+function parseGroupEvent(headers: IncomingHttpHeaders, payload: unknown): Delivery | null {
+  const { action } = actionSchema.parse(payload);
+  if (!GROUP_ACTIONS.includes(action)) return null;
+  const { merge_group, repository, sender } = groupEventSchema.parse(payload);
+  const { head_sha: head, head_ref: headBranch, base_ref: baseBranch } = merge_group;
+  return {
+    type: "merge-group",
+    group: { repo: toRepo(NAME, repository), head, headBranch, baseBranch },
+    isDestroyed: action === "destroyed",
+    user: sender?.login ?? "",
+    deliveryId: header(headers, FORMAT.deliveryHeader),
   };
 }

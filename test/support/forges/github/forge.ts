@@ -28,7 +28,7 @@ interface GithubForge extends TestForge {
   intercept(interceptor: Interceptor): () => void;
 }
 
-/** `stop` rejects if any REST request went against GitHub's OpenAPI description. */
+/** `stop` rejects if any request or `merge_group` webhook went against GitHub's published schemas. */
 export async function startGithubForge({
   asApp = false,
   canReadPermissions = true,
@@ -55,11 +55,13 @@ export async function startGithubForge({
     ],
     tokens: new Map([[token, { login: botUser }]]),
     canReadPermissions,
+    hasMergeQueues: true,
+    violations: [],
     installations: new Map(),
   };
   const identity = asApp ? registerApp(instance) : { LANDFALL_GH_USER: botUser, LANDFALL_GH_TOKEN: token };
   const traffic = new Traffic();
-  const violations: string[] = [];
+  const { violations } = instance;
   server.on("request", createApp(instance, traffic, noteViolations(description, violations)));
 
   return {
@@ -80,7 +82,7 @@ export async function startGithubForge({
     async stop() {
       await stop();
       if (violations.length > 0)
-        throw new Error(`Against GitHub's OpenAPI description:\n${violations.join("\n")}`);
+        throw new Error(`Against GitHub's published schemas:\n${violations.join("\n")}`);
     },
   };
 }

@@ -1,49 +1,125 @@
-// Answers Landfall's queries by their names. It does not check them against GitHub's schema.
+// Runs requests against GitHub's published schema, with resolvers for the fields that Landfall reads.
 import type { RequestHandler } from "express";
+import { buildClientSchema, execute, GraphQLError, type GraphQLSchema, parse, validate } from "graphql";
 import { caller, visibleRepository } from "./access.ts";
-import { maxPageSize } from "./http.ts";
-import { protectionOf, reviewDecision } from "./merge-state.ts";
-import type { Instance } from "./model.ts";
+import { found, maxPageSize, Refusal } from "./http.ts";
+import { pullUrl } from "./json.ts";
+import { enqueue, entryOf } from "./merge-queue.ts";
+import { protectionOf, queueOf, reviewDecision } from "./merge-state.ts";
+import type { Grant, Instance, Pull, QueueEntry, Repository } from "./model.ts";
+
+const errorTypes = { 403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE" };
 
 export function graphql(instance: Instance): RequestHandler {
-  return (request, response) => {
-    const grant = caller(instance, request);
-    const { query, variables } = request.body;
-    const { owner, name, number, user, after } = variables;
-    const pull = () => visibleRepository(instance, grant, owner, name).pulls[number - 1];
-    const ofPull = (pullRequest: object) => ({ repository: { pullRequest } });
-
-    const answers = {
-      OwnTeams() {
-        if (!instance.canReadPermissions)
-          return { errors: [{ type: "INSUFFICIENT_SCOPES", message: "Needs read:org" }] };
-        const teams = instance.teams.filter(({ members }) => user in members).map(({ slug }) => ({ slug }));
-        return { data: { organization: { teams: connection(teams, after) } } };
-      },
-      Threads: () => ({ data: ofPull({ reviewThreads: connection(pull().threads, after) }) }),
-      Protection() {
-        const rule = protectionOf(pull().repository, pull().base);
-        const isAdmin = instance.permissions[grant.login] === "admin";
-        const baseRef = {
-          refUpdateRule: rule ? { requiresConversationResolution: !!rule.resolvedThreads } : null,
-          branchProtectionRule: rule && isAdmin ? { requiresStrictStatusChecks: !!rule.strict } : null,
-        };
-        const path = ["repository", "pullRequest", "baseRef", "branchProtectionRule"];
-        return {
-          data: ofPull({ reviewDecision: reviewDecision(instance, pull()), baseRef }),
-          errors:
-            rule && !isAdmin ? [{ type: "FORBIDDEN", path, message: "Resource not accessible" }] : undefined,
-        };
-      },
-    };
-    response.json(answers[/^query (\w+)/.exec(query)?.[1]]?.() ?? { errors: [{ message: "Unknown query" }] });
+  let schema: GraphQLSchema | undefined;
+  return async (request, response) => {
+    const rootValue = root(instance, caller(instance, request));
+    // It is large, and few tests need it.
+    const published = await import("@octokit/graphql-schema");
+    schema ??= buildClientSchema(published.schema.json, { assumeValid: true });
+    const document = parse(request.body.query);
+    const unknown = instance.hasMergeQueues ? [] : validate(schema, document, [noMergeQueues]);
+    if (unknown.length > 0) return void response.json({ errors: unknown });
+    const invalid = validate(schema, document);
+    const { data, errors } =
+      invalid.length > 0
+        ? { data: undefined, errors: invalid }
+        : await execute({ schema, document, rootValue, variableValues: request.body.variables });
+    response.json({ data, errors: errors?.map((error) => errorJson(instance, error)) });
   };
 }
 
-function connection(all: object[], after: string | null) {
-  const end = Number(after) + maxPageSize;
+/** As Enterprise Server before 3.12. */
+function noMergeQueues(context) {
   return {
-    nodes: all.slice(Number(after), end),
-    pageInfo: { hasNextPage: end < all.length, endCursor: String(end) },
+    Field({ name: { value: fieldName } }) {
+      if (!/queue/i.test(fieldName)) return;
+      const typeName = context.getParentType().name;
+      const extensions = { code: "undefinedField", typeName, fieldName };
+      context.reportError(
+        new GraphQLError(`Field '${fieldName}' doesn't exist on type '${typeName}'`, { extensions }),
+      );
+    },
+  };
+}
+
+function errorJson(instance: Instance, { message, path, originalError }: GraphQLError) {
+  if (originalError instanceof Refusal) return { type: errorTypes[originalError.status], path, message };
+  instance.violations.push(`GraphQL: ${message}`);
+  return { path, message };
+}
+
+function root(instance: Instance, grant: Grant) {
+  const repositoryNode = (repository: Repository) => ({
+    pullRequest: ({ number }) => pullNode(found(repository.pulls[number - 1])),
+    mergeQueue({ branch = "main" }) {
+      const queue = queueOf(repository, branch);
+      return queue && { entries: connection(queue.entries.map(entryNode)) };
+    },
+  });
+
+  const entryNode = ({ id, group, pull }: QueueEntry, index = 0) => ({
+    id: `MQE_${id}`,
+    position: index + 1,
+    headCommit: group && { oid: group.head },
+    pullRequest: () => pullNode(pull),
+  });
+
+  const pullNode = (pull: Pull) => ({
+    id: pullId(pull),
+    number: pull.number,
+    url: pullUrl(instance, pull),
+    author: { __typename: pull.author.endsWith("[bot]") ? "Bot" : "User", login: pull.author.split("[")[0] },
+    headRefOid: pull.head,
+    merged: pull.mergedBy !== null,
+    isMergeQueueEnabled: !!queueOf(pull.repository, pull.base),
+    isInMergeQueue: !!entryOf(pull),
+    reviewDecision: reviewDecision(instance, pull),
+    reviewThreads: connection(pull.threads),
+    baseRef: refNode(pull),
+  });
+
+  function refNode({ repository, base }: Pull) {
+    const rule = protectionOf(repository, base);
+    if (!rule) return {};
+    const shared = { requiresConversationResolution: !!rule.resolvedThreads };
+    return {
+      refUpdateRule: { ...shared, requiresSignatures: false },
+      branchProtectionRule() {
+        if (instance.permissions[grant.login] !== "admin") throw new Refusal(403, "Resource not accessible");
+        const unused = { requiresCommitSignatures: false, requiresDeployments: false, lockBranch: false };
+        return { ...shared, ...unused, requiresStrictStatusChecks: !!rule.strict };
+      },
+    };
+  }
+
+  return {
+    repository: ({ owner, name }) => repositoryNode(visibleRepository(instance, grant, owner, name)),
+    organization: () => ({
+      teams({ userLogins, ...paging }) {
+        if (!instance.canReadPermissions) throw new Refusal(403, "Needs read:org");
+        return connection(instance.teams.filter(({ members }) => userLogins[0] in members))(paging);
+      },
+    }),
+    async enqueuePullRequest({ input: { pullRequestId, expectedHeadOid } }) {
+      const all = instance.repositories.flatMap(({ pulls }) => pulls);
+      const pull = found(all.find((each) => pullId(each) === pullRequestId));
+      const entry = await pull.repository.inTurn(() => enqueue(instance, pull, grant.login, expectedHeadOid));
+      return { mergeQueueEntry: entryNode(entry) };
+    },
+  };
+}
+
+const pullId = ({ repository, number }: Pull) => `PR_${repository.id}_${number}`;
+
+function connection(all: object[]) {
+  return ({ first, after }) => {
+    if (!(first >= 1 && first <= 100)) throw new Error("A connection needs a `first` of 1 to 100");
+    const start = Number(after ?? 0);
+    const end = start + Math.min(first, maxPageSize);
+    return {
+      nodes: all.slice(start, end),
+      pageInfo: { hasNextPage: end < all.length, endCursor: String(end) },
+    };
   };
 }

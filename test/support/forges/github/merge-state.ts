@@ -14,8 +14,13 @@ export async function behindBy({ gitDir }: Repository, base: string, head: strin
 export const protectionOf = (repository: Repository, branch: string) =>
   branch === "main" ? repository.protection : undefined;
 
-export const rulesOf = (repository: Repository, branch: string) =>
-  branch === "main" ? repository.rules : [];
+export const queueOf = (repository: Repository, branch: string) =>
+  branch === "main" ? repository.queue : undefined;
+
+export function rulesOf({ rules, queue }: Repository, branch: string): Repository["rules"] {
+  if (branch !== "main") return [];
+  return queue && !queue.isClassic ? [...rules, { type: "merge_queue" }] : rules;
+}
 
 /** Null unless classic protection asks for reviews, whatever rulesets ask. */
 export function reviewDecision(instance: Instance, pull: Pull): string | null {
@@ -32,7 +37,7 @@ export async function mergeState(instance: Instance, pull: Pull): Promise<string
   const isStrict =
     protectionOf(repository, base)?.strict ||
     rulesOf(repository, base).some(({ parameters }) => parameters?.strict_required_status_checks_policy);
-  if (isStrict && (await behindBy(repository, base, head)) > 0) return "behind";
+  if (isStrict && !queueOf(repository, base) && (await behindBy(repository, base, head)) > 0) return "behind";
   return latestStatuses(repository, head).every(({ state }) => state === "success") ? "clean" : "unstable";
 }
 
@@ -40,25 +45,29 @@ function isBlocked(instance: Instance, pull: Pull): boolean {
   const protection = protectionOf(pull.repository, pull.base);
   const hasOpenThread = pull.threads.some(({ isResolved }) => !isResolved);
   const breaks = ({ type, parameters }) => {
-    if (type === "required_status_checks") {
-      return parameters.required_status_checks.some(
-        (check) => !passes(pull, check.context, check.integration_id),
-      );
-    }
     // Nothing here is ever signed, deployed or scanned.
-    if (type !== "pull_request") return type !== "required_linear_history";
+    if (type !== "pull_request")
+      return !["required_status_checks", "required_linear_history", "merge_queue"].includes(type);
     if (parameters.required_review_thread_resolution && hasOpenThread) return true;
     return decide(instance, pull, parameters.required_approving_review_count) !== "APPROVED";
   };
   return Boolean(
-    protection?.checks.some(({ context, app_id }) => !passes(pull, context, app_id)) ||
+    requiredOutcomes(pull.repository, pull.base, pull.head).some((outcome) => outcome !== "passed") ||
       (protection?.resolvedThreads && hasOpenThread) ||
       (reviewDecision(instance, pull) ?? "APPROVED") !== "APPROVED" ||
       rulesOf(pull.repository, pull.base).some(breaks),
   );
 }
 
-function passes({ repository, head }: Pull, context: string, app: number | null | undefined): boolean {
+/** How each check that the branch requires has gone on this commit. */
+export function requiredOutcomes(repository: Repository, branch: string, commit: string): string[] {
+  return [
+    ...(protectionOf(repository, branch)?.checks ?? []),
+    ...rulesOf(repository, branch).flatMap(({ parameters }) => parameters?.required_status_checks ?? []),
+  ].map((check) => outcomeOf(repository, commit, check.context, check.app_id ?? check.integration_id));
+}
+
+function outcomeOf(repository: Repository, head: string, context: string, app: number | undefined): string {
   const outcomes = [
     ...latestStatuses(repository, head)
       .filter((status) => status.context.toLowerCase() === context.toLowerCase())
@@ -67,9 +76,9 @@ function passes({ repository, head }: Pull, context: string, app: number | null 
       .filter(({ sha, name, appId }) => sha === head && name === context && appId === (app ?? appId))
       .map(({ conclusion }) => conclusion),
   ];
-  return (
-    outcomes.length > 0 && outcomes.every((outcome) => ["success", "neutral", "skipped"].includes(outcome))
-  );
+  const open = outcomes.filter((outcome) => !["success", "neutral", "skipped"].includes(outcome));
+  if (open.some((outcome) => outcome !== null && outcome !== "pending")) return "failed";
+  return outcomes.length > 0 && open.length === 0 ? "passed" : "pending";
 }
 
 function decide(instance: Instance, { reviews }: Pull, needed: number): string {

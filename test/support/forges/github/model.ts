@@ -31,6 +31,10 @@ export interface Instance {
   teams: Team[];
   tokens: Map<string, Grant>;
   canReadPermissions: boolean;
+  /** False for an Enterprise Server that is too old. */
+  hasMergeQueues: boolean;
+  /** Requests and webhooks that went against GitHub's published schemas. */
+  violations: string[];
   app?: { id: number; slug: string; publicKey: string };
   /** The App's installation ids by owner. */
   installations: Map<string, number>;
@@ -42,6 +46,23 @@ export interface Protection {
   approvals?: number;
   strict?: boolean;
   resolvedThreads?: boolean;
+}
+
+export interface QueueEntry {
+  id: number;
+  pull: Pull;
+  head: string;
+  user: string;
+  group?: { base: string; head: string; branch: string; tree: string; message: string; at: string };
+}
+
+/** The merge queue of main. */
+export interface Queue {
+  /** Whether classic protection asks for it, in place of a ruleset. */
+  isClassic: boolean;
+  method: "merge" | "squash";
+  entries: QueueEntry[];
+  holds: number;
 }
 
 export interface Repository {
@@ -57,6 +78,7 @@ export interface Repository {
   statuses: { sha: string; context: string; state: string; description?: string; target_url?: string }[];
   checkRuns: { sha: string; name: string; conclusion: string | null; appId: number }[];
   protection?: Protection;
+  queue?: Queue;
   /** Ruleset rules on main, as the API gives them. */
   rules: { type: string; parameters?: Record<string, unknown> }[];
   methods: MergeMethod[];

@@ -3,7 +3,7 @@ import { git } from "../../../../scripts/lib/git.ts";
 import { caller, findPull, findRepository, repoPath } from "./access.ts";
 import { found, invalid, page, Refusal } from "./http.ts";
 import { commentJson, pullJson, reviewJson } from "./json.ts";
-import { mergeState, rulesOf } from "./merge-state.ts";
+import { mergeState, queueOf, rulesOf } from "./merge-state.ts";
 import type { Instance } from "./model.ts";
 import { addComment, change, merge } from "./pulls.ts";
 
@@ -38,6 +38,8 @@ export function pullRoutes(instance: Instance): Router {
       const { repository } = pull;
       const { sha: head, merge_method: method = "merge" } = request.body ?? {};
       const sha = await repository.inTurn(async () => {
+        if (queueOf(repository, pull.base))
+          throw new Refusal(405, "Changes must be made through the merge queue");
         const needsLine = rulesOf(repository, pull.base).some(
           ({ type }) => type === "required_linear_history",
         );

@@ -18,9 +18,11 @@ export function change(
   action: string,
   fields: Partial<Pull> = {},
   by = pull.author,
+  details = {},
 ) {
   Object.assign(pull, fields);
   return send(instance, pull, "pull_request", by, {
+    ...details,
     action,
     number: pull.number,
     pull_request: pullJson(instance, pull),
@@ -73,14 +75,14 @@ export async function removeBranch(repository: Repository, branch: string): Prom
   repository.activity.push({ ref: `refs/heads/${branch}`, after: "0".repeat(40), timestamp: now() });
 }
 
-async function send(
+export async function send(
   instance: Instance,
   { repository }: Pull,
   event: string,
   sender: string,
   details: { action: string },
 ) {
-  const payload = { ...details, repository: repositoryJson(instance, repository), sender: { login: sender } };
+  const payload = { repository: repositoryJson(instance, repository), sender: { login: sender }, ...details };
   const body = Buffer.from(JSON.stringify(payload));
   const sign = (hash: string) =>
     `${hash}=${createHmac(hash, instance.webhookSecret).update(body).digest("hex")}`;

@@ -5,8 +5,9 @@ import { authorUser, newBranchName, newRepoName } from "../names.ts";
 import type { Files, PullOptions, RepoOptions, TestPull, TestRepo } from "../types.ts";
 import { WebhookSender } from "../webhook-sender.ts";
 import { cloneUrl, now, pullUrl } from "./json.ts";
+import { advanceQueue, dequeue, enqueue, entryOf } from "./merge-queue.ts";
 import { latestStatuses } from "./merge-state.ts";
-import type { Instance, Pull, Repository } from "./model.ts";
+import type { Instance, Pull, Queue, Repository } from "./model.ts";
 import {
   addComment,
   announcePush,
@@ -21,8 +22,23 @@ import { tipOf } from "./repo-routes.ts";
 
 export const users = { author: authorUser, maintainer: "maintainer", reader: "reader" };
 
-/** `model` is for what only GitHub has, such as rulesets and check runs. */
-export type GithubRepo = TestRepo & { model: Repository };
+export interface GithubPull extends TestPull {
+  /** Resolves with its group's commit, or null if it conflicts with those ahead. Its required checks must have passed. */
+  enqueue(): Promise<string | null>;
+  dequeue(): Promise<void>;
+  /** Its present group's commit. */
+  mergeGroup(): string | null;
+}
+
+export interface GithubRepo extends TestRepo {
+  /** For what only GitHub has, such as rulesets and check runs. */
+  model: Repository;
+  openPull(options: PullOptions): Promise<GithubPull>;
+  /** For main, by a ruleset unless `isClassic`. */
+  enableMergeQueue(options?: Partial<Pick<Queue, "isClassic" | "method">>): void;
+  /** Until the returned function is called, no check gets an entry merged or removed. */
+  holdMergeQueue(): () => Promise<void>;
+}
 
 export async function createTestRepo(
   instance: Instance,
@@ -51,11 +67,17 @@ export async function createTestRepo(
   async function push(source: Repository, branch: string, files: Files, from = "main"): Promise<string> {
     const start = { remote: origin.gitDir, branch: from };
     const sha = await workingCopy.push({ remote: source.gitDir, branch }, files, start);
-    await origin.inTurn(() => announcePush(instance, source, branch));
+    await afterPush(source, branch);
     return sha;
   }
 
-  async function openPull(options: PullOptions): Promise<TestPull> {
+  function afterPush(source: Repository, branch: string): Promise<void> {
+    return origin.inTurn(() =>
+      announcePush(instance, source, branch).then(() => advanceQueue(instance, origin)),
+    );
+  }
+
+  async function openPull(options: PullOptions): Promise<GithubPull> {
     const { files, branch = newBranchName(), base = "main", draft = false } = options;
     if (options.fork) fork ??= create({ owner: users.author, origin });
     const source = options.fork ? await fork : origin;
@@ -73,7 +95,7 @@ export async function createTestRepo(
       async rebase() {
         const onto = { remote: origin.gitDir, branch: pull.base };
         const sha = await workingCopy.rebase({ remote: source.gitDir, branch }, onto);
-        await origin.inTurn(() => announcePush(instance, source, branch));
+        await afterPush(source, branch);
         return sha;
       },
     });
@@ -93,6 +115,16 @@ export async function createTestRepo(
       };
     },
     openPull,
+    enableMergeQueue(options) {
+      origin.queue = { isClassic: false, method: "merge", entries: [], holds: 0, ...options };
+    },
+    holdMergeQueue() {
+      origin.queue.holds++;
+      return () => {
+        origin.queue.holds--;
+        return origin.inTurn(() => advanceQueue(instance, origin));
+      };
+    },
     dropWebhooks: (during) => webhooks.drop(during),
     holdWebhooks: (during) => webhooks.hold(during),
     redeliverLastComment: () => webhooks.redeliverLastComment(),
@@ -100,12 +132,14 @@ export async function createTestRepo(
   };
 }
 
-function drivePull(instance: Instance, pull: Pull, branch: Pick<TestPull, "push" | "rebase">): TestPull {
+function drivePull(instance: Instance, pull: Pull, branch: Pick<TestPull, "push" | "rebase">): GithubPull {
   const { repository } = pull;
   const when = <T>(isPossible: () => boolean, action: () => Promise<T>) =>
-    repository.inTurn(() => {
+    repository.inTurn(async () => {
       if (!isPossible()) throw new Error(`The state of pull request ${pull.number} does not allow that`);
-      return action();
+      const result = await action();
+      await advanceQueue(instance, repository);
+      return result;
     });
   const whenOpen = <T>(action: () => Promise<T>) => when(() => pull.open, action);
 
@@ -115,6 +149,9 @@ function drivePull(instance: Instance, pull: Pull, branch: Pick<TestPull, "push"
     branch: pull.branch,
     head: () => pull.head,
     ...branch,
+    enqueue: () => whenOpen(async () => (await enqueue(instance, pull, pull.author)).group?.head ?? null),
+    dequeue: () => whenOpen(() => dequeue(instance, pull)),
+    mergeGroup: () => entryOf(pull)?.group?.head ?? null,
     comment: (text, as = "author") => addComment(instance, pull, users[as], text).announced,
     async review(as, verdict) {
       const state = verdict === "approve" ? "APPROVED" : "CHANGES_REQUESTED";

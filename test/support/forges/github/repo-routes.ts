@@ -3,6 +3,7 @@ import { hasCommit, readRef } from "../bitbucket/repositories.ts";
 import { findRepository, repoPath } from "./access.ts";
 import { found, invalid, page, Refusal } from "./http.ts";
 import { repositoryJson } from "./json.ts";
+import { advanceQueue } from "./merge-queue.ts";
 import { behindBy, latestStatuses, protectionOf, rulesOf } from "./merge-state.ts";
 import type { Instance, Repository } from "./model.ts";
 import { removeBranch } from "./pulls.ts";
@@ -74,6 +75,7 @@ export function statusRoutes(instance: Instance): Router {
         throw invalid("context", "This SHA and context has reached the maximum number of statuses.");
       }
       repository.statuses.push(status);
+      if (repository.queue) await repository.inTurn(() => advanceQueue(instance, repository));
       response.status(201).json(status);
     })
     .get(`${repoPath}/commits/:sha/status`, (request, response) => {
