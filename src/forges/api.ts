@@ -8,12 +8,16 @@ import { header } from "./fields.ts";
 const TIMEOUT_MS = 30_000;
 export const MAX_PAGES = 100;
 const MAX_REDIRECTS = 3;
-const REDIRECTS = [301, 302, 303, 307, 308];
+/** Only these ask for the same method again, so only these are followed by a write. */
+const WRITE_REDIRECTS = [307, 308];
+const READ_REDIRECTS = [301, 302, 303, ...WRITE_REDIRECTS];
 export const DEFAULT_WAIT_MS = 60_000;
 const MAX_WAIT_MS = 60 * 60_000;
 
 /** The error type of a rate limit that neither the status nor the headers show. */
 export const RATE_LIMITED = "RATE_LIMITED";
+/** The error type of a lack of permission, on a forge that answers that with 401 as it does a bad token. */
+export const NOT_PERMITTED = "NOT_PERMITTED";
 
 export class ForgeError extends Error {
   /** Null if no usable answer came. */
@@ -70,8 +74,8 @@ export interface Reply<T> {
 
 type Headers = Record<string, string>;
 
-/** Reads the error type from the body of a refusal. */
-type ErrorTypeOf = (body: unknown) => string | undefined;
+/** Reads the error type from a refusal. */
+type ErrorTypeOf = (body: unknown, headers: IncomingHttpHeaders) => string | undefined;
 
 interface RawReply {
   statusCode: number;
@@ -147,7 +151,7 @@ export class Api {
     return pages;
   }
 
-  /** Follows a read's redirects, but never to another host, which would be sent the token. */
+  /** Follows redirects, but never to another host, which would be sent the token. */
   async #send(method: string, url: string, body?: object, redirects = 0): Promise<RawReply> {
     if (new URL(url).origin !== new URL(this.#root).origin) {
       throw new ForgeError(
@@ -168,15 +172,17 @@ export class Api {
       text: await response.body.text(),
     };
     const location = header(reply.headers, "location");
-    const follows =
-      method === "GET" && location && REDIRECTS.includes(reply.statusCode) && redirects < MAX_REDIRECTS;
+    const followed = method === "GET" ? READ_REDIRECTS : WRITE_REDIRECTS;
+    const follows = location && followed.includes(reply.statusCode) && redirects < MAX_REDIRECTS;
     return follows ? this.#send(method, new URL(location, url).href, body, redirects + 1) : reply;
   }
 
   #refusal(label: string, reply: RawReply): ForgeError {
     const { statusCode, headers, text } = reply;
     const message = `${label} answered ${statusCode}: ${header(headers, "location") ?? text.replace(/\s+/g, " ").slice(0, 300)}`;
-    const errorType = this.#errorTypeOf?.(parseJson(text));
+    const errorType = this.#errorTypeOf?.(parseJson(text), headers);
+    if (statusCode === 401 && errorType === NOT_PERMITTED)
+      return new ForgeError(`Landfall's account or token lacks permission: ${message}`, 403, 0, errorType);
     const wait = rateLimitWait(reply, errorType);
     if (wait === null) return new ForgeError(message, statusCode, 0, errorType);
     this.#pausedUntil = Date.now() + wait;

@@ -39,3 +39,10 @@ export function webhookEdition(headers: IncomingHttpHeaders): Edition | null {
   if (!("x-event-key" in headers)) return null;
   return "x-request-uuid" in headers ? "cloud" : "data-center";
 }
+
+/** The names of the `needed` pull request events that a webhook does not send. */
+export function missingEvents(needed: Record<string, string>, sent: string[]): string[] {
+  return Object.entries(needed).flatMap(([event, name]) =>
+    sent.includes(event) ? [] : `Pull request: ${name}`,
+  );
+}

@@ -22,6 +22,14 @@ const activitySchema = z.object({
 
 type Activity = z.output<typeof activitySchema>;
 
+/** A plugin may add activities of any shape, so only those with one of these actions are read. */
+const READ_ACTIONS = ["MERGED", "RESCOPED", ...Object.values(VERDICTS)];
+
+const otherActivitySchema = z
+  .object({ action: z.string().nullish() })
+  .refine(({ action }) => !READ_ACTIONS.includes(action ?? ""))
+  .transform(() => null);
+
 const participants = z.array(
   z.object({ user: userSchema, status: z.string(), lastReviewedCommit: commitHash.nullish() }),
 );
@@ -71,5 +79,6 @@ function wasHead(commit: string | null, approval: Activity, activities: Activity
 
 /** Oldest first. */
 async function activitiesOf(api: Api, ref: PullRef): Promise<Activity[]> {
-  return (await list(api, `${pullPath(ref)}/activities`, activitySchema)).sort((a, b) => a.id - b.id);
+  const all = await list(api, `${pullPath(ref)}/activities`, otherActivitySchema.or(activitySchema));
+  return all.flatMap((activity) => activity ?? []).sort((a, b) => a.id - b.id);
 }

@@ -1,12 +1,18 @@
+import type { IncomingHttpHeaders } from "node:http";
+import { stringify } from "node:querystring";
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
-import { type Api, ForgeError, isRefusal } from "../api.ts";
+import { type Api, NOT_PERMITTED } from "../api.ts";
 import { branchRef, commitHash, path, type RepoName, timestamp, webLink } from "../fields.ts";
 
 /** Paths start below /rest, where each of Bitbucket's plugins has an API of its own. */
 export const CORE = "/api/1.0";
 
-const NOT_PERMITTED = "com.atlassian.bitbucket.AuthorisationException";
+/** The second is for an account without a licence. */
+const DENIALS = [
+  "com.atlassian.bitbucket.AuthorisationException",
+  "com.atlassian.bitbucket.auth.NoAccessAuthenticationException",
+];
 
 const errorsSchema = z.object({ errors: z.object({ exceptionName: z.string().nullish() }).array() });
 
@@ -43,6 +49,14 @@ export const commentSchema = z.object({
   createdDate: timestamp,
 });
 
+interface Page<T> {
+  values: T[];
+  isLastPage: boolean;
+  nextPageStart?: number | null;
+}
+
+type Query = Record<string, string | string[]>;
+
 export function repoPath({ owner, name }: RepoName, plugin = CORE): string {
   return plugin + path`/projects/${owner}/repos/${name}`;
 }
@@ -61,31 +75,31 @@ export async function tipOf(api: Api, repo: RepoName, gitRef: string): Promise<s
   return (await api.get(`${repoPath(repo)}/commits?${query}`, commitsSchema)).values[0]?.id;
 }
 
-export async function list<T>(
-  api: Api,
-  listPath: string,
-  item: z.ZodType<T>,
-  query: Record<string, string> = {},
-): Promise<T[]> {
-  const from = (start: number): string =>
-    `${listPath}?${new URLSearchParams({ ...query, limit: "100", start: String(start) })}`;
-  const page = z
+export function pageOf<T>(item: z.ZodType<T>): z.ZodType<Page<T>> {
+  return z
     .object({ values: z.array(item), isLastPage: z.boolean(), nextPageStart: z.int().nullish() })
     .refine(({ isLastPage, nextPageStart }) => isLastPage || nextPageStart, "The next page is not named");
+}
+
+export function list<T>(api: Api, listPath: string, item: z.ZodType<T>, query: Query = {}): Promise<T[]> {
+  return listPages(api, listPath, pageOf(item), query);
+}
+
+export async function listPages<T>(
+  api: Api,
+  listPath: string,
+  page: z.ZodType<Page<T>>,
+  query: Query,
+): Promise<T[]> {
+  const from = (start: number): string => `${listPath}?${stringify({ ...query, limit: 100, start })}`;
   const pages = await api.pages(from(0), page, ({ data }) =>
     data.isLastPage || !data.nextPageStart ? null : from(data.nextPageStart),
   );
   return pages.flatMap(({ values }) => values);
 }
 
-/** The Java exception that Bitbucket names in a refusal. */
-export function exceptionName(body: unknown): string | undefined {
-  return errorsSchema.safeParse(body).data?.errors[0]?.exceptionName ?? undefined;
-}
-
-/** Bitbucket answers a lack of permission with 401, which would be taken for an outage and tried again. */
-export function rethrowDenial(error: unknown): never {
-  throw isRefusal(error, 401) && error.errorType === NOT_PERMITTED
-    ? new ForgeError(error.message, 403)
-    : error;
+/** A lack of permission shows in the Java exception, or in that Bitbucket names the user whom it refuses. */
+export function errorTypeOf(body: unknown, headers: IncomingHttpHeaders): string | undefined {
+  const exception = errorsSchema.safeParse(body).data?.errors[0]?.exceptionName ?? "";
+  return DENIALS.includes(exception) || "x-ausername" in headers ? NOT_PERMITTED : undefined;
 }

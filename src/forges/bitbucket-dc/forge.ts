@@ -8,22 +8,23 @@ import { readMerge } from "./activities.ts";
 import {
   CORE,
   commentSchema,
-  exceptionName,
+  errorTypeOf,
   list,
   pullPath,
   pullSchema,
   repoPath,
   repositorySchema,
-  rethrowDenial,
   sourceRef,
 } from "./client.ts";
 import { bitbucketMerging } from "./merging.ts";
 import { bitbucketPeople } from "./people.ts";
+import { bitbucketSetup } from "./setup.ts";
 import { bitbucketWebhooks, NAME, toRepo } from "./webhooks.ts";
 
 const defaultBranchSchema = z.object({ id: z.string() });
 
-const activitySchema = z.object({ comment: commentSchema.optional() });
+/** A plugin's activity may have any shape. */
+const activitySchema = z.object({ comment: commentSchema.optional().catch(undefined) });
 
 export const bitbucketDataCenter: ForgeDefinition = {
   settings: BITBUCKET_SETTINGS,
@@ -33,8 +34,9 @@ export const bitbucketDataCenter: ForgeDefinition = {
     const { account, baseUrl: base } = given;
     // Personal tokens also work with Basic, but project and repository tokens only with Bearer.
     const authorization = `Bearer ${account.token}`;
-    const headers = { authorization, "x-atlassian-token": "no-check" };
-    const api = new Api(context.http, `${base}/rest`, headers, exceptionName);
+    // Some vetoes are known only by their words.
+    const headers = { authorization, "x-atlassian-token": "no-check", "accept-language": "en" };
+    const api = new Api(context.http, `${base}/rest`, headers, errorTypeOf);
     const host = new URL(base).hostname;
     const urlOf = ({ owner, name }: RepoName): string =>
       cloneUrl(`${base}/scm`, { owner: owner.toLowerCase(), name });
@@ -48,6 +50,7 @@ export const bitbucketDataCenter: ForgeDefinition = {
       webhooks: bitbucketWebhooks(host, account.webhookSecret),
       people: bitbucketPeople(api, account.user),
       merging: bitbucketMerging(api),
+      setup: bitbucketSetup(api),
 
       gitLogin: async () => ({ url: `${base}/scm`, authorization }),
 
@@ -65,11 +68,11 @@ export const bitbucketDataCenter: ForgeDefinition = {
 
       async findRepo(fullName) {
         const name = parseFullName(fullName);
-        const found = name && (await api.find(repoPath(name), repositorySchema).catch(rethrowDenial));
+        const found = name && (await api.find(repoPath(name), repositorySchema));
         if (!found) return null;
         const repo = toRepo(host, found);
-        const { id } = await api.get(`${repoPath(repo)}/default-branch`, defaultBranchSchema);
-        return { repo, defaultBranch: shortRef(id), url: urlOf(repo) };
+        const branch = await api.find(`${repoPath(repo)}/default-branch`, defaultBranchSchema);
+        return { repo, defaultBranch: branch ? shortRef(branch.id) : "", url: urlOf(repo) };
       },
 
       async getPull(ref) {
@@ -78,7 +81,8 @@ export const bitbucketDataCenter: ForgeDefinition = {
         const pull: Pull = {
           url: data.links.self[0].href,
           author: data.author.user.name,
-          open: data.state === "OPEN",
+          // Any other state, such as waiting in a merge queue, keeps its locks.
+          open: !["MERGED", "DECLINED"].includes(data.state),
           draft: data.draft,
           fork: fromRef.repository.id !== toRef.repository.id,
           labels: [],
@@ -120,9 +124,7 @@ export const bitbucketDataCenter: ForgeDefinition = {
       },
 
       react: (ref, id, emoji) =>
-        api
-          .write("PUT", pullPath(ref, "/comment-likes/latest") + path`/comments/${id}/reactions/${emoji}`)
-          .catch(rethrowDenial),
+        api.write("PUT", pullPath(ref, "/comment-likes/latest") + path`/comments/${id}/reactions/${emoji}`),
 
       setStatus({ repo }, { commit, branch, name, state, description, url }) {
         const key = shorten(name, 255);

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { sameUser } from "../../core/pull.ts";
 import { type Api, nullOn } from "../api.ts";
 import type { People } from "../forge.ts";
-import { CORE, list, rethrowDenial, userSchema } from "./client.ts";
+import { CORE, list, userSchema } from "./client.ts";
 
 const listedUserSchema = userSchema.extend({ active: z.boolean().default(true) });
 
@@ -11,9 +11,7 @@ const groupSchema = z.object({ name: z.string() });
 export function bitbucketPeople(api: Api, botUser: string): People {
   /** `filter` matches any part of a name or an email address, so it only narrows the list. */
   async function isListed(user: string, query: Record<string, string>): Promise<boolean> {
-    const found = await list(api, `${CORE}/users`, listedUserSchema, { filter: user, ...query }).catch(
-      rethrowDenial,
-    );
+    const found = await list(api, `${CORE}/users`, listedUserSchema, { filter: user, ...query });
     return found.some(({ name, active }) => active && sameUser(name, user));
   }
 
@@ -35,7 +33,7 @@ export function bitbucketPeople(api: Api, botUser: string): People {
     async teamsOf(_repo, user) {
       const groups = await list(api, `${CORE}/admin/users/more-members`, groupSchema, {
         context: user,
-      }).catch(rethrowDenial);
+      });
       return groups.map(({ name }) => name);
     },
 

@@ -7,8 +7,18 @@ import { commentSchema, type Repository, repositorySchema, userSchema } from "./
 
 export const NAME = "bitbucket-dc";
 
+/** The events that Landfall needs, with their names on the settings page. */
+export const EVENTS = {
+  "pr:opened": "Opened",
+  "pr:from_ref_updated": "Source branch updated",
+  "pr:modified": "Modified",
+  "pr:merged": "Merged",
+  "pr:declined": "Declined",
+  "pr:deleted": "Deleted",
+  "pr:comment:added": "Comment added",
+};
+
 const CLOSING = ["pr:merged", "pr:declined", "pr:deleted"];
-const CHANGING = ["pr:opened", "pr:from_ref_updated", "pr:modified", ...CLOSING];
 const COMMENTING = "pr:comment:added";
 
 const pullEventSchema = z.object({
@@ -30,7 +40,7 @@ export function bitbucketWebhooks(host: string, secret: string | undefined): Web
     },
     parse(headers, payload): Delivery | null {
       const event = header(headers, "x-event-key") ?? "";
-      if (event !== COMMENTING && !CHANGING.includes(event)) return null;
+      if (!Object.hasOwn(EVENTS, event)) return null;
       const { actor, pullRequest } = pullEventSchema.parse(payload);
       const ref = { repo: toRepo(host, pullRequest.toRef.repository), number: pullRequest.id };
       const user = actor.name;

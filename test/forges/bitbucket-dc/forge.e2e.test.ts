@@ -2,7 +2,8 @@ import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vites
 import { bitbucketDataCenter } from "../../../src/forges/bitbucket-dc/forge.ts";
 import type { Forge } from "../../../src/forges/forge.ts";
 import { type BitbucketForge, startBitbucketForge } from "../../support/forges/bitbucket/forge.ts";
-import { connect, pullWithoutLandfall } from "../connect.ts";
+import { withFields } from "../../support/forges/common/with-fields.ts";
+import { connect, isOurs, pullWithoutLandfall } from "../connect.ts";
 
 describe("Bitbucket Data Center", () => {
   let server: BitbucketForge;
@@ -120,6 +121,74 @@ describe("Bitbucket Data Center", () => {
     await merge({ method: "squash" });
     expect(await pull.mergedBy()).toBe("squash");
     expect(await repo.hasBranch(pull.branch)).toBe(fork);
+  });
+
+  it("joins a merge queue, and leaves the branch that the queue needs", async () => {
+    const { repo, pull, now, merge } = await open();
+    server.setMergeChecks(repo, { hasMergeQueue: true });
+    expect(await merge()).toBe("queued");
+    expect(await repo.hasBranch(pull.branch)).toBe(true);
+    expect(await now()).toMatchObject({ open: true });
+  });
+
+  it("takes a lack of permission for a refusal on every call, and a bad token for what it is", async () => {
+    const { repo, ref, pull, now } = await open();
+    const facts = await now();
+    const status = { commit: pull.head(), branch: pull.branch, name: "a", state: "pending", url: pull.url };
+    const calls = [
+      (asker) => asker.getPull(ref),
+      (asker) => asker.findRepo(repo.fullName),
+      (asker) => asker.createComment(ref, "text"),
+      (asker) => asker.editComment(ref, "1", "text"),
+      (asker) => asker.findComment(ref, "marker"),
+      (asker) => asker.react(ref, "1", "eyes"),
+      (asker) => asker.setStatus(ref, status),
+      (asker) => asker.merging.reviews(ref, facts),
+      (asker) => asker.merging.blockers(ref, facts, isOurs),
+      (asker) => asker.merging.merge(ref, facts, { head: facts.head }),
+    ];
+    const stranger = connect(bitbucketDataCenter, { ...server.env, LANDFALL_BITBUCKET_TOKEN: "revoked" });
+    const refusal = { status: 403, isTransient: false, message: expect.stringContaining("lacks permission") };
+    for (const call of calls) {
+      await withFields(server.bot, { hasNoAccess: true }, () =>
+        expect(call(forge)).rejects.toMatchObject(refusal),
+      );
+    }
+    server.repositoryOf(repo).permissions.delete(server.bot);
+    for (const call of calls) {
+      await expect(call(forge)).rejects.toMatchObject(refusal);
+      await expect(call(stranger)).rejects.toMatchObject({ status: 401 });
+    }
+  });
+
+  it("finds a repository whose default branch does not exist", async () => {
+    const { repo, ref } = await open();
+    server.repositoryOf(repo).lacksDefaultBranch = true;
+    expect(await forge.findRepo(repo.fullName)).toMatchObject({ repo: ref.repo, defaultBranch: "" });
+  });
+
+  it("still comments in a repository that was renamed", async () => {
+    const { repo, ref, pull } = await open();
+    Object.assign(server.repositoryOf(repo), { formerSlug: ref.repo.name, slug: `${ref.repo.name}-new` });
+    await forge.createComment(ref, "text");
+    expect(await pull.botComments()).toMatchObject([{ text: "text" }]);
+  });
+
+  it("reads past an activity that a plugin added", async () => {
+    const { repo, ref, pull, now } = await open();
+    const id = await forge.createComment(ref, "marker");
+    await pull.review("maintainer", "approve");
+    const details = { comment: "Deployed", commit: "abc", fromHash: 1 };
+    const added = {
+      id: server.instance.nextId(),
+      createdDate: 0,
+      user: server.bot,
+      action: "DEPLOYED",
+      details,
+    };
+    server.repositoryOf(repo).pulls[0].activities.push(added);
+    expect(await forge.findComment(ref, "marker")).toBe(id);
+    expect(await forge.merging.reviews(ref, await now())).toMatchObject([{ commit: pull.head() }]);
   });
 
   it("reacts to a comment", async () => {

@@ -191,6 +191,7 @@ recordedTest("Bitbucket's approval, veto, builds and stale version", async () =>
     if (url.includes("/merge?")) return [409, api("error-stale-version")];
     if (url.endsWith("/merge")) return [200, check];
     if (url.includes("/build-status/")) return [200, api("build-statuses")];
+    if (url.includes("/builds?")) return [404, {}];
     if (url.includes("/activities")) return [200, api("activities")];
     if (url.includes("/conditions")) return [200, { values: [], isLastPage: true }];
     if (url.includes("/settings/")) return [200, { requiredSuccessfulBuilds: 1 }];

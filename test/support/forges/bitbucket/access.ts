@@ -10,8 +10,25 @@ const weakestFirst: Permission[] = ["REPO_READ", "REPO_WRITE", "REPO_ADMIN"];
 
 export function requireCredentials(instance: Instance): RequestHandler {
   return (request, response, next) => {
-    response.set("X-AUSERNAME", caller(instance, request).name);
+    const user = caller(instance, request);
+    if (user.hasNoAccess) {
+      throw new Refusal(
+        401,
+        "You are not licensed to use Bitbucket.",
+        "auth.NoAccessAuthenticationException",
+      );
+    }
+    response.set("X-AUSERNAME", user.name);
     next();
+  };
+}
+
+/** A renamed repository's old address leads to its new one, whatever the method. */
+export function redirectRenamed(instance: Instance): RequestHandler {
+  return ({ params: { slug }, originalUrl }, response, next) => {
+    const renamed = instance.repositories.find(({ formerSlug }) => formerSlug === slug);
+    if (!renamed) return next();
+    response.redirect(307, originalUrl.replace(`/repos/${slug}`, `/repos/${renamed.slug}`));
   };
 }
 

@@ -1,12 +1,14 @@
 import { type Request, Router } from "express";
 import { z } from "zod";
-import { findRepository, repositoryPath } from "./access.ts";
+import { findPull, findRepository, pullPath, repositoryPath } from "./access.ts";
 import { Refusal, validated } from "./errors.ts";
-import type { Build, Instance, Repository } from "./model.ts";
+import { pullJson } from "./json.ts";
+import type { Build, Instance, Pull, Repository } from "./model.ts";
 import { page } from "./paging.ts";
 import { hasCommit } from "./repositories.ts";
 
 const buildsPath = `${repositoryPath}/commits/:commit/builds`;
+const maxListed = 100;
 
 const newBuild = z.object({
   key: z.string().max(255).regex(/\S/, "must not be blank"),
@@ -18,27 +20,67 @@ const newBuild = z.object({
   ref: z.string().max(1024).startsWith("refs/").nullish(),
 });
 
-export function latestBuilds({ builds }: Repository, commit: string): Build[] {
-  return [...new Map(builds.filter((b) => b.commit === commit).map((b) => [b.key, b])).values()];
+/** A build replaces the one of the same key and ref. Oldest first. */
+function latestBuilds({ builds }: Repository, commit: string): Build[] {
+  const latest = new Map<string, Build>();
+  for (const build of builds.filter((one) => one.commit === commit)) {
+    const id = `${build.ref ?? ""} ${build.key}`;
+    latest.delete(id);
+    latest.set(id, build);
+  }
+  return [...latest.values()];
 }
 
-/** The older API, which knows no repositories and keeps superseded builds. */
+/** Those that count for a pull request: for its source branch, or for none. */
+export function buildsOf({ from, to }: Pull): Build[] {
+  return latestBuilds(to.repository, from.commit).filter(
+    ({ ref }) => !ref || ref === `refs/heads/${from.branch}`,
+  );
+}
+
+/** The older API, which knows no repositories, parents or refs. */
 export function buildListRoutes(instance: Instance): Router {
-  const router = Router({ caseSensitive: true }).post("/commits/:commit", async (request, response) => {
-    const { commit } = request.params;
-    const build = validated(newBuild, request.body);
-    for (const repository of instance.repositories) {
-      if (await hasCommit(repository, commit))
-        repository.builds.push({ ...build, commit, dateAdded: Date.now() });
-    }
-    response.status(204).end();
-  });
-  return router.get("/commits/:commit", (request, response) => {
-    const newestFirst = instance.repositories
-      .flatMap(({ builds }) => builds.filter(({ commit }) => commit === request.params.commit))
-      .map(({ commit: _commit, parent: _parent, ref: _ref, ...build }) => build)
-      .reverse();
-    response.json(page(newestFirst, request.query));
+  const everywhere = (commit: string) => instance.repositories.flatMap((one) => latestBuilds(one, commit));
+  return Router({ caseSensitive: true })
+    .post("/commits/:commit", async (request, response) => {
+      const { commit } = request.params;
+      const build = validated(newBuild.omit({ parent: true, ref: true }), request.body);
+      for (const repository of instance.repositories) {
+        if (await hasCommit(repository, commit))
+          repository.builds.push({ ...build, commit, dateAdded: Date.now() });
+      }
+      response.status(204).end();
+    })
+    .get("/commits/stats/:commit", (request, response) => {
+      const builds = everywhere(request.params.commit);
+      const count = (wanted: Build["state"]) => builds.filter(({ state }) => state === wanted).length;
+      response.json({
+        successful: count("SUCCESSFUL"),
+        inProgress: count("INPROGRESS"),
+        failed: count("FAILED"),
+        cancelled: count("CANCELLED"),
+        unknown: count("UNKNOWN"),
+      });
+    })
+    .get("/commits/:commit", (request, response) => {
+      const newestFirst = everywhere(request.params.commit)
+        .slice(-maxListed)
+        .map(({ commit: _commit, parent: _parent, ref: _ref, ...build }) => build)
+        .reverse();
+      response.json(page(newestFirst, request.query, newestFirst.length > 10 ? 40 : undefined));
+    });
+}
+
+/** What the page of a pull request reads. */
+export function pullBuildRoutes(instance: Instance): Router {
+  return Router({ caseSensitive: true }).get(`${pullPath}/builds`, (request, response, next) => {
+    if (!instance.listsPullBuilds) return next();
+    const { pull } = findPull(instance, request);
+    const { commitId } = validated(z.object({ commitId: z.string() }), request.query);
+    const builds = buildsOf({ ...pull, from: { ...pull.from, commit: commitId } }).map(
+      ({ commit: _commit, dateAdded, ...build }) => ({ ...build, updatedDate: dateAdded }),
+    );
+    response.json({ page: page(builds, request.query, 40), pullRequest: pullJson(instance, pull) });
   });
 }
 

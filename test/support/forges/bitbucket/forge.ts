@@ -8,7 +8,7 @@ import type { RepoOptions, Role, TestForge, TestPull, TestRepo } from "../types.
 import { sendError } from "./errors.ts";
 import { type GitBackend, gitRoutes } from "./git-http.ts";
 import { cloneUrl, pullUrl } from "./json.ts";
-import type { Instance, MergeChecks, User } from "./model.ts";
+import type { Instance, MergeChecks, Repository, User } from "./model.ts";
 import { deletePull } from "./pulls.ts";
 import { type BitbucketRepo, createTestRepo } from "./repo-driver.ts";
 import { restRoutes } from "./rest.ts";
@@ -27,6 +27,10 @@ export interface BitbucketForge extends TestForge {
   revokeWrite(repo: TestRepo, role: Role): void;
   deletePull(pull: TestPull): Promise<void>;
   setMergeChecks(repo: TestRepo, checks: Partial<MergeChecks>): void;
+  /** For what no driver does, such as changing the bot's permission or a webhook's events. */
+  instance: Instance;
+  bot: User;
+  repositoryOf(repo: TestRepo): Repository;
 }
 
 export async function startBitbucketForge(
@@ -57,6 +61,7 @@ export async function startBitbucketForge(
     dir,
     users: [...Object.values(people), bot],
     repositories: [],
+    listsPullBuilds: true,
     nextId,
   };
   const project = { id: nextId(), key: "PLAT", name: "Cloud Platform" };
@@ -88,6 +93,9 @@ export async function startBitbucketForge(
       LANDFALL_BITBUCKET_TOKEN: bot.token,
       LANDFALL_BITBUCKET_WEBHOOK_SECRET: webhookSecret,
     },
+    instance,
+    bot,
+    repositoryOf,
     requests: traffic.requests,
     nextAnswer: (signal) => traffic.nextAnswer(signal),
     intercept: (interceptor) => traffic.intercept(interceptor),

@@ -1,15 +1,15 @@
-// Merge checks, the settings behind them, the merge itself and deleting the branch.
+// The settings behind the merge checks, the merge itself and deleting the branch.
 import { type Request, Router } from "express";
 import { z } from "zod";
 import { git } from "../../../../scripts/lib/git.ts";
 import { findPull, findRepository, pullPath, repositoryPath } from "./access.ts";
-import { latestBuilds } from "./builds.ts";
 import { Refusal, validated } from "./errors.ts";
 import { pullJson } from "./json.ts";
-import type { Instance, Pull } from "./model.ts";
+import { checkMerge } from "./merge-checks.ts";
+import type { Instance } from "./model.ts";
 import { page } from "./paging.ts";
 import { mergePull } from "./pulls.ts";
-import { conflicts, deleteBranch, hasBranch, readRef } from "./repositories.ts";
+import { deleteBranch, hasBranch, readRef } from "./repositories.ts";
 
 const methods = { "no-ff": "merge", "rebase-ff-only": "rebase", squash: "squash" } as const;
 const mergeRequest = z.object({ strategyId: z.enum(["no-ff", "rebase-ff-only", "squash"]).default("no-ff") });
@@ -22,7 +22,8 @@ export function mergeRoutes(instance: Instance): Router {
   const router = Router({ caseSensitive: true });
 
   router.get(`${pullPath}/merge`, async (request, response) => {
-    response.json(await check(findPull(instance, request).pull));
+    const { pull, user } = findPull(instance, request);
+    response.json(await checkMerge(pull, user, request));
   });
 
   router.post(`${pullPath}/merge`, async (request, response) => {
@@ -33,12 +34,13 @@ export function mergeRoutes(instance: Instance): Router {
       const message = "You are attempting to modify a pull request based on out-of-date information.";
       throw new Refusal(409, message, "pull.PullRequestOutOfDateException");
     }
-    const { canMerge, conflicted, vetoes } = await check(pull);
+    const { canMerge, conflicted, vetoes } = await checkMerge(pull, user, request);
     if (!canMerge) {
       const message = "Merging the pull request has been vetoed.";
       throw new Refusal(409, message, "pull.PullRequestMergeVetoedException", { conflicted, vetoes });
     }
-    await mergePull(instance, pull, user, methods[strategyId]);
+    if (pull.to.repository.checks.hasMergeQueue) pull.isQueued = true;
+    else await mergePull(instance, pull, user, methods[strategyId]);
     response.json(pullJson(instance, pull));
   });
 
@@ -70,10 +72,14 @@ export function mergeRoutes(instance: Instance): Router {
 export function requiredBuildRoutes(instance: Instance): Router {
   return Router({ caseSensitive: true }).get(`${repositoryPath}/conditions`, (request, response) => {
     const { requiredBuilds } = findRepository(instance, request).repository.checks;
-    const conditions = requiredBuilds.map(({ branch, keys }, id) => ({
+    const conditions = requiredBuilds.map(({ branch, keys, forMergeQueueOnly }, id) => ({
       id,
       buildParentKeys: keys,
-      refMatcher: { id: `refs/heads/${branch}`, displayId: branch, type: { id: "BRANCH", name: "Branch" } },
+      refMatcher: branch.includes("*")
+        ? { id: branch, displayId: branch, type: { id: "PATTERN", name: "Pattern" } }
+        : { id: `refs/heads/${branch}`, displayId: branch, type: { id: "BRANCH", name: "Branch" } },
+      requiredForPullRequest: !forMergeQueueOnly,
+      requiredForMergeQueue: true,
     }));
     response.json(page(conditions, request.query));
   });
@@ -96,35 +102,4 @@ export function branchRoutes(instance: Instance): Router {
       response.status(204).end();
     },
   );
-}
-
-async function check(pull: Pull) {
-  if (pull.state !== "OPEN") {
-    throw new Refusal(409, "This pull request is not open.", "pull.IllegalPullRequestStateException");
-  }
-  const conflicted = await conflicts(pull.to, pull.from);
-  const summaries = [
-    ...(pull.draft ? ["This pull request is a draft"] : []),
-    ...(buildsSuffice(pull) ? [] : ["Not all required builds are successful yet"]),
-    ...pull.to.repository.checks.otherVetoes,
-  ];
-  return {
-    canMerge: !conflicted && summaries.length === 0,
-    conflicted,
-    outcome: conflicted ? "CONFLICTED" : "CLEAN",
-    vetoes: summaries.map((summaryMessage) => ({
-      summaryMessage,
-      detailedMessage: "It cannot be merged yet.",
-    })),
-  };
-}
-
-function buildsSuffice({ from, to }: Pull): boolean {
-  const { requiredBuilds, minimumBuilds } = to.repository.checks;
-  const builds = latestBuilds(to.repository, from.commit);
-  const passed = builds.filter(({ state }) => state === "SUCCESSFUL");
-  if (minimumBuilds > 0 && passed.length < Math.max(minimumBuilds, builds.length)) return false;
-  return requiredBuilds
-    .filter(({ branch }) => branch === to.branch)
-    .every(({ keys }) => keys.every((key) => passed.some(({ parent }) => parent === key)));
 }

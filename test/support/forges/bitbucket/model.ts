@@ -10,6 +10,8 @@ export interface Instance {
   dir: string;
   users: User[];
   repositories: Repository[];
+  /** Whether it lists a pull request's builds for its own pages, which no release promises. */
+  listsPullBuilds: boolean;
   nextId(): number;
 }
 
@@ -21,6 +23,8 @@ export interface User {
   groups?: string[];
   /** Such an account may not look at other users. */
   unlicensed?: boolean;
+  /** Such an account is refused everything. */
+  hasNoAccess?: boolean;
 }
 
 export interface Project {
@@ -29,6 +33,15 @@ export interface Project {
   name: string;
   /** Set on a personal project. */
   owner?: User;
+  hooks?: Hook[];
+}
+
+/** A webhook as the settings show it. Only a repository's `webhook` is sent. */
+export interface Hook {
+  url: string;
+  active: boolean;
+  events: string[];
+  configuration: { secret?: string };
 }
 
 export interface Repository {
@@ -39,6 +52,10 @@ export interface Repository {
   gitDir: string;
   permissions: Map<User, Permission>;
   webhook?: { webhooks: WebhookSender; secret: string };
+  hooks?: Hook[];
+  lacksDefaultBranch?: boolean;
+  /** The slug that it had before it was renamed. */
+  formerSlug?: string;
   /** The pull requests that target this repository. */
   pulls: Pull[];
   builds: Build[];
@@ -48,8 +65,14 @@ export interface Repository {
 }
 
 export interface MergeChecks {
-  requiredBuilds: { branch: string; keys: string[] }[];
+  /** `branch` may be a pattern. */
+  requiredBuilds: { branch: string; keys: string[]; forMergeQueueOnly?: boolean }[];
   minimumBuilds: number;
+  /** The summary of both checks of builds. */
+  buildsSummary: string;
+  /** Those whom the branch permissions do not let merge. */
+  mayNotMerge: string[];
+  hasMergeQueue: boolean;
   /** The summaries of checks that have nothing to do with builds. */
   otherVetoes: string[];
 }
@@ -73,6 +96,7 @@ export interface Pull {
   createdDate: number;
   updatedDate: number;
   closedDate?: number;
+  isQueued?: boolean;
   mergeCommit?: string;
   mergedBy?: MergeMethod;
   reviews: Map<User, { status: "APPROVED" | "NEEDS_WORK"; lastReviewedCommit: string }>;

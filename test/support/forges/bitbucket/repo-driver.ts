@@ -17,7 +17,7 @@ import {
   reviewPull,
 } from "./pulls.ts";
 import { createBranches, createRepository, deleteBranch, hasBranch, readRef } from "./repositories.ts";
-import { deliveryIdHeader } from "./webhooks.ts";
+import { deliveryIdHeader, pullEvents } from "./webhooks.ts";
 
 const testStates: Record<Build["state"], TestStatus["state"]> = {
   INPROGRESS: "pending",
@@ -62,6 +62,9 @@ export async function createTestRepo(setting: Setting, options: RepoOptions): Pr
     permissions: withBot("REPO_WRITE"),
     webhook,
   });
+  origin.hooks = [
+    { url: options.webhookUrl, active: true, events: pullEvents, configuration: { secret: webhookSecret } },
+  ];
   const workingCopy = await createWorkingCopy(instance.dir);
   await workingCopy.push({ remote: origin.gitDir, branch: "main" }, options.files);
   let fork: Promise<Repository> | undefined;

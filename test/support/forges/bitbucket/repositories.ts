@@ -21,7 +21,14 @@ export async function createRepository(instance: Instance, fields: NewRepository
   else await git(instance.dir, "init", "--quiet", "--bare", "--initial-branch=main", gitDir);
   await appendFile(join(gitDir, "config"), noHousekeeping);
 
-  const checks = { requiredBuilds: [], minimumBuilds: 0, otherVetoes: [] };
+  const checks = {
+    requiredBuilds: [],
+    minimumBuilds: 0,
+    buildsSummary: "Not all required builds are successful yet",
+    mayNotMerge: [],
+    hasMergeQueue: false,
+    otherVetoes: [],
+  };
   const repository = {
     ...fields,
     id,

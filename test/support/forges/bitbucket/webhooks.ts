@@ -5,6 +5,17 @@ import type { Instance, Pull, User } from "./model.ts";
 
 export const deliveryIdHeader = "X-Request-Id";
 
+export const pullEvents = [
+  "pr:opened",
+  "pr:from_ref_updated",
+  "pr:modified",
+  "pr:merged",
+  "pr:declined",
+  "pr:deleted",
+  "pr:comment:added",
+  "pr:comment:edited",
+];
+
 export async function sendWebhook(
   instance: Instance,
   eventKey: string,
