@@ -24,6 +24,7 @@ export const pullSchema = z.object({
   author: accountIdSchema,
   state: z.string(),
   draft: z.boolean().default(false),
+  queued: z.boolean().nullish(),
   updated_on: z.string(),
   merge_commit: shortCommitSchema.nullish(),
   closed_by: accountIdSchema.nullish(),

@@ -1,4 +1,6 @@
 import { z } from "zod";
+import { GATE_SETTINGS } from "../../config/settings/gates.ts";
+import { SERVER_SETTINGS } from "../../config/settings/server.ts";
 import { baseUrl, type SettingsTable, secret, toggle, userName } from "../../config/settings/setting.ts";
 import { UserError } from "../../core/user-error.ts";
 import { Api, nullOn } from "../api.ts";
@@ -9,11 +11,15 @@ import { API_VERSION, list, pullPath, repoPath, repositorySchema } from "./clien
 import { cloudMerging } from "./merging.ts";
 import { cloudPeople } from "./people.ts";
 import { pullReader } from "./pulls.ts";
+import { cloudSetup } from "./setup.ts";
 import { cloudWebhooks, NAME, toRepo } from "./webhooks.ts";
 
 /** The names that git takes in place of a user's, for each kind of token. */
 const ACCESS_TOKEN_USER = "x-token-auth";
 const API_TOKEN_USER = "x-bitbucket-api-token-auth";
+
+/** A host name with a dot in it, which an IPv4 address is too, or an IPv6 address. */
+const LINK_HOST = /^([a-z\d-]+(\.[a-z\d-]+)+\.?|\[.+\])$/;
 
 const settings = {
   bitbucketApiUser: {
@@ -41,6 +47,12 @@ const settings = {
     "Count Landfall's own statuses towards Bitbucket Cloud's minimum number of successful builds",
   ),
 } satisfies SettingsTable;
+
+const SERVER_WIDE = {
+  atlantisUrl: SERVER_SETTINGS.atlantisUrl,
+  anyoneMayComment: GATE_SETTINGS.anyoneMayComment,
+  trustedUsers: GATE_SETTINGS.trustedUsers,
+};
 
 const ownUserSchema = z.object({ account_id: z.string(), username: z.string().optional() });
 
@@ -71,6 +83,8 @@ export const bitbucketCloud: ForgeDefinition = {
     }
     const account = own ?? shared;
     if (!account) return null;
+    const { atlantisUrl, anyoneMayComment, trustedUsers } = context.sources.read(SERVER_WIDE);
+    checkStatusUrl(atlantisUrl);
 
     const { bitbucketCloudApiUrl: apiUrl, bitbucketCloudGitUrl: gitUrl } = given;
     const isAccessToken = account.user === ACCESS_TOKEN_USER;
@@ -94,6 +108,7 @@ export const bitbucketCloud: ForgeDefinition = {
       webhooks: cloudWebhooks(account.webhookSecret),
       people: cloudPeople(api),
       merging: cloudMerging(api, given.bitbucketCloudCountOwnBuilds),
+      setup: cloudSetup(api, !anyoneMayComment && trustedUsers.length === 0),
 
       async whoAmI() {
         const user = await readOwnUser(api);
@@ -161,6 +176,16 @@ export const bitbucketCloud: ForgeDefinition = {
     };
   },
 };
+
+/** Every status links to this address, and Bitbucket refuses one whose link it does not take for a URL. */
+function checkStatusUrl(url: string | undefined): void {
+  const why = "Bitbucket Cloud refuses a status unless its link has a full domain name or an IP address";
+  const fix = "Give the address at which people reach this server, such as https://landfall.example.com.";
+  if (url === undefined) throw new UserError(`--atlantis-url is not set. ${why}. ${fix}`);
+  const { hostname } = new URL(url);
+  if (!LINK_HOST.test(hostname))
+    throw new UserError(`--atlantis-url has the host ${hostname}. ${why}. ${fix}`);
+}
 
 /** Null for an access token, or an API token without read:user. A wrong token gets 401. */
 function readOwnUser(api: Api): Promise<z.output<typeof ownUserSchema> | null> {

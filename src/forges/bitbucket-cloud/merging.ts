@@ -6,7 +6,7 @@ import { header } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { readReviews } from "./activity.ts";
 import { findBlockers } from "./blockers.ts";
-import { branchPath, branchSchema, linkPath, pullPath, pullSchema } from "./client.ts";
+import { branchPath, branchSchema, type CloudPull, linkPath, pullPath, pullSchema } from "./client.ts";
 import { headRepo, isFork } from "./pulls.ts";
 
 const STRATEGIES = { merge: "merge_commit", rebase: "rebase_fast_forward", squash: "squash" };
@@ -19,21 +19,24 @@ const mergeTaskSchema = z.union([
   z.object({ error: z.object({ message: z.string() }) }),
 ]);
 
-const mergedSchema = z.object({
-  state: z.literal("MERGED"),
-  source: z.object({ commit: z.object({ hash: z.string() }).nullish() }).optional(),
-});
+const resultSchema = z
+  .object({
+    state: z.string(),
+    queued: z.boolean().nullish(),
+    source: z.object({ commit: z.object({ hash: z.string() }).nullish() }).optional(),
+  })
+  .refine((pull) => pull.state === "MERGED" || isQueued(pull));
 
 export function cloudMerging(api: Api, countsOwnBuilds: boolean): Merging {
   return {
     reviews: (ref, pull) => readReviews(api, ref, pull),
     blockers: (ref, pull, isIgnored) => findBlockers(api, ref, pull, { isIgnored, countsOwnBuilds }),
-    merge: (ref, pull, order) => merge(api, ref, pull, order).then(() => "merged"),
+    merge: (ref, pull, order) => merge(api, ref, pull, order),
   };
 }
 
 /** Bitbucket takes no expected head, so the head is read just before, and checked again afterwards. */
-async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeParams): Promise<void> {
+async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeParams): Promise<"merged" | "queued"> {
   const present = await api.get(`${pullPath(ref)}?${WITH_DEFAULT_STRATEGY}`, pullSchema);
   const { source, destination } = present;
   const moved = new ForgeError(
@@ -45,7 +48,8 @@ async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeParams): Pr
     throw new ForgeError(`The target is no longer ${pull.baseBranch}, so nothing was merged`, 412);
   }
   // An earlier try may have merged it and lost the answer.
-  if (present.state === "MERGED") return;
+  if (present.state === "MERGED") return "merged";
+  if (isQueued(present)) return "queued";
   // The pull request lags behind a push, and has only a short hash. The branch has the full, current one.
   const branch = await api.get(branchPath(headRepo(present), source.branch.name), branchSchema);
   if (branch.target.hash !== order.head) throw moved;
@@ -58,11 +62,23 @@ async function merge(api: Api, ref: PullRef, pull: Pull, order: MergeParams): Pr
     close_source_branch: order.deleteBranch && !isFork(present),
   });
   const task = header(headers, "location");
-  const isDone = mergedSchema.safeParse(data).success;
-  const merged = mergedSchema.safeParse(task && !isDone ? await awaitTask(api, linkPath(task)) : data).data;
-  if (!merged) throw new ForgeError("Bitbucket accepted the merge, but has not merged it", 408);
-  const hash = merged.source?.commit?.hash ?? order.head;
-  if (!order.head.startsWith(hash)) throw new MergedOtherHead(hash, order.head);
+  const reply = resultSchema.safeParse(data).data;
+  const result =
+    reply ?? (task ? resultSchema.safeParse(await awaitTask(api, linkPath(task))).data : undefined);
+  if (!result) throw new ForgeError("Bitbucket accepted the merge, but has not merged it", 408);
+  const hash = result.source?.commit?.hash ?? order.head;
+  const isMerged = result.state === "MERGED";
+  if (order.head.startsWith(hash)) return isMerged ? "merged" : "queued";
+  if (isMerged) throw new MergedOtherHead(hash, order.head);
+  throw new ForgeError(
+    `A push arrived meanwhile: the merge queue has ${hash}, not ${shortCommit(order.head)}`,
+    412,
+  );
+}
+
+/** Where the target has a merge queue, a merge only joins it. */
+function isQueued({ state, queued }: Pick<CloudPull, "state" | "queued">): boolean {
+  return queued === true || state === "QUEUED";
 }
 
 async function awaitTask(api: Api, taskPath: string): Promise<unknown> {

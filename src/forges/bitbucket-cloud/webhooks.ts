@@ -7,8 +7,16 @@ import { accountIdSchema, repositorySchema } from "./client.ts";
 
 export const NAME = "bitbucket-cloud";
 
+/** The events that Landfall needs, with their names on the settings page. */
+export const EVENTS = {
+  "pullrequest:created": "Created",
+  "pullrequest:updated": "Updated",
+  "pullrequest:fulfilled": "Merged",
+  "pullrequest:rejected": "Declined",
+  "pullrequest:comment_created": "Comment created",
+};
+
 const CLOSING = ["pullrequest:fulfilled", "pullrequest:rejected"];
-const CHANGING = ["pullrequest:created", "pullrequest:updated", ...CLOSING];
 const COMMENTING = "pullrequest:comment_created";
 
 const pullEventSchema = z.object({
@@ -33,7 +41,7 @@ export function cloudWebhooks(secret: string | undefined): Webhooks {
     isAuthentic: (headers, body) => isSignedWith(secret, body, header(headers, "x-hub-signature"), "sha256="),
     parse(headers, payload): Delivery | null {
       const event = header(headers, "x-event-key") ?? "";
-      if (event !== COMMENTING && !CHANGING.includes(event)) return null;
+      if (!Object.hasOwn(EVENTS, event)) return null;
       const { actor, repository, pullrequest } = pullEventSchema.parse(payload);
       const ref = { repo: toRepo(repository), number: pullrequest.id };
       if (event !== COMMENTING) {

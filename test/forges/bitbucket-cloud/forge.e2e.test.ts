@@ -230,6 +230,29 @@ test("a slow merge is followed to its failure or its success", async () => {
   expect(await pr.mergedBy()).toBe("merge");
 });
 
+test.each([false, true])("a merge queue is joined, and only once (slowly: %s)", async (slowMerges) => {
+  const { cloud, pr, merge } = await start({ slowMerges });
+  cloud.instance.repositories[0].hasMergeQueue = true;
+  expect([await merge(), await merge()]).toEqual(["queued", "queued"]);
+  expect(await pr.mergedBy()).toBeNull();
+});
+
+test("it starts only with an address that a status may link to", async () => {
+  const { connect, forge, pr, ref } = await start();
+  const status = { commit: pr.head(), branch: pr.branch, name: "a", state: "pending", description: "" };
+  await expect(forge.setStatus(ref, { ...status, url: "http://landfall-0:4141/" })).rejects.toThrow(
+    "valid URL",
+  );
+  const at = (url) => () => connect({ ATLANTIS_ATLANTIS_URL: url });
+  expect(at("")).toThrow("--atlantis-url is not set");
+  for (const host of ["landfall-0:4141", "localhost", "landfall.", "my_host.example.com", "landfall/a.b"]) {
+    expect(at(`http://${host}`), host).toThrow("--atlantis-url has the host");
+  }
+  for (const host of ["tf.example.com/landfall", "10.0.0.1:4141", "bücher.example"]) {
+    expect(at(`https://${host}`), host).not.toThrow();
+  }
+});
+
 test("nothing is sent once the rate limit is reached", async () => {
   const { cloud, read } = await start();
   cloud.intercept(() => ({ status: 429, headers: { "retry-after": "600" } }));

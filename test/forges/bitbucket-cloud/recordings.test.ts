@@ -19,6 +19,7 @@ function answering(answer = (_url) => ({}), more = {}) {
     body: { text: async () => JSON.stringify(answer(url)) },
   });
   const flags = {
+    atlantisUrl: "https://tf.example.test",
     bitbucketUser: "bot",
     bitbucketToken: "t",
     bitbucketWebhookSecret: "secret",

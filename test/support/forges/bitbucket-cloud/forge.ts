@@ -40,6 +40,9 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
     tokenKind,
     mayReadPermissions,
     slowMerges,
+    lacksScopes: [],
+    ownsWorkspace: false,
+    workspaceHooks: [],
     webhookSecret: newSecret(),
     repositories: [],
     nextId: () => ++lastId,
@@ -47,6 +50,8 @@ export async function startBitbucketCloudForge(options: Options = {}): Promise<B
   const people = { author: newUser(), maintainer: newUser(), reader: newUser() };
   const user = tokenKind === "access" ? "x-token-auth" : botUser;
   const common = {
+    // Under the weaker prefix, so that an installation's own address wins.
+    ATLANTIS_ATLANTIS_URL: "http://127.0.0.1:4141",
     LANDFALL_BITBUCKET_CLOUD_API_URL: baseUrl,
     LANDFALL_BITBUCKET_CLOUD_GIT_URL: baseUrl,
     ...(tokenKind === "api" && { LANDFALL_BITBUCKET_API_USER: botEmail }),

@@ -28,6 +28,7 @@ export function pullJson(instance: Instance, pull: Pull): object {
     id: pull.id,
     state: pull.state,
     draft: pull.draft,
+    queued: pull.queued ?? false,
     author: pull.author,
     updated_on: isoTime(pull.updatedOn),
     source: {

@@ -16,9 +16,21 @@ export interface Instance {
   tokenKind: "api" | "access";
   mayReadPermissions: boolean;
   slowMerges: boolean;
+  /** The scopes that the token lacks. */
+  lacksScopes: ("pullrequest" | "webhook")[];
+  ownsWorkspace: boolean;
+  workspaceHooks: Hook[];
   webhookSecret: string;
   repositories: Repository[];
   nextId(): number;
+}
+
+/** A webhook as the settings show it. */
+export interface Hook {
+  url: string;
+  active: boolean;
+  events: string[];
+  secret_set: boolean;
 }
 
 export interface Repository {
@@ -30,6 +42,8 @@ export interface Repository {
   builds: Build[];
   /** The merge check on main; null if it has none. */
   minimumBuilds: number | null;
+  hasMergeQueue?: boolean;
+  hooks?: Hook[];
   webhooks: WebhookSender;
   inTurn<T>(work: () => Promise<T>): Promise<T>;
 }
@@ -39,6 +53,7 @@ export interface Pull {
   author: User;
   state: "OPEN" | "MERGED" | "DECLINED";
   draft: boolean;
+  queued?: boolean;
   updatedOn: number;
   source: Repository;
   branch: string;

@@ -30,6 +30,15 @@ export async function createTestRepo(
   const permissions: Repository["permissions"] = new Map();
   permissions.set(author, "write").set(maintainer, "admin").set(reader, "read").set(instance.bot, "write");
   const origin = await createRepository(instance, { fullName: `platform/${slug}`, permissions, webhooks });
+  const events = ["created", "updated", "fulfilled", "rejected", "comment_created", "approved"];
+  origin.hooks = [
+    {
+      url: options.webhookUrl,
+      active: true,
+      events: events.map((one) => `pullrequest:${one}`),
+      secret_set: true,
+    },
+  ];
   const workingCopy = await createWorkingCopy(instance.dir);
   await workingCopy.push({ remote: origin.gitDir, branch: "main" }, options.files);
   let fork: Promise<Repository> | undefined;

@@ -1,4 +1,4 @@
-import express, { type Request, Router } from "express";
+import express, { type Request, type RequestHandler, Router } from "express";
 import { z } from "zod";
 import { botUser } from "../names.ts";
 import { authenticate, findRepository, page, Refusal, validated } from "./http.ts";
@@ -17,7 +17,7 @@ const buildBody = z.object({
   name: z.string().max(255).optional(),
   state: z.enum(["INPROGRESS", "SUCCESSFUL", "FAILED", "STOPPED"]),
   description: z.string().optional(),
-  url: z.url(),
+  url: z.url({ hostname: /\./, error: "Enter a valid URL." }),
   refname: z.string().optional(),
 });
 const mergeBody = z.object({
@@ -34,9 +34,36 @@ export function restRoutes(instance: Instance): Router {
       next();
     })
     .use(express.json({ limit: "1mb" }))
-    .use(peopleRoutes(instance), commitRoutes(instance), pullRoutes(instance), mergeRoutes(instance))
+    .use(`${repo}/pullrequests`, requireScope(instance, "pullrequest"))
+    .use(
+      peopleRoutes(instance),
+      hookRoutes(instance),
+      commitRoutes(instance),
+      pullRoutes(instance),
+      mergeRoutes(instance),
+    )
     .use(() => {
       throw new Refusal(404, "Resource not found");
+    });
+}
+
+function requireScope(instance: Instance, scope: Instance["lacksScopes"][number]): RequestHandler {
+  return (_request, _response, next) => {
+    if (instance.lacksScopes.includes(scope)) throw new Refusal(403, `The token lacks the scope ${scope}.`);
+    next();
+  };
+}
+
+function hookRoutes(instance: Instance): Router {
+  return Router()
+    .get(`${repo}/hooks`, requireScope(instance, "webhook"), (request, response) => {
+      const { permissions, hooks = [] } = findRepository(instance, request);
+      if (permissions.get(instance.bot) !== "admin") throw new Refusal(403, "Forbidden");
+      response.json(page(instance, request, hooks));
+    })
+    .get("/workspaces/:workspace/hooks", requireScope(instance, "webhook"), (request, response) => {
+      if (!instance.ownsWorkspace) throw new Refusal(403, "Forbidden");
+      response.json(page(instance, request, instance.workspaceHooks));
     });
 }
 
@@ -95,6 +122,17 @@ function commitRoutes(instance: Instance): Router {
 
 function pullRoutes(instance: Instance): Router {
   return Router()
+    .get(`${repo}/pullrequests`, (request, response) => {
+      const open = findRepository(instance, request).pulls.filter(({ state }) => state === "OPEN");
+      response.json(
+        page(
+          instance,
+          request,
+          open.map((one) => pullJson(instance, one)),
+          50,
+        ),
+      );
+    })
     .get(pull, (request, response) => {
       response.json(pullJson(instance, findPull(instance, request)));
     })
@@ -142,10 +180,12 @@ function mergeRoutes(instance: Instance): Router {
         mergeBody,
         request.body,
       );
-      const merge = () =>
-        mergePull(instance, found, instance.bot, { strategy, closeBranch }).then(() =>
-          pullJson(instance, found),
-        );
+      if (found.queued) throw new Refusal(400, "This pull request is already queued.");
+      const merge = async () => {
+        if (found.target.hasMergeQueue) found.queued = true;
+        else await mergePull(instance, found, instance.bot, { strategy, closeBranch });
+        return pullJson(instance, found);
+      };
       if (!instance.slowMerges) return void response.json(await merge());
       const taskId = String(instance.nextId());
       tasks.set(taskId, { asked: false, merge });
