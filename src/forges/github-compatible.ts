@@ -104,9 +104,13 @@ export function sharedCalls(
   };
 }
 
+export function statusContext(name: string): string {
+  return shorten(name, 255);
+}
+
 export function createStatus(api: Api, repo: RepoName, status: StatusUpdate): Promise<void> {
   const { commit, name, state, description, url } = status;
-  const body = { context: shorten(name, 255), state, description, target_url: url };
+  const body = { context: statusContext(name), state, description, target_url: url };
   return api.write("POST", repoPath(repo) + path`/statuses/${commit}`, body);
 }
 

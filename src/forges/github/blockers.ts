@@ -3,10 +3,11 @@ import type { Pull, PullRef } from "../../core/pull.ts";
 import { path } from "../fields.ts";
 import type { IsIgnored } from "../forge.ts";
 import { pullPath, repoPath } from "../github-compatible.ts";
+import { unmetChecks } from "./checks.ts";
 import { type Client, connectionOf, pullVariables } from "./client.ts";
 import { readQueueState } from "./merge-queue.ts";
 import { canWrite } from "./people.ts";
-import { type Protection, type RequiredCheck, readProtection } from "./protection.ts";
+import { type Protection, readProtection } from "./protection.ts";
 import { type LatestReview, latestReviews } from "./reviews.ts";
 
 export const BEHIND = "the branch is behind its target";
@@ -33,39 +34,6 @@ const commitSchema = z.object({
   commit: z.object({ verification: z.object({ verified: z.boolean() }).optional() }),
 });
 
-const PASSING = ["success", "neutral", "skipped"];
-
-interface CheckResult extends RequiredCheck {
-  /** Null until it has finished. */
-  outcome: string | null;
-}
-
-const statusPageSchema = z
-  .object({ statuses: z.object({ context: z.string(), state: z.string() }).array() })
-  .transform(({ statuses }): CheckResult[] =>
-    // A status does not say which App posted it.
-    statuses.map(({ context, state }) => ({
-      name: context,
-      appId: null,
-      outcome: state === "pending" ? null : state,
-    })),
-  );
-
-const runSchema = z.object({
-  name: z.string(),
-  status: z.string(),
-  conclusion: z.string().nullable(),
-  app: z.object({ id: z.int() }).nullable(),
-});
-
-const runPageSchema = z.object({ check_runs: runSchema.array() }).transform(({ check_runs }): CheckResult[] =>
-  check_runs.map(({ name, status, conclusion, app }) => ({
-    name,
-    appId: app?.id ?? 0,
-    outcome: status === "completed" ? conclusion : null,
-  })),
-);
-
 interface RuleContext {
   client: Client;
   ref: PullRef;
@@ -83,7 +51,7 @@ export async function whyBlocked(
   const protection = await readProtection(client, ref, pull.baseBranch);
   const context = { client, ref, pull, protection };
   const [unmet, ...others] = await Promise.all([
-    unmetChecks(context),
+    unmetChecks(client, { repo: ref.repo, commit: pull.head }, protection.checks, isIgnored),
     reviewBlockers(context),
     threadBlockers(context),
     signatureBlockers(context),
@@ -100,36 +68,6 @@ export async function whyBlocked(
     return protection.unverifiableRules.map((rule) => `Landfall cannot tell whether the rule ${rule} is met`);
   }
   return unmet.length > 0 ? [] : ["GitHub blocks the merge and does not say why"];
-}
-
-/** A name may be both a status and check runs, and then all of them must pass. */
-async function unmetChecks({
-  client,
-  ref,
-  pull,
-  protection,
-}: RuleContext): Promise<{ name: string; why: string }[]> {
-  if (protection.checks.length === 0) return [];
-  const commitPath = repoPath(ref.repo) + path`/commits/${pull.head}`;
-  const results = await Promise.all([
-    client.list(`${commitPath}/status`, statusPageSchema),
-    client.list(`${commitPath}/check-runs`, runPageSchema),
-  ]);
-  return protection.checks.flatMap((check) => {
-    const why = whyUnmet(results.flat().filter((result) => isResultOf(check, result)));
-    return why ? [{ name: check.name, why }] : [];
-  });
-}
-
-function isResultOf(check: RequiredCheck, result: CheckResult): boolean {
-  if (result.appId === null) return result.name.toLowerCase() === check.name.toLowerCase();
-  return result.name === check.name && (check.appId === null || check.appId === result.appId);
-}
-
-function whyUnmet(results: CheckResult[]): string | null {
-  if (results.length === 0) return "has not been reported";
-  if (results.some(({ outcome }) => outcome !== null && !PASSING.includes(outcome))) return "has failed";
-  return results.some(({ outcome }) => outcome === null) ? "has not finished" : null;
 }
 
 async function reviewBlockers({ client, ref, pull, protection }: RuleContext): Promise<string[]> {

@@ -10,14 +10,17 @@ import {
   nextLink,
   parseReply,
   RATE_LIMITED,
+  type Reply,
 } from "../api.ts";
-import { commitHash, nestedPath, type RepoName } from "../fields.ts";
+import { commitHash, header, nestedPath, type RepoName } from "../fields.ts";
 import { basePullSchema, repoPath, repositorySchema } from "../github-compatible.ts";
 import { retry } from "../retry.ts";
 
 export const UPGRADE_REQUIRED = "UPGRADE_REQUIRED";
+export const TOO_MANY_STATUSES = "TOO_MANY_STATUSES";
 const UNDEFINED_FIELD = "undefinedField";
 const NOT_FOUND_RETRY_DELAYS_MS = [250, 750, 2_000];
+const RATE_LIMIT_WINDOW_MS = 60 * 60_000;
 
 export const pullSchema = basePullSchema.extend({
   mergeable: z.boolean().nullable(),
@@ -27,18 +30,16 @@ export const pullSchema = basePullSchema.extend({
 
 export type PullReply = z.output<typeof pullSchema>;
 
-const envelopeSchema = z.object({
-  data: z.unknown().optional(),
-  errors: z
-    .object({
-      message: z.string(),
-      type: z.string().default(""),
-      path: z.unknown().array().default([]),
-      extensions: z.object({ code: z.string().optional() }).optional(),
-    })
-    .array()
-    .default([]),
+const refusalSchema = z.object({ message: z.string(), errors: z.unknown().optional() });
+
+const errorSchema = z.object({
+  message: z.string(),
+  type: z.string().default(""),
+  path: z.unknown().array().default([]),
+  extensions: z.object({ code: z.string().optional() }).optional(),
 });
+
+const envelopeSchema = z.object({ data: z.unknown().optional(), errors: errorSchema.array().default([]) });
 
 /** The URLs of one GitHub. `web` also serves git. */
 export interface Endpoints {
@@ -55,6 +56,7 @@ interface Connection<T> {
 /** GitHub's REST and GraphQL APIs, under one rate limit. */
 export class Client extends Api {
   readonly #graphqlUrl: string;
+  readonly #token: () => Promise<string>;
 
   constructor(http: HttpClient, endpoints: Endpoints, token: () => Promise<string>) {
     const headers = async (): Promise<Record<string, string>> => ({
@@ -64,6 +66,11 @@ export class Client extends Api {
     });
     super(http, endpoints.rest, headers, errorTypeOf);
     this.#graphqlUrl = endpoints.graphql;
+    this.#token = token;
+  }
+
+  async isFineGrained(): Promise<boolean> {
+    return (await this.#token()).startsWith("github_pat_");
   }
 
   /** All items of a list. `page` gives those of one page. */
@@ -73,15 +80,11 @@ export class Client extends Api {
 
   /** GraphQL reports errors with a 200. Only the field named `mayBeHidden` may have one, and is then null. */
   async query<T>(query: string, variables: object, schema: z.ZodType<T>, mayBeHidden?: string): Promise<T> {
-    const { data: reply } = await this.call("POST", this.#graphqlUrl, envelopeSchema, { query, variables });
-    const error = reply.errors.find((each) => !mayBeHidden || !each.path.includes(mayBeHidden));
-    if (error) {
-      const message = `POST ${this.#graphqlUrl} answered: ${error.message}`;
-      if (error.type.startsWith("RATE_LIMIT")) throw new ForgeError(message, 429, DEFAULT_WAIT_MS);
-      const status = ["FORBIDDEN", "INSUFFICIENT_SCOPES"].includes(error.type) ? 403 : 422;
-      throw new ForgeError(message, status, 0, error.extensions?.code);
-    }
-    return parseReply(`POST ${this.#graphqlUrl}`, schema, reply.data);
+    const label = `POST ${this.#graphqlUrl}`;
+    const reply = await this.call("POST", this.#graphqlUrl, envelopeSchema, { query, variables });
+    const error = reply.data.errors.find((each) => !mayBeHidden || !each.path.includes(mayBeHidden));
+    if (error) throw toForgeError(`${label} answered: ${error.message}`, error, reply);
+    return parseReply(label, schema, reply.data.data);
   }
 
   /** All nodes of a connection, for a query that takes `$after`. */
@@ -130,12 +133,34 @@ export function endpointsAt(url: string): Endpoints {
   return { web: `https://${host}`, rest: `https://api.${host}`, graphql: `https://api.${host}/graphql` };
 }
 
+function toForgeError(
+  message: string,
+  { type, extensions }: z.output<typeof errorSchema>,
+  reply: Reply<unknown>,
+): ForgeError {
+  if (type.startsWith("RATE_LIMIT")) return new ForgeError(message, 429, waitOf(reply));
+  if (["FORBIDDEN", "INSUFFICIENT_SCOPES"].includes(type)) return new ForgeError(message, 403);
+  // A timeout has only a message, whereas a fault in the query has extensions.
+  const isGithubsFault = ["INTERNAL", "SERVICE_UNAVAILABLE"].includes(type) || (!type && !extensions);
+  return new ForgeError(message, isGithubsFault ? 500 : 422, 0, extensions?.code);
+}
+
+function waitOf({ headers, time }: Reply<unknown>): number {
+  const isExhausted = header(headers, "x-ratelimit-remaining") === "0";
+  const untilReset = isExhausted
+    ? Number(header(headers, "x-ratelimit-reset")) * 1000 - (time ?? Date.now())
+    : 0;
+  const wait = Number(header(headers, "retry-after")) * 1000 || untilReset;
+  return wait > 0 ? Math.min(wait, RATE_LIMIT_WINDOW_MS) : DEFAULT_WAIT_MS;
+}
+
 /**
- * Both of these are a 403 that differs from a lack of permission only in its message. GitHub documents the message as
- * the sign of a secondary rate limit, and shows an account's plan only to its owners.
+ * These differ from other refusals only in their messages. GitHub documents the message as the sign of a secondary
+ * rate limit, and shows an account's plan only to its owners.
  */
 function errorTypeOf(body: unknown): string | undefined {
-  const message = z.object({ message: z.string() }).safeParse(body).data?.message ?? "";
+  const { message = "", errors } = refusalSchema.safeParse(body).data ?? {};
   if (/rate limit/i.test(message)) return RATE_LIMITED;
+  if (JSON.stringify(errors ?? "").includes("maximum number of statuses")) return TOO_MANY_STATUSES;
   return message.includes("Upgrade to GitHub") ? UPGRADE_REQUIRED : undefined;
 }

@@ -15,7 +15,7 @@ import { githubMergeQueue } from "./merge-queue.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
 import { chooseIdentity, settings } from "./settings.ts";
-import { postStatus } from "./statuses.ts";
+import { statusSetter } from "./statuses.ts";
 import { githubWebhooks, NAME } from "./webhooks.ts";
 
 const REACTIONS = ["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"];
@@ -28,6 +28,7 @@ export const github: ForgeDefinition = {
     if (!identity) return null;
     const base = endpointsAt(given.ghHostname).web;
     const shared = sharedCalls(NAME, base, identity.clientFor);
+    const setStatus = statusSetter(identity);
 
     return {
       ...shared,
@@ -40,7 +41,7 @@ export const github: ForgeDefinition = {
       webhooks: githubWebhooks(given.ghWebhookSecret),
       people: githubPeople(identity),
       merging: githubMerging(identity),
-      mergeQueue: githubMergeQueue(identity, base),
+      mergeQueue: githubMergeQueue(identity, base, setStatus),
 
       whoAmI: identity.whoAmI,
 
@@ -71,7 +72,7 @@ export const github: ForgeDefinition = {
         await shared.react(ref, id, emoji);
       },
 
-      setStatus: async ({ repo }, status) => postStatus(await identity.clientFor(repo), repo, status),
+      setStatus: ({ repo }, status) => setStatus(repo, status),
     };
   },
 };

@@ -5,7 +5,7 @@ import { branchRef, cloneUrl, commitHash, webLink } from "../fields.ts";
 import type { MergeQueue } from "../forge.ts";
 import { type Client, connectionOf, nullIfUnsupported, pullVariables, retryNotFound } from "./client.ts";
 import type { Identity } from "./identity.ts";
-import { postStatus } from "./statuses.ts";
+import type { SetStatus } from "./statuses.ts";
 
 const ENTRIES = `query QueueEntries($owner: String!, $name: String!, $branch: String!, $after: String) {
   repository(owner: $owner, name: $name) {
@@ -70,7 +70,7 @@ const enqueuedSchema = z.object({
 
 export type QueueState = z.output<typeof pullRequest>;
 
-export function githubMergeQueue(identity: Identity, base: string): MergeQueue {
+export function githubMergeQueue(identity: Identity, base: string, setStatus: SetStatus): MergeQueue {
   return {
     async pullsOf(group) {
       const client = await identity.clientFor(group.repo);
@@ -82,7 +82,7 @@ export function githubMergeQueue(identity: Identity, base: string): MergeQueue {
       return { base: { url, ref: branchRef(baseBranch) }, head: { url, ref: branchRef(headBranch) } };
     },
 
-    setStatus: async (repo, status) => postStatus(await identity.clientFor(repo), repo, status),
+    setStatus,
   };
 }
 

@@ -25,7 +25,7 @@ const ownTeamsSchema = z
 export function githubPeople(identity: Identity): People {
   return {
     tokenNeeds:
-      "A classic token needs the scopes repo and read:org, and its account needs write access and a place in the organization; a fine-grained token or an App needs to read Metadata and the organization's Members.",
+      "A classic token needs the scopes repo and read:org, and its account needs write access and a place in the organization; a fine-grained token or an App needs to read Metadata and the organization's Members. A fine-grained token cannot read check runs, so use a classic token or an App where mergeable depends on one, such as a job of GitHub Actions.",
 
     canWrite: async (repo, user) => canWrite(await identity.clientFor(repo), repo, user),
 

@@ -29,10 +29,10 @@ const reviewRuleSchema = z.object({
 
 const ruleSchema = z.union([
   z
-    .object({ type: z.literal("required_status_checks"), parameters: checksRuleSchema })
+    .object({ type: z.literal("required_status_checks"), parameters: checksRuleSchema.optional() })
     .transform(({ type, parameters }): Rule => ({ type, checks: parameters })),
   z
-    .object({ type: z.literal("pull_request"), parameters: reviewRuleSchema })
+    .object({ type: z.literal("pull_request"), parameters: reviewRuleSchema.optional() })
     .transform(({ type, parameters }): Rule => ({ type, reviews: parameters })),
   z.object({ type: z.string().refine((type) => !["required_status_checks", "pull_request"].includes(type)) }),
 ]);
@@ -108,6 +108,8 @@ export function readRules(client: Client, repo: Repo, branch: string): Promise<R
   return client.list<Rule>(rulesPath, ruleSchema.array()).catch((error: unknown) => {
     // A free plan has no rulesets in private repositories.
     if (isRefusal(error, 403) && error.errorType === UPGRADE_REQUIRED) return [];
+    // Nor has an old Enterprise Server. If it is the repository that is not found, the callers' other calls fail.
+    if (isRefusal(error, 404)) return [];
     throw error;
   });
 }

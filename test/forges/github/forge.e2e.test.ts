@@ -124,6 +124,41 @@ test("long status names stay distinct, and long or four-byte texts are accepted"
   expect(Object.keys(await driver.statuses()).map((name) => name.length)).toEqual([255, 255]);
 });
 
+test("progress does not use up a commit's 1,000 statuses of one name", async () => {
+  const { repo, ref, driver } = await openedPull(server);
+  const status = { commit: driver.head(), name: "plan", url: server.baseUrl };
+  const post = (state, description = "", by = forge) => by.setStatus(ref, { ...status, state, description });
+  const { statuses } = repo.model;
+  statuses.push(...Array(780).fill({ sha: status.commit, context: "plan", state: "pending" }));
+  for (let done = 0; done < 225; done++) await post("pending", `${done}/225`);
+  await post("success", "", githubFrom(http, server.env));
+  await post("pending", "again");
+  expect((await driver.statuses()).plan).toMatchObject({ state: "pending", description: "again" });
+  await post("failure");
+  expect((await driver.statuses()).plan.state).toBe("failure");
+  statuses.push(...Array(20).fill(statuses.at(-1)));
+  await expect(post("success")).rejects.toThrow("Push a new commit");
+});
+
+test.each([
+  [{ message: "Something went wrong while executing your query." }, {}, { isTransient: true }],
+  [{ type: "SERVICE_UNAVAILABLE", message: "Try again" }, {}, { isTransient: true }],
+  [{ type: "UNPROCESSABLE", message: "No" }, {}, { isTransient: false }],
+  [{ message: "No such argument", extensions: { code: "argumentNotAccepted" } }, {}, { isTransient: false }],
+  [{ type: "RATE_LIMITED", message: "Wait" }, {}, { status: 429, retryAfterMs: 60_000 }],
+  [{ type: "RATE_LIMITED", message: "Wait" }, { "retry-after": "90" }, { retryAfterMs: 90_000 }],
+  [
+    { type: "RATE_LIMITED", message: "Wait" },
+    { date: new Date(1_000_000).toUTCString(), "x-ratelimit-remaining": "0", "x-ratelimit-reset": "1600" },
+    { retryAfterMs: 600_000 },
+  ],
+])("GraphQL answers 200 with the error %j and the headers %j", async (error, headers, expected) => {
+  const fault = { status: 200, headers, body: { errors: [error] } };
+  const remove = server.intercept(({ path }) => (path === "/api/graphql" ? fault : undefined));
+  const asked = forge.people.teamsOf({ owner: "acme" }, server.users.maintainer);
+  await expect(asked.finally(remove)).rejects.toMatchObject(expected);
+});
+
 test("a rate limit signalled with 403 stops further calls", async () => {
   const limited = githubFrom(http, server.env);
   const remove = server.intercept(() => ({ status: 403, headers: { "retry-after": "600" } }));

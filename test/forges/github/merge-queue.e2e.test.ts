@@ -175,11 +175,11 @@ describe("automerge", () => {
     await expect(pull.automerge()).rejects.toMatchObject({ status: 412 });
   });
 
-  test("merges on a server that is too old for queues", async () => {
+  test("merges on a server that is too old for queues and rulesets", async () => {
     const { repo, open } = await queued();
     repo.model.queue = undefined;
     const pull = await open("a.tf");
-    await withFields(server.model, { hasMergeQueues: false }, pull.automerge);
+    await withFields(server.model, { isOld: true }, pull.automerge);
     expect(await pull.mergedBy()).toBe("merge");
   });
 });

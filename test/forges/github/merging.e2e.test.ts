@@ -136,6 +136,56 @@ describe("our own required status does not mask", () => {
     expect(await blockers()).toEqual([]);
   });
 
+  test("the newest check run of each App, whichever suite it is in", async () => {
+    const { repo, pull, blockers } = await blockedByOwnStatus();
+    await repo.requireStatuses([own, "lint"]);
+    const after = (conclusion, appId = 7) => {
+      const { checkRuns } = repo.model;
+      checkRuns.push({ sha: pull.head, name: "lint", conclusion, appId, suite: checkRuns.length });
+      return blockers();
+    };
+    expect(await after("cancelled")).toEqual(["the required check lint has failed"]);
+    expect(await after("success")).toEqual([]);
+    expect(await after(null)).toEqual(["the required check lint has not finished"]);
+    expect(await after("failure")).toEqual(["the required check lint has failed"]);
+    expect(await after("success", 8)).toEqual(["the required check lint has failed"]);
+    expect(await after("success")).toEqual([]);
+  });
+
+  test("a failed check run beside a passed status of its name", async () => {
+    const { repo, driver, pull, blockers } = await blockedByOwnStatus();
+    await repo.requireStatuses([own, "ci"]);
+    await driver.setStatus("ci", "success");
+    repo.model.checkRuns = [{ sha: pull.head, name: "ci", conclusion: "failure", appId: 7 }];
+    expect(await blockers()).toEqual(["the required check ci has failed"]);
+  });
+
+  test("a check run that a fine-grained token cannot read, though statuses need none", async () => {
+    const { repo, driver, ref, pull } = await blockedByOwnStatus();
+    const ghToken = server.newFineGrainedToken({
+      contents: "read",
+      pull_requests: "write",
+      statuses: "write",
+    });
+    const { merging, people } = githubFrom(http, server.env, { ghToken });
+    const blockers = () => merging.blockers(ref, pull, (name) => name === own);
+    const before = server.requests.length;
+    expect(await blockers()).toEqual([]);
+    await repo.requireStatuses([own, "ci"]);
+    await driver.setStatus("ci", "pending");
+    expect(await blockers()).toEqual(["the required check ci has not finished"]);
+    await driver.setStatus("ci", "success");
+    expect(await blockers()).toEqual([]);
+    expect(server.requests.slice(before).filter(({ path }) => path.endsWith("/check-runs"))).toEqual([]);
+
+    await repo.requireStatuses([own, "lint"]);
+    repo.model.checkRuns = [{ sha: pull.head, name: "lint", conclusion: "success", appId: 7 }];
+    expect(await blockers()).toEqual([
+      "the required check lint has no status, and the token may not read check runs",
+    ]);
+    expect(people.tokenNeeds).toContain("cannot read check runs");
+  });
+
   test.each([
     ["branch protection", (model) => Object.assign(model.protection, { approvals: 1 })],
     ["a ruleset", (model) => model.rules.push(reviewRule())],
@@ -183,6 +233,12 @@ describe("our own required status does not mask", () => {
     repo.model.rules = [rule];
     expect(await blockers()).toEqual([reason]);
   });
+});
+
+test("a rule needs no parameters", async () => {
+  const { repo, blockers } = await blockedByOwnStatus();
+  repo.model.rules = [{ type: "pull_request" }, { type: "required_status_checks" }];
+  expect(await blockers()).toEqual([]);
 });
 
 describe("merging", () => {

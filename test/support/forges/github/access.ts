@@ -3,7 +3,9 @@ import { verify } from "node:crypto";
 import { type Request, Router } from "express";
 import { newSecret } from "../names.ts";
 import { found, notFound, Refusal } from "./http.ts";
+import { hookConfigJson } from "./json.ts";
 import type { Grant, Instance, Pull, Repository } from "./model.ts";
+import { checkCall } from "./permissions.ts";
 
 export const repoPath = "/repos/:owner/:repo";
 
@@ -21,6 +23,7 @@ export function caller(instance: Instance, request: Request): Grant {
   const grant = grantOf(instance, bearer(request));
   if (grant.readOnly && request.method !== "GET")
     throw new Refusal(403, "Resource not accessible by integration");
+  checkCall(grant, request);
   return grant;
 }
 
@@ -49,22 +52,26 @@ export function findPull(instance: Instance, request: Request): Pull {
 export function appRoutes(instance: Instance): Router {
   return Router()
     .get("/app", (request, response) => {
-      const { id, slug } = callingApp(instance, request);
-      const members = instance.canReadPermissions ? "read" : undefined;
-      response.json({ id, slug, permissions: { metadata: "read", members } });
+      const { id, slug, permissions } = callingApp(instance, request);
+      const members = instance.canReadPermissions ? permissions.members : undefined;
+      response.json({ id, slug, permissions: { ...permissions, members } });
+    })
+    .get("/app/hook/config", (request, response) => {
+      response.json(hookConfigJson(found(callingApp(instance, request).hook)));
     })
     .get(`${repoPath}/installation`, (request, response) => {
-      callingApp(instance, request);
-      response.json({ id: found(instance.installations.get(request.params.owner)) });
+      const { permissions, hook } = callingApp(instance, request);
+      const id = found(instance.installations.get(request.params.owner));
+      response.json({ id, permissions, events: hook?.events ?? [] });
     })
     .post("/app/installations/:id/access_tokens", (request, response) => {
-      const { slug } = callingApp(instance, request);
+      const { slug, permissions } = callingApp(instance, request);
       const [installedAt] = found(
         [...instance.installations].find(([, id]) => String(id) === request.params.id),
       );
       const [token, expiresAt] = [`ghs_${newSecret()}`, Date.now() + (instance.tokenLifeMs ?? hourMs)];
       const readOnly = request.body?.permissions?.contents === "read";
-      instance.tokens.set(token, { login: `${slug}[bot]`, installedAt, expiresAt, readOnly });
+      instance.tokens.set(token, { login: `${slug}[bot]`, installedAt, expiresAt, readOnly, permissions });
       const date = new Date().toUTCString();
       response
         .status(201)

@@ -9,8 +9,9 @@ import type { RepoOptions, TestForge } from "../types.ts";
 import { appRoutes } from "./access.ts";
 import { gitRoutes } from "./git-http.ts";
 import { graphql } from "./graphql.ts";
+import { hookRoutes } from "./hook-routes.ts";
 import { notFound, Refusal, sendError } from "./http.ts";
-import type { Instance } from "./model.ts";
+import type { Instance, Permissions } from "./model.ts";
 import { Description } from "./openapi.ts";
 import { peopleRoutes } from "./people-routes.ts";
 import { commentRoutes, pullRoutes } from "./pull-routes.ts";
@@ -22,6 +23,8 @@ const restRoot = "/api/v3";
 interface GithubForge extends TestForge {
   createRepo(options: RepoOptions & { owner?: string }): Promise<GithubRepo>;
   model: Instance;
+  /** A token of the bot's account. No such token can have Checks. */
+  newFineGrainedToken(permissions: Permissions): string;
   /** Every request answered so far, for all repositories. */
   requests: LoggedRequest[];
   /** Returns a function that removes the interceptor. */
@@ -55,7 +58,8 @@ export async function startGithubForge({
     ],
     tokens: new Map([[token, { login: botUser }]]),
     canReadPermissions,
-    hasMergeQueues: true,
+    isOld: false,
+    organizationHooks: [],
     violations: [],
     installations: new Map(),
   };
@@ -75,6 +79,11 @@ export async function startGithubForge({
     has: { labels: true, reactions: true },
     env: { LANDFALL_GH_HOSTNAME: baseUrl, LANDFALL_GH_WEBHOOK_SECRET: webhookSecret, ...identity },
     model: instance,
+    newFineGrainedToken(permissions) {
+      const made = `github_pat_${newSecret()}`;
+      instance.tokens.set(made, { login: botUser, permissions: { ...permissions, checks: undefined } });
+      return made;
+    },
     requests: traffic.requests,
     intercept: (interceptor) => traffic.intercept(interceptor),
     createRepo: (options) => createTestRepo(instance, options),
@@ -93,7 +102,11 @@ function registerApp(instance: Instance): Record<string, string> {
     publicKeyEncoding: { type: "spki", format: "pem" },
     privateKeyEncoding: { type: "pkcs1", format: "pem" },
   });
-  instance.app = { id: instance.nextId(), slug: botUser, publicKey };
+  const permissions = {
+    ...{ metadata: "read", checks: "read", issues: "read", members: "read", merge_queues: "read" },
+    ...{ contents: "write", pull_requests: "write", statuses: "write" },
+  };
+  instance.app = { id: instance.nextId(), slug: botUser, publicKey, permissions };
   return {
     LANDFALL_GH_APP_ID: String(instance.app.id),
     LANDFALL_GH_APP_KEY: privateKey,
@@ -118,7 +131,7 @@ const refuseBadRequest: RequestHandler = (request, response, next) => {
 };
 
 function createApp(instance: Instance, traffic: Traffic, check: RequestHandler): Express {
-  const routes = [appRoutes, peopleRoutes, pullRoutes, commentRoutes, branchRoutes, statusRoutes];
+  const routes = [appRoutes, peopleRoutes, pullRoutes, commentRoutes, branchRoutes, statusRoutes, hookRoutes];
   return (
     express()
       .disable("etag")

@@ -7,6 +7,7 @@ import { pullUrl } from "./json.ts";
 import { enqueue, entryOf } from "./merge-queue.ts";
 import { protectionOf, queueOf, reviewDecision } from "./merge-state.ts";
 import type { Grant, Instance, Pull, QueueEntry, Repository } from "./model.ts";
+import { checkPermission } from "./permissions.ts";
 
 const errorTypes = { 403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE" };
 
@@ -18,7 +19,7 @@ export function graphql(instance: Instance): RequestHandler {
     const published = await import("@octokit/graphql-schema");
     schema ??= buildClientSchema(published.schema.json, { assumeValid: true });
     const document = parse(request.body.query);
-    const unknown = instance.hasMergeQueues ? [] : validate(schema, document, [noMergeQueues]);
+    const unknown = instance.isOld ? validate(schema, document, [noMergeQueues]) : [];
     if (unknown.length > 0) return void response.json({ errors: unknown });
     const invalid = validate(schema, document);
     const { data, errors } =
@@ -29,7 +30,6 @@ export function graphql(instance: Instance): RequestHandler {
   };
 }
 
-/** As Enterprise Server before 3.12. */
 function noMergeQueues(context) {
   return {
     Field({ name: { value: fieldName } }) {
@@ -54,7 +54,8 @@ function root(instance: Instance, grant: Grant) {
     pullRequest: ({ number }) => pullNode(found(repository.pulls[number - 1])),
     mergeQueue({ branch = "main" }) {
       const queue = queueOf(repository, branch);
-      return queue && { entries: connection(queue.entries.map(entryNode)) };
+      if (queue) checkPermission(grant, "merge_queues");
+      return queue && { id: `MQ_${repository.id}`, entries: connection(queue.entries.map(entryNode)) };
     },
   });
 

@@ -1,4 +1,4 @@
-import type { Comment, Instance, Pull, Repository } from "./model.ts";
+import type { Comment, Hook, Instance, Pull, Repository } from "./model.ts";
 
 /** GitHub's times have no fractions of a second. */
 export const now = () => new Date().toISOString().replace(/\.\d+Z$/, "Z");
@@ -15,7 +15,8 @@ export function repositoryJson(instance: Instance, repository: Repository) {
     id,
     name: slug,
     full_name: `${owner}/${slug}`,
-    owner: { login: owner },
+    owner: { login: owner, type: owner in instance.permissions ? "User" : "Organization" },
+    private: true,
     clone_url: cloneUrl(instance, repository),
     default_branch: "main",
     allow_merge_commit: methods.includes("merge"),
@@ -46,6 +47,10 @@ export function pullJson(instance: Instance, pull: Pull, state = "unknown") {
     },
     base: { ref: pull.base, sha: pull.baseCommit, repo: repositoryJson(instance, pull.repository) },
   };
+}
+
+export function hookConfigJson({ url, secret }: Pick<Hook, "url" | "secret">) {
+  return { url, content_type: "json", secret: secret && "********" };
 }
 
 export function commentJson({ id, user, body, createdAt }: Comment) {

@@ -7,6 +7,14 @@ export function latestStatuses({ statuses }: Repository, commit: string) {
   return [...new Map(here.map((status) => [status.context.toLowerCase(), status])).values()];
 }
 
+/** The newest run of each App and name, and of each value of `apart`. */
+export function latestRuns({ checkRuns }: Repository, commit: string, apart = (_run) => undefined) {
+  const here = checkRuns.map((run, index) => ({ ...run, id: index + 1 })).filter(({ sha }) => sha === commit);
+  return [
+    ...new Map(here.map((run) => [`${run.appId} ${apart(run)} ${run.name}`, run])).values(),
+  ].toReversed();
+}
+
 export async function behindBy({ gitDir }: Repository, base: string, head: string): Promise<number> {
   return Number(await git(gitDir, "rev-list", "--count", `${head}..refs/heads/${base}`));
 }
@@ -48,6 +56,7 @@ function isBlocked(instance: Instance, pull: Pull): boolean {
     // Nothing here is ever signed, deployed or scanned.
     if (type !== "pull_request")
       return !["required_status_checks", "required_linear_history", "merge_queue"].includes(type);
+    if (!parameters) return false;
     if (parameters.required_review_thread_resolution && hasOpenThread) return true;
     return decide(instance, pull, parameters.required_approving_review_count) !== "APPROVED";
   };
@@ -72,8 +81,8 @@ function outcomeOf(repository: Repository, head: string, context: string, app: n
     ...latestStatuses(repository, head)
       .filter((status) => status.context.toLowerCase() === context.toLowerCase())
       .map(({ state }) => state),
-    ...repository.checkRuns
-      .filter(({ sha, name, appId }) => sha === head && name === context && appId === (app ?? appId))
+    ...latestRuns(repository, head)
+      .filter(({ name, appId }) => name === context && appId === (app ?? appId))
       .map(({ conclusion }) => conclusion),
   ];
   const open = outcomes.filter((outcome) => !["success", "neutral", "skipped"].includes(outcome));

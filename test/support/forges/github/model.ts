@@ -15,6 +15,19 @@ export interface Grant {
   installedAt?: string;
   expiresAt?: number;
   readOnly?: boolean;
+  /** Set for an App's token and a fine-grained one. */
+  permissions?: Permissions;
+  /** A classic token's, if they are not the usual ones. */
+  scopes?: string[];
+}
+
+export type Permissions = Record<string, "read" | "write">;
+
+export interface Hook {
+  url: string;
+  events: string[];
+  active?: boolean;
+  secret?: string;
 }
 
 export interface Instance {
@@ -31,11 +44,13 @@ export interface Instance {
   teams: Team[];
   tokens: Map<string, Grant>;
   canReadPermissions: boolean;
-  /** False for an Enterprise Server that is too old. */
-  hasMergeQueues: boolean;
+  /** As Enterprise Server 3.10, which has neither rulesets nor merge queues. */
+  isOld: boolean;
   /** Requests and webhooks that went against GitHub's published schemas. */
   violations: string[];
-  app?: { id: number; slug: string; publicKey: string };
+  app?: { id: number; slug: string; publicKey: string; permissions: Permissions; hook?: Hook };
+  /** The same in every organization. */
+  organizationHooks: Hook[];
   /** The App's installation ids by owner. */
   installations: Map<string, number>;
 }
@@ -76,7 +91,9 @@ export interface Repository {
   deleted?: boolean;
   pulls: Pull[];
   statuses: { sha: string; context: string; state: string; description?: string; target_url?: string }[];
-  checkRuns: { sha: string; name: string; conclusion: string | null; appId: number }[];
+  /** Oldest first. */
+  checkRuns: { sha: string; name: string; conclusion: string | null; appId: number; suite?: number }[];
+  hooks: Hook[];
   protection?: Protection;
   queue?: Queue;
   /** Ruleset rules on main, as the API gives them. */

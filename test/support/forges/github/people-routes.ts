@@ -15,9 +15,11 @@ export function peopleRoutes(instance: Instance): Router {
 
   return Router()
     .get("/user", (request, response) => {
-      const { login, installedAt } = caller(instance, request);
+      const { login, installedAt, permissions, scopes } = caller(instance, request);
       if (installedAt) throw new Refusal(403, "Resource not accessible by integration");
-      response.set("x-oauth-scopes", instance.canReadPermissions ? "read:org, repo" : "repo").json({ login });
+      const usual = instance.canReadPermissions ? ["read:org", "repo"] : ["repo"];
+      if (!permissions) response.set("x-oauth-scopes", (scopes ?? usual).join(", "));
+      response.json({ login });
     })
     .get("/installation/repositories", (request, response) => {
       const { installedAt } = caller(instance, request);

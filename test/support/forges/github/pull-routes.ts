@@ -11,6 +11,10 @@ const pullPath = `${repoPath}/pulls/:number`;
 
 export function pullRoutes(instance: Instance): Router {
   return Router()
+    .get(`${repoPath}/pulls`, (request, response) => {
+      const open = findRepository(instance, request).pulls.filter((pull) => pull.open);
+      response.json(page(open, request, response).map((pull) => pullJson(instance, pull)));
+    })
     .get(pullPath, async (request, response) => {
       const pull = findPull(instance, request);
       const state = pull.unsettledReads-- > 0 ? "unknown" : await mergeState(instance, pull);

@@ -52,6 +52,7 @@ export async function createTestRepo(
       slug,
       statuses: [],
       checkRuns: [],
+      hooks: [],
       rules: [],
       activity: [],
       methods: ["merge", "rebase", "squash"],

@@ -1,10 +1,10 @@
 import { Router } from "express";
 import { hasCommit, readRef } from "../bitbucket/repositories.ts";
-import { findRepository, repoPath } from "./access.ts";
-import { found, invalid, page, Refusal } from "./http.ts";
+import { caller, findRepository, repoPath } from "./access.ts";
+import { found, invalid, notFound, page, Refusal } from "./http.ts";
 import { repositoryJson } from "./json.ts";
 import { advanceQueue } from "./merge-queue.ts";
-import { behindBy, latestStatuses, protectionOf, rulesOf } from "./merge-state.ts";
+import { behindBy, latestRuns, latestStatuses, protectionOf, rulesOf } from "./merge-state.ts";
 import type { Instance, Repository } from "./model.ts";
 import { removeBranch } from "./pulls.ts";
 
@@ -17,7 +17,14 @@ export const tipOf = (repository: Repository, branch: string) =>
 export function branchRoutes(instance: Instance): Router {
   return Router()
     .get(repoPath, (request, response) => {
-      response.json(repositoryJson(instance, findRepository(instance, request)));
+      // This is the account's role, whatever the token may do. For an App's token all are false.
+      const role = instance.permissions[caller(instance, request).login];
+      const permissions = {
+        admin: role === "admin",
+        push: role === "admin" || role === "write",
+        pull: !!role,
+      };
+      response.json({ ...repositoryJson(instance, findRepository(instance, request)), permissions });
     })
     .get(`${repoPath}/branches/*branch`, async (request, response) => {
       const [repository, name] = [findRepository(instance, request), request.params.branch.join("/")];
@@ -32,6 +39,7 @@ export function branchRoutes(instance: Instance): Router {
       response.json({ name, commit: { sha }, protection: { enabled: !!protection, required_status_checks } });
     })
     .get(`${repoPath}/rules/branches/*branch`, (request, response) => {
+      if (instance.isOld) throw notFound();
       const rules = rulesOf(findRepository(instance, request), request.params.branch.join("/"));
       response.json(page(rules, request, response));
     })
@@ -83,8 +91,10 @@ export function statusRoutes(instance: Instance): Router {
       response.json({ total_count: all.length, statuses: page(all, request, response) });
     })
     .get(`${repoPath}/commits/:sha/check-runs`, (request, response) => {
-      const all = findRepository(instance, request).checkRuns.filter(({ sha }) => sha === request.params.sha);
-      const check_runs = page(all, request, response).map(({ name, conclusion, appId }) => ({
+      // Only within a suite does a run replace another.
+      const all = latestRuns(findRepository(instance, request), request.params.sha, ({ suite }) => suite);
+      const check_runs = page(all, request, response).map(({ id, name, conclusion, appId }) => ({
+        id,
         name,
         conclusion,
         status: conclusion ? "completed" : "in_progress",

@@ -52,7 +52,7 @@ export function wholeRepositoryJson(instance: Instance, repository: Repository) 
     ...{
       url,
       node_id: `R_${repository.id}`,
-      private: true,
+
       owner: wholeUserJson(instance, repository.owner),
     },
   };
