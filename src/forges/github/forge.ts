@@ -15,6 +15,7 @@ import { githubMergeQueue } from "./merge-queue.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
 import { chooseIdentity, settings } from "./settings.ts";
+import { githubSetup } from "./setup.ts";
 import { statusSetter } from "./statuses.ts";
 import { githubWebhooks, NAME } from "./webhooks.ts";
 
@@ -42,6 +43,7 @@ export const github: ForgeDefinition = {
       people: githubPeople(identity),
       merging: githubMerging(identity),
       mergeQueue: githubMergeQueue(identity, base, setStatus),
+      setup: githubSetup(identity),
 
       whoAmI: identity.whoAmI,
 

@@ -12,10 +12,12 @@ const MIN_TOKEN_LIFE_MS = 52 * 60_000;
 /** Git's token travels to workers, so it can do nothing but read. */
 const TOKEN_REQUESTS = { api: {}, git: { permissions: { contents: "read" } } };
 
-const NEEDED_SCOPES = [/\b(public_)?repo(,|$)/, /\b(read|write|admin):org(,|$)/];
+const NEEDED_SCOPES = [/^(public_)?repo$/, /^(read|write|admin):org$/];
 
 const appSchema = z.object({ slug: z.string(), permissions: z.object({ members: z.string().optional() }) });
 const installationSchema = z.object({ id: z.int() });
+const grantsSchema = z.object({ permissions: z.record(z.string(), z.string()), events: z.string().array() });
+export const hookConfigSchema = z.object({ url: z.string().default(""), secret: z.string().nullish() });
 const tokenSchema = z.object({ token: z.string(), expires_at: timestamp });
 
 type Use = keyof typeof TOKEN_REQUESTS;
@@ -28,6 +30,16 @@ export interface App {
   installationId: number | null;
 }
 
+/** What the repository's owner has agreed to, which can lag behind the App's settings. */
+export interface Installation extends z.output<typeof grantsSchema> {
+  kind: "app";
+  readHookConfig(): Promise<z.output<typeof hookConfigSchema> | null>;
+}
+
+/** Only an App and a classic token list what they may do. */
+export type Credential =
+  Installation | { kind: "classic"; scopes: string[] } | { kind: "fine-grained" | "app-token" };
+
 /** Whom Landfall acts as: an account, or an App. */
 export interface Identity {
   readonly botUser: string;
@@ -37,6 +49,7 @@ export interface Identity {
   commenter(): Promise<string>;
   whoAmI(): Promise<string | null>;
   canReadPeople(): Promise<boolean | null>;
+  credentialFor(repo: RepoName): Promise<Credential>;
 }
 
 export function tokenIdentity(
@@ -61,6 +74,14 @@ export function tokenIdentity(
     }
   }
 
+  async function credential(): Promise<Credential> {
+    const reply = await account();
+    if (!reply) return { kind: "app-token" };
+    const scopes = header(reply.headers, "x-oauth-scopes");
+    if (scopes === undefined || (await client.isFineGrained())) return { kind: "fine-grained" };
+    return { kind: "classic", scopes: scopes.split(/,\s*/) };
+  }
+
   return {
     botUser: user,
     clientFor: async () => client,
@@ -68,10 +89,12 @@ export function tokenIdentity(
     commenter: async () => user,
     whoAmI: async () => (await account())?.data.login ?? null,
     async canReadPeople() {
-      // Only a classic token lists what it may do.
-      const scopes = header((await account())?.headers ?? {}, "x-oauth-scopes");
-      return scopes === undefined ? null : NEEDED_SCOPES.every((scope) => scope.test(scopes));
+      const own = await credential();
+      return own.kind === "classic"
+        ? NEEDED_SCOPES.every((needed) => own.scopes.some((scope) => needed.test(scope)))
+        : null;
     },
+    credentialFor: credential,
   };
 }
 
@@ -131,5 +154,10 @@ export function appIdentity(http: HttpClient, endpoints: Endpoints, app: App): I
       return app.slug ? login : null;
     },
     canReadPeople: async () => (await asApp.get("/app", appSchema)).permissions.members !== undefined,
+    credentialFor: async (repo) => ({
+      kind: "app",
+      ...(await asApp.get(`${repoPath(repo)}/installation`, grantsSchema)),
+      readHookConfig: () => asApp.find("/app/hook/config", hookConfigSchema),
+    }),
   };
 }

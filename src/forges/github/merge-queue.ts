@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { MergeGroup, PullRef, QueuedPull } from "../../core/pull.ts";
 import { ForgeError } from "../api.ts";
-import { branchRef, cloneUrl, commitHash, webLink } from "../fields.ts";
+import { branchRef, cloneUrl, commitHash, type RepoName, webLink } from "../fields.ts";
 import type { MergeQueue } from "../forge.ts";
 import { type Client, connectionOf, nullIfUnsupported, pullVariables, retryNotFound } from "./client.ts";
 import type { Identity } from "./identity.ts";
@@ -22,6 +22,10 @@ const QUEUE_STATE = `query QueueState($owner: String!, $name: String!, $number: 
   repository(owner: $owner, name: $name) {
     pullRequest(number: $number) { id headRefOid merged isMergeQueueEnabled isInMergeQueue }
   }
+}`;
+
+const DEFAULT_QUEUE = `query DefaultQueue($owner: String!, $name: String!) {
+  repository(owner: $owner, name: $name) { mergeQueue { id } }
 }`;
 
 const ENQUEUE = `mutation Enqueue($id: ID!, $head: GitObjectID!) {
@@ -64,6 +68,8 @@ const queueStateSchema = z
   .object({ repository: z.object({ pullRequest }) })
   .transform(({ repository }) => repository.pullRequest);
 
+const defaultQueueSchema = z.object({ repository: z.object({ mergeQueue: z.object({}).nullable() }) });
+
 const enqueuedSchema = z.object({
   enqueuePullRequest: z.object({ mergeQueueEntry: z.object({ id: z.string() }) }),
 });
@@ -92,6 +98,14 @@ export async function readQueueState(client: Client, ref: PullRef): Promise<Queu
     .query(QUEUE_STATE, pullVariables(ref), queueStateSchema)
     .catch(nullIfUnsupported);
   return state?.isMergeQueueEnabled ? state : null;
+}
+
+/** Of the default branch. */
+export async function hasMergeQueue(client: Client, { owner, name }: RepoName): Promise<boolean> {
+  const reply = await client
+    .query(DEFAULT_QUEUE, { owner, name }, defaultQueueSchema)
+    .catch(nullIfUnsupported);
+  return Boolean(reply?.repository.mergeQueue);
 }
 
 export async function enqueue(client: Client, { id }: QueueState, head: string): Promise<void> {
