@@ -15,7 +15,8 @@ import { githubMergeQueue } from "./merge-queue.ts";
 import { githubMerging } from "./merging.ts";
 import { githubPeople } from "./people.ts";
 import { chooseIdentity, settings } from "./settings.ts";
-import { postStatus } from "./statuses.ts";
+import { githubSetup } from "./setup.ts";
+import { statusSetter } from "./statuses.ts";
 import { githubWebhooks, NAME } from "./webhooks.ts";
 
 const REACTIONS = ["+1", "-1", "laugh", "confused", "heart", "hooray", "rocket", "eyes"];
@@ -28,6 +29,7 @@ export const github: ForgeDefinition = {
     if (!identity) return null;
     const base = endpointsAt(given.ghHostname).web;
     const shared = sharedCalls(NAME, base, identity.clientFor);
+    const setStatus = statusSetter(identity);
 
     return {
       ...shared,
@@ -40,7 +42,8 @@ export const github: ForgeDefinition = {
       webhooks: githubWebhooks(given.ghWebhookSecret),
       people: githubPeople(identity),
       merging: githubMerging(identity),
-      mergeQueue: githubMergeQueue(identity, base),
+      mergeQueue: githubMergeQueue(identity, base, setStatus),
+      setup: githubSetup(identity),
 
       whoAmI: identity.whoAmI,
 
@@ -71,7 +74,7 @@ export const github: ForgeDefinition = {
         await shared.react(ref, id, emoji);
       },
 
-      setStatus: async ({ repo }, status) => postStatus(await identity.clientFor(repo), repo, status),
+      setStatus: ({ repo }, status) => setStatus(repo, status),
     };
   },
 };
