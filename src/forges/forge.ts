@@ -30,8 +30,8 @@ export interface Webhooks {
   /** Whether these headers are this forge's. */
   recognises(headers: IncomingHttpHeaders): boolean;
   isAuthentic(headers: IncomingHttpHeaders, body: Buffer): boolean | Promise<boolean>;
-  /** For a forge whose body may be something other than plain JSON. Returns the JSON text. */
-  unwrap?(headers: IncomingHttpHeaders, body: string): string;
+  /** For a forge whose body may be something other than plain JSON. Returns the JSON. */
+  unwrap?(headers: IncomingHttpHeaders, body: Buffer): Buffer;
   /** Null for an event that we do not use. Throws a ZodError if the payload has the wrong shape. */
   parse(headers: IncomingHttpHeaders, payload: unknown): Delivery | null;
 }

@@ -21,6 +21,8 @@ import {
 } from "./fields.ts";
 import type { Delivery, Forge, StatusUpdate } from "./forge.ts";
 
+const FORM_START = "payload=";
+
 export const userSchema = z.object({ login: z.string() });
 export const permissionSchema = z.object({ permission: z.string() });
 export const repositorySchema = z.object({
@@ -114,14 +116,18 @@ export function createStatus(api: Api, repo: RepoName, status: StatusUpdate): Pr
   return api.write("POST", repoPath(repo) + path`/statuses/${commit}`, body);
 }
 
-/** The JSON of a webhook, which may come as the field `payload` of a form. */
-export function unwrapForm(headers: IncomingHttpHeaders, body: string): string {
-  if (!/^application\/x-www-form-urlencoded/i.test(header(headers, "content-type") ?? "")) return body;
-  // For a body of millions of fields or plus signs, URLSearchParams takes tens of times its size.
+/**
+ * The JSON of a webhook, which may come as a form whose one field is `payload`. A signature does not cover the
+ * content type, so a field further in could be text that someone wrote in a signed JSON body.
+ */
+export function unwrapForm(headers: IncomingHttpHeaders, body: Buffer): Buffer {
+  const isForm = /^application\/x-www-form-urlencoded/i.test(header(headers, "content-type") ?? "");
+  if (!isForm || body.toString("latin1", 0, FORM_START.length) !== FORM_START) return body;
+  // For a body of millions of plus signs, URLSearchParams takes tens of times its size.
   const [PLUS, SPACE] = [0x2b, 0x20];
-  const bytes = Buffer.from(/(?:^|&)payload=([^&]*)/.exec(body)?.[1] ?? "");
+  const bytes = Buffer.from(body.subarray(FORM_START.length));
   for (let at = 0; at < bytes.length; at++) if (bytes[at] === PLUS) bytes[at] = SPACE;
-  return querystring.unescape(bytes.toString());
+  return Buffer.from(querystring.unescape(bytes.toString()));
 }
 
 interface EventFormat {

@@ -119,11 +119,9 @@ async function receive(
 }
 
 function parse(forge: Forge, headers: IncomingHttpHeaders, body: Buffer): Delivery | Receipt {
-  const text = new TextDecoder().decode(body);
+  const text = new TextDecoder().decode(forge.webhooks.unwrap?.(headers, body) ?? body);
   try {
-    const payload: unknown = JSON.parse(
-      boundedJson("The body", forge.webhooks.unwrap?.(headers, text) ?? text),
-    );
+    const payload: unknown = JSON.parse(boundedJson("The body", text));
     return (
       forge.webhooks.parse(headers, payload) ?? ignored("unused-event", "Landfall has no use for this event")
     );

@@ -116,7 +116,7 @@ test("a signed body that is deep, wide or compressed is refused, as JSON or as a
   };
   expect(await postForm(`payload=${many("%5B")}`)).toBe(413);
   expect(await postForm(`payload={${many("+")}}`)).toBe(200);
-  expect(await postForm(`${many("a&")}payload={}`)).toBe(200);
+  expect(await postForm(`${many("a&")}payload={}`)).toBe(400);
   expect(await postForm(gzipSync("payload={}"), { "content-encoding": "gzip" })).toBe(415);
 });
 

@@ -19,11 +19,7 @@ export function giteaWebhooks(secret: string | undefined): Webhooks {
     recognises: (headers) => FORMAT.eventHeader in headers,
     // Gitea signs the JSON, also when it sends that in a form.
     isAuthentic: (headers, body) =>
-      isSignedWith(
-        secret,
-        Buffer.from(unwrapForm(headers, new TextDecoder().decode(body))),
-        header(headers, "x-gitea-signature"),
-      ),
+      isSignedWith(secret, unwrapForm(headers, body), header(headers, "x-gitea-signature")),
     unwrap: unwrapForm,
     parse: (headers, payload) => parseEvent(FORMAT, headers, payload),
   };

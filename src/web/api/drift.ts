@@ -70,6 +70,8 @@ async function detect(api: Api, request: Request, response: Response): Promise<v
   const input = parse(detectSchema, request.body);
   if (input.ref) refusePullRef(input.ref);
   const target = await findServedRepo(api, input.type, input.repository);
+  if (!input.ref && !target.defaultBranch)
+    throw new HttpError(400, "The repository has no default branch. Name a ref.");
   const named = input.ref ?? `refs/heads/${target.defaultBranch}`;
   const baseBranch = input.base_branch ?? baseBranchOf(named, target);
   const id = randomUUID();

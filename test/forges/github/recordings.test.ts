@@ -173,8 +173,11 @@ test("a signature covers the body as sent, JSON or form", async () => {
   expect(await accepts(json, signed(json, "sha1"))).toBe(false);
   expect(await accepts(json, undefined)).toBe(false);
   expect(await accepts("", signed(json))).toBe(false);
-  expect(webhooks.unwrap({ "content-type": "application/x-www-form-urlencoded" }, form)).toBe(json);
-  expect(webhooks.unwrap({ "content-type": "application/json" }, json)).toBe(json);
+  const unwrap = (type, body) => String(webhooks.unwrap({ "content-type": type }, Buffer.from(body)));
+  expect(unwrap("application/x-www-form-urlencoded", form)).toBe(json);
+  expect(unwrap("application/json", json)).toBe(json);
+  const withField = JSON.stringify({ comment: "&payload={}&" });
+  expect(unwrap("application/x-www-form-urlencoded", withField)).toBe(withField);
 });
 
 test("Gitea's imitation of the headers is not taken for GitHub", () => {
