@@ -6,9 +6,11 @@ import { withFields } from "../common/with-fields.ts";
 import { authorUser, botUser, newSecret } from "../names.ts";
 import type { TestForge, TestPull } from "../types.ts";
 import { gitRoutes } from "./git-http.ts";
+import { hookRoutes } from "./hooks.ts";
 import { found, Refusal, sendError } from "./http.ts";
 import { memberRoutes } from "./members.ts";
 import { mergeRequestRoutes, requestUrl } from "./merge-requests.ts";
+import { mergeTrainRoutes } from "./merge-trains.ts";
 import { access, type Instance, type MergeRequest, type User } from "./model.ts";
 import { noteRoutes } from "./notes.ts";
 import { pipelineRoutes } from "./pipelines.ts";
@@ -85,6 +87,7 @@ function createSite(baseUrl: string, dir: string, options: GitlabOptions): Insta
     id: nextId(),
     full_path,
     members: new Map(members),
+    hooks: [],
   });
   const users = {
     author: user(authorUser),
@@ -96,7 +99,9 @@ function createSite(baseUrl: string, dir: string, options: GitlabOptions): Insta
     baseUrl,
     dir,
     users,
+    scopes: ["api"],
     mayReadPermissions,
+    isEnterprise: true,
     webhookSecret,
     nextId,
     token: `glpat-${newSecret()}`,
@@ -123,8 +128,13 @@ function createApp(instance: Instance, traffic: Traffic): Express {
         request.get("authorization") === `Bearer ${instance.token}`;
       next(isBot ? undefined : new Refusal(401, "401 Unauthorized"));
     })
+    .use(({ method }, _response, next) => {
+      const mayOnlyRead = instance.scopes?.every((scope) => scope.startsWith("read_"));
+      next(mayOnlyRead && method !== "GET" ? new Refusal(403, { error: "insufficient_scope" }) : undefined);
+    })
     .use(express.json({ limit: "10mb" }))
     .use(memberRoutes(instance), mergeRequestRoutes(instance), noteRoutes(instance), pipelineRoutes(instance))
+    .use(hookRoutes(instance), mergeTrainRoutes(instance))
     .use((_request, _response, next) => next(new Refusal(404, { error: "404 Not Found" })));
   return express()
     .disable("etag")

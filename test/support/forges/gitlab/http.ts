@@ -1,7 +1,7 @@
 // GitLab's refusals and paging, and what the bot may reach.
 import type { ErrorRequestHandler, Request, Response } from "express";
 import type { ZodType } from "zod";
-import type { Instance, MergeRequest, Project, User } from "./model.ts";
+import type { Group, Instance, MergeRequest, Project, User } from "./model.ts";
 
 // Far below GitLab's 100, so that a client that reads one page misses things.
 const pageSize = 3;
@@ -48,6 +48,24 @@ export function accessLevel(instance: Instance, project: Project, user: User): n
   return Math.max(...[project, ...above].map(({ members }) => members.get(user) ?? 0));
 }
 
+export function groupLevel(instance: Instance, { full_path }: Group, user: User): number {
+  const within = instance.groups.filter((group) => `${full_path}/`.startsWith(`${group.full_path}/`));
+  return Math.max(...within.map(({ members }) => members.get(user) ?? 0));
+}
+
+export function visibleGroups(instance: Instance): Group[] {
+  return instance.groups.filter(
+    (group) => !group.isPrivate || groupLevel(instance, group, instance.users.bot) > 0,
+  );
+}
+
+export function findGroup(instance: Instance, idOrPath: unknown): Group {
+  return found(
+    visibleGroups(instance).find(({ id, full_path }) => String(id) === idOrPath || full_path === idOrPath),
+    "Group",
+  );
+}
+
 /** A private project looks to a stranger like none at all. */
 export function findProject(instance: Instance, idOrPath: unknown): Project {
   const visible = instance.projects.filter(
@@ -56,6 +74,13 @@ export function findProject(instance: Instance, idOrPath: unknown): Project {
   return found(
     visible.find(({ id, fullPath }) => String(id) === idOrPath || fullPath === idOrPath),
     "Project",
+  );
+}
+
+export function botMayMerge(instance: Instance, project: Project): boolean {
+  const { bot } = instance.users;
+  return (
+    accessLevel(instance, project, bot) >= project.mayMerge.level || project.mayMerge.users.includes(bot)
   );
 }
 

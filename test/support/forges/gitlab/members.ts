@@ -1,15 +1,31 @@
-import { type Request, Router } from "express";
-import { accessLevel, findProject, found, projectRoute, Refusal, sendPage } from "./http.ts";
+import { type Request, type Response, Router } from "express";
+import {
+  accessLevel,
+  findGroup,
+  findProject,
+  found,
+  groupLevel,
+  projectRoute,
+  Refusal,
+  sendPage,
+  visibleGroups,
+} from "./http.ts";
 import type { Group, Instance, User } from "./model.ts";
 
 export function memberRoutes(instance: Instance): Router {
   const users = Object.values(instance.users);
   const groupJson = ({ id, full_path }: Group) => ({ id, full_path });
-  const findGroup = ({ params }: Request) =>
-    found(
-      instance.groups.find(({ id, full_path }) => [String(id), full_path].includes(String(params.id))),
-      "Group",
+  const groupOf = ({ params }: Request) => findGroup(instance, params.id);
+
+  /** Without `all_available`, a list has only the account's own groups. */
+  function sendGroups(request: Request, response: Response, prefix = ""): void {
+    const listed = visibleGroups(instance).filter(
+      (group) =>
+        group.full_path.startsWith(prefix) &&
+        (request.query.all_available === "true" || groupLevel(instance, group, instance.users.bot) > 0),
     );
+    sendPage(request, response, listed.map(groupJson));
+  }
 
   function memberJson({ params }: Request, levelOf: (user: User) => number | undefined): object {
     const user = found(users.find((user) => String(user.id) === params.user && levelOf(user)));
@@ -23,6 +39,12 @@ export function memberRoutes(instance: Instance): Router {
       );
     })
     .get("/user", (_request, response) => void response.json(instance.users.bot))
+    .get("/personal_access_tokens/self", (_request, response) => {
+      const { scopes } = instance;
+      if (!scopes) throw new Refusal(400, "400 Bad request");
+      if (!instance.mayReadPermissions) throw new Refusal(403, { error: "insufficient_granular_scope" });
+      response.json({ scopes, active: true });
+    })
     .get("/users", (request, response) => {
       const wanted = String(request.query.username).toLowerCase();
       sendPage(
@@ -35,15 +57,13 @@ export function memberRoutes(instance: Instance): Router {
       const project = findProject(instance, request.params.id);
       response.json(memberJson(request, (user) => accessLevel(instance, project, user)));
     })
-    .get("/groups", (request, response) => sendPage(request, response, instance.groups.map(groupJson)))
-    .get("/groups/:id", (request, response) => void response.json(groupJson(findGroup(request))))
+    .get("/groups", (request, response) => sendGroups(request, response))
+    .get("/groups/:id", (request, response) => void response.json(groupJson(groupOf(request))))
     .get("/groups/:id/descendant_groups", (request, response) => {
-      const prefix = `${findGroup(request).full_path}/`;
-      const below = instance.groups.filter(({ full_path }) => full_path.startsWith(prefix));
-      sendPage(request, response, below.map(groupJson));
+      sendGroups(request, response, `${groupOf(request).full_path}/`);
     })
     .get("/groups/:id/members/:user", (request, response) => {
-      const { members } = findGroup(request);
+      const { members } = groupOf(request);
       response.json(memberJson(request, (user) => members.get(user)));
     });
 }

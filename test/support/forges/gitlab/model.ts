@@ -2,7 +2,7 @@ import type { TaskQueue } from "../../../../scripts/lib/one-at-a-time.ts";
 import type { MergeMethod, Role } from "../types.ts";
 import type { WebhookSender } from "../webhook-sender.ts";
 
-export const access = { reporter: 20, developer: 30, maintainer: 40 };
+export const access = { reporter: 20, developer: 30, maintainer: 40, owner: 50 };
 
 export interface Instance {
   /** With the path prefix. */
@@ -10,7 +10,11 @@ export interface Instance {
   dir: string;
   users: Record<Role | "bot", User>;
   token: string;
+  /** Null for an OAuth token, which cannot ask for its own. */
+  scopes: string[] | null;
   mayReadPermissions: boolean;
+  /** The Community Edition has no routes for groups' webhooks or for merge trains. */
+  isEnterprise: boolean;
   webhookSecret: string;
   groups: Group[];
   projects: Project[];
@@ -31,6 +35,19 @@ export interface Group {
   id: number;
   full_path: string;
   members: Map<User, number>;
+  hooks: Hook[];
+  /** Hidden from those who are no members of it, or of a group above it. */
+  isPrivate?: boolean;
+}
+
+export interface Hook {
+  url: string;
+  note_events: boolean;
+  merge_requests_events: boolean;
+  alert_status: "executable" | "temporarily_disabled" | "disabled";
+  /** These two are given from GitLab 19.0. */
+  token_present?: boolean;
+  signing_token_present?: boolean;
 }
 
 export interface Project {
@@ -40,8 +57,21 @@ export interface Project {
   /** Direct members. Those of the groups above it count too. */
   members: Map<User, number>;
   webhooks?: WebhookSender;
+  hooks: Hook[];
+  /** Who may merge into `main`: a role, and single accounts. Only a Maintainer may push to it. */
+  mayMerge: { level: number; users: User[] };
+  /** A branch rule for `main`, which overrides the project's option. */
+  squashRule?: "never" | "always";
+  /** As on older versions, where each status makes its branch pipeline the head pipeline. */
+  statusMovesHeadPipeline: boolean;
+  /** As on versions older still, whose statuses have no `pipeline_id`. */
+  hidesPipelineIds?: boolean;
   settings: {
     only_allow_merge_if_pipeline_succeeds: boolean;
+    allow_merge_on_skipped_pipeline?: boolean;
+    automatic_rebase_enabled?: boolean;
+    merge_trains_enabled?: boolean;
+    merge_train_enforcement?: "allow_bypass" | "enforce_for_all_users";
     merge_method: "merge" | "rebase_merge" | "ff";
     squash_option: "never" | "always" | "default_off";
   };
@@ -62,7 +92,7 @@ export interface MergeRequest {
   targetBranch: string;
   sha: string;
   author: User;
-  state: "opened" | "closed" | "merged";
+  state: "opened" | "closed" | "locked" | "merged";
   draft: boolean;
   labels: string[];
   notes: Note[];
@@ -70,8 +100,17 @@ export interface MergeRequest {
   approvals: { user: User; approved_at?: string }[];
   approvalsRequired: number;
   reviewers: Map<User, "approved" | "requested_changes">;
-  /** Newest first. The first is the head pipeline, even when it is of an earlier commit. */
+  /** Newest first. */
   pipelines: Pipeline[];
+  /** It may be of an earlier commit. */
+  headPipeline?: Pipeline;
+  /** The author's two tick boxes. */
+  squash: boolean;
+  removeSourceBranch: boolean;
+  /** Set on a merge train too. */
+  autoMerge?: { sha: string; user: User };
+  /** Its place on a merge train. */
+  car?: { id: number; status: "idle" | "fresh" | "merged"; pipeline?: Pipeline };
   /** Forces `detailed_merge_status`, one value for each read. */
   nextMergeStatuses: string[];
   mergedBy: MergeMethod | null;
@@ -100,6 +139,12 @@ export interface Pipeline {
   ref: string;
   /** The head that a merged results pipeline tests. */
   sourceSha?: string;
+  source: "push" | "merge_request_event" | "external";
+  user?: User;
+  /** Its status until a job is added: `[skip ci]` skips it, and it fails if it cannot be built. */
+  statusWithoutJobs?: "skipped" | "failed";
+  /** Too old to take a status. */
+  isArchived?: boolean;
   /** Without those that were retried. */
   jobs: Job[];
 }
@@ -109,6 +154,8 @@ export interface Job {
   name: string;
   status: string;
   author: User;
+  /** Posted through the API, into the stage `external`. */
+  isExternal?: boolean;
   allow_failure?: boolean;
   description?: string;
   target_url?: string;

@@ -3,6 +3,7 @@ import { Router } from "express";
 import { z } from "zod";
 import { git } from "../../../../scripts/lib/git.ts";
 import {
+  accessLevel,
   findProject,
   findRequest,
   found,
@@ -26,7 +27,14 @@ const statusBody = z.object({
 
 export const isActive = ({ status }: Job) => ["created", "pending", "running"].includes(status);
 
-export function pipelineStatus({ jobs }: Pipeline): string {
+export const isOfTrain = ({ ref }: Pipeline) => ref.endsWith("/train");
+
+export function pipelineStatus({ jobs, statusWithoutJobs }: Pipeline): string {
+  if (jobs.length === 0) return statusWithoutJobs ?? "created";
+  if (
+    jobs.every(({ status, allow_failure }) => status === "skipped" || (allow_failure && status === "manual"))
+  )
+    return "skipped";
   if (jobs.some(isActive)) return "running";
   const counted = jobs.filter(({ allow_failure }) => !allow_failure);
   if (counted.some(({ status }) => status === "manual")) return "manual";
@@ -34,28 +42,41 @@ export function pipelineStatus({ jobs }: Pipeline): string {
 }
 
 export function pipelineJson(pipeline: Pipeline): object {
-  const { id, project_id, sha, ref } = pipeline;
-  return { id, project_id, sha, ref, status: pipelineStatus(pipeline) };
+  const { id, project_id, sha, ref, source } = pipeline;
+  return { id, project_id, sha, ref, source, status: pipelineStatus(pipeline) };
 }
 
-export function pipelineOfHead({ pipelines: [newest], sha }: MergeRequest): Pipeline | undefined {
-  return (newest?.sourceSha ?? newest?.sha) === sha ? newest : undefined;
+export function pipelineOfHead({ headPipeline, sha }: MergeRequest): Pipeline | undefined {
+  return headPipeline && headOf(headPipeline) === sha ? headPipeline : undefined;
 }
 
-/** It becomes the head pipeline of the merge requests whose head and ref it has. */
+const headOf = ({ sourceSha, sha }: Pipeline) => sourceSha ?? sha;
+const allRequests = ({ projects }: Instance) => projects.flatMap(({ requests }) => requests);
+
+/** A merge request's own pipelines come before its branch's, and then the newest comes first. */
+function inOrder({ pipelines }: MergeRequest): Pipeline[] {
+  const isOwn = ({ source }: Pipeline) => source === "merge_request_event";
+  return [...pipelines.filter(isOwn), ...pipelines.filter((pipeline) => !isOwn(pipeline))];
+}
+
+/** The merge requests that it belongs to then choose their head pipeline again. */
 export function createPipeline(
   instance: Instance,
   project: Project,
-  fields: Pick<Pipeline, "sha" | "ref" | "sourceSha">,
+  fields: Pick<Pipeline, "sha" | "ref" | "sourceSha"> & Partial<Pipeline>,
 ): Pipeline {
-  const pipeline: Pipeline = { ...fields, id: instance.nextId(), project_id: project.id, jobs: [] };
+  const source = fields.ref.startsWith("refs/") ? "merge_request_event" : "push";
+  const pipeline: Pipeline = { source, ...fields, id: instance.nextId(), project_id: project.id, jobs: [] };
   project.pipelines.unshift(pipeline);
-  for (const request of instance.projects.flatMap(({ requests }) => requests)) {
+  for (const request of allRequests(instance)) {
     const isOfBranch = request.source === project && request.sourceBranch === fields.ref;
     const isOfRequest =
-      request.project === project && fields.ref === `refs/merge-requests/${request.iid}/merge`;
-    const isOfHead = request.sha === (fields.sourceSha ?? fields.sha);
-    if (isOfHead && (isOfBranch || isOfRequest)) request.pipelines.unshift(pipeline);
+      request.project === project &&
+      pipeline.source === "merge_request_event" &&
+      fields.ref.startsWith(`refs/merge-requests/${request.iid}/`);
+    if (!isOfBranch && !isOfRequest) continue;
+    request.pipelines.unshift(pipeline);
+    request.headPipeline = inOrder(request).find((it) => headOf(it) === request.sha) ?? request.headPipeline;
   }
   return pipeline;
 }
@@ -83,7 +104,12 @@ export function pipelineRoutes(instance: Instance): Router {
   const commitRoute = `${projectRoute}/repository/commits/:sha`;
   return Router()
     .get(`${requestRoute}/pipelines`, (request, response) => {
-      sendPage(request, response, findRequest(instance, request).pipelines.map(pipelineJson));
+      const target = findRequest(instance, request);
+      const seesSource = accessLevel(instance, target.source, instance.users.bot) > 0;
+      const visible = inOrder(target).filter(
+        ({ project_id }) => seesSource || project_id === target.project.id,
+      );
+      sendPage(request, response, visible.map(pipelineJson));
     })
     .get(commitRoute, async ({ params }, response) => {
       response.json({
@@ -98,9 +124,16 @@ export function pipelineRoutes(instance: Instance): Router {
       const statuses = project.pipelines
         .filter(({ sha }) => sha === params.sha)
         .flatMap(({ id, sha, ref, jobs }) =>
-          jobs.map((job) => ({ allow_failure: false, ...job, pipeline_id: id, sha, ref })),
+          jobs.map((job) => ({
+            allow_failure: false,
+            ...job,
+            pipeline_id: project.hidesPipelineIds ? undefined : id,
+            sha,
+            ref,
+          })),
         )
-        .filter(({ name }) => query.name === undefined || name === query.name);
+        .filter(({ name }) => query.name === undefined || name === query.name)
+        .filter(({ isExternal }) => query.stage === undefined || (query.stage === "external" && isExternal));
       sendPage(
         request,
         response,
@@ -113,13 +146,24 @@ export function pipelineRoutes(instance: Instance): Router {
       const sha = String(params.sha);
       await parentsOf(project, sha);
       const matching = project.pipelines.find(
-        (it) => it.sha === sha && it.ref === (ref ?? it.ref) && it.id === (pipeline_id ?? it.id),
+        (it) =>
+          !it.isArchived && it.sha === sha && it.ref === (ref ?? it.ref) && it.id === (pipeline_id ?? it.id),
       );
       if (pipeline_id) found(matching, "Pipeline for pipeline_id, sha and ref");
       const pipeline =
-        matching ?? createPipeline(instance, project, { sha, ref: found(ref, "References for commit") });
+        matching ??
+        createPipeline(instance, project, {
+          sha,
+          ref: found(ref, "References for commit"),
+          source: "external",
+        });
       const author = instance.users.bot;
       checkTransition(pipeline, author, fields.name, state);
-      response.status(201).json(setJob(instance, pipeline, { ...fields, author, status: state }));
+      const job = setJob(instance, pipeline, { ...fields, author, status: state, isExternal: true });
+      for (const request of project.statusMovesHeadPipeline ? allRequests(instance) : []) {
+        if (request.source === project && request.sourceBranch === pipeline.ref && request.sha === sha)
+          request.headPipeline = pipeline;
+      }
+      response.status(201).json(job);
     });
 }

@@ -1,5 +1,6 @@
 import type { TestPull, TestStatus } from "../types.ts";
 import { addVersion, merge, requestUrl } from "./merge-requests.ts";
+import { abortAutoMerge } from "./merge-trains.ts";
 import type { Instance, Job, MergeRequest } from "./model.ts";
 import { addNote } from "./notes.ts";
 import { createPipeline, isActive, pipelineOfHead, setJob } from "./pipelines.ts";
@@ -43,7 +44,8 @@ export function drivePull(instance: Instance, request: MergeRequest, branch: Bra
     },
     async setStatus(name, state) {
       const { source, sha, sourceBranch: ref } = request;
-      const pipeline = pipelineOfHead(request) ?? createPipeline(instance, source, { sha, ref });
+      const pipeline =
+        pipelineOfHead(request) ?? createPipeline(instance, source, { sha, ref, source: "external" });
       setJob(instance, pipeline, { name, status: jobStates[state], author: maintainer });
     },
     addLabel: (label) => change("update", { labels: [...request.labels, label] }),
@@ -64,6 +66,7 @@ export function drivePull(instance: Instance, request: MergeRequest, branch: Bra
     },
     async retarget(base) {
       request.targetBranch = base;
+      abortAutoMerge(request);
       await addVersion(instance, request);
       await change("update", {});
     },

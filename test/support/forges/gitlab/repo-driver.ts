@@ -7,6 +7,7 @@ import { newBranchName, newRepoName } from "../names.ts";
 import type { Files, PullOptions, RepoOptions, TestPull, TestRepo } from "../types.ts";
 import { WebhookSender } from "../webhook-sender.ts";
 import { addVersion } from "./merge-requests.ts";
+import { abortAutoMerge } from "./merge-trains.ts";
 import { access, type Instance, type MergeRequest, type Project } from "./model.ts";
 import { createPipeline, pipelineOfHead, setJob } from "./pipelines.ts";
 import { drivePull } from "./pull-driver.ts";
@@ -27,6 +28,9 @@ async function createProject(
     gitDir,
     webhooks,
     members: new Map().set(instance.users.author, access.developer),
+    hooks: [],
+    mayMerge: { level: access.developer, users: [] },
+    statusMovesHeadPipeline: false,
     settings: {
       only_allow_merge_if_pipeline_succeeds: false,
       merge_method: "merge",
@@ -59,6 +63,7 @@ async function refresh(instance: Instance, request: MergeRequest): Promise<boole
   const sha = await git(gitDir, "rev-parse", ref);
   if (sha === request.sha) return false;
   request.sha = sha;
+  abortAutoMerge(request);
   await addVersion(instance, request);
   startCi(instance, request);
   return true;
@@ -125,6 +130,8 @@ export async function createTestRepo(
       approvalsRequired: 0,
       reviewers: new Map(),
       pipelines: [],
+      squash: false,
+      removeSourceBranch: false,
       nextMergeStatuses: [],
       mergedBy: null,
     };
