@@ -1,15 +1,20 @@
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
-import type { Api } from "../api.ts";
+import { type Api, ForgeError, isRefusal } from "../api.ts";
 import { commitHash, header, path, timestamp, webLink } from "../fields.ts";
 
 export const userSchema = z.object({ username: z.string() });
 export const projectSchema = z.object({
   path_with_namespace: z.string(),
   only_allow_merge_if_pipeline_succeeds: z.boolean().nullish(),
+  allow_merge_on_skipped_pipeline: z.boolean().nullish(),
+  merge_trains_enabled: z.boolean().nullish(),
+  automatic_rebase_enabled: z.boolean().nullish(),
   merge_method: z.string().optional(),
   squash_option: z.string().optional(),
 });
+
+export type Project = z.output<typeof projectSchema>;
 
 export const pipelineSchema = z.object({
   id: z.int(),
@@ -17,7 +22,10 @@ export const pipelineSchema = z.object({
   sha: commitHash,
   ref: z.string(),
   status: z.string(),
+  source: z.string().nullish(),
+  // A list leaves these out.
   yaml_errors: z.string().nullish(),
+  user: userSchema.nullish(),
 });
 
 export type Pipeline = z.output<typeof pipelineSchema>;
@@ -39,6 +47,11 @@ export const mergeRequestSchema = z.object({
   detailed_merge_status: z.string().optional(),
   has_conflicts: z.boolean().optional(),
   blocking_discussions_resolved: z.boolean().optional(),
+  squash: z.boolean().optional(),
+  squash_on_merge: z.boolean().optional(),
+  force_remove_source_branch: z.boolean().nullish(),
+  // True for every kind of auto-merge.
+  merge_when_pipeline_succeeds: z.boolean().nullish(),
   diverged_commits_count: z.int().nullish(),
   diff_refs: z.object({ start_sha: commitHash.nullish() }).nullish(),
   merge_commit_sha: commitHash.nullish(),
@@ -84,6 +97,13 @@ export function isDraft(request: MergeRequest): boolean {
 
 export function isFork(request: MergeRequest): boolean {
   return request.source_project_id !== request.target_project_id;
+}
+
+/** For `catch`: some calls answer a lack of permission with 401, which would be taken for an outage and tried again. */
+export function rethrowDenial(reason: string): (error: unknown) => never {
+  return (error) => {
+    throw isRefusal(error, 401) ? new ForgeError(`${reason}: ${error.message}`, 403) : error;
+  };
 }
 
 /** Goes by page number, since the Link header names the public host, which may not be the one that Landfall calls. */

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { commaList, hostOrUrl, type SettingsTable, secret, userName } from "../../config/settings/setting.ts";
 import { type Pull, type PullRef, sameUser } from "../../core/pull.ts";
 import { UserError } from "../../core/user-error.ts";
-import { Api, isRefusal } from "../api.ts";
+import { Api, isRefusal, nullOn } from "../api.ts";
 import {
   basicAuth,
   cloneUrl,
@@ -57,6 +57,7 @@ const repositorySchema = z.object({
   path_with_namespace: z.string(),
   http_url_to_repo: webLink,
   default_branch: z.string().nullish(),
+  empty_repo: z.boolean().optional(),
 });
 
 const reactionSchema = z.object({ user: userSchema });
@@ -83,7 +84,7 @@ export const gitlab: ForgeDefinition = {
       markup: { limit: 200_000, rendersHtml: true },
       webhooks: gitlabWebhooks(account.webhookSecret),
       people: gitlabPeople(api, account.user),
-      merging: gitlabMerging(api),
+      merging: gitlabMerging(api, account.user),
 
       whoAmI: async () => (await api.get("/user", userSchema)).username,
 
@@ -93,7 +94,9 @@ export const gitlab: ForgeDefinition = {
           (await api.find(projectPath(fullName), repositorySchema));
         if (!found) return null;
         const repo = repoFromLink(NAME, String(found.id), found.http_url_to_repo, found.path_with_namespace);
-        return { repo, defaultBranch: found.default_branch ?? "", url: cloneUrl(base, repo) };
+        // An empty repository names the branch that it would have.
+        const defaultBranch = found.empty_repo ? "" : (found.default_branch ?? "");
+        return { repo, defaultBranch, url: cloneUrl(base, repo) };
       },
 
       async getPull(ref) {
@@ -147,7 +150,7 @@ export const gitlab: ForgeDefinition = {
         });
       },
 
-      setStatus: (ref, status) => setStatus(api, ref, status),
+      setStatus: (ref, status) => setStatus(api, ref, status, account.user),
     };
   },
 };
@@ -163,7 +166,7 @@ function checkSigningToken(token: string | undefined): void {
 async function headRepo(api: Api, { repo }: PullRef, request: MergeRequest): Promise<Pull["headRepo"]> {
   if (!isFork(request)) return { owner: repo.owner, name: repo.name };
   const id = request.source_project_id;
-  const fork = id === null ? null : await api.find(projectPath(id), projectSchema);
+  const fork = id === null ? null : await api.get(projectPath(id), projectSchema).catch(nullOn([403, 404]));
   return fork ? splitFullName(fork.path_with_namespace) : { owner: "", name: "" };
 }
 

@@ -3,6 +3,7 @@ import type { Merge, PullRef } from "../../core/pull.ts";
 import { type Api, nullOn } from "../api.ts";
 import { commitHash, path } from "../fields.ts";
 import { type MergeRequest, projectPath } from "./client.ts";
+import { isOfTrain } from "./pipelines.ts";
 
 const commitSchema = z.object({ id: commitHash });
 
@@ -20,17 +21,20 @@ export async function readMerge(api: Api, ref: PullRef, request: MergeRequest): 
 }
 
 /**
- * The head, unless GitLab rebased it as it merged, as a merge train does. The API does not name that commit, so the
- * target's present head stands in.
+ * The head, or the commit that a merge train tested. If GitLab rebased it otherwise as it merged, the API does not
+ * name that commit, so the target's present head stands in.
  */
 async function fastForwardedTo(api: Api, ref: PullRef, request: MergeRequest): Promise<string | null> {
-  const { sha, target_branch: target } = request;
+  const { sha, target_branch: target, head_pipeline: pipeline } = request;
   const repository = `${projectPath(ref.repo.uid)}/repository`;
   const branch = await api.find(repository + path`/branches/${target}`, z.object({ commit: commitSchema }));
   const tip = branch?.commit.id;
   if (!tip || !sha || tip === sha) return tip ?? sha;
-  const base = await api
-    .get(repository + path`/merge_base?refs[]=${sha}&refs[]=${tip}`, commitSchema)
-    .catch(nullOn([400, 404]));
-  return base?.id === sha ? sha : tip;
+  for (const commit of pipeline && isOfTrain(pipeline) ? [pipeline.sha, sha] : [sha]) {
+    const base = await api
+      .get(repository + path`/merge_base?refs[]=${commit}&refs[]=${tip}`, commitSchema)
+      .catch(nullOn([400, 404]));
+    if (base?.id === commit) return commit;
+  }
+  return tip;
 }

@@ -1,19 +1,12 @@
 import { z } from "zod";
-import type { MergeParams, Pull, PullRef, Review } from "../../core/pull.ts";
-import { type Api, ForgeError, isRefusal } from "../api.ts";
+import type { Pull, PullRef, Review } from "../../core/pull.ts";
+import type { Api } from "../api.ts";
 import { timestamp } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { type HeadChange, inferCommit } from "../head-history.ts";
 import { blockers } from "./blockers.ts";
-import {
-  approvalsSchema,
-  list,
-  mergeRequestPath,
-  noteSchema,
-  projectPath,
-  projectSchema,
-  userSchema,
-} from "./client.ts";
+import { approvalsSchema, list, mergeRequestPath, noteSchema, rethrowDenial, userSchema } from "./client.ts";
+import { merge } from "./merge.ts";
 
 /** A background job writes the note of an approval, so one just after a push may be of the commit before. */
 const NOTE_LAG_MS = 60_000;
@@ -25,25 +18,11 @@ const versionSchema = z.object({
 });
 const reviewerSchema = z.object({ user: userSchema, state: z.string() });
 
-export function gitlabMerging(api: Api): Merging {
+export function gitlabMerging(api: Api, botUser: string): Merging {
   return {
     reviews: (ref, pull) => reviews(api, ref, pull),
     blockers: (ref, pull, isIgnored) => blockers(api, ref, pull, isIgnored),
-
-    async merge(ref, pull, order) {
-      if (order.method) await checkMethod(api, ref, order.method);
-      const body = {
-        sha: order.head,
-        squash: order.method ? order.method === "squash" : undefined,
-        // Sent when false too, or the author's tick box would decide.
-        should_remove_source_branch: order.deleteBranch && !pull.fork,
-      };
-      const { data } = await api
-        .call("PUT", `${mergeRequestPath(ref)}/merge`, z.object({ state: z.string() }), body)
-        .catch(rethrowDenial("The account may not merge"));
-      if (data.state !== "merged") throw new ForgeError(`GitLab left the merge request ${data.state}`, 422);
-      return "merged";
-    },
+    merge: (ref, _pull, order) => merge(api, ref, order, botUser),
 
     async discardApprovals(ref) {
       const { approved_by } = await api.get(`${mergeRequestPath(ref)}/approvals`, approvalsSchema);
@@ -98,25 +77,4 @@ async function approvalNotes(api: Api, ref: PullRef): Promise<Map<string, number
   const notes = await list(api, `${mergeRequestPath(ref)}/notes`, noteSchema, { sort: "asc" });
   const approvals = notes.filter(({ system, body }) => system && body === "approved this merge request");
   return new Map(approvals.map(({ author, created_at }) => [author.username, created_at]));
-}
-
-/** A request chooses only whether to squash. The rest is the project's setting, which would silently win. */
-async function checkMethod(
-  api: Api,
-  ref: PullRef,
-  method: NonNullable<MergeParams["method"]>,
-): Promise<void> {
-  const { merge_method, squash_option } = await api.get(projectPath(ref.repo.uid), projectSchema);
-  const isAllowed =
-    method === "squash"
-      ? squash_option !== "never"
-      : squash_option !== "always" && (merge_method === "ff") === (method === "rebase");
-  if (!isAllowed) throw new ForgeError(`The project's merge settings do not allow the method ${method}`, 422);
-}
-
-/** These calls answer a lack of permission with 401, which would be taken for an outage and tried again. */
-function rethrowDenial(reason: string): (error: unknown) => never {
-  return (error) => {
-    throw isRefusal(error, 401) ? new ForgeError(`${reason}: ${error.message}`, 403) : error;
-  };
 }

@@ -6,7 +6,7 @@ import type { People } from "../forge.ts";
 import { list, projectPath, userSchema } from "./client.ts";
 
 const GUEST = 10;
-const DEVELOPER = 30;
+export const DEVELOPER = 30;
 
 const accountSchema = userSchema.extend({ id: z.int() });
 const groupSchema = z.object({ id: z.int(), full_path: z.string() });
@@ -23,16 +23,9 @@ export function gitlabPeople(api: Api, botUser: string): People {
     return accounts.find(({ username }) => sameUser(username, user))?.id ?? null;
   }
 
-  /** Null for a 404. */
-  async function accessLevel(memberPath: string): Promise<number | null> {
-    const member = await api.find(memberPath, memberSchema);
-    if (!member) return null;
-    return member.state === "active" && member.membership_state === "active" ? member.access_level : 0;
-  }
-
   /** Direct members only: otherwise every guest of a top-level group would be in each group below it. */
   async function isIn(group: number, user: number): Promise<boolean> {
-    return ((await accessLevel(path`/groups/${group}/members/${user}`)) ?? 0) >= GUEST;
+    return ((await accessLevel(api, path`/groups/${group}/members/${user}`)) ?? 0) >= GUEST;
   }
 
   return {
@@ -42,7 +35,7 @@ export function gitlabPeople(api: Api, botUser: string): People {
     async canWrite(repo, user) {
       const id = await idOf(user);
       if (id === null) return false;
-      const level = await accessLevel(projectPath(repo.uid) + path`/members/all/${id}`);
+      const level = await accessLevel(api, projectPath(repo.uid) + path`/members/all/${id}`);
       // The 404 means that the user is no member only if the project can be read.
       if (level === null) await api.get(projectPath(repo.uid), z.unknown());
       return level !== null && level >= DEVELOPER;
@@ -53,7 +46,9 @@ export function gitlabPeople(api: Api, botUser: string): People {
       const group = await api.find(path`/groups/${team}?with_projects=false`, groupSchema);
       if (id === null || !group) return false;
       if (await isIn(group.id, id)) return true;
-      for (const below of await list(api, path`/groups/${group.id}/descendant_groups`, groupSchema)) {
+      // By default the list has only the groups that the account is in.
+      const query = { all_available: "true" };
+      for (const below of await list(api, path`/groups/${group.id}/descendant_groups`, groupSchema, query)) {
         if (await isIn(below.id, id)) return true;
       }
       return false;
@@ -75,4 +70,11 @@ export function gitlabPeople(api: Api, botUser: string): People {
       return (await groups.catch(nullOn(403))) !== null;
     },
   };
+}
+
+/** Null for a 404. */
+export async function accessLevel(api: Api, memberPath: string): Promise<number | null> {
+  const member = await api.find(memberPath, memberSchema);
+  if (!member) return null;
+  return member.state === "active" && member.membership_state === "active" ? member.access_level : 0;
 }

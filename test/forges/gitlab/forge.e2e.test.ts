@@ -145,6 +145,14 @@ describe("settings and webhooks", () => {
   });
 });
 
+test("a fork that is outside a fine-grained token's scope has no name", async () => {
+  const { request, read } = await open({ fork: true });
+  const stop = server.intercept(({ path }) =>
+    path.endsWith(`/projects/${request.source.id}`) ? { status: 403 } : undefined,
+  );
+  expect((await read().finally(stop)).headRepo).toEqual({ owner: "", name: "" });
+});
+
 describe("notes", () => {
   const texts = [
     "/close",
@@ -382,6 +390,17 @@ describe("people", () => {
     expect(await isMember({}, "reader", server.team)).toBe(false);
     expect(await isMember({}, "maintainer", "absent")).toBe(false);
     expect(await teamsOf({}, server.users.author)).toEqual([`${server.team}/on-call`]);
+  });
+
+  test("a visible group's subgroups are searched, though the account is in none of them", async () => {
+    const group = (full_path, ...members) => ({
+      id: instance.nextId(),
+      full_path,
+      members: new Map(members),
+      hooks: [],
+    });
+    instance.groups.unshift(group("partners"), group("partners/ops", [instance.users.reader, 10]));
+    expect(await forge.people.isMember({}, "reader", "partners")).toBe(true);
   });
 
   test("a token that may not read permissions gets no answer", async () => {

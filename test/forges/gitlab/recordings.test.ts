@@ -60,6 +60,7 @@ for (const [name, blockers] of [
       "/13": reply(name),
       "/4580910": { path_with_namespace: "ops/net" },
       "/approvals": reply("approvals"),
+      "/pipelines": [],
       "/statuses/cb86d70f464632bdfbe1bb9bc0f2f9d847a774a0": reply("status-created"),
     });
     const { pull } = await forge.getPull(ref);
