@@ -30,6 +30,7 @@ import {
 import { readMerge } from "./merged.ts";
 import { gitlabMerging } from "./merging.ts";
 import { gitlabPeople } from "./people.ts";
+import { gitlabSetup } from "./setup.ts";
 import { setStatus } from "./statuses.ts";
 import { gitlabWebhooks, NAME, SIGNING_PREFIX } from "./webhooks.ts";
 
@@ -85,6 +86,7 @@ export const gitlab: ForgeDefinition = {
       webhooks: gitlabWebhooks(account.webhookSecret),
       people: gitlabPeople(api, account.user),
       merging: gitlabMerging(api, account.user),
+      setup: gitlabSetup(api, account.webhookSecret),
 
       whoAmI: async () => (await api.get("/user", userSchema)).username,
 
