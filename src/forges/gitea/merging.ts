@@ -1,12 +1,14 @@
 import { z } from "zod";
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { ForgeError, isRefusal } from "../api.ts";
+import { ForgeError, isRefusal, nullOn } from "../api.ts";
 import { commitHash, path, timestamp } from "../fields.ts";
 import type { IsIgnored } from "../forge.ts";
 import { DISMISSAL, type Merging } from "../forge.ts";
 import { pullPath, repoPath, userSchema } from "../github-compatible.ts";
 import { pollWhile, retry } from "../retry.ts";
 import type { Client } from "./client.ts";
+import { globToRegExp } from "./glob.ts";
+import { readStatuses, unmetStatuses } from "./statuses.ts";
 
 const reviewSchema = z.object({
   id: z.int(),
@@ -48,19 +50,17 @@ const protectionSchema = z.object({
   block_on_official_review_requests: z.boolean(),
   block_on_outdated_branch: z.boolean(),
   ignore_stale_approvals: z.boolean().default(false),
+  protected_file_patterns: z.string().default(""),
 });
 
 type Protection = z.output<typeof protectionSchema>;
 
-const status = z.object({ context: z.string(), status: z.string() });
-
-type Status = z.output<typeof status>;
-
-const statusesSchema = z
-  .object({ statuses: z.array(status).nullish() })
-  .transform(({ statuses }) => statuses ?? []);
-
-const PASSED = ["success", "skipped"];
+const filesSchema = z.object({ filename: z.string() }).array();
+const dependenciesSchema = z
+  .object({ state: z.string() })
+  .array()
+  .nullable()
+  .transform((issues) => issues ?? []);
 
 /** No delay is needed, since each try first waits for Gitea's conflict check. */
 const MERGE_RETRY_DELAYS_MS = [0, 0];
@@ -71,6 +71,7 @@ const ASSUMED_RULES: Protection = {
   ignore_stale_approvals: true,
   block_on_official_review_requests: false,
   block_on_outdated_branch: false,
+  protected_file_patterns: "",
 };
 
 export function giteaMerging(api: Client): Merging {
@@ -84,6 +85,26 @@ export function giteaMerging(api: Client): Merging {
       () => api.get(pullPath(ref), mergeStateSchema),
       ({ mergeable, draft }) => !mergeable && !draft,
     );
+  }
+
+  /** Gitea ignores case and patterns that are not valid, and its `*` stops at a dot too. */
+  async function changesAny(ref: PullRef, patterns: string): Promise<boolean> {
+    const globs = patterns
+      .toLowerCase()
+      .split(";")
+      .map((one) => one.trim())
+      .filter(Boolean)
+      .flatMap((one) => globToRegExp(one, "./") ?? []);
+    if (globs.length === 0) return false;
+    const files = await api.list(`${pullPath(ref)}/files`, filesSchema);
+    return files.some(({ filename }) => globs.some((glob) => glob.test(filename.toLowerCase())));
+  }
+
+  /** The list is a 404 where dependencies are turned off. */
+  async function hasOpenDependency({ repo, number }: PullRef): Promise<boolean> {
+    const list = repoPath(repo) + path`/issues/${number}/dependencies`;
+    const issues = await api.list(list, dependenciesSchema).catch(nullOn(404));
+    return issues?.some(({ state }) => state !== "closed") ?? false;
   }
 
   /** Gitea's `mergeable` knows nothing of these. */
@@ -104,8 +125,9 @@ export function giteaMerging(api: Client): Merging {
     if (rules.block_on_outdated_branch && state.merge_base !== branch.commit.id) {
       found.push(`it is behind ${pull.baseBranch}`);
     }
+    if (await changesAny(ref, rules.protected_file_patterns)) found.push("it changes a protected file");
     if (!branch.enable_status_check) return found;
-    const statuses = await api.list(repo + path`/commits/${pull.head}/status`, statusesSchema);
+    const statuses = await readStatuses(api, repo + path`/commits/${pull.head}/status`);
     return [...found, ...unmetStatuses(branch.status_check_contexts ?? [], statuses, isIgnored)];
   }
 
@@ -130,6 +152,8 @@ export function giteaMerging(api: Client): Merging {
       if (!pull.open) return ["it is not open"];
       const state = await checkedState(ref);
       const found = await unmetRules(ref, pull, state, isIgnored);
+      if (await hasOpenDependency(ref))
+        found.push("it depends on an issue or pull request that is still open");
       if (state.draft) return ["it is a draft", ...found];
       return state.mergeable ? found : ["it has conflicts, or Gitea is still looking for them", ...found];
     },
@@ -175,44 +199,4 @@ function unmetReviews(reviews: GiteaReview[], required: number, rules: Protectio
     found.push("a requested review has not been given");
   }
   return found;
-}
-
-/** Each pattern must match a status, and all that it matches must have passed. No pattern at all means every status. */
-export function unmetStatuses(patterns: string[], statuses: Status[], isIgnored: IsIgnored): string[] {
-  const unmet = (patterns.length > 0 ? patterns : ["*"]).flatMap((pattern) => {
-    const expression = globToRegExp(pattern);
-    if (!expression) return [`the required check ${pattern} is not a valid pattern`];
-    const matching = statuses.filter(({ context }) => expression.test(context));
-    if (matching.length === 0 && !isIgnored(pattern))
-      return [`the required check ${pattern} has not reported`];
-    return matching
-      .filter(({ context, status }) => !PASSED.includes(status) && !isIgnored(context))
-      .map(
-        ({ context, status }) =>
-          `the required check ${context} has not ${status === "pending" ? "finished" : "passed"}`,
-      );
-  });
-  return [...new Set(unmet)];
-}
-
-/** Gitea's patterns for statuses are not those of paths: `*` also matches a slash. */
-function globToRegExp(pattern: string): RegExp | null {
-  let depth = 0;
-  const source = pattern.replace(/\\.|\[[^\]]+\]|\*+|./gsu, (token) => {
-    if (token.startsWith("*")) return ".*";
-    if (token === "?") return ".";
-    if (token === "[") return token;
-    if (token.startsWith("[")) return token.replace(/^\[!/, "[^");
-    if (token === "," && depth > 0) return "|";
-    if (token === "{" || (token === "}" && depth > 0)) {
-      depth += token === "{" ? 1 : -1;
-      return token === "{" ? "(?:" : ")";
-    }
-    return token.replace(/^\\(?=.)/s, "").replace(/[$()*+.?[\\\]^{|}]/, "\\$&");
-  });
-  try {
-    return new RegExp(`^${source}$`, "su");
-  } catch {
-    return null;
-  }
 }

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import type { Forge } from "../../../src/forges/forge.ts";
 import { gitea } from "../../../src/forges/gitea/forge.ts";
 import { type GiteaForge, startGiteaForge } from "../../support/forges/gitea.ts";
-import { connect, overLoopback, pullWithoutLandfall } from "../connect.ts";
+import { connect, isOurs, overLoopback, pullWithoutLandfall } from "../connect.ts";
 
 describe("Gitea", () => {
   let server: GiteaForge;
@@ -133,6 +133,69 @@ describe("Gitea", () => {
     await pull.setStatus("atlantis/apply", "success");
     await merge({});
     expect(await pull.mergedBy()).toBe("merge");
+  });
+
+  it("takes a required check's warning as Gitea does", async () => {
+    const { repo, pull, blockers, merge } = await open();
+    await repo.requireStatuses(["lint"]);
+    await pull.setStatus("lint", "warning");
+    await pull.setStatus("optional", "failure");
+    expect(await blockers()).toEqual([]);
+    await merge({});
+  });
+
+  it("misses no status that moves to the first page while the pages are read", async () => {
+    const { repo, ref, pull, now } = await open();
+    await repo.requireStatuses(["ci/*"]);
+    await pull.setStatus("ci/slow", "pending");
+    for (const name of ["a", "b", "c"]) await pull.setStatus(`ci/${name}`, "success");
+    let hasMoved = false;
+    const interrupted = connect(gitea, server.env, {
+      async request(url, options) {
+        if (!hasMoved && /\/status\?.*page=2/.test(url)) {
+          hasMoved = true;
+          await pull.setStatus("ci/slow", "failure");
+        }
+        return overLoopback.request(url, options);
+      },
+    });
+    expect(await interrupted.merging.blockers(ref, await now(), isOurs)).toEqual([
+      "the required check ci/slow has not passed",
+    ]);
+  });
+
+  it("is blocked by an open issue that it depends on", async () => {
+    const { ref, blockers, merge, asOwner } = await open();
+    for (const title of ["One", "Two", "Three"]) {
+      const { number } = await asOwner("POST", "/issues", { title });
+      await asOwner("POST", "/issues/1/dependencies", {
+        owner: ref.repo.owner,
+        repo: ref.repo.name,
+        index: number,
+      });
+    }
+    for (const number of [3, 4]) await asOwner("PATCH", `/issues/${number}`, { state: "closed" });
+    await expect(merge({})).rejects.toThrow();
+    expect(await blockers()).toEqual(["it depends on an issue or pull request that is still open"]);
+    await asOwner("PATCH", "/issues/2", { state: "closed" });
+    expect(await blockers()).toEqual([]);
+    await merge({});
+  });
+
+  it("is blocked by a change to a protected file, if it may read that rule", async () => {
+    const { name, pull, blockers, merge, asOwner } = await open({ files: { "Prod/net/main.tf": "" } });
+    await server.clients.author.addCollaborator(name, server.botUser, "admin");
+    await asOwner("POST", "/branch_protections", {
+      rule_name: "main",
+      protected_file_patterns: "a; PROD/**.tf",
+    });
+    await pull.push({ "Prod/net/main.tf": "# Changed" });
+    await expect(merge({})).rejects.toThrow("protected files");
+    expect(await blockers()).toEqual(["it changes a protected file"]);
+    await asOwner("PATCH", "/branch_protections/main", { protected_file_patterns: "prod/*.tf;prod/net/*" });
+    await pull.push({ "Prod/net/main.tf": "# Changed again" });
+    expect(await blockers()).toEqual([]);
+    await merge({});
   });
 
   it("counts official approvals, and reads the finer rules if it may", async () => {

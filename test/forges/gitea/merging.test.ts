@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { unmetStatuses } from "../../../src/forges/gitea/merging.ts";
+import { unmetStatuses } from "../../../src/forges/gitea/statuses.ts";
 import { isOurs } from "../connect.ts";
 
 it.each([

@@ -104,6 +104,7 @@ recordedTest("Gitea's reviews, protected branch and refusals to merge", async ()
   let refusal = [];
   const forge = replaying(gitea, envOf(), (url) => {
     if (url.endsWith("/merge")) return refusal;
+    if (url.includes("/dependencies")) return [200, []];
     if (url.includes("/reviews")) return [200, url.endsWith("page=1") ? api("reviews") : []];
     if (url.includes("/status"))
       return [200, { statuses: url.endsWith("page=1") ? [api("status-created")] : null }];
