@@ -48,10 +48,18 @@ export async function findConftest(
   const named = version ? await locate(`conftest${version}`) : null;
   if (named) return named;
   const plain = await locate("conftest");
-  if (plain && (!version || (await versionOf(plain, context)) === version)) return plain;
+  if (plain && !version) return plain;
+  const reported = plain && (await versionOf(plain, context));
+  // conda-forge's build, which the image has, calls itself dev.
+  const isUnnumbered = plain && !plain.isShim && reported === "dev";
+  const actual = isUnnumbered
+    ? ((await tools.installed.packagedVersionOf(plain.path)) ?? reported)
+    : reported;
+  if (plain && actual === version) return plain;
+  const present = plain && actual ? ` Its conftest is version ${actual}.` : "";
   throw new UserError(
     version
-      ? `The worker has no Conftest ${version}. Install it as conftest${version} on PATH or in ${toolsDir}.`
+      ? `The worker has no Conftest ${version}.${present} Install it as conftest${version} on PATH or in ${toolsDir}.`
       : `The worker has no conftest. Install it on PATH or in ${toolsDir}.`,
   );
 }

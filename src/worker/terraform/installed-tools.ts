@@ -4,6 +4,7 @@ import { basename, delimiter, dirname, join, resolve } from "node:path";
 import semver from "semver";
 import type { Distribution } from "../../core/projects/project.ts";
 import { findProgram } from "../../system/programs.ts";
+import { condaVersionOf } from "./conda-package.ts";
 import { TOOL_NAMES, type Tool, versionedName } from "./tool.ts";
 import { probeOnWorker, type VersionProbe } from "./version-probe.ts";
 
@@ -22,6 +23,7 @@ export class InstalledTools {
   readonly #path: string;
   readonly #versions = new Map<string, string>();
   readonly #releases = new Map<string, boolean>();
+  readonly #packaged = new Map<string, string | null>();
 
   constructor(dataDir: string, path: string) {
     this.dir = join(dataDir, "bin");
@@ -73,6 +75,11 @@ export class InstalledTools {
   /** For a release's own binary, whose answer is the same everywhere. It is run outside the sandbox. */
   async versionOf(path: string): Promise<string> {
     return remembered(this.#versions, path, probeOnWorker({ PATH: this.#path }));
+  }
+
+  /** For a release's own binary that does not know its version. Null unless a package's record vouches for the file. */
+  packagedVersionOf(path: string): Promise<string | null> {
+    return remembered(this.#packaged, path, condaVersionOf).catch(() => null);
   }
 
   /** True unless it is known to be a release's own binary. A version manager's shim may be a binary too. */

@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { launchChromium } from "../../../scripts/lib/browser.ts";
 import { waitFor } from "../../../scripts/lib/wait-for.ts";
+import programs from "../../../scripts/programs.json" with { type: "json" };
 import { expectAccessible, openTab, skipsBrowser } from "../../support/browser.ts";
 import { ask, commentWith, statusBecomes } from "../../support/conversation.ts";
 import { type BitbucketForge, startBitbucketForge } from "../../support/forges/bitbucket/forge.ts";
@@ -206,6 +207,11 @@ test("a workflow's own steps: custom verdicts, extra_args, and a stage that chec
     "none second broken",
   ]);
   expect(JSON.parse(readFileSync(results, "utf8")).map(({ Passed }) => Passed)).toEqual([true, true]);
+});
+
+test("the image's Conftest, which calls itself dev, counts as the version of its package", async () => {
+  await serve([exposure], { conftest_version: `v${programs.conftest}` });
+  expect((await open("public")).answer).toContain("is public");
 });
 
 test("a version of Conftest that the worker lacks is named", async () => {
