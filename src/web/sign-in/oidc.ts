@@ -15,6 +15,8 @@ const SESSION_COOKIE = "landfall_session";
 const SESSION_SECONDS = 8 * 60 * 60;
 const ATTEMPT_MS = 10 * 60 * 1000;
 const MAX_RETURN_LENGTH = 2_000;
+const GROUPS_OMITTED =
+  "The provider left them out of the token, as Entra does for a user in over 200 groups. In the app's token configuration, choose \"Groups assigned to the application\" and assign Landfall's groups, or use app roles with --oidc-groups-claim=roles.";
 
 interface OidcSignIn extends SignIn {
   /** The routes that need no session. */
@@ -54,9 +56,15 @@ export function oidcSignIn(
     const [, seed, page = ""] = /^([\w-]+)\.\/*(.*)$/s.exec(cookieOf(request, cookie) ?? "") ?? [];
     if (!seed) throw new HttpError(400, "This sign-in took too long, or began in another browser.");
     response.clearCookie(cookie, cookieOptions);
-    const { name, groups } = await withProvider((provider) => provider.identify(attemptOf(seed), search));
+    const { name, groups, areGroupsOmitted } = await withProvider((provider) =>
+      provider.identify(attemptOf(seed), search),
+    );
     const isIn = (allowed: string[]): boolean =>
       allowed.some((group) => group === "*" || groups.includes(group));
+    if (areGroupsOmitted && !isIn(operators)) {
+      log.warn({ user: name, reason: GROUPS_OMITTED }, "A user's groups are not known");
+      if (!isIn(viewers)) throw new HttpError(403, `The groups of ${name} are not known. ${GROUPS_OMITTED}`);
+    }
     if (!isIn(operators) && !isIn(viewers)) {
       log.warn({ user: name, claim: settings.oidcGroupsClaim, groups }, "Refused a sign-in");
       throw new HttpError(403, `${name} is in no group of --oidc-viewer-groups or --oidc-operator-groups.`);
