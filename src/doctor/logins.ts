@@ -12,11 +12,9 @@ import type { HttpClient, HttpRequest } from "../system/http-client.ts";
 import { findProgram } from "../system/programs.ts";
 import { buildEnvironment } from "../worker/executor/environment.ts";
 import { detailsForOperator } from "../worker/run.ts";
-import { type Check, check, type Finding, failure, probeUrl, wrongToken } from "./check.ts";
-
-const TIMEOUT_MS = 20_000;
-
-type Variables = Record<string, string>;
+import { type Check, check, type Finding, failure, probeUrl } from "./check.ts";
+import { checkRancher, rancherLogins } from "./rancher.ts";
+import { goBoolean, LOGIN_TIMEOUT_MS, type Variables } from "./variables.ts";
 
 export interface LoginContext {
   http: HttpClient;
@@ -63,10 +61,8 @@ async function checkSet(
       ...(setName === null ? [] : [check(name, () => `Read ${own.join(", ")}`)]),
       ...(hasAzure ? [check(`Azure${suffix}`, () => checkAzure(http, env))] : []),
       ...rancherLogins(env)
-        .filter(({ tokenVariable }) => own.includes(tokenVariable))
-        .map((login) =>
-          check(`Rancher ${login.tokenVariable}${suffix}`, () => checkRancher(http, env, login)),
-        ),
+        .filter(({ secret }) => own.includes(secret))
+        .map((login) => check(`Rancher ${login.secret}${suffix}`, () => checkRancher(http, env, login))),
     ]);
   } catch (error) {
     const fix = "Mend its source on this machine, or in repos.yaml.";
@@ -76,11 +72,15 @@ async function checkSet(
   }
 }
 
-const AZURE_LOGIN_URLS = new Map([
-  ["public", "https://login.microsoftonline.com"],
-  ["usgovernment", "https://login.microsoftonline.us"],
-  ["china", "https://login.chinacloudapi.cn"],
-]);
+/** With every name that the providers and the backend accept for each. */
+const AZURE_CLOUDS = [
+  { login: "https://login.microsoftonline.com", names: ["public", "global", "canary"] },
+  {
+    login: "https://login.microsoftonline.us",
+    names: ["usgovernment", "usgovernmentl4", "usgovernmentl5", "dod"],
+  },
+  { login: "https://login.chinacloudapi.cn", names: ["china"] },
+];
 const OTHER_AZURE_CREDENTIAL = /^ARM_(CLIENT_CERTIFICATE|CLIENT_SECRET_FILE|OIDC_|USE_(OIDC|MSI|AKS))/;
 
 const metadataSchema = z.object({
@@ -93,17 +93,24 @@ const tokenSchema = z.object({
 
 /** Signs in as the service principal, as the azurerm backend would. Other kinds of credential are not tried. */
 async function checkAzure(http: HttpClient, env: Variables): Promise<Finding> {
-  const { ARM_TENANT_ID: tenant, ARM_CLIENT_ID: client_id, ARM_CLIENT_SECRET: client_secret } = env;
+  const [tenant, client_id, client_secret] = [
+    env.ARM_TENANT_ID,
+    env.ARM_CLIENT_ID,
+    env.ARM_CLIENT_SECRET,
+  ].map((value) => value?.trim());
   if (!client_secret) return checkAzureWithoutSecret(env);
   if (!tenant || !client_id) {
     const detail = `${tenant ? "ARM_CLIENT_ID" : "ARM_TENANT_ID"} is not set, so the secret was not tried.`;
     return { status: "warning", detail, fix: "Set it, unless every project's Terraform files do." };
   }
   const metadataHost = env.ARM_METADATA_HOSTNAME || env.ARM_METADATA_HOST;
-  const cloudLogin = AZURE_LOGIN_URLS.get((env.ARM_ENVIRONMENT || "public").toLowerCase());
+  const cloud = (env.ARM_ENVIRONMENT || "public").toLowerCase();
+  const cloudLogin = AZURE_CLOUDS.find(({ names }) => names.includes(cloud))?.login;
   const firstUrl = metadataHost ? `https://${metadataHost}` : cloudLogin;
   if (!firstUrl)
-    return failure(`ARM_ENVIRONMENT must be one of: ${[...AZURE_LOGIN_URLS.keys()].join(", ")}.`);
+    return failure(
+      `ARM_ENVIRONMENT must be one of: ${AZURE_CLOUDS.flatMap(({ names }) => names).join(", ")}.`,
+    );
 
   return probeUrl(http, firstUrl, "Check ARM_TENANT_ID, ARM_CLIENT_ID and ARM_CLIENT_SECRET.", async () => {
     const login = metadataHost ? await loginUrlFrom(http, firstUrl) : firstUrl;
@@ -135,65 +142,15 @@ async function loginUrlFrom(http: HttpClient, metadataUrl: string): Promise<stri
 
 async function checkAzureWithoutSecret(env: Variables): Promise<Finding> {
   const other = Object.keys(env).find(
-    (name) => OTHER_AZURE_CREDENTIAL.test(name) && !/^(false|0|)$/i.test(env[name] ?? ""),
+    (name) => OTHER_AZURE_CREDENTIAL.test(name) && env[name] && goBoolean(env[name]) !== false,
   );
-  const fallback =
-    other ?? (/^(false|0)$/i.test(env.ARM_USE_CLI ?? "") ? null : findProgram(["az"], env.PATH));
+  const fallback = other ?? (goBoolean(env.ARM_USE_CLI) === false ? null : findProgram(["az"], env.PATH));
   if (fallback)
     return {
       status: "warning",
       detail: `ARM_CLIENT_SECRET is not set. Terraform will use ${fallback}, which was not tried.`,
     };
   return failure("ARM_CLIENT_ID is set, but ARM_CLIENT_SECRET is not.", diagnosisOf("no-azure-credential"));
-}
-
-const RANCHER_VARIABLE = /^(?:TF_VAR_)?RANCHER(?:_|$)/i;
-const URL_WORDS = /_(API_)?URL/i;
-const TOKEN_WORDS = /_(API_|BEARER_)?TOKEN(_KEY)?/i;
-
-interface RancherLogin {
-  tokenVariable: string;
-  urlVariable: string | undefined;
-}
-
-/** Pairs each token with the URL whose name is otherwise the same, or with the only URL that there is. */
-function rancherLogins(env: Variables): RancherLogin[] {
-  const names = Object.keys(env).filter((name) => RANCHER_VARIABLE.test(name) && env[name]);
-  const urls = names.filter((name) => URL_WORDS.test(name));
-  return names
-    .filter((name) => TOKEN_WORDS.test(name) && !urls.includes(name))
-    .map((tokenVariable) => ({
-      tokenVariable,
-      urlVariable:
-        urls.find((name) => name.replace(URL_WORDS, "") === tokenVariable.replace(TOKEN_WORDS, "")) ??
-        (urls.length === 1 ? urls[0] : undefined),
-    }));
-}
-
-async function checkRancher(
-  http: HttpClient,
-  env: Variables,
-  { tokenVariable, urlVariable }: RancherLogin,
-): Promise<Finding> {
-  if (urlVariable === undefined) {
-    return {
-      status: "warning",
-      detail: `No variable gives the URL for ${tokenVariable}, so it was not tried.`,
-      fix: "Set RANCHER_URL.",
-    };
-  }
-  const given = env[urlVariable] ?? "";
-  if (!/^https?:\/\//.test(given) || !URL.canParse(given))
-    return failure(`${urlVariable} must be a URL that starts with https://.`);
-  const api = `${given.replace(/(\/v3)?\/*$/, "")}/v3`;
-  return probeUrl(http, api, `Check that ${urlVariable} is the address of Rancher.`, async () => {
-    const { status } = await fetchText(http, api, {
-      headers: { authorization: `Bearer ${env[tokenVariable]?.trim()}` },
-    });
-    if (status === 200) return "The token is accepted";
-    if (status !== 401) throw new Error(`${api} answered ${status}`);
-    return wrongToken(`${api} answered 401`, `Set ${tokenVariable} to a current API token.`);
-  });
 }
 
 async function fetchText(
@@ -203,7 +160,7 @@ async function fetchText(
 ): Promise<{ status: number; text: string }> {
   const { statusCode, body } = await http.request(url, {
     ...request,
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.timeout(LOGIN_TIMEOUT_MS),
   });
   return { status: statusCode, text: await body.text() };
 }
