@@ -14,6 +14,7 @@ import {
   checkTool,
   redisFailure,
 } from "../doctor/machine.ts";
+import { checkRepo } from "../doctor/repo.ts";
 import { checkSandbox } from "../doctor/sandbox.ts";
 import { createForges } from "../forges/registry.ts";
 import { expandHome } from "../system/data-dir.ts";
@@ -33,18 +34,25 @@ import {
 } from "./server-settings.ts";
 import { poolAccess } from "./worker.ts";
 
+interface DoctorOptions {
+  asJson: boolean;
+  forWorker: boolean;
+  /** A repository to check as well, as it was typed. */
+  repo: string | undefined;
+}
+
 export async function doctor(
   readSources: () => SettingSources,
   env: Environment,
-  { asJson, forWorker }: { asJson: boolean; forWorker: boolean },
+  options: DoctorOptions,
 ): Promise<void> {
   const masker = new Masker(inheritedSecrets(env));
-  const found = await runChecks(readSources, env, masker, forWorker).catch((error: unknown) => [
+  const found = await runChecks(readSources, env, masker, options).catch((error: unknown) => [
     settingsFailure(error),
   ]);
   const checks = found.map((one) => ({ ...one, detail: masker.mask(one.detail) }));
   const ok = checks.every(({ status }) => status !== "failed");
-  const report = asJson ? JSON.stringify({ ok, checks }, null, 2) : checks.map(describe).join("\n");
+  const report = options.asJson ? JSON.stringify({ ok, checks }, null, 2) : checks.map(describe).join("\n");
   // The process exits next, which would cut short a write to a pipe.
   await new Promise((resolve) => process.stdout.write(`${report}\n`, resolve));
   process.exitCode = ok ? 0 : 1;
@@ -54,7 +62,7 @@ async function runChecks(
   readSources: () => SettingSources,
   env: Environment,
   masker: Masker,
-  forWorker: boolean,
+  { forWorker, repo }: DoctorOptions,
 ): Promise<Check[]> {
   const sources = readSources();
   masker.add(sources.secrets());
@@ -118,6 +126,7 @@ async function runChecks(
           checkLogins({ http, inherited, withheld, sets, masker }),
         ]
       : [check("Worker", () => "Not checked, since --workers is 0. Run doctor --worker on a worker too")]),
+    repo === undefined ? [] : checkRepo({ forges, settings, http, path: env.PATH }, repo),
   ]);
   await http.close();
   return checks.flat();

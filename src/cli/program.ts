@@ -30,11 +30,16 @@ export function createProgram(env: Environment): Command {
   const doctorCommand = program
     .command("doctor")
     .option("--json", "Print the checks as JSON")
-    .option("--worker", "Leave out what only a server needs");
+    .option("--worker", "Leave out what only a server needs")
+    .option("--repo <name>", "Also check this repository: its id, its owner/name, or its web or clone URL");
   withSettings(doctorCommand)
     .description("Check the server's settings against this machine and its network")
     .action((flags: Environment) =>
-      doctor(() => sources(flags), env, { asJson: "json" in flags, forWorker: "worker" in flags }),
+      doctor(() => sources(flags), env, {
+        asJson: "json" in flags,
+        forWorker: "worker" in flags,
+        repo: flags.repo,
+      }),
     );
   const validateCommand = program
     .command("validate")

@@ -47,6 +47,17 @@ export function withWarnings(detail: string, warnings: string[]): Finding {
   return { status: warnings.length > 0 ? "warning" : "ok", detail: [`${detail}.`, ...warnings].join(" ") };
 }
 
+/** One finding that says all of these, with the worst status among them. */
+export function combine(findings: Finding[]): Finding {
+  const worst = (["failed", "warning"] as const).find((one) => findings.some(({ status }) => status === one));
+  const fix = [...new Set(findings.flatMap((one) => one.fix ?? []))].join(" ");
+  return {
+    status: worst ?? "ok",
+    detail: findings.map(({ detail }) => detail).join(" "),
+    ...(fix && { fix }),
+  };
+}
+
 /** Runs a probe of `url`, and adds the route and the certificates to what it finds. `fix` is for an unknown cause. */
 export async function probeUrl(
   http: HttpClient,

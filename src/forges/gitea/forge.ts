@@ -8,6 +8,7 @@ import { Client } from "./client.ts";
 import { giteaMerging } from "./merging.ts";
 import { giteaPeople } from "./people.ts";
 import { readPull } from "./pulls.ts";
+import { giteaSetup } from "./setup.ts";
 import { giteaWebhooks, NAME } from "./webhooks.ts";
 
 const settings = {
@@ -47,6 +48,7 @@ export const gitea: ForgeDefinition = {
       webhooks: giteaWebhooks(account.webhookSecret),
       people: giteaPeople(api),
       merging: giteaMerging(api),
+      setup: giteaSetup(api, account.user),
 
       // Its LFS server refuses the `token` scheme.
       gitLogin: async () => ({ url: base, authorization: basicAuth(account.user, account.token) }),
