@@ -30,20 +30,14 @@ export async function checkRepo(
   const found = await findRepo(forges, typed);
   if ("status" in found) return [{ name, ...found }];
   const { forge, repo } = found;
-  const withSetup = (probe: (setup: RepoSetup) => Promise<Finding>) => (): Promise<Finding> | Finding =>
-    forge.setup ? probe(forge.setup) : { status: "warning", detail: `Not checked on ${forge.name}.` };
   const expected = { serverUrl: settings.atlantisUrl, allowUnsigned: settings.allowUnsignedWebhooks };
   const checks = await Promise.all([
     check(name, () => `Found ${repo.id} on ${forge.name}`),
     check("Repository allowlist", () => judgeAllowlist(settings.repoAllowlist ?? [], repo.id)),
-    check(
-      "Repository permissions",
-      withSetup(async (setup) => judgePermissions(await setup.permissions(found), forge.botUser)),
+    check("Repository permissions", async () =>
+      judgePermissions(await forge.setup.permissions(found), forge.botUser),
     ),
-    check(
-      "Repository webhook",
-      withSetup(async (setup) => judgeWebhooks(await setup.webhooks(found), expected)),
-    ),
+    check("Repository webhook", async () => judgeWebhooks(await forge.setup.webhooks(found), expected)),
     check("Repository clone", () => checkClone(http, path, found)),
   ]);
   return checks.map((one) => (one.status === "failed" ? { ...one, fix: one.fix ?? FORGE_FIX } : one));

@@ -81,7 +81,8 @@ function judgeOwn(hooks: Hook[], address: string, allowUnsigned: boolean): Findi
     const fix = "Give it the server's webhook secret.";
     findings.push({ status: allowUnsigned ? "warning" : "failed", detail: "It has no secret.", fix });
   } else if (judged.some(({ hasSecret }) => hasSecret === null)) {
-    const fix = "Look at its recent deliveries: Landfall answers 401 if the secret is missing or wrong.";
+    const fix =
+      "Look at the dashboard's Webhooks page, which shows a wrong signature if the secret is missing or wrong.";
     findings.push({ status: "warning", detail: "The forge does not say whether it has a secret.", fix });
   }
   return findings;

@@ -151,7 +151,7 @@ export interface Forge {
   readonly people: People;
   readonly merging: Merging;
   readonly mergeQueue?: MergeQueue;
-  readonly setup?: RepoSetup;
+  readonly setup: RepoSetup;
   /** Atlantis's allowlist of teams for this forge, as `team:command` rules. */
   readonly teamRules?: string[];
   /** Whose token it is; null if the forge accepts the token but will not say. */
