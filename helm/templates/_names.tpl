@@ -10,7 +10,10 @@
 {{- define "landfall.fullname" -}}
 {{- $name := include "landfall.name" . }}
 {{- $derived := ternary .Release.Name (print .Release.Name "-" $name) (contains $name .Release.Name) }}
-{{- .Values.fullnameOverride | default $derived | trunc 63 | trimSuffix "-" }}
+{{- $fullname := .Values.fullnameOverride | default $derived | trimSuffix "-" }}
+{{- /* Shortening it would give a release other objects than it has. */}}
+{{- include "landfall.checkName" (list "release" "This release's name for its objects" $fullname) }}
+{{- $fullname }}
 {{- end }}
 
 {{/* The `app` label of pods that the server's Service must not select. Takes (list $ suffix). */}}
@@ -19,17 +22,19 @@
 {{- end }}
 
 {{- define "landfall.labels" -}}
-{{- $chart := print .Chart.Name "-" .Chart.Version | replace "+" "_" }}
+{{- $chart := print .Chart.Name "-" .Chart.Version | replace "+" "_" | trunc 63 | trimAll "-_." }}
 {{- $own := dict "app" (include "landfall.name" .) "release" .Release.Name "heritage" .Release.Service "chart" $chart "helm.sh/chart" $chart }}
 {{- merge $own (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{/* Takes `root`, and optionally `name`, `labels`, `annotations`, and the `selector` that overrules other labels. */}}
 {{- define "landfall.metadata" -}}
+{{- $name := .name | default (include "landfall.fullname" .root) }}
+{{- include "landfall.checkName" (list "object" "An object's name" $name) -}}
 metadata:
-  name: {{ .name | default (include "landfall.fullname" .root) | quote }}
+  name: {{ quote $name }}
   namespace: {{ .root.Release.Namespace | quote }}
-  labels: {{ merge dict (.selector | default dict) (.labels | default dict) (include "landfall.labels" .root | fromYaml) | toJson }}
+  labels: {{ merge dict (.selector | default dict) (.labels | default dict) (include "landfall.labels" .root | fromYaml) | include "landfall.checkedLabels" }}
   {{- with merge dict (.annotations | default dict) (.root.Values.extraAnnotations | default dict) }}
   annotations: {{ toJson . }}
   {{- end }}

@@ -91,6 +91,9 @@ ports: [{name: atlantis, containerPort: {{ $port }}}]
   (pick .role "nodeSelector" "tolerations" "terminationGracePeriodSeconds")
   (ternary (pick .role "affinity" "topologySpreadConstraints") (dict "restartPolicy" "Never" "affinity" (pick (.role.affinity | default dict) "nodeAffinity")) (not .isTest)) }}
 {{- range $key, $value := $optional }}{{ with $value }}{{ $_ := set $spec $key . }}{{ end }}{{ end }}
+{{- range $what, $parts := dict "A volume's name" $spec.volumes "A container's name" (concat $spec.containers $initContainers) }}
+  {{- range $parts }}{{ include "landfall.checkName" (list "part" $what .name) }}{{ end }}
+{{- end }}
 {{- toYaml $spec }}
 {{- end }}
 
@@ -103,7 +106,7 @@ ports: [{name: atlantis, containerPort: {{ $port }}}]
   {{- if contains (printf ": %s\n" $name) (print $spec "\n") }}{{ $_ := set $named $name $data }}{{ end }}
 {{- end -}}
 metadata:
-  labels: {{ merge dict .role.selector (.role.podTemplate.labels | default dict) (.root.Values.commonLabels | default dict) | toJson }}
+  labels: {{ merge dict .role.selector (.role.podTemplate.labels | default dict) (.root.Values.commonLabels | default dict) | include "landfall.checkedLabels" }}
   annotations: {{ merge (dict "checksum/config" (toJson $named | sha256sum)) (.role.podTemplate.annotations | default dict) | toJson }}
 spec:
   {{- $spec | nindent 2 }}

@@ -18,6 +18,7 @@ so this is the one place that says which top-level values reach which pod.
 {{- range $pool, $given := $pools }}
   {{- $own := $given | default dict }}
   {{- $slug := lower $pool | replace "_" "-" | trimAll "-" }}
+  {{- if not $slug }}{{ fail (printf "workerPools.%s needs a letter or digit in its name, to name its Deployment by." $pool) }}{{ end }}
   {{- $name := printf "%s-worker-%s" (trunc 40 $fullname | trimSuffix "-") $slug }}
   {{- $roles = append $roles (dict
     "command" "worker"

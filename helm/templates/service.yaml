@@ -1,4 +1,5 @@
 {{- $service := .Values.service }}
+{{- with $service.portName }}{{ include "landfall.checkName" (list "part" "service.portName" .) }}{{ end }}
 {{- $port := dict "name" $service.portName "protocol" "TCP" "port" $service.port "targetPort" $service.targetPort }}
 {{- with $service.nodePort }}{{ $_ := set $port "nodePort" (int .) }}{{ end }}
 apiVersion: v1

@@ -1,6 +1,6 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { stringify } from "yaml";
 import { startApiServer } from "../support/kube/api-server.ts";
 import { chartDir, parseManifests, valuesFile } from "../support/kube/chart.ts";
@@ -79,6 +79,34 @@ test("a file with every key of Atlantis's chart installs", async () => {
   const namespace = await cluster.createNamespace("every-key");
   await namespace.helm(["install", "atlantis", chartDir], valuesFile("atlantis"));
   expect(await admitPods(namespace, "atlantis")).toBe(2);
+});
+
+test("the longest names that the chart takes get their pods, and a longer one would get none", async () => {
+  const controllers = await cluster.startControllers();
+  onTestFinished(async () => void (await controllers.stop()));
+  const namespace = await cluster.createNamespace("long-names");
+  const [release, pool] = ["landfall".padEnd(52, "x"), "_Pool".padEnd(63, "y")];
+  const values = {
+    ...valuesFile("least"),
+    redis: { host: "redis.example.com" },
+    workerPools: { [pool]: {} },
+    serviceAccountSecrets: { ["z".repeat(56)]: "e30=" },
+  };
+  await namespace.helm(["install", release, chartDir], values);
+  await expect
+    .poll(() => namespace.names("pods"))
+    .toEqual([expect.stringContaining("-worker-pool"), `${release}-0`]);
+  expect(await admitPods(namespace, release)).toBe(4);
+
+  const { spec } = await namespace.get(`statefulsets/${release}`, "apps");
+  // The revision's hash has up to 10 characters, so a name just past the limit fails only for most revisions.
+  await namespace.create("statefulsets", "apps", { metadata: { name: release.padEnd(61, "x") }, spec });
+  await expect
+    .poll(async () => JSON.stringify(await namespace.get("events")))
+    .toMatch(/metadata.labels: Invalid value[^}]*no more than 63/);
+  await expect(namespace.helm(["install", `${release}y`, chartDir], valuesFile("least"))).rejects.toThrow(
+    "at most 52",
+  );
 });
 
 /** A chart with the names and the unchangeable fields that Atlantis's gives the release `infra`. */

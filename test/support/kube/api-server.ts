@@ -10,7 +10,7 @@ import { createPki } from "../network/pki.ts";
 import type { Scratch } from "../scratch.ts";
 import { helm } from "./chart.ts";
 
-/** A real kube-apiserver and etcd. No controller or kubelet runs, so objects are judged and stored, and nothing starts. */
+/** A real kube-apiserver and etcd. No kubelet runs, so objects are judged and stored, and nothing starts. */
 export async function startApiServer(scratch: Scratch) {
   const dir = scratch.path("cluster");
   mkdirSync(dir);
@@ -94,6 +94,7 @@ export async function startApiServer(scratch: Scratch) {
     return {
       helm: (args: string[], values?: object) => helm([...args, "--namespace", name], values, kubeconfig),
       get: (path: string, group = "") => call(inGroup(group, path)),
+      create: (kind: string, group: string, object: object) => call(inGroup(group, kind), object),
       names: async (kind: string, group = "") =>
         (await call(inGroup(group, kind))).items.map(({ metadata }) => metadata.name),
       admit: ({ metadata, spec }) =>
@@ -103,5 +104,14 @@ export async function startApiServer(scratch: Scratch) {
         }),
     };
   }
-  return { createNamespace };
+
+  /** The real controllers that make the pods of a StatefulSet or Deployment, with the names and labels that they add. */
+  const startControllers = () =>
+    start("kube-controller-manager", {
+      kubeconfig,
+      controllers: "statefulset,deployment,replicaset",
+      "leader-elect": "false",
+      "secure-port": "0",
+    });
+  return { createNamespace, startControllers };
 }
