@@ -33,6 +33,7 @@ plain:
 
 # The chart keeps these values in a Secret named <release>-<heading>, unless the value `existing` names another.
 # An existing Secret is asked for a key only if the value `with` is set. A key without a setting is mounted as a file.
+# A change replaces the pods that have the Secret, unless the key `isReloaded`.
 secrets:
   webhook:
     existing: vcsSecretName
@@ -52,7 +53,7 @@ secrets:
           setting: gh-webhook-secret,
           optional: true,
         }
-      - { key: key.pem, value: githubApp.key, with: githubApp.id }
+      - { key: key.pem, value: githubApp.key, with: githubApp.id, isReloaded: true }
       - { key: gitlab_token, value: gitlab.token, with: gitlab.user, setting: gitlab-token }
       - {
           key: gitlab_secret,

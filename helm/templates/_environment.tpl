@@ -38,7 +38,7 @@ metrics-public: true
 repo-allowlist: {{ toJson . }}
 {{- end }}
 {{- if .Values.repoConfig }}
-repo-config: /etc/atlantis/repos.yaml
+repo-config: {{ (include "landfall.repoConfig" . | fromYaml).path }}
 {{- end }}
 {{- if .Values.customPem }}
 ca-bundle: /etc/landfall/ca/ca-certificates.crt

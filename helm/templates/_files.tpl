@@ -29,6 +29,33 @@
 {{- end }}
 
 {{/*
+Where repoConfig is mounted. The kubelet updates a mounted directory, and never a file that is mounted by itself, as
+Atlantis's chart does it. Values that name Atlantis's path keep it, and then a change must replace the pod.
+*/}}
+{{- define "landfall.repoConfig" -}}
+{{- if contains "/etc/atlantis/repos.yaml" (omit .Values "repoConfig" | toJson) -}}
+path: /etc/atlantis/repos.yaml
+mount: {mountPath: /etc/atlantis/repos.yaml, subPath: repos.yaml, readOnly: true}
+{{- else -}}
+path: /etc/landfall/repo-config/repos.yaml
+mount: {mountPath: /etc/landfall/repo-config, readOnly: true}
+isReloaded: true
+{{- end }}
+{{- end }}
+
+{{/* What a process reads only as it starts: the chart's Secrets and ConfigMaps, less the files that it reloads. */}}
+{{- define "landfall.readAtStart" -}}
+{{- $all := merge (include "landfall.ownSecrets" . | fromJson) (include "landfall.ownConfigMaps" . | fromJson) }}
+{{- range include "landfall.releaseSecretKeys" . | fromJsonArray }}
+  {{- if and .text .isReloaded }}{{ $_ := unset (get $all .secret) .key }}{{ end }}
+{{- end }}
+{{- if (include "landfall.repoConfig" . | fromYaml).isReloaded }}
+  {{- $_ := unset $all (print (include "landfall.fullname" .) "-repo-config") }}
+{{- end }}
+{{- toJson $all }}
+{{- end }}
+
+{{/*
 The chart's volumes for a role, as a YAML list of `name`, `source` and `mount`. The names are those that
 containers in a values file for Atlantis may mount. Takes `root`, `role` and `isTest`.
 */}}
@@ -66,7 +93,7 @@ containers in a values file for Atlantis may mount. Takes `root`, `role` and `is
 {{- if $values.repoConfig }}
 - name: repo-config
   source: {configMap: {name: {{ $fullname }}-repo-config}}
-  mount: {mountPath: /etc/atlantis/repos.yaml, subPath: repos.yaml, readOnly: true}
+  mount: {{ (include "landfall.repoConfig" .root | fromYaml).mount | toJson }}
 {{- end }}
 {{- with $values.tlsSecretName }}
 - name: tls

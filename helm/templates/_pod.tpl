@@ -100,9 +100,9 @@ ports: [{name: atlantis, containerPort: {{ $port }}}]
 {{/* The template of a StatefulSet or Deployment. Takes `root` and `role`. */}}
 {{- define "landfall.podTemplate" -}}
 {{- $spec := include "landfall.podSpec" . }}
-{{- /* A pod is replaced when a Secret or ConfigMap of the chart's that it names changes, and not for any other. */}}
+{{- /* A pod is replaced when what it read at its start changes, and not for a Secret or ConfigMap that it does not name. */}}
 {{- $named := dict }}
-{{- range $name, $data := merge (include "landfall.ownSecrets" .root | fromJson) (include "landfall.ownConfigMaps" .root | fromJson) }}
+{{- range $name, $data := include "landfall.readAtStart" .root | fromJson }}
   {{- if contains (printf ": %s\n" $name) (print $spec "\n") }}{{ $_ := set $named $name $data }}{{ end }}
 {{- end -}}
 metadata:

@@ -42,7 +42,7 @@ test("values become the settings that they were for Atlantis", () => {
     apiSecret: "api-secret",
     allowForkPrs: true,
     allowCommands: expect.not.arrayContaining(["apply"]),
-    repoConfig: "/etc/atlantis/repos.yaml",
+    repoConfig: "/etc/landfall/repo-config/repos.yaml",
     sslKeyFile: "/etc/tls/tls.key",
     shutdownTimeout: 30,
   });
@@ -62,12 +62,13 @@ test("variables keep their text, and none is listed twice", () => {
   expect(names).toEqual([...new Set(names)]);
 });
 
-test("files are where Atlantis had them, and a mount of the operator's replaces the chart's", () => {
+test("files for Terraform are where Atlantis had them, and a mount of the operator's replaces the chart's", () => {
   const { args, volumeMounts } = chart.pods.atlantis.spec.containers[0];
   expect(args).toEqual(["server", "--config=/etc/atlantis/atlantis.yaml", "--disable-autoplan"]);
   expect(volumeMounts.map(({ mountPath }) => mountPath).sort()).toEqual([
-    ...["/aws", "/aws/credentials", "/data", "/etc/atlantis/atlantis.yaml", "/etc/atlantis/repos.yaml"],
-    ...["/etc/credentials", "/etc/landfall/ca", "/etc/landfall/gitconfig", "/etc/tls", "/home/atlantis"],
+    ...["/aws", "/aws/credentials", "/data", "/etc/atlantis/atlantis.yaml"],
+    ...["/etc/credentials", "/etc/landfall/ca", "/etc/landfall/gitconfig", "/etc/landfall/repo-config"],
+    ...["/etc/tls", "/home/atlantis"],
     ...["/home/atlantis/.netrc", "/plugins", "/tmp/", "/var/github-app", "/var/secrets/google"],
   ]);
   expect(entriesOf(chart, "ConfigMap", "atlantis-repo-config")).toEqual({

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { beforeAll, expect, test } from "vitest";
 import { parse } from "yaml";
 import { ALL_SETTINGS } from "../../src/cli/program.ts";
@@ -169,6 +169,38 @@ test("a changed secret replaces only the pods that hold it", async () => {
   const isReplaced = (name: string) =>
     JSON.stringify(changed.pods[name]) !== JSON.stringify(fleet.pods[name]);
   expect([SERVER, DEFAULT, PROD].filter(isReplaced)).toEqual([SERVER]);
+});
+
+test("the files that a server reloads are mounted with their directories, and a change replaces no pod", async () => {
+  const server = async (text: string, secret = "hook-secret") => {
+    const files = { repoConfig: `# ${text}`, githubApp: { id: 1, key: text, secret }, tlsSecretName: "tls" };
+    const chart = await render({ ...pools, ...files });
+    return { chart, pod: chart.pods[SERVER] };
+  };
+  const [before, after, withNewVariable] = await Promise.all([server("a"), server("b"), server("a", "new")]);
+  expect(after.chart.pods).toEqual(before.chart.pods);
+  expect(withNewVariable.pod).not.toEqual(before.pod);
+  const env = environmentOf(after.chart, after.pod);
+  for (const setting of ["REPO_CONFIG", "GH_APP_KEY_FILE", "SSL_CERT_FILE", "SSL_KEY_FILE", "CA_BUNDLE"]) {
+    expect(after.pod.spec.containers[0].volumeMounts).toContainEqual({
+      name: expect.any(String),
+      mountPath: dirname(env[`ATLANTIS_${setting}`]),
+      readOnly: true,
+    });
+  }
+});
+
+test.each([
+  { extraArgs: ["--repo-config=/etc/atlantis/repos.yaml"] },
+  { server: { environment: { LANDFALL_REPO_CONFIG: "/etc/atlantis/repos.yaml" } } },
+])("with %j, repoConfig stays at that path, and a change replaces the pod", async (values) => {
+  const [before, after] = await Promise.all(
+    ["# a", "# b"].map(async (repoConfig) => (await render({ ...pools, ...values, repoConfig })).pods[SERVER]),
+  );
+  expect(after.spec.containers[0].volumeMounts).toContainEqual(
+    expect.objectContaining({ name: "repo-config", mountPath: "/etc/atlantis/repos.yaml" }),
+  );
+  expect(after.metadata.annotations).not.toEqual(before.metadata.annotations);
 });
 
 test("without a pool named default, the server runs that one", async () => {
