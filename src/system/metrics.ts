@@ -1,10 +1,13 @@
 import { Counter, collectDefaultMetrics, Gauge, Histogram, Registry } from "prom-client";
 import { HttpClient, type HttpRequest, type HttpResponse } from "./http-client.ts";
+import { withDeadline } from "./waiting.ts";
 
 const CALL_SECONDS = [0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30];
 const RUN_SECONDS = [0.1, 1, 5, 15, 30, 60, 120, 300, 900, 3600];
+/** Half of the time that Prometheus gives a scrape by default. */
+const READ_MS = 5_000;
 
-type Labels = Record<string, string>;
+export type Labels = Record<string, string>;
 type MetricOptions = { name: string; help: string; labelNames: string[]; registers: Registry[] };
 
 /** One process's metrics. A label's values come from the settings or a fixed list, never from a pull request. */
@@ -29,13 +32,18 @@ export class Metrics {
     return new Histogram({ ...this.#describe(name, help, labelNames), buckets: RUN_SECONDS });
   }
 
-  /** Read at each scrape. Values with the same labels add up. If `read` fails, the other metrics are still served. */
+  /**
+   * Read at each scrape. Values with the same labels add up. If `read` fails or hangs, the gauge has no value, and
+   * the other metrics are still served.
+   */
   gauge(name: string, help: string, labelNames: string[], read: () => Promise<[Labels, number][]>): void {
     new Gauge({
       ...this.#describe(name, help, labelNames),
       async collect(): Promise<void> {
-        const values = await read().catch(() => []);
+        const values = await withDeadline(READ_MS, read()).catch(() => []);
         this.reset();
+        // A reset leaves a gauge without labels at 0, which would pass for a reading.
+        if (labelNames.length === 0) this.remove();
         for (const [labels, value] of values) this.inc(labels, value);
       },
     });
