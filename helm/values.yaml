@@ -196,6 +196,27 @@ servicemonitor:
 podMonitor:
   enabled: false
   interval: 30s
+# Alerts for the Prometheus Operator. docs/operations.md says what each means.
+prometheusRule:
+  enabled: false
+  # Labels of the PrometheusRule, by which your Prometheus picks it.
+  additionalLabels: {}
+  # Labels of every alert. Each also takes `labels`, such as another `severity`.
+  alertLabels: {}
+  # Where your team reads that page.
+  runbookUrl: docs/operations.md
+  # The labels of the servers' series. Those that `servicemonitor` gives if empty.
+  selector: {}
+  # Needed only if --stats-namespace is set where the chart cannot see it.
+  statsNamespace: ""
+  alerts:
+    queueGrowing: { enabled: true, for: 15m, runs: 20 }
+    poolWithoutWorker: { enabled: true, for: 5m }
+    reportsUndelivered: { enabled: true, for: 1m, seconds: 600 }
+    # maxBytes stands in for the maxmemory of a Redis that has none.
+    redisFilling: { enabled: true, for: 5m, percent: 70, maxBytes: 0 }
+    stateRescued: { enabled: true, for: 1m }
+    unavailable: { enabled: true, for: 5m }
 test:
   enabled: true
 nameOverride: ""

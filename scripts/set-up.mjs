@@ -18,6 +18,7 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { installPromtool } from "./lib/promtool.mjs";
 
 const ROOT = fileURLToPath(new URL("..", import.meta.url));
 const QUICK_PROGRAMS = ["git", "valkey-server"];
@@ -31,7 +32,10 @@ try {
     installPrograms("env", Object.fromEntries(QUICK_PROGRAMS.map((name) => [name, versions[name]])));
   } else {
     installPrograms("env", versions, completeProviderMirror);
-    if (process.argv.includes("--full")) installGroups(versions);
+    if (process.argv.includes("--full")) {
+      installGroups(versions);
+      installPromtool(inProject(".tools/linters/bin/promtool"));
+    }
     if (process.argv.includes("--bench")) installPrograms("azurerm", versions.azurerm);
     buildIfChanged();
   }

@@ -48,9 +48,12 @@
 {{/* The settings given as variables, flags or in `config`, as a JSON map. One from a Secret has the value "?". */}}
 {{- define "landfall.givenSettings" -}}
 {{- $given := .Values.config | default "" | fromYaml }}
-{{- range concat (include "landfall.variables" .Values | fromJsonArray) (include "landfall.variables" (.Values.server | default dict) | fromJsonArray) }}
-  {{- $value := .value | default "?" }}
-  {{- with include "landfall.settingOf" .name }}{{ $_ := set $given . $value }}{{ end }}
+{{- $variables := concat (include "landfall.variables" .Values | fromJsonArray) (include "landfall.variables" (.Values.server | default dict) | fromJsonArray) }}
+{{- /* The later prefix wins, as it does in Landfall. */}}
+{{- range $prefix := list "ATLANTIS_" "LANDFALL_" }}
+  {{- range $variables }}
+    {{- if hasPrefix $prefix .name }}{{ $_ := set $given (include "landfall.settingOf" .name) (.value | default "?") }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- $flag := "" }}
 {{- range concat (.Values.extraArgs | default list) ((.Values.server).extraArgs | default list) }}

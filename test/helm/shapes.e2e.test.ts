@@ -195,7 +195,9 @@ test.each([
   { server: { environment: { LANDFALL_REPO_CONFIG: "/etc/atlantis/repos.yaml" } } },
 ])("with %j, repoConfig stays at that path, and a change replaces the pod", async (values) => {
   const [before, after] = await Promise.all(
-    ["# a", "# b"].map(async (repoConfig) => (await render({ ...pools, ...values, repoConfig })).pods[SERVER]),
+    ["# a", "# b"].map(
+      async (repoConfig) => (await render({ ...pools, ...values, repoConfig })).pods[SERVER],
+    ),
   );
   expect(after.spec.containers[0].volumeMounts).toContainEqual(
     expect.objectContaining({ name: "repo-config", mountPath: "/etc/atlantis/repos.yaml" }),

@@ -77,3 +77,14 @@ export function environmentOf(manifests: Manifests, pod): Record<string, string>
 export function secret(name: string, stringData: Record<string, string>) {
   return { apiVersion: "v1", kind: "Secret", metadata: { name }, stringData };
 }
+
+/** The spec of the chart's PrometheusRule, which is also a rule file. */
+export async function renderAlerts(prometheusRule = {}, values = {}) {
+  const chart = await render({
+    ...valuesFile("least"),
+    servicemonitor: { enabled: true },
+    prometheusRule: { enabled: true, ...prometheusRule },
+    ...values,
+  });
+  return chart.find("PrometheusRule", "landfall").spec;
+}
