@@ -91,19 +91,22 @@ ports: [{name: atlantis, containerPort: {{ $port }}}]
   (pick .role "nodeSelector" "tolerations" "terminationGracePeriodSeconds")
   (ternary (pick .role "affinity" "topologySpreadConstraints") (dict "restartPolicy" "Never" "affinity" (pick (.role.affinity | default dict) "nodeAffinity")) (not .isTest)) }}
 {{- range $key, $value := $optional }}{{ with $value }}{{ $_ := set $spec $key . }}{{ end }}{{ end }}
+{{- range $what, $parts := dict "A volume's name" $spec.volumes "A container's name" (concat $spec.containers $initContainers) }}
+  {{- range $parts }}{{ include "landfall.checkName" (list "part" $what .name) }}{{ end }}
+{{- end }}
 {{- toYaml $spec }}
 {{- end }}
 
 {{/* The template of a StatefulSet or Deployment. Takes `root` and `role`. */}}
 {{- define "landfall.podTemplate" -}}
 {{- $spec := include "landfall.podSpec" . }}
-{{- /* A pod is replaced when a Secret or ConfigMap of the chart's that it names changes, and not for any other. */}}
+{{- /* A pod is replaced when what it read at its start changes, and not for a Secret or ConfigMap that it does not name. */}}
 {{- $named := dict }}
-{{- range $name, $data := merge (include "landfall.ownSecrets" .root | fromJson) (include "landfall.ownConfigMaps" .root | fromJson) }}
+{{- range $name, $data := include "landfall.readAtStart" .root | fromJson }}
   {{- if contains (printf ": %s\n" $name) (print $spec "\n") }}{{ $_ := set $named $name $data }}{{ end }}
 {{- end -}}
 metadata:
-  labels: {{ merge dict .role.selector (.role.podTemplate.labels | default dict) (.root.Values.commonLabels | default dict) | toJson }}
+  labels: {{ merge dict .role.selector (.role.podTemplate.labels | default dict) (.root.Values.commonLabels | default dict) | include "landfall.checkedLabels" }}
   annotations: {{ merge (dict "checksum/config" (toJson $named | sha256sum)) (.role.podTemplate.annotations | default dict) | toJson }}
 spec:
   {{- $spec | nindent 2 }}
