@@ -9,7 +9,7 @@ export const toolsBin = join(prefix, "bin");
 const providerMirror = join(prefix, "plugins");
 
 /** The programs of a group in programs.json, which `npm run test:full` installs. */
-export function groupBin(group: "azurerm" | "cluster" | "node-20" | "node-24"): string {
+export function groupBin(group: "azurerm" | "cluster" | "linters" | "node-20" | "node-24"): string {
   return join(prefix, "..", group, "bin");
 }
 

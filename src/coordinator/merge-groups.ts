@@ -1,4 +1,4 @@
-import type { MergeQueueAnswer, SubjectEvent } from "../core/lifecycle/events.ts";
+import type { MergeQueueAnswer, PullInGroup, SubjectEvent } from "../core/lifecycle/events.ts";
 import { isInRun, type SubjectState } from "../core/lifecycle/state.ts";
 import type { MergeGroup, QueuedPull } from "../core/pull.ts";
 import { ForgeError, nullOn } from "../forges/api.ts";
@@ -7,7 +7,7 @@ import type { CoordinatorContext } from "./context.ts";
 import type { ForgeQueries } from "./forge-queries.ts";
 
 /** The forge's list of entries may lag behind its webhook. */
-const NEW_GROUP_RETRY_MS = 10_000;
+const NEW_GROUP_RETRY_MS = 60_000;
 
 /** A merge group's pull requests with their states, when its check begins and when its discovery ends. */
 export async function readMergeQueue(
@@ -24,18 +24,21 @@ export async function readMergeQueue(
   );
   if (!begins && !ending) return undefined;
 
-  const load = (pulls: QueuedPull[]): Promise<(SubjectState | null)[]> =>
-    Promise.all(
-      pulls.map(({ number }) => store.states.loadState({ kind: "pull", repo: subject.repo, number })),
-    );
   try {
-    // A merge changes a pull request's state. So the states are read first, and count if the forge then still lists them.
-    const known = ending?.group?.pulls ?? (await pullsOf(queries, subject, NEW_GROUP_RETRY_MS));
-    const states = await load(known);
-    const stateOf = ({ number }: QueuedPull): SubjectState | null =>
-      states[known.findIndex((pull) => pull.number === number)] ?? null;
-    const pulls = ending ? await pullsOf(queries, subject, 0) : known;
-    return { status: "found", pulls: pulls.map((pull) => ({ ...pull, state: stateOf(pull) })) };
+    const listed = ending?.group?.pulls ?? (await pullsOf(queries, subject, NEW_GROUP_RETRY_MS));
+    const { repo } = subject;
+    const pulls = await Promise.all(
+      listed.map(async (pull) => ({
+        ...pull,
+        state: await store.states.loadState({ kind: "pull", repo, number: pull.number }),
+      })),
+    );
+    // A merge changes a pull request's state, so a state counts only if the forge lists it afterwards.
+    const queued = ending ? await pullsOf(queries, subject, 0) : listed;
+    const isQueued = ({ number, state }: PullInGroup): boolean =>
+      !state?.revision?.merged && queued.some((pull) => pull.number === number);
+    const own = pulls.at(-1);
+    return { status: "found", pulls: own && isQueued(own) ? pulls.filter(isQueued) : [] };
   } catch (error) {
     if (error instanceof ForgeError) return { status: "unavailable", reason: error.message };
     throw error;

@@ -1,4 +1,4 @@
-/** What came of a webhook. It holds only Landfall's own words, and never any of the body's text. */
+/** What came of a webhook. It holds only Landfall's own words, and no text of a body or a reply. */
 export interface WebhookOutcome {
   result: IntakeResult | HandlingResult;
   /** A sentence. */

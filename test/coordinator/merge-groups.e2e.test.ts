@@ -166,6 +166,19 @@ test("under apply on merge a planned entry passes, and is applied once the queue
   expect(await verdict(pull, await pull.enqueue(), "success")).toBe("1/1 projects are as they were planned.");
   await commentWith(pull, /^(?=.*Apply on merge).*\[Applied\]/s);
   expect(a.applied()).toEqual(["one"]);
+  const { webhooks } = JSON.parse(await landfall.page("/api/v1/webhooks?q=on-merge&result=run"));
+  expect(await landfall.page(`/api/v1/runs/${webhooks[0].runId}`)).toContain('"kind":"apply"');
+});
+
+test("an entry fails if Landfall last saw it at another head, which it applied", async () => {
+  const { repo, a, open } = await estate({ required: [] });
+  const pull = await open({ "notes.txt": "" });
+  await pull.push({ "a/main.tf": a.source("one") });
+  await planned(pull);
+  await ask(pull, "apply");
+  await repo.dropWebhooks(() => pull.push({ "a/main.tf": a.backend }));
+  await repo.holdMergeQueue();
+  expect(await verdict(pull, await pull.enqueue(), "failure")).toBe("#1 has not been planned at its head.");
 });
 
 test("automerge joins the queue", async () => {

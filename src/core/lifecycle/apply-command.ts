@@ -21,7 +21,16 @@ import type { Transition } from "./transition.ts";
 
 type ApplyRequest = Pick<
   Command,
-  "revision" | "user" | "selection" | "args" | "merge" | "verbose" | "trigger" | "apiRun" | "destroy"
+  | "revision"
+  | "user"
+  | "selection"
+  | "args"
+  | "merge"
+  | "verbose"
+  | "trigger"
+  | "apiRun"
+  | "destroy"
+  | "webhookId"
 >;
 
 const MAX_REASONS = 10;

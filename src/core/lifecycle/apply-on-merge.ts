@@ -55,7 +55,7 @@ export function applyOnMerge(
   { baseCommit, choice }: Discovery,
   left: Project[],
 ): void {
-  const { revision, user, reviewed = {}, hookFilesId, startedAt } = command;
+  const { revision, user, reviewed = {}, hookFilesId, startedAt, webhookId } = command;
   const overtaken = left.filter((project) => isOvertaken(transition, revision, project));
   const required = new Set(choice.required);
   // One whose autoplan is off is planned only if someone asked for that.
@@ -89,10 +89,8 @@ export function applyOnMerge(
         ]
       : [];
   const note = say`**Apply on merge** into ${revision.baseBranch}. A project is applied only if its changes are the reviewed ones.`;
-  startApply(transition, { revision, user, trigger: "merge", selection: { by: "changes" }, args: [] }, [
-    note,
-    ...rest,
-  ]);
+  const request = { revision, user, webhookId, args: [] };
+  startApply(transition, { ...request, trigger: "merge", selection: { by: "changes" } }, [note, ...rest]);
 }
 
 /**

@@ -60,10 +60,10 @@ export function policyBlockers(transition: Transition, { project, plan }: Task):
   return plan ? policyStatuses(transition, project, plan).filter(blocks).map(objection) : [];
 }
 
-export function isHeldByPolicy(transition: Transition, entry: ProjectState): boolean {
-  if (setsFor(transition.facts.settings.policyRules, entry.project).length === 0) return false;
-  const plan = transition.livePlan(entry);
-  return plan !== null && policyStatuses(transition, entry.project, plan).some(blocks);
+export function isHeldByPolicy(view: StateView, entry: ProjectState): boolean {
+  if (setsFor(view.facts.settings.policyRules, entry.project).length === 0) return false;
+  const plan = view.livePlan(entry);
+  return plan !== null && policyStatuses(view, entry.project, plan).some(blocks);
 }
 
 /** When someone asks for a new plan, approvals lose their tie to the old one. Only sticky ones can count after that. */

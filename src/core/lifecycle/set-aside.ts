@@ -3,6 +3,7 @@ import type { AuditedAction } from "../reports.ts";
 import { rulesOf, type Subject } from "../subject.ts";
 import { say } from "../text/message.ts";
 import { type Effect, isFromWebhook, type SubjectEvent } from "./events.ts";
+import { groupStatuses, unchecked } from "./merge-groups.ts";
 
 const RESULT_LOST = "Its result could not be handled, and was set aside.";
 
@@ -27,6 +28,8 @@ export function effectsOfSettingAside(
   const effects: Effect[] = [{ type: "audit", url: "", entry }];
   if (rulesOf(subject).reportsTo.includes("pull-request"))
     effects.push({ type: "report", report: { kind: "comment", id, answer: { type: "notice", message } } });
+  if (subject.kind === "merge-group" && event.type === "merge-group" && !event.isDestroyed)
+    effects.push(...groupStatuses(subject, unchecked(cause), false));
   if (isFromWebhook(event) && event.webhookId) {
     const outcome = { result: "failed" as const, detail: `It was set aside: ${cause}` };
     effects.push({ type: "webhook-outcome", webhookId: event.webhookId, outcome });

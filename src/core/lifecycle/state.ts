@@ -210,9 +210,14 @@ export interface GroupCheck {
   /** The projects that those have begun to apply. */
   applied: ProjectName[];
   hasPolicyStatus: boolean;
-  verdict?: Pick<CommitStatus, "state" | "description">;
-  /** Set if it gets no statuses, since it has no project. */
-  isSilent?: true;
+  verdict?: GroupVerdict;
+}
+
+export interface GroupVerdict extends Pick<CommitStatus, "state" | "description"> {
+  /** What its pull request is told. */
+  explanation?: Message;
+  /** Set if it has no project, and its pull requests have no statuses. */
+  isEmpty?: true;
 }
 
 export type Comparison = Pick<

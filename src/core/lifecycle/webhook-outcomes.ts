@@ -2,11 +2,11 @@ import { plainText } from "../text/message.ts";
 import type { WebhookOutcome } from "../webhooks.ts";
 import { isFromWebhook, type SubjectEvent, type WebhookEvent } from "./events.ts";
 import { whyNoAutoplan } from "./pull-changes.ts";
-import { type Command, isDiscovering, type SubjectState } from "./state.ts";
+import { type Command, isDone, type SubjectState } from "./state.ts";
 import type { Transition } from "./transition.ts";
 
 /** Commands that a webhook asks for itself. Others only follow from what it has changed. */
-const ASKED_FOR: Command["trigger"][] = ["push", "comment", "merge-group"];
+const ASKED_FOR: Command["trigger"][] = ["push", "comment", "merge", "merge-group"];
 
 /** Says what has come of this event's webhook, and of each earlier one whose command has moved on. */
 export function reportWebhookOutcomes(
@@ -26,24 +26,26 @@ export function reportWebhookOutcomes(
     const { id, webhookId } = command;
     if (!webhookId) continue;
     const [outcome, old] = [outcomeOf(command), earlier.get(id)];
-    if (!old || JSON.stringify(outcome) !== JSON.stringify(outcomeOf(old)))
+    if (outcome && outcome.result !== (old && outcomeOf(old))?.result)
       effects.push({ type: "webhook-outcome", webhookId, outcome });
   }
 }
 
-function outcomeOf(command: Command): WebhookOutcome {
-  const { discovery, tasks, error, selection, group } = command;
+/** Null while it waits. */
+function outcomeOf(command: Command): WebhookOutcome | null {
+  const { discovery, tasks, error, selection, group, compared } = command;
   const runId = tasks.find((task) => task.runId && task.keptFrom === undefined)?.runId;
   if (runId) return { result: "run", runId };
-  if (isDiscovering(command)) return { result: "queued", detail: "Its projects are being chosen." };
-  const choice = discovery?.runId ? { runId: discovery.runId } : {};
+  if (!isDone(command)) return null;
   if (discovery?.stop)
     return { result: "handled", detail: `It was stopped because ${plainText(discovery.stop.reason)}.` };
-  if (group?.verdict) return { result: "handled", detail: group.verdict.description };
-  // An error may quote a file of the pull request.
+  if (compared) return { result: "handled", detail: "It is merged." };
+  if (group?.verdict?.state === "success")
+    return { result: "handled", detail: "Its merge group has passed." };
+  // A reason may quote a file of the pull request.
+  const choice = discovery?.runId ? { runId: discovery.runId } : {};
+  if (group) return { result: "failed", detail: "The merge group's statuses have the reason.", ...choice };
   if (error !== null) return { result: "failed", detail: "The reason is on the pull request.", ...choice };
-  if (tasks.some(({ status }) => status !== "done"))
-    return { result: "queued", detail: "It waits for an earlier command." };
   if (tasks.length > 0) return { result: "handled", detail: "Nothing was run. The pull request says why." };
   return selection.by === "changes" && command.kind === "plan"
     ? { result: "no-project" }
@@ -52,15 +54,16 @@ function outcomeOf(command: Command): WebhookOutcome {
 
 function withoutCommand(transition: Transition, event: WebhookEvent): WebhookOutcome {
   const { state, facts, effects } = transition;
-  const { forge, settings } = facts;
+  const { forge, mergeQueue, settings } = facts;
   const pull = forge?.status === "found" ? forge.pull : null;
   const target = state.subject.kind === "merge-group" ? state.subject.baseBranch : pull?.baseBranch;
   if (target !== undefined && !settings.servesBranch(target))
     return { result: "not-served", detail: "repos.yaml does not serve its target branch." };
   if (pull?.open && pull.fork && !settings.allowForkPrs)
     return { result: "not-served", detail: "It comes from a fork, and --allow-fork-prs is not set." };
-  const unanswered = [forge, facts.mergeQueue].find((answer) => answer?.status === "unavailable");
-  if (unanswered) return { result: "failed", detail: `The forge could not be asked: ${unanswered.reason}` };
+  if (forge?.status === "unavailable" || mergeQueue?.status === "unavailable")
+    return { result: "failed", detail: "The forge could not be asked. The server's log has the reason." };
+  if (mergeQueue) return { result: "failed", detail: "The forge's merge queue does not list this group." };
   if (effects.some((effect) => effect.type === "report" && effect.report.kind === "comment"))
     return { result: "handled", detail: "The answer is on the pull request." };
   if (event.type === "merge-group")

@@ -56,6 +56,8 @@ export class RecentWebhooks extends StorePart {
       ["RPUSH", key, this.cipher.encrypt(key, value)],
       ["LTRIM", key, -KEPT[list], -1],
       ["EXPIRE", key, KEPT_SECONDS],
+      // A webhook that outlasted its outcome would seem to be queued.
+      ["EXPIRE", keys.webhooks("outcomes"), KEPT_SECONDS],
     ];
   }
 
