@@ -5,10 +5,17 @@ import { freePort } from "../../scripts/lib/ports.ts";
 import { startProcess } from "../../scripts/lib/process.ts";
 import { toolsBin } from "../../scripts/lib/tools.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
+import { NEWER_COMMANDS } from "./newer-redis.ts";
 
 export const encryptionKey = "ab".repeat(32);
 
-/** A Valkey with a password, which keeps its data over `stop` and `start`. */
+/** The path of a program to test with in place of Valkey, such as a real Redis 6.0. */
+export const otherServer = process.env.TEST_REDIS_SERVER;
+
+/** The arguments with which a server answers these with "unknown command". */
+export const without = (commands: string[]) => commands.flatMap((name) => ["--rename-command", name, ""]);
+
+/** A Valkey with a password and only the commands of Redis 6.0, which keeps its data over `stop` and `start`. */
 export async function startRedis(dir: string, tls?: { cert: string; key: string }, more: string[] = []) {
   const port = await freePort();
   const password = "redis-password-of-the-tests";
@@ -20,8 +27,13 @@ export async function startRedis(dir: string, tls?: { cert: string; key: string 
     : `--port ${port}`;
   const launch = async () => {
     const args = `${listening} --bind 127.0.0.1 --appendonly yes --requirepass ${password}`.split(" ");
-    const child = startProcess(join(toolsBin, "valkey-server"), [...args, ...more], { env: {}, cwd: dir });
-    await waitFor("Valkey to start", () => child.output().includes("Ready to accept connections"));
+    if (!otherServer) args.push(...without(NEWER_COMMANDS));
+    const program = otherServer ?? join(toolsBin, "valkey-server");
+    const child = startProcess(program, [...args, ...more], { env: {}, cwd: dir });
+    await waitFor("Redis to start", () => {
+      if (child.hasExited()) throw new Error(child.output());
+      return child.output().includes("Ready to accept connections");
+    });
     return child;
   };
   let child = await launch();

@@ -19,6 +19,7 @@ import { keys } from "../../src/store/redis/keys.ts";
 import { openStore } from "../../src/store/store.ts";
 import { Trust } from "../../src/system/trust.ts";
 import { SETTINGS } from "../core/lifecycle/world/world.ts";
+import { refuseNewerOptions } from "./newer-redis.ts";
 import { encryptionKey } from "./redis.ts";
 
 export const quiet = pino({ enabled: false });
@@ -67,9 +68,15 @@ export const discovery = (changes = {}) => ({
 /** The real store and protocol, driven step by step: the test takes the parts of the coordinator and of the workers. */
 export async function openHarness(url: string, ring = [encryptionKey]) {
   const store = await openStore(addressOf(url), ring, quiet);
+  refuseNewerOptions(store.database);
   const pools = new Map();
+  const openPool = async (name: string) => {
+    const opened = await openPoolStore(addressOf(url), name, poolRing(ring, name), quiet);
+    refuseNewerOptions(opened.database);
+    return opened;
+  };
   const pool = (name: string) => {
-    if (!pools.has(name)) pools.set(name, openPoolStore(addressOf(url), name, poolRing(ring, name), quiet));
+    if (!pools.has(name)) pools.set(name, openPool(name));
     return pools.get(name);
   };
   const inPool = (name: string) => {

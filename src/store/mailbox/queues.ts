@@ -62,7 +62,7 @@ export class Queues {
   }
 
   markPending(item: PendingWork, inMs: number = RECHECK_MS): Write {
-    return ["ZADD", keys.pending, "LT", Date.now() + inMs, member(item)];
+    return ["ZADDLT", keys.pending, Date.now() + inMs, member(item)];
   }
 
   markDone(item: PendingWork): Write {
@@ -201,6 +201,8 @@ export class Queues {
       stalledInterval: 2_000,
       maxStalledCount: 1_000,
       runRetryDelay: 500,
+      // Start-up has checked the version. BullMQ would print a warning about Redis 6.0, outside the log.
+      skipVersionCheck: true,
     });
     this.#logErrorsAtDebug(connection, worker);
     return async () => {

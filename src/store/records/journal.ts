@@ -8,6 +8,15 @@ import { fieldContext, keys } from "../redis/keys.ts";
 const INDEX_BYTES = 150;
 const MAX_BATCH = 2_000;
 const EVERYTHING = "";
+/** Gives those of its arguments that each key has as a member. Redis 6.0 lacks ZMSCORE. */
+const IN_ALL = `
+local found = {}
+for _, member in ipairs(ARGV) do
+  local at = 1
+  while KEYS[at] and redis.call('ZSCORE', KEYS[at], member) do at = at + 1 end
+  if at > #KEYS then table.insert(found, member) end
+end
+return found`;
 
 export interface Entry {
   id: string;
@@ -89,10 +98,8 @@ export class Journal<T extends Entry> extends StorePart {
       let batch = await redis.zrevrangebylex(shortest, from, "-", "LIMIT", 0, size);
       const isLast = batch.length < size;
       from = `(${batch.at(-1)}`;
-      for (const index of others) {
-        const scores = batch.length > 0 ? await redis.zmscore(index, batch) : [];
-        batch = batch.filter((_, at) => scores[at] !== null);
-      }
+      if (others.length > 0)
+        batch = (await redis.eval(IN_ALL, others.length, ...others, ...batch)) as string[];
       found.push(...batch);
       if (isLast) break;
     }

@@ -10,7 +10,11 @@ import { allowScriptsWhenFull, allowWhenFull, HAS_ROOM, RESERVE_LEFT_BY, RedisFu
 
 type Argument = string | number | Buffer;
 
-/** A Redis command. The extra `RPUSHTIMED key value` puts Redis's time in ms and a colon before the value. */
+/**
+ * A command of Redis 6.0, or one of these:
+ *   RPUSHTIMED key value     Puts Redis's time in ms and a colon before the value
+ *   ZADDLT key score member  Adds the member or lowers its score, as `ZADD LT` does from 6.2 on
+ */
 export type Write = Argument[];
 
 /** A read and the answer that it must give; null stands for a missing value. */
@@ -34,6 +38,8 @@ export function hasRoom(kind: keyof typeof RESERVE_LEFT_BY, bytes = 0): Guard {
 
 const FULL = -1;
 const WARN_MS = 60_000;
+/** Redis 6.0 lacks CLIENT SETINFO, and judges the HELLO of protocol 3 by the default user's rights. */
+const HANDSHAKE = { protocol: 2, disableClientInfo: true } as const;
 
 const TRANSACT = `${HAS_ROOM}
 local at = 1
@@ -57,6 +63,9 @@ while at <= #ARGV do
   if command[1] == 'RPUSHTIMED' then
     local time = redis.call('TIME')
     redis.call('RPUSH', command[2], string.format('%s%03d:', time[1], math.floor(time[2] / 1000)) .. command[3])
+  elseif command[1] == 'ZADDLT' then
+    local score = tonumber(redis.call('ZSCORE', command[2], command[4]))
+    if not score or tonumber(command[3]) < score then redis.call('ZADD', unpack(command, 2)) end
   else
     redis.call(unpack(command))
   end
@@ -138,7 +147,7 @@ export class Database {
     // After a failover the old master stays up as a replica, and its name or the Sentinels lead to the new one.
     // Redis before 7 puts these codes inside the text of a script's error.
     const reconnectOnError = ({ message }: Error): boolean => /READONLY|UNBLOCKED/.test(message);
-    const all = { ...options, retryStrategy, reconnectOnError };
+    const all = { ...options, ...HANDSHAKE, retryStrategy, reconnectOnError };
     if ("socket" in this.#address)
       return new Redis(this.#address.socket, { ...all, password: this.#address.password });
     const { url, trust, skipVerify, sentinels } = this.#address;

@@ -1,6 +1,8 @@
 import type { Redis } from "ioredis";
 import { UserError } from "../../core/user-error.ts";
 
+const OLDEST_MAJOR = 6;
+
 export type Info = Map<string, string>;
 
 /** Hosted services forbid CONFIG, but not INFO. It is empty for a user who may not ask. */
@@ -13,6 +15,13 @@ export async function readInfo(redis: Redis, section = "default"): Promise<Info>
 }
 
 export function refuseUnfit(info: Info): void {
+  // Valkey has this field too. A user who may not ask has an ACL, and those came with 6.0.
+  const version = info.get("redis_version") ?? "";
+  if (Number.parseInt(version, 10) < OLDEST_MAJOR) {
+    throw new UserError(
+      `This Redis is version ${version}, and Landfall needs ${OLDEST_MAJOR}.0 or later, or Valkey. Upgrade it, or name another in --redis-url.`,
+    );
+  }
   if (info.get("cluster_enabled") === "1") {
     throw new UserError(
       "This Redis is in cluster mode, which Landfall does not support: each decision is one transaction over many keys, so it could use only one shard. Use a Redis with cluster mode off, and replicas for failover.",
