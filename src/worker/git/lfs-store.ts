@@ -8,6 +8,7 @@ import type { GitLogin } from "../../core/jobs.ts";
 import { errorMessage } from "../../core/user-error.ts";
 import { ifExists } from "../../system/files.ts";
 import type { HttpClient, HttpResponse } from "../../system/http-client.ts";
+import { RetryingHttp } from "../../system/retrying-http.ts";
 import { walk } from "../files.ts";
 
 /** What a repository's clone URL is followed by in that of its LFS server. */
@@ -51,11 +52,11 @@ interface Download {
  */
 export class LfsStore {
   readonly #dir: string;
-  readonly #http: Pick<HttpClient, "request">;
+  readonly #http: RetryingHttp;
 
   constructor(mirrorDir: string, http: Pick<HttpClient, "request">) {
     this.#dir = join(mirrorDir, "lfs", "objects");
-    this.#http = http;
+    this.#http = new RetryingHttp(http);
   }
 
   /** Downloads those that it lacks. Returns why, by object id, for each that it still lacks. */

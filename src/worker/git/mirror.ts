@@ -88,7 +88,7 @@ export class Mirror {
   async require(commits: string[]): Promise<void> {
     if (await this.has(commits)) return;
     throw new UserError(
-      `The forge no longer has ${commits.map(shortCommit).join(" or ")} on its branch. It was probably force-pushed.`,
+      `The forge no longer has ${commits.map(shortCommit).join(" or ")} on its branch. It was probably force-pushed. If not, the forge is behind: try again.`,
     );
   }
 

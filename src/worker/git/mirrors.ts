@@ -12,10 +12,12 @@ import { namesIn, removeTree } from "../../system/files.ts";
 import { openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
+import { StillBusy } from "../../system/retrying-http.ts";
 import type { WaitFor } from "../../system/slots.ts";
 import { unlessAborted } from "../../system/waiting.ts";
 import { digest } from "../files.ts";
 import { GitFailed, gitIn, objectFormatOf } from "./git.ts";
+import { HeadMissing, retryWhileHeadLags } from "./lagging-head.ts";
 import { LfsStore } from "./lfs-store.ts";
 import { Mirror, MirrorCache, type Remotes } from "./mirror.ts";
 import { HEAD_REF, latestRef, MirrorRefs } from "./mirror-refs.ts";
@@ -72,11 +74,11 @@ export class Mirrors {
     return join(this.#root, `${digest(repoKey(run.subject.repo))}.git`);
   }
 
-  /** Asks the forge where the run's two branches are now. */
+  /** Asks the forge where the run's two branches are now. A head that it lacks is waited for a little. */
   async fetch(request: MirrorRequest): Promise<{ mirror: Mirror; tips: Tips }> {
     const { job } = request;
     const mirror = this.#mirrorFor(request);
-    const tips = await this.#write(request, mirror.dir, () => this.#update(mirror, job));
+    const tips = await this.#writeWithHead(request, mirror, (update) => update());
     if (job.run.kind === "discover") this.#discoveries.set(job.run.id, true);
     return { mirror, tips };
   }
@@ -88,12 +90,12 @@ export class Mirrors {
     // Snapshots are forgotten at each pruning, so this one's commits have been used since the last.
     if (exists(mirror) && mirror.hasSnapshot(job, baseCommit)) return mirror;
     const commits = [job.run.revision.head, baseCommit];
-    await this.#write(request, mirror.dir, async () => {
+    await this.#writeWithHead(request, mirror, async (update) => {
       if (exists(mirror) && (await mirror.has(commits)))
         return void (await Promise.all(
           [job.git.base, job.git.head].map((ref) => refsOf(mirror).markUsed(ref)),
         ));
-      await this.#update(mirror, job);
+      await update();
       await mirror.require(commits);
     });
     return mirror;
@@ -146,6 +148,27 @@ export class Mirrors {
     return waitFor?.(written) ?? written;
   }
 
+  /** `work` is tried again while its `update` does not bring the run's head. Between tries, other runs may write. */
+  #writeWithHead<T>(
+    request: MirrorRequest,
+    mirror: Mirror,
+    work: (update: () => Promise<Tips>) => Promise<T>,
+  ): Promise<T> {
+    const { waitFor, ...unpaused } = request;
+    const { job, signal } = request;
+    const { head } = job.run.revision;
+    const update = async (isLast: boolean): Promise<Tips> => {
+      const tips = await this.#update(mirror, job);
+      if (isLast || !head || tips.head === head || (await mirror.has([head]))) return tips;
+      throw new HeadMissing();
+    };
+    // The tries are one wait, or else the short ones would never free the slot.
+    const written = retryWhileHeadLags(job.git.head, signal, (isLast) =>
+      this.#write(unpaused, mirror.dir, () => work(() => update(isLast))),
+    );
+    return waitFor?.(written) ?? written;
+  }
+
   #mirrorFor(request: MirrorRequest): Mirror {
     const { job, signal, waitFor, lookUpRepository } = request;
     const dir = this.dirOf(job);
@@ -184,7 +207,7 @@ export class Mirrors {
 
   /**
    * The first try assumes that the mirror has the forge's object format, and that the name of an API run is a
-   * branch. If git fails, the forge's list of refs says whether either was wrong.
+   * branch. If git fails, the forge's list of refs says whether either was wrong, or the head's ref is absent.
    */
   async #update(mirror: Mirror, { git: source, run }: Job): Promise<Tips> {
     if (!exists(mirror)) await this.#create(mirror, objectFormatOf(run.revision.head));
@@ -192,7 +215,8 @@ export class Mirrors {
       return await this.#fetch(mirror, source);
     } catch (error) {
       if (!(error instanceof UserError && error.cause instanceof GitFailed)) throw error;
-      const refs = await this.#listRefs(mirror, source);
+      const { base, authorization } = source;
+      const refs = await this.#listRefs(mirror, { url: base.url, authorization });
       const [format] = [...refs.values()].map(objectFormatOf);
       const ownFormat = await gitIn(mirror.dir, mirror.options).cmd`rev-parse --show-object-format`;
       const hasWrongFormat = format !== undefined && format !== ownFormat.trim();
@@ -204,8 +228,10 @@ export class Mirrors {
           base: { url, ref: otherwise },
           head: { url, ref: otherwise },
         });
-      if (!hasWrongFormat) throw error;
-      return this.#fetch(mirror, source);
+      if (hasWrongFormat) return this.#fetch(mirror, source);
+      if (!run.revision.head || (await this.#listRefs(mirror, { url, authorization }, ref)).has(ref))
+        throw error;
+      throw new HeadMissing(error.message, { cause: error.cause });
     }
   }
 
@@ -264,7 +290,8 @@ export class Mirrors {
     try {
       await this.#fetchRefs(mirror, from, [`+${commit}:${ref}`]);
     } catch (error) {
-      if (!(error instanceof UserError) || mirror.options.signal?.aborted) throw error;
+      if (!(error instanceof UserError) || error instanceof StillBusy || mirror.options.signal?.aborted)
+        throw error;
       // Some servers give out only what a branch or tag names.
       const all = ["heads", "tags"].map((kind) => `+refs/${kind}/*:${SEARCHED}/${kind}/*`);
       await this.#fetchRefs(mirror, from, all);
@@ -298,13 +325,15 @@ export class Mirrors {
     );
   }
 
-  /** The object of each of the forge's branches and tags. */
-  async #listRefs(mirror: Mirror, { base, authorization }: GitSource): Promise<Map<string, string>> {
-    const listed = await this.#withRemote(
-      mirror,
-      base.url,
-      authorization,
-      (git) => git.cmd`ls-remote --heads --tags forge`,
+  /** The object of each of the forge's branches and tags, or of the one ref that is named. */
+  async #listRefs(
+    mirror: Mirror,
+    { url, authorization }: GitLogin,
+    ref?: string,
+  ): Promise<Map<string, string>> {
+    const args = ref ? ["forge", ref] : ["--heads", "--tags", "forge"];
+    const listed = await this.#withRemote(mirror, url, authorization, (git) =>
+      git.raw(["ls-remote", ...args]),
     );
     return new Map(
       [...listed.matchAll(/^(\w+)\t(.+)$/gm)].map(([, object = "", name = ""]) => [name, object]),
@@ -318,15 +347,17 @@ export class Mirrors {
     authorization: string,
     command: (git: SimpleGit) => Promise<string>,
   ): Promise<string> {
-    const relay = await openGitRelay(this.#http, url, authorization);
+    const relay = await openGitRelay(this.#http, url, authorization, options.signal);
     try {
       const config = { "remote.forge.url": relay.url, "advice.fetchShowForcedUpdates": "false" };
       return await command(gitIn(dir, { ...options, config }));
     } catch (error) {
-      const reason = relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim();
-      throw new UserError(`Could not fetch ${url}: ${reason}`, {
-        cause: relay.failure() ? undefined : error,
-      });
+      const failure = relay.failure();
+      const reason = errorMessage(failure ?? error)
+        .replaceAll(relay.url, url)
+        .trim();
+      const Failure = failure instanceof StillBusy ? StillBusy : UserError;
+      throw new Failure(`Could not fetch ${url}: ${reason}`, { cause: failure ? undefined : error });
     } finally {
       await relay.close();
     }

@@ -8,6 +8,7 @@ import { gitEnvironment } from "../../../scripts/lib/git.ts";
 import { serve } from "../network/serve.ts";
 import type { Scratch } from "../scratch.ts";
 import { fetchRoutes } from "./common/git-fetch.ts";
+import { Traffic } from "./common/traffic.ts";
 
 const HELPERS = `
 commit() { git add -A; git commit -q --allow-empty -m Change; git rev-parse @; }
@@ -50,7 +51,9 @@ export async function startPlainGit(scratch: Scratch, authorization?: string) {
     }),
     download: (response: Response, file: string) => response.sendFile(file, { dotfiles: "allow" }),
   };
+  const traffic = new Traffic();
   const app = express()
+    .use(traffic.middleware)
     .use((request, response, next) => {
       requests.push({ path: request.path, headers: { ...request.headers } });
       if (behaviour.hasOldProtocol) delete request.headers["git-protocol"];
@@ -78,6 +81,7 @@ export async function startPlainGit(scratch: Scratch, authorization?: string) {
   return {
     url,
     requests,
+    traffic,
     behaviour,
     /** Runs a script in a repository, which is made if it is new. */
     in(name: string, script: string) {

@@ -72,5 +72,5 @@ export async function setUp(scratch: Scratch, path = gitEnvironment.PATH) {
     return checkOut(await mirrors.withCommits(request, base), request.job, base, target, options?.cache);
   }
 
-  return { forge, elsewhere, mirrors, server, read, open };
+  return { forge, elsewhere, mirrors, server, requestFor, read, open };
 }

@@ -23,6 +23,10 @@ export function fetchRoutes(admit: (request: Request, fullName: string) => strin
   }
 
   return Router()
+    .all(/\.git\/(info\/refs|git-upload-pack)$/, (request, response, next) => {
+      if (request.get("user-agent")?.startsWith("git/")) next();
+      else response.status(403).send("Only git is served.");
+    })
     .get(/^\/(.+)\.git\/info\/refs$/, async (request, response) => {
       if (request.query.service !== service)
         return void response.status(403).send("Only fetching is served.");
