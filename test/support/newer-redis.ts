@@ -54,9 +54,9 @@ export async function watchCommands(url: string) {
   const newer = new Set<string>();
   let lastEcho = "";
   monitor.on("monitor", (_time, command: string[]) => {
-    const name = command[0].toLowerCase();
-    names.add(name);
-    if (name === "echo") lastEcho = command[1];
+    const [name = "", first = ""] = command;
+    names.add(name.toLowerCase());
+    if (name === "echo") lastEcho = first;
     if (hasNewerOption(command)) newer.add(command.slice(0, 3).join(" "));
   });
   return {

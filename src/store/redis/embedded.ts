@@ -4,9 +4,10 @@ import { join } from "node:path";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { type DataDir, isListening } from "../../system/data-dir.ts";
 import { readTextIfExists } from "../../system/files.ts";
-import { findProgram } from "../../system/programs.ts";
+import { findProgram, outputOf } from "../../system/programs.ts";
 import { supervise } from "../../system/supervisor.ts";
 import { pollUntil } from "../../system/waiting.ts";
+import { refuseOld } from "./info.ts";
 
 const START_MS = 30_000;
 const KEY_FILE = "encryption-key";
@@ -74,6 +75,11 @@ export async function findRedisProgram(path: string | undefined): Promise<string
       "--redis-url is not set and neither valkey-server nor redis-server is on PATH. Install one (apt install redis-server, dnf install valkey, or brew install valkey), or set --redis-url.",
     );
   }
+  // If it cannot run at all, starting it says why.
+  const banner = await outputOf({ argv: [program, "--version"], env: {}, timeoutMs: START_MS }).catch(
+    () => "",
+  );
+  refuseOld(program, / v=(\S+)/.exec(banner)?.[1]);
   return program;
 }
 

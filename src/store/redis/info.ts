@@ -14,14 +14,18 @@ export async function readInfo(redis: Redis, section = "default"): Promise<Info>
   return new Map([...text.matchAll(/^(\w+):(.*)$/gm)].map(([, name = "", value = ""]) => [name, value]));
 }
 
-export function refuseUnfit(info: Info): void {
-  // Valkey has this field too. A user who may not ask has an ACL, and those came with 6.0.
-  const version = info.get("redis_version") ?? "";
+/** A version that is not known passes. */
+export function refuseOld(name: string, version = ""): void {
   if (Number.parseInt(version, 10) < OLDEST_MAJOR) {
     throw new UserError(
-      `This Redis is version ${version}, and Landfall needs ${OLDEST_MAJOR}.0 or later, or Valkey. Upgrade it, or name another in --redis-url.`,
+      `${name} is version ${version}, and Landfall needs ${OLDEST_MAJOR}.0 or later, or Valkey. Upgrade it, or name another Redis in --redis-url.`,
     );
   }
+}
+
+export function refuseUnfit(info: Info): void {
+  // Valkey has this field too. A user who may not ask has an ACL, and those came with 6.0.
+  refuseOld("This Redis", info.get("redis_version"));
   if (info.get("cluster_enabled") === "1") {
     throw new UserError(
       "This Redis is in cluster mode, which Landfall does not support: each decision is one transaction over many keys, so it could use only one shard. Use a Redis with cluster mode off, and replicas for failover.",

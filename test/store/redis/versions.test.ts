@@ -1,6 +1,9 @@
+import { writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
+import { dirname, join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from "vitest";
 import { openPoolStore } from "../../../src/store/pool-store.ts";
+import { findRedisProgram } from "../../../src/store/redis/embedded.ts";
 import { keys } from "../../../src/store/redis/keys.ts";
 import { inspectStore, openStore } from "../../../src/store/store.ts";
 import { hasNewerOption, watchCommands } from "../../support/newer-redis.ts";
@@ -44,6 +47,15 @@ test.each(["5.0.14", "4.0.14"])("a server, a worker and doctor refuse Redis %s",
   await expect(inspectStore(address, ring, quiet)).rejects.toThrow(message);
   await expect(openStore(address, ring, quiet)).rejects.toThrow(message);
   await expect(openPoolStore(address, "default", ring, quiet)).rejects.toThrow(message);
+});
+
+test("a program that is too old is not embedded", async () => {
+  const dir = dirname(scratch.path("bin"));
+  const script = "#!/bin/sh\necho Redis server v=5.0.14 sha=00000000:0 malloc=libc bits=64\n";
+  writeFileSync(join(dir, "redis-server"), script, { mode: 0o755 });
+  await expect(findRedisProgram(dir)).rejects.toThrow(
+    "redis-server is version 5.0.14, and Landfall needs 6.0",
+  );
 });
 
 test.each(["6.0.0", "10.0.1"])("Redis %s is taken, and nothing is printed", async (version) => {
