@@ -38,8 +38,8 @@ async function fetchInto(
   path: string | undefined,
   { forge, repo, url, defaultBranch }: Located,
 ): Promise<string | Finding> {
-  const relay = await openGitRelay(http, url, (await forge.gitLogin(repo)).authorization);
   const signal = AbortSignal.timeout(TIMEOUT_MINUTES * 60_000);
+  const relay = await openGitRelay(http, url, (await forge.gitLogin(repo)).authorization, signal);
   const git = gitIn(dir, { path, signal, config: { "remote.forge.url": relay.url } });
   try {
     const ref = branchRef(defaultBranch);
@@ -53,7 +53,9 @@ async function fetchInto(
   } catch (error) {
     const reason = signal.aborted
       ? `it took over ${TIMEOUT_MINUTES} minutes`
-      : (relay.failure() ?? errorMessage(error).replaceAll(relay.url, url).trim());
+      : errorMessage(relay.failure() ?? error)
+          .replaceAll(relay.url, url)
+          .trim();
     throw new Error(`Could not fetch ${url}: ${reason}`);
   } finally {
     await relay.close();

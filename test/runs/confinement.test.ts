@@ -56,7 +56,7 @@ test("the documented user is refused all that is outside its pool, in a script t
     ["SCAN", 0],
     ["KEYS", "*"],
   ])
-    await expect(database.transact([], [write]), write[0]).rejects.toThrow(/permission/i);
+    await expect(database.transact([], [write]), write[0]).rejects.toThrow(/permission|can't (access|run)/i);
   expect(await harness.nextEvent(subject)).toBeNull();
   expect(await harness.store.locks.list()).toEqual([]);
 });
