@@ -5,6 +5,7 @@ import type { IsIgnored } from "../forge.ts";
 import { pullPath, repoPath } from "../github-compatible.ts";
 import { unmetChecks } from "./checks.ts";
 import { type Client, connectionOf, pullVariables } from "./client.ts";
+import type { Identity } from "./identity.ts";
 import { readQueueState } from "./merge-queue.ts";
 import { canWrite } from "./people.ts";
 import { type Protection, readProtection } from "./protection.ts";
@@ -43,15 +44,16 @@ interface RuleContext {
 
 /** GitHub gives no reason for "blocked". An ignored status may be one of several, so every rule is checked. */
 export async function whyBlocked(
-  client: Client,
+  identity: Identity,
   ref: PullRef,
   pull: Pull,
   isIgnored: IsIgnored,
 ): Promise<string[]> {
+  const client = await identity.clientFor(ref.repo);
   const protection = await readProtection(client, ref, pull.baseBranch);
   const context = { client, ref, pull, protection };
   const [unmet, ...others] = await Promise.all([
-    unmetChecks(client, { repo: ref.repo, commit: pull.head }, protection.checks, isIgnored),
+    unmetChecks(identity, { repo: ref.repo, commit: pull.head }, protection.checks, isIgnored),
     reviewBlockers(context),
     threadBlockers(context),
     signatureBlockers(context),

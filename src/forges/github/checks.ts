@@ -4,7 +4,9 @@ import { path, type RepoName } from "../fields.ts";
 import type { IsIgnored } from "../forge.ts";
 import { repoPath } from "../github-compatible.ts";
 import type { Client } from "./client.ts";
+import type { Identity } from "./identity.ts";
 import type { RequiredCheck } from "./protection.ts";
+import { appThatPassed } from "./status-app.ts";
 import { readStatuses } from "./statuses.ts";
 
 const PASSING = ["success", "neutral", "skipped"];
@@ -19,29 +21,34 @@ const runSchema = z.object({
 
 const runPageSchema = z.object({ check_runs: runSchema.array() }).transform(({ check_runs }) => check_runs);
 
-interface CheckResult extends RequiredCheck {
+interface CheckResult {
+  name: string;
+  /** Null if that is not known. */
+  appId: number | null;
+  isStatus: boolean;
   /** Null until it has finished. */
   outcome: string | null;
 }
 
 /** A name may be both a status and check runs, and then all that the token can read must pass. */
 export async function unmetChecks(
-  client: Client,
+  identity: Identity,
   { repo, commit }: { repo: RepoName; commit: string },
   checks: RequiredCheck[],
   isIgnored: IsIgnored,
 ): Promise<{ name: string; why: string }[]> {
   if (checks.length === 0) return [];
-  // A status does not say which App posted it.
-  const statuses = (await readStatuses(client, repo, commit)).map(
-    ({ context, state }): CheckResult => ({
-      name: context,
-      appId: null,
-      outcome: state === "pending" ? null : state,
-    }),
-  );
-  const isOpen = checks.some(
-    (check) => !isIgnored(check.name) && !statuses.some((each) => isResultOf(check, each)),
+  const client = await identity.clientFor(repo);
+  const awaited = checks.filter(({ name }) => !isIgnored(name));
+  const statuses: CheckResult[] = [];
+  for (const { context: name, state } of await readStatuses(client, repo, commit)) {
+    const status = { name, appId: null, isStatus: true, outcome: state === "pending" ? null : state };
+    const needsApp =
+      state === "success" && awaited.some((check) => check.appId !== null && isResultOf(check, status));
+    statuses.push({ ...status, appId: needsApp ? await appThatPassed(identity, repo, commit, name) : null });
+  }
+  const isOpen = awaited.some(
+    (check) => !statuses.some((each) => isResultOf(check, each) && isFromItsApp(check, each)),
   );
   // A fine-grained token is refused the check runs of a private repository.
   const runs =
@@ -51,7 +58,7 @@ export async function unmetChecks(
   const absent = runs ? "has not been reported" : "has no status, and the token may not read check runs";
   return checks.flatMap((check) => {
     const results = [...statuses, ...(runs ?? [])].filter((result) => isResultOf(check, result));
-    const why = results.length === 0 ? absent : whyUnmet(results);
+    const why = results.length === 0 ? absent : whyUnmet(check, results);
     return why ? [{ name: check.name, why }] : [];
   });
 }
@@ -62,17 +69,30 @@ async function newestRuns(client: Client, repo: RepoName, commit: string): Promi
   const newest = new Map<string, CheckResult>();
   for (const { name, status, conclusion, app } of runs.toSorted((a, b) => a.id - b.id)) {
     const appId = app?.id ?? 0;
-    newest.set(`${appId} ${name}`, { name, appId, outcome: status === "completed" ? conclusion : null });
+    newest.set(`${appId} ${name}`, {
+      name,
+      appId,
+      isStatus: false,
+      outcome: status === "completed" ? conclusion : null,
+    });
   }
   return [...newest.values()];
 }
 
+/** Anyone's status can fail a check, though only its App's can meet it. */
 function isResultOf(check: RequiredCheck, result: CheckResult): boolean {
-  if (result.appId === null) return result.name.toLowerCase() === check.name.toLowerCase();
-  return result.name === check.name && (check.appId === null || check.appId === result.appId);
+  if (result.isStatus) return result.name.toLowerCase() === check.name.toLowerCase();
+  return result.name === check.name && isFromItsApp(check, result);
 }
 
-function whyUnmet(results: CheckResult[]): string | null {
+function isFromItsApp(check: RequiredCheck, result: CheckResult): boolean {
+  return check.appId === null || check.appId === result.appId;
+}
+
+function whyUnmet(check: RequiredCheck, results: CheckResult[]): string | null {
   if (results.some(({ outcome }) => outcome !== null && !PASSING.includes(outcome))) return "has failed";
-  return results.some(({ outcome }) => outcome === null) ? "has not finished" : null;
+  if (results.some(({ outcome }) => outcome === null)) return "has not finished";
+  return results.some((result) => isFromItsApp(check, result))
+    ? null
+    : "is not known to come from the App that must set it";
 }

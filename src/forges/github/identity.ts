@@ -50,6 +50,8 @@ export interface Identity {
   whoAmI(): Promise<string | null>;
   canReadPeople(): Promise<boolean | null>;
   credentialFor(repo: RepoName): Promise<Credential>;
+  /** Null unless Landfall signs in with an App's own key. */
+  readonly appId: number | null;
 }
 
 export function tokenIdentity(
@@ -84,6 +86,7 @@ export function tokenIdentity(
 
   return {
     botUser: user,
+    appId: null,
     clientFor: async () => client,
     gitToken: token,
     commenter: async () => user,
@@ -137,6 +140,7 @@ export function appIdentity(http: HttpClient, endpoints: Endpoints, app: App): I
 
   return {
     botUser: `${app.slug ?? "landfall"}[bot]`,
+    appId: app.id,
     async clientFor(repo) {
       const { id } = await signIn(repo, "api");
       const client = clients.get(id) ?? new Client(http, endpoints, () => tokenFor(id, "api"));

@@ -35,7 +35,7 @@ export function githubMerging(identity: Identity): Merging {
       if (now.mergeable === false || state === "dirty") return ["it conflicts with its target"];
       if (isChecking(now)) return ["GitHub has not yet worked out whether it can be merged"];
       if (state === "behind") return [BEHIND];
-      if (state === "blocked") return [...new Set(await whyBlocked(client, ref, pull, isIgnored))];
+      if (state === "blocked") return [...new Set(await whyBlocked(identity, ref, pull, isIgnored))];
       return MERGEABLE_STATES.includes(state) ? [] : [`GitHub calls its state ${state}`];
     },
 

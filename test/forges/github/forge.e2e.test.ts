@@ -253,6 +253,26 @@ describe("an App", () => {
     expect(apps.requests.filter(({ path }) => path.endsWith("/access_tokens"))).toHaveLength(4);
   });
 
+  test("knows its own status where a rule requires it of this App", async () => {
+    const app = githubFrom(http, apps.env);
+    const { repo, ref } = await openedPull(apps);
+    const { pull } = await app.getPull(ref);
+    const checks = ["atlantis/plan", "atlantis/apply"].map((context) => ({
+      context,
+      app_id: apps.model.app.id,
+    }));
+    repo.model.protection = { checks };
+    const status = {
+      commit: pull.head,
+      name: "atlantis/plan",
+      state: "success",
+      description: "",
+      url: pull.url,
+    };
+    await app.setStatus(ref, status);
+    expect(await app.merging.blockers(ref, pull, (name) => name === "atlantis/apply")).toEqual([]);
+  });
+
   test("gives git 50 minutes at any time, and outlives being installed again", async () => {
     const app = githubFrom(http, apps.env);
     const { ref } = await openedPull(apps);

@@ -136,6 +136,29 @@ describe("our own required status does not mask", () => {
     expect(await blockers()).toEqual([]);
   });
 
+  test.each([
+    ["branch protection", (model, checks) => model.protection.checks.push(...checks("app_id"))],
+    ["a ruleset", (model, checks) => model.rules.push(checksRule(checks("integration_id")))],
+  ])("a status that %s requires of one App", async (_name, demand) => {
+    const { repo, pull, blockers } = await blockedByOwnStatus();
+    demand(repo.model, (field) => [own, "ci"].map((context) => ({ context, [field]: 7 })));
+    const after = (app, state = "success") => {
+      repo.model.statuses.push({ sha: pull.head, context: "CI", state, app });
+      return blockers();
+    };
+    const untraced = ["the required check ci is not known to come from the App that must set it"];
+    expect(await after({ id: 7, slug: "ci" })).toEqual([]);
+    // A person, whose name and id are the App's.
+    expect(await after(undefined)).toEqual(untraced);
+    expect(await after({ id: 8, slug: "other" })).toEqual(untraced);
+    expect(await after({ id: 77, slug: "another", hasLogo: true })).toEqual(untraced);
+    expect(await after({ id: 7, slug: "private", isPrivate: true })).toEqual(untraced);
+    expect(await after({ id: 7, slug: "private", isPrivate: true, hasLogo: true })).toEqual([]);
+    expect(await after({ id: 7, slug: "ci" }, "failure")).toEqual(["the required check ci has failed"]);
+    repo.model.checkRuns = [{ sha: pull.head, name: "ci", conclusion: "success", appId: 7 }];
+    expect(await after(undefined)).toEqual([]);
+  });
+
   test("the newest check run of each App, whichever suite it is in", async () => {
     const { repo, pull, blockers } = await blockedByOwnStatus();
     await repo.requireStatuses([own, "lint"]);

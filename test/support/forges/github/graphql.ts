@@ -5,8 +5,8 @@ import { caller, visibleRepository } from "./access.ts";
 import { found, maxPageSize, Refusal } from "./http.ts";
 import { pullUrl } from "./json.ts";
 import { enqueue, entryOf } from "./merge-queue.ts";
-import { protectionOf, queueOf, reviewDecision } from "./merge-state.ts";
-import type { Grant, Instance, Pull, QueueEntry, Repository } from "./model.ts";
+import { latestStatuses, protectionOf, queueOf, reviewDecision } from "./merge-state.ts";
+import type { Grant, Instance, Pull, QueueEntry, Repository, StatusApp } from "./model.ts";
 import { checkPermission } from "./permissions.ts";
 
 const errorTypes = { 403: "FORBIDDEN", 404: "NOT_FOUND", 422: "UNPROCESSABLE" };
@@ -52,6 +52,15 @@ function errorJson(instance: Instance, { message, path, originalError }: GraphQL
 function root(instance: Instance, grant: Grant) {
   const repositoryNode = (repository: Repository) => ({
     pullRequest: ({ number }) => pullNode(found(repository.pulls[number - 1])),
+    object: ({ oid }) => ({
+      __typename: "Commit",
+      status: {
+        context({ name }) {
+          const status = latestStatuses(repository, oid).find(({ context }) => context === name);
+          return status && { state: status.state.toUpperCase(), creator: creatorNode(status.app) };
+        },
+      },
+    }),
     mergeQueue({ branch = "main" }) {
       const queue = queueOf(repository, branch);
       if (queue) checkPermission(grant, "merge_queues");
@@ -109,6 +118,12 @@ function root(instance: Instance, grant: Grant) {
       return { mergeQueueEntry: entryNode(entry) };
     },
   };
+}
+
+/** An App without a logo may show its owner's picture. */
+function creatorNode(app: StatusApp | undefined) {
+  const avatarUrl = `https://avatars.example.test/${app?.hasLogo ? `in/${app.id}` : "u/7"}?v=4`;
+  return { __typename: app ? "Bot" : "User", login: app?.slug ?? "ci", avatarUrl };
 }
 
 const pullId = ({ repository, number }: Pull) => `PR_${repository.id}_${number}`;

@@ -80,6 +80,7 @@ function outcomeOf(repository: Repository, head: string, context: string, app: n
   const outcomes = [
     ...latestStatuses(repository, head)
       .filter((status) => status.context.toLowerCase() === context.toLowerCase())
+      .filter((status) => status.state !== "success" || !app || app < 0 || status.app?.id === app)
       .map(({ state }) => state),
     ...latestRuns(repository, head)
       .filter(({ name, appId }) => name === context && appId === (app ?? appId))

@@ -9,6 +9,13 @@ export interface Team {
 }
 
 /** Whom a token stands for, and what it may do. */
+export interface StatusApp {
+  id: number;
+  slug: string;
+  isPrivate?: boolean;
+  hasLogo?: boolean;
+}
+
 export interface Grant {
   login: string;
   /** Set for an App's token, which reaches only that owner's repositories. */
@@ -90,7 +97,15 @@ export interface Repository {
   origin?: Repository;
   deleted?: boolean;
   pulls: Pull[];
-  statuses: { sha: string; context: string; state: string; description?: string; target_url?: string }[];
+  statuses: {
+    sha: string;
+    context: string;
+    state: string;
+    description?: string;
+    target_url?: string;
+    /** The App that set it. Absent if a person did. */
+    app?: StatusApp;
+  }[];
   /** Oldest first. */
   checkRuns: { sha: string; name: string; conclusion: string | null; appId: number; suite?: number }[];
   hooks: Hook[];

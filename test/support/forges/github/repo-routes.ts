@@ -82,13 +82,24 @@ export function statusRoutes(instance: Instance): Router {
       if (earlier.length >= 1000) {
         throw invalid("context", "This SHA and context has reached the maximum number of statuses.");
       }
-      repository.statuses.push(status);
+      const app = caller(instance, request).installedAt && instance.app;
+      repository.statuses.push(
+        app ? { ...status, app: { id: app.id, slug: app.slug, isPrivate: true } } : status,
+      );
       if (repository.queue) await repository.inTurn(() => advanceQueue(instance, repository));
       response.status(201).json(status);
     })
     .get(`${repoPath}/commits/:sha/status`, (request, response) => {
       const all = latestStatuses(findRepository(instance, request), request.params.sha);
-      response.json({ total_count: all.length, statuses: page(all, request, response) });
+      const statuses = page(all, request, response).map(({ app: _app, ...status }) => status);
+      response.json({ total_count: all.length, statuses });
+    })
+    .get("/apps/:slug", (request, response) => {
+      caller(instance, request);
+      const apps = instance.repositories.flatMap(({ statuses }) => statuses.flatMap(({ app }) => app ?? []));
+      const { id, slug, isPrivate } = found(apps.find((app) => app.slug === request.params.slug));
+      if (isPrivate) throw notFound();
+      response.json({ id, slug });
     })
     .get(`${repoPath}/commits/:sha/check-runs`, (request, response) => {
       // Only within a suite does a run replace another.
