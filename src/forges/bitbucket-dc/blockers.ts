@@ -1,14 +1,14 @@
 // Bitbucket's vetoes, without those that only ignored builds or Landfall's own account cause. A veto is only text.
 
+import { RE2JS } from "re2js";
 import { z } from "zod";
 import type { Pull, PullRef } from "../../core/pull.ts";
-import { literally } from "../../system/run-files.ts";
 import type { Api } from "../api.ts";
 import type { IsIgnored } from "../forge.ts";
 import { type Build, type Builds, hasPassed, MAX_LISTED, readBuilds } from "./builds.ts";
 import { list, pullPath, repoPath } from "./client.ts";
 
-const OWN_PERMISSION = /^Insufficient (branch )?permissions/i;
+const OWN_PERMISSION = /^Insufficient (branch )?permissions\.?$/i;
 const ABOUT_BUILDS = /\b(required|successful|failed|in-progress) builds?\b/i;
 
 const vetoSchema = z.object({ summaryMessage: z.string(), detailedMessage: z.string().nullish() });
@@ -45,7 +45,7 @@ export async function findBlockers(
   if (check.conflicted) found.push("it has conflicts");
   else if (check.outcome === "UNKNOWN") found.push("Bitbucket could not check it for conflicts");
   else if (!check.canMerge && check.vetoes.length === 0) found.push("Bitbucket refuses, and gives no reason");
-  return found;
+  return [...new Set(found)];
 }
 
 /** Two checks are about builds. That of required builds names the unmet keys, and that of a minimum number none. */
@@ -71,7 +71,10 @@ async function vetoBlockers(
   const required = vetoes.flatMap(unmetIn).filter((key) => !isIgnored(key));
   const settings = await api.get(`${repoPath(ref.repo)}/settings/pull-requests`, pullSettingsSchema);
   const minimum = settings.requiredSuccessfulBuilds;
+  // One check has one summary, so a second is that of a plugin which names a key, and nothing tells which.
+  const naming = new Set(vetoes.filter((veto) => unmetIn(veto).length > 0).map(summaryOf));
   const found = [
+    ...(naming.size > 1 ? naming : []),
     ...required.map((key) => describeRequired(key, known)),
     ...(minimum > 0 ? minimumBlockers(minimum, known, isIgnored) : []),
   ];
@@ -79,10 +82,10 @@ async function vetoBlockers(
   const others = vetoes.filter((veto) => unmetIn(veto).length === 0);
   const [ofMinimum, ...alike] = others.filter(isAboutBuilds);
   // If several speak of builds, one is a plugin's, and nothing tells which.
-  if (!ofMinimum || alike.length > 0) return [...new Set([...others.map(summaryOf), ...found])];
+  if (!ofMinimum || alike.length > 0) return [...others.map(summaryOf), ...found];
   const isExplained = found.length > 0 || (minimum > 0 && !known.builds.every(hasPassed));
   if (!isExplained) found.push("not all required builds are successful");
-  return [...new Set([...others.filter((veto) => veto !== ofMinimum).map(summaryOf), ...found])];
+  return [...others.filter((veto) => veto !== ofMinimum).map(summaryOf), ...found];
 }
 
 function summaryOf({ summaryMessage }: Veto): string {
@@ -95,7 +98,7 @@ function isAboutBuilds({ summaryMessage, detailedMessage }: Veto): boolean {
 
 /** The longest match wins, so that a key is not found inside another, nor `build` in "a required build". */
 function keysIn({ detailedMessage }: Veto, keys: string[]): string[] {
-  const literals = keys.toSorted((a, b) => b.length - a.length).map(literally);
+  const literals = keys.toSorted((a, b) => b.length - a.length).map(RE2JS.quote);
   const pattern = new RegExp(`(?<!\\w)(?:${[...literals, ABOUT_BUILDS.source].join("|")})(?!\\w)`, "g");
   return (detailedMessage?.match(pattern) ?? []).filter((match) => keys.includes(match));
 }

@@ -17,7 +17,8 @@ const buildSchema = z.object({ key: z.string(), state: z.string(), parent: z.str
 
 export type Build = z.output<typeof buildSchema>;
 
-const listedSchema = buildSchema.extend({ dateAdded: timestamp });
+/** That list has the builds of every repository, so a parent in it shows nothing about this one. */
+const listedSchema = buildSchema.omit({ parent: true }).extend({ dateAdded: timestamp });
 const detailsSchema = buildSchema.extend({ ref: z.string().nullish() });
 const pullPageSchema = z.object({ page: pageOf(buildSchema) }).transform(({ page }) => page);
 
@@ -34,7 +35,7 @@ interface Listing {
 }
 
 export interface Builds extends Pick<Listing, "hidesUnpassed"> {
-  /** Those for the source branch, or for none. An ignored one may be for any, and may lack its parent. */
+  /** Those for the source branch, or for none. An ignored one may be for any. One may be repeated, or lack its parent. */
   builds: Build[];
 }
 
@@ -45,13 +46,18 @@ export function hasPassed({ state }: Build): boolean {
 export async function readBuilds(api: Api, ref: PullRef, pull: Pull, isIgnored: IsIgnored): Promise<Builds> {
   const { listed, older, hidesUnpassed } = await readListing(api, ref, pull.head);
   const builds = [...older];
-  for (const latest of latestOfEach(listed)) {
+  const newest = latestOfEach(listed);
+  for (const latest of newest) {
     const { key } = latest;
     const detailsPath = repoPath(ref.repo) + path`/commits/${pull.head}/builds?key=${key}`;
     const details = isIgnored(key) ? null : await api.find(detailsPath, detailsSchema);
     if (!details?.ref || details.ref === sourceRef(pull.headBranch)) builds.push(details ?? latest);
-    // The branch of an earlier build of this key cannot be asked for, so one that has not passed counts.
-    else builds.push(...listed.filter((one) => one.key === key && one !== latest && !hasPassed(one)));
+  }
+  const earlier = listed.filter((one) => !newest.includes(one) && !hasPassed(one) && !isIgnored(one.key));
+  if (earlier.length > 0) {
+    // Only the page knows the branch of a key's earlier build. Without it, any that has not passed counts.
+    const shown = await buildsOnPage(api, ref, pull.head);
+    builds.push(...(shown.length > 0 ? shown.filter((one) => !hasPassed(one)) : earlier));
   }
   return { builds, hidesUnpassed };
 }

@@ -2,7 +2,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import { stringify } from "node:querystring";
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
-import { type Api, NOT_PERMITTED } from "../api.ts";
+import { type Api, ForgeError, isRefusal, NOT_PERMITTED } from "../api.ts";
 import { branchRef, commitHash, path, type RepoName, timestamp, webLink } from "../fields.ts";
 
 /** Paths start below /rest, where each of Bitbucket's plugins has an API of its own. */
@@ -13,6 +13,8 @@ const DENIALS = [
   "com.atlassian.bitbucket.AuthorisationException",
   "com.atlassian.bitbucket.auth.NoAccessAuthenticationException",
 ];
+
+const archivedSchema = z.object({ archived: z.boolean().default(false) });
 
 const errorsSchema = z.object({ errors: z.object({ exceptionName: z.string().nullish() }).array() });
 
@@ -96,6 +98,15 @@ export async function listPages<T>(
     data.isLastPage || !data.nextPageStart ? null : from(data.nextPageStart),
   );
   return pages.flatMap(({ values }) => values);
+}
+
+/** For `catch` after a write. An archived repository answers 409, as does a conflict that is worth another try. */
+export function refuseIfArchived(api: Api, repo: RepoName): (error: unknown) => Promise<never> {
+  return async (error) => {
+    if (isRefusal(error, 409) && (await api.get(repoPath(repo), archivedSchema)).archived)
+      throw new ForgeError(`The repository is archived: ${error.message}`, 403);
+    throw error;
+  };
 }
 
 /** A lack of permission shows in the Java exception, or in that Bitbucket names the user whom it refuses. */

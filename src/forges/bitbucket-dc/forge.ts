@@ -12,6 +12,7 @@ import {
   list,
   pullPath,
   pullSchema,
+  refuseIfArchived,
   repoPath,
   repositorySchema,
   sourceRef,
@@ -102,13 +103,16 @@ export const bitbucketDataCenter: ForgeDefinition = {
       }),
 
       async createComment(ref, text) {
-        return String((await api.call("POST", `${pullPath(ref)}/comments`, commentSchema, { text })).data.id);
+        const { data } = await api
+          .call("POST", `${pullPath(ref)}/comments`, commentSchema, { text })
+          .catch(refuseIfArchived(api, ref.repo));
+        return String(data.id);
       },
 
       async editComment(ref, id, text) {
         const commentPath = pullPath(ref) + path`/comments/${id}`;
         const { version } = await api.get(commentPath, commentSchema);
-        await api.write("PUT", commentPath, { text, version });
+        await api.write("PUT", commentPath, { text, version }).catch(refuseIfArchived(api, ref.repo));
       },
 
       async findComment(ref, marker) {
@@ -124,20 +128,24 @@ export const bitbucketDataCenter: ForgeDefinition = {
       },
 
       react: (ref, id, emoji) =>
-        api.write("PUT", pullPath(ref, "/comment-likes/latest") + path`/comments/${id}/reactions/${emoji}`),
+        api
+          .write("PUT", pullPath(ref, "/comment-likes/latest") + path`/comments/${id}/reactions/${emoji}`)
+          .catch(refuseIfArchived(api, ref.repo)),
 
       setStatus({ repo }, { commit, branch, name, state, description, url }) {
         const key = shorten(name, 255);
-        return api.write("POST", repoPath(repo) + path`/commits/${commit}/builds`, {
-          key,
-          // Required builds are matched on `parent`, not on `key`.
-          parent: key,
-          name: key,
-          state: BUILD_STATES[state],
-          description,
-          url,
-          ref: sourceRef(branch),
-        });
+        return api
+          .write("POST", repoPath(repo) + path`/commits/${commit}/builds`, {
+            key,
+            // Required builds are matched on `parent`, not on `key`.
+            parent: key,
+            name: key,
+            state: BUILD_STATES[state],
+            description,
+            url,
+            ref: sourceRef(branch),
+          })
+          .catch(refuseIfArchived(api, repo));
       },
     };
   },

@@ -5,7 +5,7 @@ import { branchRef, commitHash } from "../fields.ts";
 import type { Merging } from "../forge.ts";
 import { readReviews } from "./activities.ts";
 import { findBlockers } from "./blockers.ts";
-import { pullPath, pullSchema, repoPath, sourceRef, tipOf } from "./client.ts";
+import { pullPath, pullSchema, refuseIfArchived, repoPath, sourceRef, tipOf } from "./client.ts";
 
 const STRATEGIES = { merge: "no-ff", rebase: "rebase-ff-only", squash: "squash" } as const;
 
@@ -35,12 +35,9 @@ export function bitbucketMerging(api: Api): Merging {
     async merge(ref, pull, { head, method, deleteBranch }) {
       const version = await versionAt(ref, pull, head);
       const body = { version, strategyId: method ? STRATEGIES[method] : undefined };
-      const { data } = await api.call(
-        "POST",
-        `${pullPath(ref)}/merge?version=${version}`,
-        mergedSchema,
-        body,
-      );
+      const { data } = await api
+        .call("POST", `${pullPath(ref)}/merge?version=${version}`, mergedSchema, body)
+        .catch(refuseIfArchived(api, ref.repo));
       const merged = data.fromRef?.latestCommit ?? head;
       // Where the target has a merge queue, the pull request has only joined it, and still needs its branch.
       if (data.state !== "MERGED") {

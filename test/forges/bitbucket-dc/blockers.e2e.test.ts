@@ -151,3 +151,35 @@ test("that Landfall's account may not merge is no blocker, though it stops a mer
   server.setMergeChecks(repo, { otherVetoes: ["Requires approvals"] });
   expect(await blockers()).toEqual(["Requires approvals"]);
 });
+
+test("a plugin's veto that begins like the one over our own account still blocks", async () => {
+  const { blockers } = await open({ otherVetoes: ["Insufficient permissions among the approvers"] });
+  expect(await blockers()).toEqual(["Insufficient permissions among the approvers"]);
+});
+
+test("a plugin's veto that names our build is not taken for the required builds", async () => {
+  const { blockers } = await open({
+    ...onMain(),
+    otherVetoes: [["Change freeze", "No atlantis/apply and no merge until Monday."]],
+  });
+  expect(await blockers()).toContain("Change freeze");
+});
+
+test("a build of the same commit in another repository does not meet a requirement", async () => {
+  const { pull, blockers } = await open(onMain("ci"));
+  const { builds } = server.repositoryOf((await open({})).repo);
+  builds.push({ key: "ci", parent: "ci", state: "SUCCESSFUL", commit: pull.head(), dateAdded: 1 });
+  expect(await blockers()).toEqual(["the required build ci has not reported"]);
+});
+
+test("a passed build for no branch does not hide a failed one of its key for ours", async () => {
+  const { pull, build, blockers } = await open({ minimumBuilds: 1 });
+  const ours = { ref: `refs/heads/${pull.branch}` };
+  build("lint", "FAILED", { ref: "refs/heads/other" });
+  build("lint", "FAILED", ours);
+  build("lint", "SUCCESSFUL");
+  expect(await blockers()).toEqual(["the build lint has not passed"]);
+  expect(await withoutPullList(blockers)).toEqual(["the build lint has not passed"]);
+  build("lint", "SUCCESSFUL", ours);
+  expect(await blockers()).toEqual([]);
+});

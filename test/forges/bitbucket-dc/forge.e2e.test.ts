@@ -161,6 +161,27 @@ describe("Bitbucket Data Center", () => {
     }
   });
 
+  it("takes a conflict for a refusal only if the repository is archived", async () => {
+    const { repo, ref, pull, now } = await open();
+    const facts = await now();
+    const id = await forge.createComment(ref, "text");
+    const status = { commit: pull.head(), branch: pull.branch, name: "a", state: "pending", url: pull.url };
+    const calls = [
+      () => forge.createComment(ref, "text"),
+      () => forge.editComment(ref, id, "other"),
+      () => forge.react(ref, id, "eyes"),
+      () => forge.setStatus(ref, status),
+      () => forge.merging.merge(ref, facts, { head: facts.head }),
+    ];
+    server.repositoryOf(repo).isArchived = true;
+    const refusal = { isTransient: false, message: expect.stringContaining("is archived") };
+    for (const call of calls) await expect(call()).rejects.toMatchObject(refusal);
+
+    server.repositoryOf(repo).isArchived = false;
+    onTestFinished(server.intercept(({ method }) => (method === "GET" ? undefined : { status: 409 })));
+    for (const call of calls) await expect(call()).rejects.toMatchObject({ status: 409, isTransient: true });
+  });
+
   it("finds a repository whose default branch does not exist", async () => {
     const { repo, ref } = await open();
     server.repositoryOf(repo).lacksDefaultBranch = true;

@@ -50,6 +50,8 @@ export function findRepository(
     throw new Refusal(404, message, "repository.NoSuchRepositoryException");
   }
   if (!holds(user, needed, repository)) throw notPermitted();
+  // Only the status is documented, so neither the words nor an exception give the cause away.
+  if (repository.isArchived && request.method !== "GET") throw new Refusal(409, "This cannot be changed.");
   return { repository, user };
 }
 

@@ -38,7 +38,7 @@ export function buildsOf({ from, to }: Pull): Build[] {
   );
 }
 
-/** The older API, which knows no repositories, parents or refs. */
+/** The older API, which knows no repositories or refs, and stores no parent. */
 export function buildListRoutes(instance: Instance): Router {
   const everywhere = (commit: string) => instance.repositories.flatMap((one) => latestBuilds(one, commit));
   return Router({ caseSensitive: true })
@@ -65,7 +65,7 @@ export function buildListRoutes(instance: Instance): Router {
     .get("/commits/:commit", (request, response) => {
       const newestFirst = everywhere(request.params.commit)
         .slice(-maxListed)
-        .map(({ commit: _commit, parent: _parent, ref: _ref, ...build }) => build)
+        .map(({ commit: _commit, ref: _ref, ...build }) => build)
         .reverse();
       response.json(page(newestFirst, request.query, newestFirst.length > 10 ? 40 : undefined));
     });

@@ -59,7 +59,7 @@ export function repositoryJson(instance: Instance, repository: Repository): obje
     origin: origin && repositoryJson(instance, origin),
     project: projectJson(instance, project),
     public: false,
-    archived: false,
+    archived: repository.isArchived ?? false,
     links: {
       clone: [
         { href: `ssh://git@bitbucket.example.test:7999/${clonePath(repository)}`, name: "ssh" },

@@ -21,7 +21,7 @@ export async function checkMerge(pull: Pull, user: User, request: Request) {
     ...[requiredBuildsVeto(pull), minimumBuildsVeto(pull)].flatMap((detail) =>
       detail ? [[buildsSummary, detail]] : [],
     ),
-    ...otherVetoes.map((summary) => [summary, "It needs a review before it can be merged."]),
+    ...otherVetoes.map((veto) => [veto, "It needs a review before it can be merged."].flat()),
   ].map(([summaryMessage, detailedMessage]) => ({ summaryMessage, detailedMessage }));
   return {
     canMerge: !conflicted && vetoes.length === 0,

@@ -54,6 +54,7 @@ export interface Repository {
   webhook?: { webhooks: WebhookSender; secret: string };
   hooks?: Hook[];
   lacksDefaultBranch?: boolean;
+  isArchived?: boolean;
   /** The slug that it had before it was renamed. */
   formerSlug?: string;
   /** The pull requests that target this repository. */
@@ -73,8 +74,8 @@ export interface MergeChecks {
   /** Those whom the branch permissions do not let merge. */
   mayNotMerge: string[];
   hasMergeQueue: boolean;
-  /** The summaries of checks that have nothing to do with builds. */
-  otherVetoes: string[];
+  /** Those of other checks. Each is a summary, or has its detail too. */
+  otherVetoes: (string | [summary: string, detail: string])[];
 }
 
 export interface Ref {
