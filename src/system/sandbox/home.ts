@@ -1,6 +1,14 @@
 import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { ACCESS, accessAt, followLinks, isAtOrBelow, type Permission, unlessRefused } from "./permissions.ts";
+import {
+  ACCESS,
+  accessAt,
+  acrossVersions,
+  followLinks,
+  isAtOrBelow,
+  type Permission,
+  unlessRefused,
+} from "./permissions.ts";
 
 /** Tools write in these while they work: tokens that they renew, locks and logs. */
 const CONFIG_DIRS = [".aws", ".azure", ".config", ".docker", ".kube", ".local", ".ssh", ".terraform.d"];
@@ -19,8 +27,9 @@ export function fillHome(from: string, to: string, permissions: Permission[]): v
   const place = (name: string): void => {
     const [source, copy] = [join(from, name), join(to, name)];
     const { real } = followLinks(source);
-    const isReadOnly = accessAt(permissions, real) === ACCESS.read;
-    const isAllReadOnly = isReadOnly && !permissions.some(({ path }) => isAtOrBelow(real, path));
+    const relevant = acrossVersions(permissions, real);
+    const isReadOnly = accessAt(relevant, real) === ACCESS.read;
+    const isAllReadOnly = isReadOnly && !relevant.some(({ path }) => isAtOrBelow(real, path));
     const isConfig =
       CONFIG_DIRS.some((dir) => isAtOrBelow(dir, name)) || (name.startsWith(".") && statSync(real).isFile());
     if (isAllReadOnly && CACHE_DIRS.includes(name)) {

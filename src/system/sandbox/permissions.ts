@@ -2,6 +2,8 @@ import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 
 const MAX_LINKS = 40;
+/** Kubernetes keeps each version of a mounted volume in a directory whose name starts with two dots. */
+const IN_VERSION = /^(.*?)\/(\.\.[^/]+)(.*)$/s;
 
 /** Landlock's access rights, as in linux/landlock.h. */
 export const RIGHTS = {
@@ -69,6 +71,21 @@ export function accessAt(permissions: Permission[], path: string): number {
   return deciding.reduce((all, { access }) => all & access, deciding[0]?.access ?? ACCESS.none);
 }
 
+/**
+ * The permissions for judging `path`. What is denied in one version of a volume is denied in every other, since a
+ * swap may be under way, or may have happened since the permissions were chosen.
+ */
+export function acrossVersions(permissions: Permission[], path: string): Permission[] {
+  const [, volume, version] = IN_VERSION.exec(path) ?? [];
+  if (!version) return permissions;
+  const denials = permissions.flatMap(({ path: other, access }) => {
+    const [, itsVolume, , rest] = IN_VERSION.exec(other) ?? [];
+    const isDenial = itsVolume === volume && (access & RIGHTS.readFile) === 0;
+    return isDenial ? { path: `${volume}/${version}${rest}`, access } : [];
+  });
+  return [...permissions, ...denials];
+}
+
 /** A directory gets only what all below it may have. Its entries, as they are now, get the rest one by one. */
 export function toRules(permissions: Permission[]): Rule[] {
   // A hard link or a bind mount is another name for a denied path, and a rule is on the file, not the name.
@@ -81,9 +98,10 @@ export function toRules(permissions: Permission[]): Rule[] {
   const visit = (path: string, inherited: number): void => {
     const file = describeFile(path);
     if (!file) return;
-    const own = accessAt(permissions, path);
+    const relevant = acrossVersions(permissions, path);
+    const own = accessAt(relevant, path);
     if (denied.has(file.id) && own & RIGHTS.readFile) return;
-    const below = permissions.filter((other) => other.path !== path && isAtOrBelow(path, other.path));
+    const below = relevant.filter((other) => other.path !== path && isAtOrBelow(path, other.path));
     const access = below.reduce((all, other) => all & other.access, own);
     if (access & ~inherited) rules.push({ path, access, ...file });
     const named = below.map((other) => other.path.slice(path.length).split("/").find(Boolean) ?? "");
