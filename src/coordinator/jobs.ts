@@ -29,7 +29,7 @@ export async function makeJob(
   const login = await queries
     .ask("git login", (forge) => forge.gitLogin(run.subject.repo))
     .catch(onForgeError(() => null));
-  const { access } = rulesFor(run.subject.repo.id).server;
+  const { access, gates } = rulesFor(run.subject.repo.id).server;
   return {
     ...jobSettings,
     ...((run.isOnTarget || !rulesOf(run.subject).mergesTarget) && { checkoutStrategy: "branch" }),
@@ -37,7 +37,7 @@ export async function makeJob(
     rules: rulesOfRun(rulesFor, run),
     access:
       "project" in run ? grantAccess(access, run.project, stageOf(run.kind)) : accessWith(access.sets, []),
-    ...(run.kind === "discover" && { accessHash: store.keyedHash(JSON.stringify(access)) }),
+    ...(run.kind === "discover" && { accessHash: store.keyedHash(JSON.stringify([access, gates])) }),
     git: { ...gitRefs(queries.forge, run), authorization: login?.authorization ?? "" },
     gitLogins: settings.writeGitCreds && login ? [login] : [],
   };
