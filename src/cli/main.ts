@@ -9,6 +9,9 @@ process.title = ["landfall", ...command].join(" ");
 // Without a listener Node opens its inspector on this signal, which a confined run can send before Linux 6.12.
 process.on("SIGUSR1", () => undefined);
 
+// It asks for a reload, and must not end a process that is still starting or already stopping.
+if (["server", "worker"].includes(process.argv[2] ?? "")) process.on("SIGHUP", () => undefined);
+
 // Left to itself, V8 lets the heap grow to four times what is in use, in steps that look like a leak.
 setFlagsFromString("--heap-growing-percent=50");
 

@@ -6,7 +6,7 @@ import type { Settings } from "../config/settings/settings.ts";
 import { type Environment, readSettingFile, type SettingSources } from "../config/settings/sources.ts";
 import { inheritedSecrets } from "../core/text/secret-variables.ts";
 import { UserError } from "../core/user-error.ts";
-import { loadKeyPair, type TlsServerFactory } from "../system/listen.ts";
+import { type Certificate, loadKeyPair } from "../system/listen.ts";
 import { exposedSecretWarnings } from "./parent-processes.ts";
 
 export function requireAllowlist({ repoAllowlist }: Settings): string[] {
@@ -18,8 +18,13 @@ export function requireAllowlist({ repoAllowlist }: Settings): string[] {
 
 type RulesSource = Partial<Pick<Settings, "repoConfig" | "repoConfigJson">>;
 
-export function loadRules(source: RulesSource, warn: (warning: string) => void = console.warn): ReposFile {
-  const rules = readRules(source);
+/** With `sources`, the file is taken as they first read it. */
+export function loadRules(
+  source: RulesSource,
+  warn: (warning: string) => void = console.warn,
+  sources?: SettingSources,
+): ReposFile {
+  const rules = readRules(source, sources);
   for (const warning of rules.warnings) warn(warning);
   if (!rules.metrics?.statsd) return rules;
   throw new UserError(
@@ -27,17 +32,21 @@ export function loadRules(source: RulesSource, warn: (warning: string) => void =
   );
 }
 
-function readRules({ repoConfig, repoConfigJson }: RulesSource): ReposFile {
+function readRules({ repoConfig, repoConfigJson }: RulesSource, sources?: SettingSources): ReposFile {
   if (repoConfig && repoConfigJson)
     throw new UserError("--repo-config and --repo-config-json are both set. Keep one.");
-  if (repoConfig) return parseReposFile(repoConfig, readSettingFile("--repo-config", repoConfig));
+  if (repoConfig)
+    return parseReposFile(
+      repoConfig,
+      sources?.file("repoConfig", repoConfig) ?? readSettingFile("--repo-config", repoConfig),
+    );
   return parseReposFile("--repo-config-json", Buffer.from(repoConfigJson ?? ""));
 }
 
 export function loadCertificate(
   { sslCertFile: cert, sslKeyFile: key }: Settings,
   log: Logger,
-): TlsServerFactory | undefined {
+): Certificate | undefined {
   if (cert && key) return loadKeyPair({ cert, key }, log);
   if (cert || key)
     throw new UserError("--ssl-cert-file and --ssl-key-file go together. Set both, or neither.");

@@ -6,75 +6,87 @@ import type { Environment, SettingSources } from "../config/settings/sources.ts"
 import { usesGeneratedPassword } from "../config/settings/web.ts";
 import { startCancels } from "../coordinator/cancels.ts";
 import { startCoordinator } from "../coordinator/coordinator.ts";
-import { DriftScheduler } from "../coordinator/drift.ts";
+import { DriftScheduler, startDrift } from "../coordinator/drift.ts";
 import { startLockSweep } from "../coordinator/lock-sweep.ts";
 import { lookUpRepository } from "../coordinator/lookups.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
-import { createForges } from "../forges/registry.ts";
 import { intakeRoutes } from "../intake/intake.ts";
 import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
+import type { LookUp } from "../runs/lookups.ts";
 import { servePools } from "../runs/reconcile.ts";
+import { followPools } from "../runs/served-pools.ts";
 import { webPassword } from "../store/crypto/cipher.ts";
+import { derivedFrom } from "../system/derived.ts";
 import { ForgeHttpClient } from "../system/metrics.ts";
 import { pollUntil, stopAll } from "../system/waiting.ts";
 import { driftRoutes } from "../web/api/drift.ts";
 import { apiRoutes } from "../web/api/routes.ts";
 import { basePathOf, stripBasePath } from "../web/app.ts";
-import { prepareDashboard } from "../web/dashboard.ts";
 import { measureRuns, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/executor/variables.ts";
-import { loadCertificate, loadReceivers, loadRules, requireAllowlist } from "./server-settings.ts";
+import { publishReloadFailures } from "./reload-status.ts";
+import { loadCertificate, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
+import { loadSnapshot, type Snapshot } from "./snapshot.ts";
 
 /** How long a stopping server goes on answering for the runs that have just ended. */
 const LAST_REPORTS_MS = 3_000;
 
 export async function server(sources: SettingSources, env: Environment): Promise<void> {
   const service = new Service(sources, env);
-  const { settings, http, log, metrics } = service;
+  const { settings, http, log, metrics, reloader } = service;
   const forgeHttp = new ForgeHttpClient(http, metrics);
   service.onStop(() => forgeHttp.close());
-  const forges = createForges({ sources, http: forgeHttp, allowUnsigned: settings.allowUnsignedWebhooks });
+  const snapshot = reloader.follow<Snapshot>(loadSnapshot.bind(null, { http, forgeHttp, log }));
   const allowlist = requireAllowlist(settings);
-  const dashboard = prepareDashboard(settings, http, log);
-  const rulesFor = loadRules(settings, (warning) => log.warn(warning));
-  const receivers = loadReceivers(sources, settings);
   const certificate = loadCertificate(settings, log);
+  if (certificate) process.on("SIGHUP", certificate.renew);
 
   await service.run(async () => {
     const { store, ring, openOwnPool } = await service.openStore();
-    const lookUp = lookUpRepository.bind(null, { forges, allowlist });
-    service.onStop(await servePools(store, [...rulesFor.pools, settings.pool], log, lookUp));
+    service.onStop(publishReloadFailures(reloader, store, log));
+    const lookUp: LookUp = (from, address) => lookUpRepository({ ...snapshot(), allowlist }, from, address);
+    const pools = await followPools(
+      () => [...snapshot().rulesFor.pools, settings.pool],
+      (names) => servePools(store, names, log, lookUp, () => snapshot().forges),
+      log,
+    );
+    service.onStop(pools.stop);
     const startWorker = settings.workers > 0 ? await service.prepareWorker(await openOwnPool()) : null;
-    const intake = intakeRoutes({ settings, forges, store, allowlist, log });
     const routes = Router().use(
       stripBasePath(basePathOf(settings.atlantisUrl)),
       measureWebhooks(metrics),
-      intake,
+      intakeRoutes(() => ({ ...snapshot(), store, allowlist, log })),
     );
     const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
-    const shared = { settings, store, forges, allowlist, rulesFor, serverUrl, receivers, http, log };
-    routes.use(apiRoutes(shared), driftRoutes(shared));
-    const endpoint = rulesFor.metrics?.prometheus?.endpoint;
-    routes.use(dashboard(store, ring.map(webPassword), metricsRoutes(metrics, endpoint)));
+    const fixed = { store, allowlist, serverUrl, http, log, jobSettings: sources.read(JOB_SETTINGS) };
+    const context = derivedFrom(snapshot, (now) => ({
+      ...fixed,
+      ...now,
+      notifies: notifiesAnyone(now.receivers),
+      environment: withoutSecrets(inheritedEnvironment(env), service.secrets.list()),
+    }));
+    const webRoutes = derivedFrom(context, (now) => {
+      const ownMetrics = metricsRoutes(metrics, now.rulesFor.metrics?.prometheus?.endpoint);
+      return Router().use(
+        apiRoutes(now),
+        driftRoutes(now),
+        now.dashboard(store, ring.map(webPassword), ownMetrics),
+      );
+    });
+    routes.use((request, response, next) => webRoutes()(request, response, next));
     measureRuns(metrics, store);
-    const context = {
-      ...shared,
-      jobSettings: sources.read(JOB_SETTINGS),
-      notifies: notifiesAnyone(receivers),
-      environment: withoutSecrets(inheritedEnvironment(env), service.secrets),
-    };
-    const drift = new DriftScheduler(context);
+    const drift = derivedFrom(context, (now) => new DriftScheduler(now));
     const stopParts = stopAll([
-      await drift.start(),
-      startCoordinator({ ...context, onRepo: (repo) => drift.noteRepo(repo) }),
+      await startDrift(drift, context()),
+      startCoordinator(derivedFrom(context, (now) => ({ ...now, onRepo: (repo) => drift().noteRepo(repo) }))),
       startCancels(context),
-      startReporter(shared),
-      startNotifier(shared),
-      startSweeper(context),
-      startLockSweep(context),
+      startReporter(context),
+      startNotifier(context),
+      startSweeper(context(), pools.isRemoved),
+      startLockSweep(context(), () => context().forges),
       store.rotateKeys(log),
     ]);
     service.onStop(async () => {
@@ -90,6 +102,9 @@ export async function server(sources: SettingSources, env: Environment): Promise
         `Sign in to the dashboard as ${settings.webUsername}. For the password, run \`landfall password\` with this server's settings`,
       );
     }
-    log.info({ port, url: serverUrl, forges: forges.map(({ name }) => name) }, "Landfall is ready");
+    log.info(
+      { port, url: serverUrl, forges: snapshot().forges.map(({ name }) => name) },
+      "Landfall is ready",
+    );
   });
 }

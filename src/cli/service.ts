@@ -5,7 +5,6 @@ import type { Logger } from "pino";
 import { externalRedis } from "../config/settings/redis.ts";
 import { SETTINGS, type Settings } from "../config/settings/settings.ts";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
-import { Masker } from "../core/text/masker.ts";
 import { inheritedSecrets } from "../core/text/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { type KeyRing, poolRing, webPassword } from "../store/crypto/cipher.ts";
@@ -16,27 +15,31 @@ import { embeddedKey, startEmbeddedRedis } from "../store/redis/embedded.ts";
 import { openStore, type Store } from "../store/store.ts";
 import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
-import { listen, type TlsServerFactory } from "../system/listen.ts";
+import { type Certificate, listen } from "../system/listen.ts";
 import { createLogger } from "../system/logger.ts";
 import { Metrics } from "../system/metrics.ts";
 import { Proxies } from "../system/proxies.ts";
+import { Secrets } from "../system/secrets.ts";
 import { Trust } from "../system/trust.ts";
 import { repeat } from "../system/waiting.ts";
 import { createApp } from "../web/app.ts";
+import { tokenVariable } from "../worker/executor/variables.ts";
 import { prepareWorker, type Worker } from "../worker/worker.ts";
+import { Reloader } from "./reloader.ts";
 import { settingWarnings } from "./server-settings.ts";
 import { version } from "./version.ts";
 
 /** What `server` and `worker` share: parts that start in order, run until a signal, and stop in reverse. */
 export class Service {
+  /** As they were at the start. What a reload can change is had through `reloader`. */
   readonly settings: Settings;
   readonly log: Logger;
   readonly http: HttpClient;
   readonly metrics: Metrics;
+  readonly reloader: Reloader;
+  /** The keys and the generated passwords are among them once the store is open. */
+  readonly secrets: Secrets;
   readonly #env: Environment;
-  readonly #secrets: string[] = [];
-  readonly #masker: Masker;
-  readonly #secretFiles: string[];
   readonly #warnings: string[];
   readonly #stops: (() => unknown)[] = [() => this.http.close()];
   readonly #ending = new AbortController();
@@ -48,14 +51,14 @@ export class Service {
     this.metrics = new Metrics(this.settings.statsNamespace);
     this.#env = env;
     this.#warnings = settingWarnings(sources, this.settings, env);
-    this.#masker = new Masker(inheritedSecrets(env));
-    this.#addSecrets(sources.secrets());
+    this.secrets = new Secrets(inheritedSecrets(env));
+    this.secrets.add(sources.secrets());
     // A separate worker that has the master key masks its passwords too.
     const { encryptionKey = [], previousEncryptionKeys } = this.settings;
-    this.#addSecrets([encryptionKey, previousEncryptionKeys].flat().map(webPassword));
-    this.#secretFiles = sources.secretFiles();
-    this.log = createLogger(this.settings.logLevel, this.#masker);
+    this.secrets.add([encryptionKey, previousEncryptionKeys].flat().map(webPassword));
+    this.log = createLogger(this.settings.logLevel, this.secrets);
     this.http = new HttpClient(new Trust(this.settings.caBundle, env), new Proxies(env));
+    this.reloader = new Reloader({ sources, settings: this.settings }, this.secrets, this.metrics, this.log);
   }
 
   /** Returns after SIGINT or SIGTERM, once everything has stopped. */
@@ -64,6 +67,7 @@ export class Service {
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => this.#ending.abort(signal));
     for (const warning of [...this.#warnings, ...this.http.trust.warnings, ...this.http.proxies.warnings])
       this.log.warn(warning);
+    this.onStop(this.reloader.start());
     try {
       await start();
       await ended;
@@ -79,11 +83,6 @@ export class Service {
     return this.#ending.signal;
   }
 
-  /** Landfall's own secrets. The keys and the generated passwords are among them once the store is open. */
-  get secrets(): string[] {
-    return [...this.#secrets];
-  }
-
   onStop(stop: () => unknown): void {
     this.#stops.push(stop);
   }
@@ -92,7 +91,7 @@ export class Service {
   async openStore(): Promise<{ store: Store; ring: KeyRing; openOwnPool(): Promise<PoolStore> }> {
     const external = externalRedis(this.settings);
     const key = (external ?? this.settings).encryptionKey ?? (await embeddedKey(await this.#claimDataDir()));
-    this.#addSecrets([key, webPassword(key)]);
+    this.secrets.add([key, webPassword(key)]);
     const ring: KeyRing = [key, ...this.settings.previousEncryptionKeys];
     const address = external ? { ...external, trust: this.http.trust } : await this.#startRedis();
     const store = await openStore(address, ring, this.log);
@@ -105,14 +104,14 @@ export class Service {
   }
 
   async openPoolStore(address: RedisAddress, ring: KeyRing): Promise<PoolStore> {
-    this.#addSecrets(ring);
+    this.secrets.add(ring);
     const store = await openPoolStore(address, this.settings.pool, ring, this.log);
     this.onStop(() => store.close());
     return store;
   }
 
   /** Returns the port. */
-  async serve(store: Pick<Store, "whyUnready">, routes: Router[], tls?: TlsServerFactory): Promise<number> {
+  async serve(store: Pick<Store, "whyUnready">, routes: Router[], tls?: Certificate): Promise<number> {
     const { port, bindAddress } = this.settings;
     const health = {
       version: version(),
@@ -140,8 +139,9 @@ export class Service {
       http,
       dataDir,
       env: this.#env,
-      secrets: this.#secrets,
-      secretFiles: this.#secretFiles,
+      secrets: this.secrets,
+      secretFiles: this.reloader.files,
+      tokenVariable: this.reloader.follow((loaded) => tokenVariable(loaded.settings)),
       settings,
       log,
     });
@@ -151,11 +151,6 @@ export class Service {
       this.onStop(startHeartbeat(this, store, worker));
       this.onStop(() => worker.stop());
     };
-  }
-
-  #addSecrets(secrets: readonly string[]): void {
-    this.#secrets.push(...secrets);
-    this.#masker.add(secrets);
   }
 
   async #claimDataDir(): Promise<DataDir> {
@@ -169,7 +164,7 @@ export class Service {
   async #startRedis(): Promise<RedisAddress> {
     const redis = await startEmbeddedRedis(await this.#claimDataDir(), this.#env.PATH);
     this.onStop(() => redis.stop());
-    this.#addSecrets([redis.address.password]);
+    this.secrets.add([redis.address.password]);
     void redis.stopped.then((lastLogLine) =>
       this.#ending.abort(new UserError(`The embedded Redis stopped: ${lastLogLine}`)),
     );

@@ -18,7 +18,8 @@ export async function worker(sources: SettingSources, env: Environment): Promise
   const { external, ring } = poolAccess(service.settings);
   if (workers === 0)
     throw new UserError("--workers is 0, which leaves a worker nothing to do. Set it to 1 or more.");
-  const routes = Router().use(requireLogin(basicLogin(service.settings)), metricsRoutes(service.metrics));
+  const login = service.reloader.follow(({ settings }) => basicLogin(settings));
+  const routes = Router().use(requireLogin(login), metricsRoutes(service.metrics));
 
   await service.run(async () => {
     const store = await service.openPoolStore({ ...external, trust: service.http.trust }, ring);

@@ -18,9 +18,10 @@ const AGAIN_MS = 5_000;
  * Stops runs for a `cancel` comment that is held up in its inbox, behind an event that waits for the forge.
  * The comment keeps its place there, and is recorded and answered in order.
  */
-export function startCancels(context: CoordinatorContext): Stop {
-  const { queues, inboxes, database } = context.store;
+export function startCancels(current: () => CoordinatorContext): Stop {
+  const { queues, inboxes, database } = current().store;
   return queues.consume("cancels", CANCELS_AT_ONCE, async (inbox) => {
+    const context = current();
     const item: PendingWork = { queue: "cancels", id: inbox };
     // Before the inbox is read, so that a `cancel` which arrives meanwhile is listed again.
     await database.write([queues.markDone(item)]);

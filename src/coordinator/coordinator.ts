@@ -31,16 +31,16 @@ interface Coordinator extends CoordinatorContext {
   onRepo(repo: Repo): Promise<void>;
 }
 
-export function startCoordinator(coordinator: Coordinator): Stop {
-  return coordinator.store.queues.consume("events", SUBJECTS_AT_ONCE, (inbox) =>
-    emptyInbox(coordinator, inbox),
-  );
+/** Each event is handled from start to end with what `current` gives when its turn comes. */
+export function startCoordinator(current: () => Coordinator): Stop {
+  return current().store.queues.consume("events", SUBJECTS_AT_ONCE, (inbox) => emptyInbox(current, inbox));
 }
 
-async function emptyInbox(coordinator: Coordinator, inbox: string): Promise<void> {
-  const { store } = coordinator;
+async function emptyInbox(current: () => Coordinator, inbox: string): Promise<void> {
+  const { store } = current();
   const postponed = new Map<string, number>();
   for (let entry = await store.inboxes.oldest(inbox); entry; entry = await store.inboxes.oldest(inbox)) {
+    const coordinator = current();
     let received: InboxEvent | null = null;
     let waitMs: number | null = null;
     try {

@@ -8,17 +8,49 @@ import type { Subject } from "../core/subject.ts";
 import { ForgeError } from "../forges/api.ts";
 import type { Forge, FoundRepo } from "../forges/forge.ts";
 import { scheduleId } from "../store/records/drift-schedules.ts";
-import type { Stop } from "../system/waiting.ts";
+import { repeat, type Stop } from "../system/waiting.ts";
 import type { CoordinatorContext } from "./context.ts";
 
 const MAX_PROBLEMS = 20;
 const RECENT_MS = 10_000;
+const FOLLOW_MS = 500;
 
 /** Where to ask for a repository. One that is not `isKnown` is a guess from an entry's id. */
 interface Candidate {
   forge: Forge;
   fullName: string;
   isKnown: boolean;
+}
+
+/** Keeps the schedules those of the present rules, and handles their firings. */
+export async function startDrift(
+  current: () => DriftScheduler,
+  { store, log }: Pick<CoordinatorContext, "store" | "log">,
+): Promise<Stop> {
+  let published: DriftSchedule[] | undefined;
+  let stopFiring: Stop | undefined;
+  const fire = (id: string, firingId: string): Promise<void> =>
+    current()
+      .fire(id, firingId)
+      .catch((error: unknown) => {
+        log.warn({ err: error }, "A drift schedule did not start all of its checks; it will be tried again");
+        throw error;
+      });
+  const follow = async (): Promise<void> => {
+    const scheduler = current();
+    if (scheduler.schedules === published) return;
+    await scheduler.publish();
+    published = scheduler.schedules;
+    if (published.length > 0) stopFiring ??= store.queues.consumeJobs("drift", 1, fire);
+  };
+  await follow();
+  const stopFollowing = repeat(FOLLOW_MS, follow, (error) =>
+    log.debug({ err: error }, "Could not store the drift schedules"),
+  );
+  return async () => {
+    await stopFollowing();
+    await stopFiring?.();
+  };
 }
 
 /** Each time a drift schedule fires, this starts a check of each of its repositories. */
@@ -44,24 +76,21 @@ export class DriftScheduler {
     await this.#context.store.driftSchedules.remember({ repo, schedule: this.#scheduleOf(repo.id), seenAt });
   }
 
-  async start(): Promise<Stop> {
-    const { store, rulesFor, log } = this.#context;
-    const schedules = rulesFor.driftSchedules;
-    await store.driftSchedules.replace(schedules);
+  get schedules(): DriftSchedule[] {
+    return this.#context.rulesFor.driftSchedules;
+  }
+
+  /** Makes the stored schedules those of these rules. */
+  async publish(): Promise<void> {
+    const { store, log } = this.#context;
+    await store.driftSchedules.replace(this.schedules);
     for (const { repo, schedule, seenAt } of await store.driftSchedules.knownRepos())
       if (schedule !== this.#scheduleOf(repo.id)) await this.remember(repo, seenAt);
-    if (schedules.length === 0) return () => Promise.resolve();
     // A forge that is down must not hold up the start.
-    for (const schedule of schedules)
+    for (const schedule of this.schedules)
       this.#lookUp(schedule).catch((error: unknown) =>
         log.warn({ err: error }, "Could not look a drift schedule up"),
       );
-    return store.queues.consumeJobs("drift", 1, (id, firingId) =>
-      this.#fire(id, firingId).catch((error: unknown) => {
-        log.warn({ err: error }, "A drift schedule did not start all of its checks; it will be tried again");
-        throw error;
-      }),
-    );
   }
 
   #scheduleOf(repoId: string): string | null {
@@ -76,7 +105,7 @@ export class DriftScheduler {
   }
 
   /** A firing that is tried again has the same id, so it starts no repository's check twice. */
-  async #fire(id: string, firingId: string): Promise<void> {
+  async fire(id: string, firingId: string): Promise<void> {
     const { store, rulesFor, log } = this.#context;
     const schedule = rulesFor.driftSchedules.find((one) => scheduleId(one) === id);
     if (!schedule) throw new Error("The schedule is from another server's repos.yaml");

@@ -5,7 +5,7 @@ import { type PullSubject, subjectKey, UNKNOWN_USER } from "../core/subject.ts";
 import { withHint } from "../core/text/hints.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { ForgeError } from "../forges/api.ts";
-import { forgeOf } from "../forges/forge.ts";
+import { type Forge, forgeOf } from "../forges/forge.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
 import { allEnded, pause, repeat, type Stop } from "../system/waiting.ts";
 import type { CoordinatorContext } from "./context.ts";
@@ -15,12 +15,15 @@ const POLL_MS = 1_000;
 const BETWEEN_QUESTIONS_MS = 500;
 
 /** Finds the pull requests that hold a lock or are queued for one, but have closed without a webhook. */
-export function startLockSweep(context: CoordinatorContext): Stop {
+export function startLockSweep(
+  context: CoordinatorContext,
+  currentForges = (): readonly Forge[] => context.forges,
+): Stop {
   const { store, settings, log } = context;
   const intervalMs = settings.lockSweepInterval * 1000;
   const sweep = async (stopping: AbortSignal): Promise<void> => {
     if (intervalMs > 0 && (await store.periodicJobs.take(JOB, intervalMs)))
-      await askAboutEach(context, stopping);
+      await askAboutEach({ ...context, forges: currentForges() }, stopping);
   };
   return repeat(POLL_MS, sweep, (error) => log.debug({ err: error }, "A sweep of the locks failed"));
 }

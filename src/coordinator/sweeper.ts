@@ -7,14 +7,17 @@ const PRUNE_MS = 5_000;
 const DAY_MS = 24 * 60 * 60 * 1000;
 
 /** Picks up whatever a crash, an outage or a delay has left pending. Any number of servers may sweep at once. */
-export function startSweeper({ store, settings, log }: CoordinatorContext): Stop {
+export function startSweeper(
+  { store, settings, log }: CoordinatorContext,
+  isRemoved: (pool: string) => boolean,
+): Stop {
   const sweep = async (): Promise<void> => {
     const due = await store.queues.takeDue();
     await Promise.all(
       due.map((item) =>
         ["events", "cancels", "reports", "notifications"].includes(item.queue)
           ? store.queues.enqueue(item)
-          : reconcileRun(store, item.id),
+          : reconcileRun(store, item.id, isRemoved),
       ),
     );
   };

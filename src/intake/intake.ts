@@ -30,14 +30,15 @@ export interface Intake {
 /** What is known of a webhook. It grows as the webhook is read. */
 type Known = Omit<ReceivedWebhook, "result">;
 
-export function intakeRoutes(intake: Intake): Router {
+export function intakeRoutes(current: () => Intake): Router {
   const bodies = new Bodies();
-  const forgeOf = ({ headers }: Request): Forge | undefined =>
+  const forgeOf = (intake: Intake, { headers }: Request): Forge | undefined =>
     intake.forges.find(({ webhooks }) => webhooks.recognises(headers));
   return express
     .Router()
     .post("/events", async (request, response) => {
-      const forge = forgeOf(request);
+      const intake = current();
+      const forge = forgeOf(intake, request);
       const known = newWebhook(forge);
       const receipt = await bodies.read(request, (body) =>
         receive(intake, forge, request.headers, body, known),
@@ -45,7 +46,8 @@ export function intakeRoutes(intake: Intake): Router {
       answer(intake, response, known, receipt);
     })
     .use((request, response, next) => {
-      const forge = forgeOf(request);
+      const intake = current();
+      const forge = forgeOf(intake, request);
       if (forge) answer(intake, response, newWebhook(forge), wrongAddress(request));
       else next();
     });

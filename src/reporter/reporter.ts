@@ -67,17 +67,17 @@ export interface Reporter {
   log: Logger;
 }
 
-export function startReporter(reporter: Reporter): Stop {
-  const { queues, outboxes } = reporter.store;
+export function startReporter(current: () => Reporter): Stop {
+  const { queues, outboxes } = current().store;
   return queues.consume("reports", SUBJECTS_AT_ONCE, async (id) => {
-    const delays = (await outboxes.hold(id, (outbox) => deliverAll(reporter, outbox))) ?? [AGAIN_MS];
+    const delays = (await outboxes.hold(id, (outbox) => deliverAll(current, outbox))) ?? [AGAIN_MS];
     if (delays.length > 0) await queues.retryIn({ queue: "reports", id }, Math.min(...delays));
     else await outboxes.finish(id);
   });
 }
 
 /** Returns how long each report that is left has to wait. */
-async function deliverAll(reporter: Reporter, outbox: OutboxReport[]): Promise<number[]> {
+async function deliverAll(current: () => Reporter, outbox: OutboxReport[]): Promise<number[]> {
   const delays: number[] = [];
   const rank = ({ report }: OutboxReport): number => ORDER.indexOf(report.kind);
   const steps = outbox.toSorted((a, b) => rank(a) - rank(b)).map((outgoing) => ({ outgoing, send: deliver }));
@@ -92,6 +92,7 @@ async function deliverAll(reporter: Reporter, outbox: OutboxReport[]): Promise<n
       hasSkipped = true;
       continue;
     }
+    const reporter = current();
     try {
       const delay = await send(reporter, outgoing);
       if (delay !== null) delays.push(delay);

@@ -9,6 +9,7 @@ import { outboxOf } from "../store/mailbox/outboxes.ts";
 import { exists, type Guard } from "../store/redis/database.ts";
 import { keys, poolKeys, RETENTION_SECONDS } from "../store/redis/keys.ts";
 import type { Store } from "../store/store.ts";
+import { derivedFrom } from "../system/derived.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
 import { pause, repeat, type Stop, stopAll } from "../system/waiting.ts";
 import { entryOf, loadRun, queueOf, RECONCILE_MS, type UnfinishedRun } from "./dispatch.ts";
@@ -28,7 +29,11 @@ const RECHECK_MS = 10_000;
 const RECHECK_MS_PER_ITEM = 100;
 
 /** Takes a run one step further, from whatever Redis holds of it. It is safe to call at any time, on any server. */
-export async function reconcileRun(store: Store, runId: string): Promise<void> {
+export async function reconcileRun(
+  store: Store,
+  runId: string,
+  isRemoved?: (pool: string) => boolean,
+): Promise<void> {
   const unfinished = await loadRun(store, runId);
   if (!unfinished) return;
   const { redis } = store.database;
@@ -68,6 +73,11 @@ export async function reconcileRun(store: Store, runId: string): Promise<void> {
     return store.queues.retryIn(queueOf(unfinished), Math.min(aliveMs + 100, RECONCILE_MS));
   }
   if (!isQueued && !hasJob) return end({ outcome: "failed", reason: "Its job was removed from Redis." });
+  // Nobody is going to start a worker for it.
+  if (isRemoved?.(pool.name) && !(await redis.exists(pool.keys.hasWorker))) {
+    await end(notStarted(run, `Its pool, ${pool.name}, has no worker and is no longer in repos.yaml.`));
+    return store.queues.runs.remove(entryOf(store, unfinished)).catch(() => undefined);
+  }
   await keepWaiting(store, unfinished);
   await reportMissingWorker(store, unfinished);
 }
@@ -83,13 +93,23 @@ async function keepWaiting(store: Store, unfinished: UnfinishedRun): Promise<voi
   });
 }
 
-/** Tells these pools' workers which format and keys the servers use, and answers their wake-ups and uploads until it is stopped. */
-export async function servePools(store: Store, names: string[], log: Logger, lookUp: LookUp): Promise<Stop> {
+/**
+ * Tells these pools' workers which format and keys the servers use, and answers their wake-ups and uploads until it
+ * is stopped. A shared answer holds a token, so it is dropped once `currentForges` gives others.
+ */
+export async function servePools(
+  store: Store,
+  names: string[],
+  log: Logger,
+  lookUp: LookUp,
+  currentForges: () => unknown = () => null,
+): Promise<Stop> {
   const pools = [...new Set(names)];
   const metadata = pools.map((pool) => publishPool(store.cipher, pool));
   const publish = (): Promise<void> => store.database.write(metadata);
   await publish();
-  const sharedLookUp = sharingAnswers(lookUp);
+  const shared = derivedFrom(currentForges, () => sharingAnswers(lookUp));
+  const sharedLookUp: LookUp = (from, address) => shared()(from, address);
   return stopAll([
     repeat(PUBLISH_MS, publish, (error) => log.debug({ err: error }, "Could not publish the pools")),
     ...pools.map((pool) => listenToPool(store, pool, log, sharedLookUp)),

@@ -22,6 +22,7 @@ import { Locks } from "./records/locks.ts";
 import { Logs } from "./records/logs.ts";
 import { PeriodicJobs } from "./records/periodic-jobs.ts";
 import { PlanChunks } from "./records/plan-chunks.ts";
+import { ReloadFailures } from "./records/reload-failures.ts";
 import { RescuedStates } from "./records/rescued-states.ts";
 import { Sessions } from "./records/sessions.ts";
 import { States } from "./records/states.ts";
@@ -52,6 +53,7 @@ export class Store extends StorePart {
   readonly driftSchedules = new DriftSchedules(this);
   readonly workers = new Workers(this);
   readonly webhooks = new RecentWebhooks(this);
+  readonly reloadFailures = new ReloadFailures(this);
   readonly sessions = new Sessions(this);
   readonly periodicJobs = new PeriodicJobs(this);
   readonly #hashKey: Buffer;

@@ -16,9 +16,9 @@ export async function listen(
   handler: RequestListener,
   port: number,
   host: string | undefined,
-  tls?: TlsServerFactory,
+  tls?: Certificate,
 ): Promise<Listener> {
-  const server = tls ? tls(handler) : createServer(handler);
+  const server = tls ? tls.createServer(handler) : createServer(handler);
   // Longer than the idle timeout of common load balancers, which would otherwise reuse a closing connection.
   server.keepAliveTimeout = 65_000;
   // closeAllConnections() would miss sockets that have not finished a handshake.
@@ -44,11 +44,14 @@ interface KeyPair {
   key: string;
 }
 
-/** Makes an HTTPS server for a request handler. */
-export type TlsServerFactory = (handler: RequestListener) => TlsServer;
+export interface Certificate {
+  createServer(handler: RequestListener): TlsServer;
+  /** Reads the files again now. */
+  renew(): void;
+}
 
 /** Checks the certificate and key now. The server reads the files again when they change. */
-export function loadKeyPair(files: KeyPair, log: Logger): TlsServerFactory {
+export function loadKeyPair(files: KeyPair, log: Logger): Certificate {
   let inUse: KeyPair;
   try {
     inUse = readKeyPair(files);
@@ -58,18 +61,18 @@ export function loadKeyPair(files: KeyPair, log: Logger): TlsServerFactory {
       `--ssl-cert-file and --ssl-key-file cannot be used (${errorMessage(error)}). Name a PEM certificate and its unencrypted key.`,
     );
   }
+  let server: TlsServer | undefined;
   let checkedAt = 0;
   let lastError = "";
 
   /** A pair that is half written or does not match is ignored. */
-  function renew(server: TlsServer): void {
-    if (Date.now() - checkedAt < RECHECK_MS) return;
+  function renew(): void {
     checkedAt = Date.now();
     try {
       const pair = readKeyPair(files);
       if (pair.cert === inUse.cert && pair.key === inUse.key) return;
       createSecureContext(pair);
-      server.setSecureContext(pair);
+      server?.setSecureContext(pair);
       inUse = pair;
       lastError = "";
       log.info("Loaded a new TLS certificate");
@@ -80,9 +83,14 @@ export function loadKeyPair(files: KeyPair, log: Logger): TlsServerFactory {
     }
   }
 
-  return (handler) => {
-    const server = createTlsServer(inUse, handler);
-    return server.prependListener("connection", () => renew(server));
+  return {
+    renew,
+    createServer(handler): TlsServer {
+      server = createTlsServer(inUse, handler);
+      return server.prependListener("connection", () => {
+        if (Date.now() - checkedAt >= RECHECK_MS) renew();
+      });
+    },
   };
 }
 

@@ -4,6 +4,8 @@ import type { Masker } from "../core/text/masker.ts";
 /** Docker and containerd split a longer line. */
 const MAX_LINE_BYTES = 16 * 1024;
 
+type Masks = Pick<Masker, "maskStart">;
+
 interface Limits {
   characters: number;
   /** Of a list or an object. */
@@ -19,7 +21,7 @@ const LIMITS: Limits[] = [
   { characters: 64, entries: 12, depth: 1 },
 ];
 
-export function createLogger(level: string, masker: Masker, destination?: DestinationStream): Logger {
+export function createLogger(level: string, masker: Masks, destination?: DestinationStream): Logger {
   return pino(
     {
       level,
@@ -43,7 +45,7 @@ export function createLogger(level: string, masker: Masker, destination?: Destin
   );
 }
 
-function toJson(fields: object, masker: Masker): string {
+function toJson(fields: object, masker: Masks): string {
   let json = "";
   for (const limits of LIMITS) {
     json = JSON.stringify(shorten(fields, limits, masker));
@@ -53,7 +55,7 @@ function toJson(fields: object, masker: Masker): string {
 }
 
 /** Plain data within the limits, with its secrets masked. */
-function shorten(given: unknown, limits: Limits, masker: Masker): unknown {
+function shorten(given: unknown, limits: Limits, masker: Masks): unknown {
   const value = toPlain(given);
   if (typeof value === "string") return masker.maskStart(value, limits.characters);
   if (typeof value !== "object" || value === null) return value;

@@ -157,8 +157,13 @@ async function* jsonLines(pages: AsyncIterable<AuditEntry[]>): AsyncGenerator<st
 }
 
 async function viewOf({ store, base, hasApplyLock }: Dashboard, response: Response): Promise<View> {
-  const [now, applyLock] = await Promise.all([store.now(), hasApplyLock ? store.applyLock.read() : null]);
-  return { base, hasApplyLock, now, applyLock, user: userOf(response) };
+  const user = userOf(response);
+  const [now, applyLock, reloadFailures] = await Promise.all([
+    store.now(),
+    hasApplyLock ? store.applyLock.read() : null,
+    user.role === "guest" ? [] : store.reloadFailures.list(),
+  ]);
+  return { base, hasApplyLock, now, applyLock, reloadFailures, user };
 }
 
 function sendHttpErrors(dashboard: Dashboard): ErrorRequestHandler {

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { API_USER } from "../core/subject.ts";
 import type { ApplyLockHolder } from "../store/records/apply-lock.ts";
+import type { ReloadFailure } from "../store/records/reload-failures.ts";
 import type { Store } from "../store/store.ts";
 import { readInput } from "./http.ts";
 import type { WebUser } from "./sign-in/access.ts";
@@ -15,6 +16,8 @@ export interface View {
   /** The global apply lock, or null if it is not taken. */
   applyLock: ApplyLockHolder | null;
   hasApplyLock: boolean;
+  /** None for a guest. */
+  reloadFailures: ReloadFailure[];
 }
 
 interface PageRoute {

@@ -15,7 +15,7 @@ import type { RunDirs } from "./run-dirs.ts";
 import type { ProviderStore } from "./terraform/provider-store.ts";
 import type { ToolInstaller } from "./terraform/tool-installer.ts";
 
-/** What all the runs of one worker share. */
+/** What all the runs of one worker share, with the settings as they were when one began. */
 export interface WorkerContext {
   http: HttpClient;
   dataDir: string;
@@ -23,6 +23,8 @@ export interface WorkerContext {
   environment: Record<string, string>;
   /** Landfall's own secrets. No run inherits them, and they are masked if one prints them. */
   secrets: string[];
+  /** Tells of the secrets that a reload brings, until the returned function is called. */
+  onNewSecrets(listener: (secrets: readonly string[]) => void): () => void;
   executors: Executors;
   mirrors: Mirrors;
   cachedCheckouts: CachedCheckouts;

@@ -81,6 +81,7 @@ export async function executeRun(
       maxLogSize: job.maxLogSize,
     },
   );
+  const stopListening = worker.onNewSecrets((secrets) => transcript.addSecrets(secrets));
   const hookResults: HookResult[] = [];
   const readsOnlyGit = run.kind === "discover" && hooksOf(run, job.rules.hooks).length === 0;
 
@@ -132,6 +133,7 @@ export async function executeRun(
       accepted ? "Run ended" : "Run ended after it had been given up",
     );
   } finally {
+    stopListening();
     await monitor.dispose();
   }
 }

@@ -7,18 +7,14 @@ import type { PoolStore } from "../store/pool-store.ts";
 import type { DataDir } from "../system/data-dir.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
+import type { Secrets } from "../system/secrets.ts";
 import { type Slot, Slots } from "../system/slots.ts";
 import { repeat, type Stop, stopAll } from "../system/waiting.ts";
 import { clearLeftovers } from "./apply/leftovers.ts";
 import { StateRescue } from "./apply/rescue.ts";
 import type { WorkerContext } from "./context.ts";
 import { Executors } from "./executor/executors.ts";
-import {
-  inheritedEnvironment,
-  tokenVariable,
-  withheldVariables,
-  withoutSecrets,
-} from "./executor/variables.ts";
+import { inheritedEnvironment, withheldVariables, withoutSecrets } from "./executor/variables.ts";
 import { CachedCheckouts } from "./git/cached-checkouts.ts";
 import { checkGit } from "./git/git.ts";
 import { Mirrors } from "./git/mirrors.ts";
@@ -42,8 +38,11 @@ export interface WorkerOptions {
   http: HttpClient;
   dataDir: DataDir;
   env: Environment;
-  secrets: string[];
+  secrets: Secrets;
+  /** A reload may add to it. */
   secretFiles: string[];
+  /** What gives runs the present --tfe-token. */
+  tokenVariable(): Record<string, string>;
   settings: Settings;
   log: Logger;
 }
@@ -66,12 +65,19 @@ export async function prepareWorker({
   env,
   secrets: allSecrets,
   secretFiles,
+  tokenVariable,
   settings,
   log,
 }: WorkerOptions): Promise<() => Worker> {
-  // This one secret is meant for runs. They mask it as they do any token that they inherit.
-  const secrets = allSecrets.filter((secret) => secret !== settings.tfeToken);
-  const inherited = { ...tokenVariable(settings), ...inheritedEnvironment(env) };
+  const reloadable = (): Pick<WorkerContext, "environment" | "secrets"> => {
+    const token = tokenVariable();
+    return {
+      environment: { ...token, ...inheritedEnvironment(env) },
+      // This one secret is meant for runs. They mask it as they do any token that they inherit.
+      secrets: allSecrets.list().filter((secret) => !Object.values(token).includes(secret)),
+    };
+  };
+  const { environment: inherited, secrets } = reloadable();
   const withheld = withheldVariables(inherited, secrets);
   if (withheld.length > 0)
     log.warn({ variables: withheld }, "These hold a secret of Landfall's own, so runs do not get them");
@@ -84,6 +90,7 @@ export async function prepareWorker({
     dataDir,
     environment: inherited,
     secrets,
+    onNewSecrets: (listener) => allSecrets.onReload(listener),
     log,
     executors: new Executors({
       dataDir: claimedDir,
@@ -113,16 +120,18 @@ export async function prepareWorker({
   await worker.cachedCheckouts.clearLeftovers();
   return () => {
     sendRecovered();
-    return { ...startWorker(store, worker, rescue, settings), sandbox: sandbox.version };
+    const current = (): WorkerContext => ({ ...worker, ...reloadable() });
+    return { ...startWorker(store, current, rescue, settings), sandbox: sandbox.version };
   };
 }
 
 function startWorker(
   store: PoolStore,
-  worker: WorkerContext,
+  current: () => WorkerContext,
   rescue: StateRescue,
   settings: Settings,
 ): Omit<Worker, "sandbox"> {
+  const worker = current();
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
   const slots = {
@@ -136,7 +145,7 @@ function startWorker(
     const lease = await startRun(store, runId, shutdown.signal);
     if (!lease) return;
     inProgress++;
-    await executeRun(lease, slot, worker, rescue, shutdown.signal).finally(() => inProgress--);
+    await executeRun(lease, slot, current(), rescue, shutdown.signal).finally(() => inProgress--);
     // Any earlier, it would take processor time from this run.
     worker.executors.warmUp();
   }

@@ -79,5 +79,11 @@ test("HTTPS takes up a renewed certificate, and keeps the old one until the key 
   });
   writeFileSync(keyFile, renewed.key);
   await waitFor("the new certificate", async () => (await shownName()) === "new.test");
+
+  writeFileSync(certFile, old.cert);
+  writeFileSync(keyFile, old.key);
+  process.kill(server.pid, "SIGHUP");
+  await waitFor("SIGHUP to load one", () => server.output().split("Loaded a new TLS certificate").length > 2);
+  expect(await shownName()).toBe("old.test");
   expect(await server.stop()).toBe(0);
 });

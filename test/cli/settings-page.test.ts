@@ -27,6 +27,8 @@ Each setting is read from the first of these that has a value:
 An empty value counts as unset, and so does a variable that Kubernetes sets for a Service, such as \`ATLANTIS_PORT=tcp://…\`. An unknown key in the file gets a warning. The file also holds [\`webhooks\`](notifications.md).
 
 A switch is \`--name\` or \`--name=false\`. Give secrets through the environment or the file, since other users of a machine can read a process's flags. \`landfall worker\` accepts every setting and uses those marked below.
+
+Each secret also has a \`-file\` form, such as \`--bitbucket-token-file\` or \`LANDFALL_BITBUCKET_TOKEN_FILE\`, which names a file that holds it. Setting both forms is an error. Most secrets in files can [change without a restart](reloading.md).
 `;
 
 const IGNORED = `## Accepted, with nothing to decide
@@ -40,7 +42,10 @@ These flags of Atlantis's ask for something that Landfall cannot do. They are ac
 `;
 
 const COLUMNS = {
-  Setting: (key) => `\`--${flagName(key)}\``,
+  Setting: (key) =>
+    [key, ...(ALL_SETTINGS[`${key}File`]?.fileOf ? [`${key}File`] : [])]
+      .map((one) => `\`--${flagName(one)}\``)
+      .join(", "),
   Default: (_key, setting) => (setting.default ? `\`${setting.default}\`` : ""),
   Worker: (_key, { worker }) => (worker ? "yes" : ""),
   Meaning: (_key, { help }) => help,
@@ -60,8 +65,10 @@ const SUBJECTS = {
   Forges: FORGE_SETTINGS,
 };
 
+const withoutFileForms = (settings) => Object.entries(settings).filter(([, { fileOf }]) => !fileOf);
+
 function table(settings, columns) {
-  const rows = Object.entries(settings).map(
+  const rows = withoutFileForms(settings).map(
     ([key, setting]) => `| ${columns.map((column) => COLUMNS[column](key, setting)).join(" | ")} |\n`,
   );
   return `| ${columns.join(" | ")} |\n|${"-|".repeat(columns.length)}\n${rows.join("")}`;
@@ -69,7 +76,8 @@ function table(settings, columns) {
 
 test("every setting is in exactly one group", () => {
   const groups = [...Object.values(SUBJECTS), IGNORED_SETTINGS, UNSUPPORTED_SETTINGS];
-  expect(groups.flatMap(Object.keys).sort()).toEqual(Object.keys(ALL_SETTINGS).sort());
+  const keysOf = (settings) => withoutFileForms(settings).map(([key]) => key);
+  expect(groups.flatMap(keysOf).sort()).toEqual(keysOf(ALL_SETTINGS).sort());
 });
 
 test("docs/settings.md lists every setting as it is defined", async () => {

@@ -19,14 +19,40 @@ import { errorMessage, UserError } from "../../core/user-error.ts";
 
 export const MAX_CONFIG_BYTES = 5 * 1024 * 1024;
 
-type ErrorAt = (offset: number, message: string) => UserError;
+/** The parser's messages for these hold nothing of the file. */
+const UNQUOTED_ERRORS = [
+  "BAD_INDENT",
+  "BLOCK_AS_IMPLICIT_KEY",
+  "BLOCK_IN_FLOW",
+  "MISSING_CHAR",
+  "MULTILINE_IMPLICIT_KEY",
+  "TAB_AS_INDENT",
+];
+
+/** Its message may quote a value of the file. */
+export class QuotingError extends UserError {
+  /** For a file that can hold secrets. */
+  readonly withoutQuote: string;
+
+  constructor(message: string, withoutQuote: string) {
+    super(message);
+    this.withoutQuote = withoutQuote;
+  }
+}
+
+type ErrorAt = (offset: number, message: string, withoutQuote?: string) => UserError;
 
 /** Reads a config file. An error names the file, the line and the key. */
 export function parseYamlFile<T>(name: string, content: Buffer, schema: z.ZodType<T>): T {
   return readYamlFile(name, content, schema).data;
 }
 
-/** The same, with the means to word a warning about a key as an error would be. */
+/** The top-level keys that have a value. */
+export function keysOfYamlFile(name: string, content: Buffer): string[] {
+  return Object.keys(parseYamlFile(name, content, z.preprocess(withoutNulls, z.looseObject({}))));
+}
+
+/** Like `parseYamlFile`, with the means to word a warning about a key as an error would be. */
 export function readYamlFile<T>(
   name: string,
   content: Buffer,
@@ -44,14 +70,19 @@ export function readYamlFile<T>(
     uniqueKeys: false,
   }).filter(({ contents, errors }) => errors.length > 0 || !isNothing(contents));
   const at = (offset: number, message: string): string => `${name}:${lines.linePos(offset).line}: ${message}`;
-  const errorAt: ErrorAt = (offset, message) => new UserError(at(offset, message));
+  const errorAt: ErrorAt = (offset, message, withoutQuote = message) =>
+    new QuotingError(at(offset, message), at(offset, withoutQuote));
   const about = (path: PropertyKey[], message: string): string =>
     at(
       offsetOf(document.contents, path),
       `${path.length > 0 ? z.core.toDotPath(path) : "the file"} ${message}`,
     );
   const [syntax] = document.errors;
-  if (syntax) throw errorAt(syntax.pos[0], syntax.message + pastingHint(text));
+  if (syntax) {
+    const { pos, code, message } = syntax;
+    const plain = UNQUOTED_ERRORS.includes(code) ? message : `this is not valid YAML (${code})`;
+    throw errorAt(pos[0], message + pastingHint(text), plain + pastingHint(text));
+  }
   // Atlantis passes over it without a word, and with it any requirement that it holds.
   if (another)
     throw errorAt(
@@ -59,7 +90,10 @@ export function readYamlFile<T>(
       "a second YAML document starts here. Join it to the first, or remove it.",
     );
   const tag = document.warnings.find(({ code }) => code === "TAG_RESOLVE_FAILED");
-  if (tag) throw errorAt(tag.pos[0], `${text.slice(...tag.pos)} is read as a YAML tag. Put it in quotes.`);
+  if (tag) {
+    const advice = "is read as a YAML tag. Put it in quotes.";
+    throw errorAt(tag.pos[0], `${text.slice(...tag.pos)} ${advice}`, `a value with ! ${advice}`);
+  }
   checkAliases(document, errorAt);
 
   const result = schema.safeParse(toData(document, errorAt) ?? {}, { error: explain });
@@ -102,8 +136,8 @@ function checkAliases(document: Document, errorAt: ErrorAt): void {
     const [start = 0, end = 0] = node.range ?? [];
     if (isAlias(node)) {
       const size = sizes.get(node.source);
-      if (size === undefined)
-        throw errorAt(start, `*${node.source} names no anchor above it. Quote it if it is text.`);
+      const advice = "names no anchor above it. Quote it if it is text.";
+      if (size === undefined) throw errorAt(start, `*${node.source} ${advice}`, `a value with * ${advice}`);
       total += size;
       if (total > MAX_CONFIG_BYTES) throw errorAt(start, "the aliases expand beyond the limit of 5 MB.");
       // The parser would search the whole document again for each alias.

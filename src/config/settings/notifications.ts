@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { compileRegex } from "../../core/text/regex.ts";
 import { section } from "../common/yaml-file.ts";
-import { baseUrl, type SettingsTable, secret } from "./setting.ts";
+import { baseUrl, reloadable, type SettingsTable, secret } from "./setting.ts";
 
 /** The HTTP client sets these, or refuses them. */
 const RESERVED_HEADERS = /^(content-length|transfer-encoding|connection|keep-alive|upgrade|expect)$/i;
@@ -37,7 +37,7 @@ function credentialsIn(json: string): string[] {
     .filter(Boolean);
 }
 
-export const NOTIFICATION_SETTINGS = {
+export const NOTIFICATION_SETTINGS = reloadable({
   slackToken: secret("A bot token with chat:write, for `webhooks` of kind slack"),
   slackApiUrl: { help: "Where Slack's Web API is", schema: baseUrl, default: "https://slack.com/api" },
   webhookHttpHeaders: {
@@ -56,7 +56,7 @@ export const NOTIFICATION_SETTINGS = {
     secret: true,
     secretParts: credentialsIn,
   },
-} as const satisfies SettingsTable;
+} as const satisfies SettingsTable);
 
 const regex = z
   .string()

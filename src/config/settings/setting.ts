@@ -18,6 +18,10 @@ export interface Setting<T = unknown> {
   secretParts?: (text: string) => string[];
   /** It names a file that can hold secrets, which no run may reach. */
   isSecretFile?: true;
+  /** It names a file that holds the value of the setting with this key. */
+  fileOf?: string;
+  /** A new value takes effect without a restart. Settings that belong together, such as a host and its token, all have it. */
+  reloads?: true;
   /** Only for Atlantis's flags: an `ignored` one gets a warning, and an `unsupported` one stops start-up. */
   class?: "ignored" | "unsupported";
   /** Whether `landfall worker` has a use for it. */
@@ -37,7 +41,28 @@ export function flagName(key: string): string {
 
 /** Marks every setting of a table as one that `landfall worker` uses. */
 export function forWorkers<const Table extends SettingsTable>(table: Table): Table {
-  const entries = Object.entries(table).map(([key, setting]) => [key, { ...setting, worker: true }]);
+  return marked(table, { worker: true });
+}
+
+/** Marks every setting of a table as one that a reload can change. */
+export function reloadable<const Table extends SettingsTable>(table: Table): Table {
+  return marked(table, { reloads: true });
+}
+
+function marked<Table extends SettingsTable>(table: Table, marks: Partial<Setting>): Table {
+  const entries = Object.entries(table).map(([key, setting]) => [key, { ...setting, ...marks }]);
+  return Object.fromEntries(entries);
+}
+
+/** Gives each secret a `--<name>-file` form, unless it has its own. `SettingSources` reads it in the secret's place. */
+export function withFileForms<const Table extends SettingsTable>(table: Table): Table {
+  const entries = Object.entries(table).flatMap(([key, setting]) => {
+    const { worker, reloads } = setting;
+    const help = `A file that holds --${flagName(key)}`;
+    const form: Setting = { help, schema: optionalText, isSecretFile: true, fileOf: key, worker, reloads };
+    const needsForm = setting.secret && !setting.isSecretFile && !setting.class && !(`${key}File` in table);
+    return [[key, setting], ...(needsForm ? [[`${key}File`, form]] : [])];
+  });
   return Object.fromEntries(entries);
 }
 

@@ -6,12 +6,12 @@ import { REDIS_SETTINGS } from "./redis.ts";
 import { REPOSITORY_SETTINGS } from "./repositories.ts";
 import { RUN_SETTINGS } from "./runs.ts";
 import { SERVER_SETTINGS } from "./server.ts";
-import type { Setting, SettingsOf, SettingsTable } from "./setting.ts";
+import { type Setting, type SettingsOf, type SettingsTable, withFileForms } from "./setting.ts";
 import { TOOL_SETTINGS } from "./tools.ts";
 import { WEB_SETTINGS } from "./web.ts";
 
 /** Every setting but the forges', which each forge declares for itself. A new one goes in the file for its topic. */
-export const SETTINGS = {
+export const SETTINGS = withFileForms({
   ...SERVER_SETTINGS,
   ...REDIS_SETTINGS,
   ...REPOSITORY_SETTINGS,
@@ -23,7 +23,7 @@ export const SETTINGS = {
   ...NOTIFICATION_SETTINGS,
   ...IGNORED_SETTINGS,
   ...UNSUPPORTED_SETTINGS,
-} as const satisfies SettingsTable;
+} as const satisfies SettingsTable);
 
 export type Settings = SettingsOf<typeof SETTINGS>;
 

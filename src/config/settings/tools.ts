@@ -1,7 +1,7 @@
 import semver from "semver";
 import { z } from "zod";
 import { DISTRIBUTIONS } from "../../core/projects/project.ts";
-import { baseUrl, commaList, forWorkers, type SettingsOf, secret, toggle } from "./setting.ts";
+import { baseUrl, commaList, forWorkers, reloadable, type SettingsOf, secret, toggle } from "./setting.ts";
 
 /** Parts that are left out are zero, so `v1.10` is 1.10.0. */
 export const exactVersion: z.ZodType<string, string> = z
@@ -49,14 +49,19 @@ export const TOOL_SETTINGS = forWorkers({
     schema: commaList.optional(),
   },
   useTfPluginCache: toggle(true, "Keep verified providers for later runs"),
-  tfeToken: secret("Token that runs get for HCP Terraform or Terraform Enterprise"),
-  tfeHostname: {
-    help: "The host that --tfe-token is for",
-    schema: z
-      .string()
-      .regex(/^[a-z\d][a-z\d.-]*(:\d+)?$/i, "must be a host name without https://, such as tfe.example.com."),
-    default: HCP_HOSTNAME,
-  },
+  ...reloadable({
+    tfeToken: secret("Token that runs get for HCP Terraform or Terraform Enterprise"),
+    tfeHostname: {
+      help: "The host that --tfe-token is for",
+      schema: z
+        .string()
+        .regex(
+          /^[a-z\d][a-z\d.-]*(:\d+)?$/i,
+          "must be a host name without https://, such as tfe.example.com.",
+        ),
+      default: HCP_HOSTNAME,
+    },
+  }),
 });
 
 export type ToolSettings = SettingsOf<typeof TOOL_SETTINGS>;

@@ -3,6 +3,7 @@ import {
   commaList,
   forWorkers,
   optionalText,
+  reloadable,
   type SettingsOf,
   type SettingsTable,
   secret,
@@ -18,7 +19,7 @@ const issuerUrl = z.string().refine((text) => {
 }, "must be an https:// URL, such as https://login.example.com/realms/staff.");
 
 /** The dashboard, its sign-in, and the API. */
-export const WEB_SETTINGS = {
+export const WEB_SETTINGS = reloadable({
   ...forWorkers({
     webBasicAuth: toggle(false, "Ask for --web-username and --web-password on the dashboard and the metrics"),
     webUsername: {
@@ -58,7 +59,7 @@ export const WEB_SETTINGS = {
     false,
     "Serve /api/drift/detect and /api/drift/status. A drift schedule works without it",
   ),
-} as const satisfies SettingsTable;
+} as const satisfies SettingsTable);
 
 /** With no sign-in configured, the dashboard asks for a password that Landfall generates. */
 export function usesGeneratedPassword({

@@ -2,6 +2,7 @@ import { createPrivateKey } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import {
   commaList,
+  flagName,
   hostOrUrl,
   optionalText,
   type SettingsOf,
@@ -11,7 +12,7 @@ import {
   userName,
   wholeNumber,
 } from "../../config/settings/setting.ts";
-import { readSettingFile } from "../../config/settings/sources.ts";
+import type { SettingSources } from "../../config/settings/sources.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { ForgeError } from "../api.ts";
 import { checkAccount, type ForgeContext } from "../forge.ts";
@@ -58,21 +59,21 @@ export function chooseIdentity(given: Given, context: ForgeContext): Identity | 
   return isApp ? asApp(given, context) : asAccount(given, context);
 }
 
-function asAccount(given: Given, { http, allowUnsigned }: ForgeContext): Identity | null {
-  const { ghUser: user, ghToken, ghTokenFile: file, ghWebhookSecret: webhookSecret } = given;
-  const token = textOrFile("--gh-token", ghToken, file);
+function asAccount(given: Given, { sources, http, allowUnsigned }: ForgeContext): Identity | null {
+  const { ghUser: user, ghTokenFile: file, ghWebhookSecret: webhookSecret } = given;
+  const token = textOrFile(sources, given, "ghToken");
   const account = checkAccount("gh", { user, token, webhookSecret }, allowUnsigned);
   if (!account) return null;
   const current = async (): Promise<string> => (file ? readToken(file) : account.token);
   return tokenIdentity(http, endpointsAt(given.ghHostname), account.user, current);
 }
 
-function asApp(given: Given, { http, allowUnsigned }: ForgeContext): Identity {
+function asApp(given: Given, { sources, http, allowUnsigned }: ForgeContext): Identity {
   if (given.ghToken || given.ghTokenFile) {
     throw new UserError("Both a GitHub App and a GitHub token are set. Keep one of them.");
   }
   if (!given.ghAppId) throw new UserError("--gh-app-id is not set. Give it the id on the App's page.");
-  const pem = textOrFile("--gh-app-key", given.ghAppKey, given.ghAppKeyFile);
+  const pem = textOrFile(sources, given, "ghAppKey");
   if (!pem) throw new UserError("The GitHub App has no key. Set --gh-app-key-file or --gh-app-key.");
   if (!given.ghWebhookSecret && !allowUnsigned) {
     throw new UserError(
@@ -87,10 +88,11 @@ function asApp(given: Given, { http, allowUnsigned }: ForgeContext): Identity {
   });
 }
 
-function textOrFile(flag: string, text: string | undefined, file: string | undefined): string | undefined {
+function textOrFile(sources: SettingSources, given: Given, key: "ghToken" | "ghAppKey"): string | undefined {
+  const [flag, text, file] = [`--${flagName(key)}`, given[key], given[`${key}File`]];
   if (!file) return text;
   if (text) throw new UserError(`Both ${flag} and ${flag}-file are set. Keep one of them.`);
-  const content = readSettingFile(`${flag}-file`, file).toString().trim();
+  const content = sources.file(`${key}File`, file).toString().trim();
   if (!content) throw new UserError(`${flag}-file names an empty file. Check the path.`);
   return content;
 }

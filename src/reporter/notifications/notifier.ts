@@ -22,14 +22,13 @@ interface Notifier {
 }
 
 /** Sends each destination its notifications in order. Each has a slot of its own, so none waits for another. */
-export function startNotifier(notifier: Notifier): Stop {
-  const { queues, notifications } = notifier.store;
-  const destinations = new Map(
-    notifier.receivers.map(({ destination }) => [destinationId(destination), destination]),
-  );
-  return queues.consume("notifications", destinations.size + 1, async (to) => {
+export function startNotifier(current: () => Notifier): Stop {
+  const { queues, notifications } = current().store;
+  return queues.consume("notifications", current().receivers.length + 1, async (to) => {
     for (const notification of await notifications.read(to)) {
-      const delay = await attempt(notifier, destinations.get(to), notification);
+      const notifier = current();
+      const receiver = notifier.receivers.find(({ destination }) => destinationId(destination) === to);
+      const delay = await attempt(notifier, receiver?.destination, notification);
       if (delay !== null) return queues.retryIn(notificationsTo(to), delay);
       await notifications.remove(notification);
     }

@@ -47,6 +47,8 @@ export const keys = {
   noWorkerNotice: (subject: string, pool: string): string => `${PREFIX}:unserved:${subject}:${pool}`,
   /** The answer to an API run, until its caller takes it. */
   reply: (id: string): string => `${PREFIX}:reply:${id}`,
+  /** Hash: a server's id to why its last reload failed. */
+  reloadFailures: `${PREFIX}:reload-failures`,
   /** Set while all applies are stopped. */
   applyLock: `${PREFIX}:apply-lock`,
   /** The drift result of one repository and ref, and a sorted set of those, oldest first. */

@@ -33,8 +33,9 @@ export function basicSignIn(login: Login, sessions: Sessions): SignIn {
 }
 
 /** For a worker, which has no pages and no other sign-in. */
-export function requireLogin(login: Login | null): RequestHandler {
+export function requireLogin(currentLogin: () => Login | null): RequestHandler {
   return (request, response, next) => {
+    const login = currentLogin();
     if (!login || hasLogin(request, login)) next();
     else response.set(CHALLENGE).sendStatus(401);
   };

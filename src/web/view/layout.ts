@@ -1,3 +1,4 @@
+import { groupBy } from "../../core/group-by.ts";
 import { maySee, type Page, type Rendered, type View } from "../page.ts";
 import { ago } from "./format.ts";
 import { type Html, html, type Insertion } from "./html.ts";
@@ -14,7 +15,7 @@ export function layout(view: View, pages: readonly Page[], tab: string | null, p
   return frame(view.base, "/static", html`<nav aria-label="Main">${tabs}</nav>${account(view)}`, {
     title: page.title,
     content: html`<p id="offline" class="banner warn" role="status" hidden>This page has stopped updating: the server does not answer, or you are signed out. <a href="">Reload</a></p>
-${live("apply-stop", applyBanner(view))}${page.content}`,
+${live("reload-failures", reloadBanners(view))}${live("apply-stop", applyBanner(view))}${page.content}`,
   });
 }
 
@@ -51,6 +52,15 @@ function account(view: View): Html {
     ? action(view, href(view, "/auth/sign-out"), html`<button>Sign out</button>`)
     : "";
   return html`<div class="account"><span class="name">${name}</span><span class="tag">${role}</span>${signOut}</div>`;
+}
+
+/** One for each cause, since all servers usually have the same files. */
+function reloadBanners({ reloadFailures, now }: View): Insertion {
+  return [...groupBy(reloadFailures, ({ reason }) => reason)].map(([reason, failures]) => {
+    const servers = failures.map(({ server }) => server).join(", ");
+    const since = Math.min(...failures.map((failure) => failure.since));
+    return html`<div class="banner warn"><p><strong>The config could not be reloaded, so the old one is in use.</strong> ${servers}, ${ago(since, now)}: ${reason}</p></div>`;
+  });
 }
 
 function applyBanner(view: View): Insertion {
