@@ -1,6 +1,6 @@
 # The alert rules, by their key in prometheusRule.alerts. templates/alerts.yaml reads this; it is not a values file.
 # PREFIX is --stats-namespace, SELECTOR picks this release's servers, and $name is a value of that alert.
-# Every server reads the same store, so each rule takes the max and never the sum.
+# Every server reads the same store, so a rule about it takes the max and never the sum.
 
 queueGrowing:
   severity: warning
@@ -32,12 +32,17 @@ redisFilling:
       / (max(PREFIX_redis_memory_max_bytes{SELECTOR}) > 0 or vector($maxBytes) > 0)
       > $percent / 100
 
+reloadFailed:
+  severity: warning
+  summary: "Servers that could not reload their config, and keep the old one: {{ $value }}."
+  expr: count(PREFIX_config_last_reload_successful{SELECTOR} == 0)
+
 stateRescued:
   severity: critical
   summary: "Landfall holds Terraform states that no backend has: {{ $value }}."
   expr: max(PREFIX_rescued_states{SELECTOR}) > 0
 
-# The other rules have nothing to read then, and would fall silent.
+# The rules about the store have nothing to read then, and would fall silent.
 unavailable:
   severity: critical
   summary: No server that can reach Redis is being scraped.

@@ -215,6 +215,7 @@ prometheusRule:
     reportsUndelivered: { enabled: true, for: 1m, seconds: 600 }
     # maxBytes stands in for the maxmemory of a Redis that has none.
     redisFilling: { enabled: true, for: 5m, percent: 70, maxBytes: 0 }
+    reloadFailed: { enabled: true, for: 5m }
     stateRescued: { enabled: true, for: 1m }
     unavailable: { enabled: true, for: 5m }
 test:

@@ -31,6 +31,7 @@ const memory = (used, max) => [
   ...series("redis_memory_max_bytes", "", `${max}x40`),
 ];
 const rescued = (values, target?) => series("rescued_states", "", values, target);
+const reloaded = (values) => series("config_last_reload_successful", "", values);
 const up = (values) => series("redis_up", "", values);
 
 const GROWING = "The pool prod has 80 runs waiting, and is not catching up.";
@@ -96,6 +97,15 @@ test.each([
     {},
     { alerts: { redisFilling: { maxBytes: 80 } } },
   ],
+  [
+    "ReloadFailed",
+    "fails on one server",
+    [reloaded("1x20 0x20")[0], reloaded("1x40")[1]],
+    "Servers that could not reload their config, and keep the old one: 1.",
+    {},
+  ],
+  ["ReloadFailed", "was mended", reloaded("0x20 1x20")],
+  ["ReloadFailed", "has only just failed", reloaded("1x27 0x12")],
   ["StateRescued", "is held", rescued("0x20 1x20"), HELD, {}],
   ["StateRescued", "was dismissed", rescued("1x20 0x20")],
   ["StateRescued", "is another release's", rescued("1x40", 'job="other",namespace="default"')],
