@@ -33,18 +33,20 @@ plain:
 
 # The chart keeps these values in a Secret named <release>-<heading>, unless the value `existing` names another.
 # An existing Secret is asked for a key only if the value `with` is set. A key without a setting is mounted as a file.
-# A change replaces the pods that have the Secret, unless the key `isReloaded`.
+# A change replaces the pods that have the Secret, unless the key `isReloaded`. Its setting is then given in the -file
+# form, where landfall.releaseSecretKeys finds that safe.
 secrets:
   webhook:
     existing: vcsSecretName
     keys:
-      - { key: github_token, value: github.token, with: github.user, setting: gh-token }
+      - { key: github_token, value: github.token, with: github.user, setting: gh-token, isReloaded: true }
       - {
           key: github_secret,
           value: github.secret,
           with: github.user,
           setting: gh-webhook-secret,
           optional: true,
+          isReloaded: true,
         }
       - {
           key: github_secret,
@@ -52,41 +54,51 @@ secrets:
           with: githubApp.id,
           setting: gh-webhook-secret,
           optional: true,
+          isReloaded: true,
         }
       - { key: key.pem, value: githubApp.key, with: githubApp.id, isReloaded: true }
-      - { key: gitlab_token, value: gitlab.token, with: gitlab.user, setting: gitlab-token }
+      - { key: gitlab_token, value: gitlab.token, with: gitlab.user, setting: gitlab-token, isReloaded: true }
       - {
           key: gitlab_secret,
           value: gitlab.secret,
           with: gitlab.user,
           setting: gitlab-webhook-secret,
           optional: true,
+          isReloaded: true,
         }
-      - { key: gitea_token, value: gitea.token, with: gitea.user, setting: gitea-token }
+      - { key: gitea_token, value: gitea.token, with: gitea.user, setting: gitea-token, isReloaded: true }
       - {
           key: gitea_secret,
           value: gitea.secret,
           with: gitea.user,
           setting: gitea-webhook-secret,
           optional: true,
+          isReloaded: true,
         }
-      - { key: bitbucket_token, value: bitbucket.token, with: bitbucket.user, setting: bitbucket-token }
+      - {
+          key: bitbucket_token,
+          value: bitbucket.token,
+          with: bitbucket.user,
+          setting: bitbucket-token,
+          isReloaded: true,
+        }
       - {
           key: bitbucket_secret,
           value: bitbucket.secret,
           with: bitbucket.user,
           setting: bitbucket-webhook-secret,
           optional: true,
+          isReloaded: true,
         }
   basic-auth:
     existing: basicAuthSecretName
     keys:
       - { key: username, value: basicAuth.username, setting: web-username }
-      - { key: password, value: basicAuth.password, setting: web-password }
+      - { key: password, value: basicAuth.password, setting: web-password, isReloaded: true }
   api:
     existing: apiSecretName
     keys:
-      - { key: apisecret, value: api.secret, setting: api-secret }
+      - { key: apisecret, value: api.secret, setting: api-secret, isReloaded: true }
   redis:
     existing: redisSecretName
     keys:

@@ -19,6 +19,9 @@ gitlab: {} # user, token, secret, hostname
 gitea: {} # user, token, secret, baseUrl
 bitbucket: {} # user, apiUser, token, secret, baseURL
 vcsSecretName: ""
+# Mounts tokens and passwords as files, which rotate without a restart. If empty, it is true unless the server has
+# loadEnvFromSecrets, loadEnvFromConfigMaps, a command or a --config file of your own, which the chart cannot read.
+secretsAsFiles:
 
 # --- Settings ---
 

@@ -65,7 +65,9 @@ gh-app-key-file: /var/github-app/key.pem
   {{- $variables = append $variables (dict "name" (print $.prefix (include "landfall.variableOf" $setting)) "value" (include "landfall.text" $value)) }}
 {{- end }}
 {{- range .secretKeys }}
-  {{- if .setting }}
+  {{- if .path }}
+    {{- $variables = append $variables (dict "name" (print $.prefix (include "landfall.variableOf" .setting) "_FILE") "value" .path) }}
+  {{- else if .setting }}
     {{- $reference := merge (dict "name" .secret) (pick . "key" "optional") }}
     {{- $variables = append $variables (dict "name" (print $.prefix (include "landfall.variableOf" .setting)) "valueFrom" (dict "secretKeyRef" $reference)) }}
   {{- end }}

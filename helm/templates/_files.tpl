@@ -63,7 +63,11 @@ containers in a values file for Atlantis may mount. Takes `root`, `role` and `is
 {{- $values := .root.Values }}
 {{- $fullname := include "landfall.fullname" .root }}
 {{- $secretOf := dict }}
-{{- range include "landfall.releaseSecretKeys" .root | fromJsonArray }}{{ $_ := set $secretOf .value .secret }}{{ end }}
+{{- $filesUnder := dict }}
+{{- range include "landfall.releaseSecretKeys" .root | fromJsonArray }}
+  {{- $_ := set $secretOf .value .secret }}
+  {{- if .path }}{{ $_ := set $filesUnder .heading (append (get $filesUnder .heading | default list) .) }}{{ end }}
+{{- end }}
 {{- $isServing := not (or .role.pool .isTest) }}
 - name: atlantis-data
   mount: {mountPath: {{ toJson $values.atlantisDataDirectory }}}
@@ -104,6 +108,14 @@ containers in a values file for Atlantis may mount. Takes `root`, `role` and `is
 - name: github-app-key-volume
   source: {secret: {secretName: {{ toJson . }}, items: [{key: key.pem, path: key.pem}]}}
   mount: {mountPath: /var/github-app, readOnly: true}
+{{- end }}
+{{- /* The sandbox hides the files that settings name, so no other key of the Secret may be mounted. */}}
+{{- range $heading, $files := $filesUnder }}
+{{- $items := list }}
+{{- range $files }}{{ $items = append $items (dict "key" .key "path" .key) }}{{ end }}
+- name: chart-secrets-{{ $heading }}
+  source: {secret: {secretName: {{ toJson (first $files).secret }}, items: {{ uniq $items | toJson }}}}
+  mount: {mountPath: {{ dir (first $files).path }}, readOnly: true}
 {{- end }}
 {{- end }}
 

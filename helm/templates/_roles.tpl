@@ -63,10 +63,11 @@ so this is the one place that says which top-level values reach which pod.
 {{- toJson $roles }}
 {{- end }}
 
-{{/* Not empty if a role gets a setting that was given at the top level. Takes (list role setting). */}}
+{{/* Not empty if a role gets a setting that was given at the top level, in either form. Takes (list role setting). */}}
 {{- define "landfall.gets" -}}
 {{- $role := first . }}
-{{- if ternary (not (has (last .) $role.withheldSettings)) (has (last .) $role.workerSettings) (not $role.pool) }}yes{{ end }}
+{{- $setting := trimSuffix "-file" (last .) }}
+{{- if ternary (not (has $setting $role.withheldSettings)) (has $setting $role.workerSettings) (not $role.pool) }}yes{{ end }}
 {{- end }}
 
 {{/* Not empty if the server's pod has a claim to itself. Any other pod's disk is a cache. */}}

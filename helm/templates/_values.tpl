@@ -47,7 +47,8 @@
 
 {{/* The settings given as variables, flags or in `config`, as a JSON map. One from a Secret has the value "?". */}}
 {{- define "landfall.givenSettings" -}}
-{{- $given := .Values.config | default "" | fromYaml }}
+{{- $given := dict }}
+{{- range $key, $value := .Values.config | default "" | fromYaml }}{{ $_ := set $given (lower $key) $value }}{{ end }}
 {{- $variables := concat (include "landfall.variables" .Values | fromJsonArray) (include "landfall.variables" (.Values.server | default dict) | fromJsonArray) }}
 {{- /* The later prefix wins, as it does in Landfall. */}}
 {{- range $prefix := list "ATLANTIS_" "LANDFALL_" }}
@@ -72,12 +73,13 @@
 {{- define "landfall.hasRedis" -}}
 {{- $given := include "landfall.givenSettings" . | fromJson }}
 {{- $type := .Values.lockingDbType | default (get $given "locking-db-type") }}
-{{- if or (.Values.redis).url .Values.redisUrlSecretName (get $given "redis-url") (eq $type "redis") (and (.Values.redis).host (ne $type "boltdb")) }}yes{{ end }}
+{{- if or (.Values.redis).url .Values.redisUrlSecretName (get $given "redis-url") (get $given "redis-url-file") (eq $type "redis") (and (.Values.redis).host (ne $type "boltdb")) }}yes{{ end }}
 {{- end }}
 
 {{/* The name of the Secret with a generated key, or nothing. The embedded Redis keeps a key of its own on the volume. */}}
 {{- define "landfall.generatedKey" -}}
-{{- $isGiven := or .Values.encryptionKey .Values.encryptionKeySecretName (hasKey (include "landfall.givenSettings" . | fromJson) "encryption-key") }}
+{{- $given := include "landfall.givenSettings" . | fromJson }}
+{{- $isGiven := or .Values.encryptionKey .Values.encryptionKeySecretName (hasKey $given "encryption-key") (hasKey $given "encryption-key-file") }}
 {{- if and (include "landfall.hasRedis" .) (not $isGiven) }}{{ include "landfall.fullname" . }}-encryption-key{{ end }}
 {{- end }}
 
@@ -93,8 +95,8 @@
 {{- end }}
 
 {{/*
-The keys of Secrets that are in use, as a JSON list of the table's rows with `secret`, and `text` if the chart makes it.
-Takes a `table` of settings.yaml, the `values` that it speaks of, and the `prefix` of names.
+The keys of Secrets that are in use, as a JSON list of the table's rows with `heading`, `secret`, and `text` if the chart
+makes it. Takes a `table` of settings.yaml, the `values` that it speaks of, and the `prefix` of names.
 */}}
 {{- define "landfall.secretKeys" -}}
 {{- $used := list }}
@@ -104,15 +106,44 @@ Takes a `table` of settings.yaml, the `values` that it speaks of, and the `prefi
     {{- $text := include "landfall.at" (list $.values .value) }}
     {{- if and $existing (or (not .with) (include "landfall.at" (list $.values .with))) }}
       {{- $key := get $.values (.existingKey | default "") | default .key }}
-      {{- $used = append $used (merge (dict "secret" $existing "key" $key) .) }}
+      {{- $used = append $used (merge (dict "heading" $suffix "secret" $existing "key" $key) .) }}
     {{- else if and $text (not $existing) }}
-      {{- $used = append $used (merge (dict "secret" (print $.prefix "-" $suffix) "text" $text) .) }}
+      {{- $used = append $used (merge (dict "heading" $suffix "secret" (print $.prefix "-" $suffix) "text" $text) .) }}
     {{- end }}
   {{- end }}
 {{- end }}
 {{- toJson $used }}
 {{- end }}
 
+{{/* Not empty if the server may get settings, or start through a script, that the chart cannot see. */}}
+{{- define "landfall.hasUnseenSettings" -}}
+{{- $hasOwnConfig := hasKey (include "landfall.givenSettings" . | fromJson) "config" }}
+{{- range list .Values (.Values.server | default dict) }}
+  {{- if or .loadEnvFromSecrets .loadEnvFromConfigMaps .command $hasOwnConfig }}yes{{ end }}
+{{- end }}
+{{- end }}
+
+{{/*
+The same for the release. A reloaded setting gets the `path` of its file. Landfall refuses a setting in both forms, and
+a file that is missing, so where either could happen it stays a variable, and is not reloaded.
+*/}}
 {{- define "landfall.releaseSecretKeys" -}}
-{{ include "landfall.secretKeys" (dict "table" (.Files.Get "settings.yaml" | fromYaml).secrets "values" .Values "prefix" (include "landfall.fullname" .)) }}
+{{- $keys := include "landfall.secretKeys" (dict "table" (.Files.Get "settings.yaml" | fromYaml).secrets "values" .Values "prefix" (include "landfall.fullname" .)) | fromJsonArray }}
+{{- $wantsFiles := ternary .Values.secretsAsFiles (not (include "landfall.hasUnseenSettings" .)) (kindIs "bool" .Values.secretsAsFiles) }}
+{{- $given := include "landfall.givenSettings" . | fromJson }}
+{{- /* Runs never get these variables, so repoConfig cannot rely on them. */}}
+{{- $values := omit .Values "repoConfig" | toJson }}
+{{- range $keys }}
+  {{- if and .setting .isReloaded }}
+    {{- $isNamed := or (hasKey $given .setting) (regexMatch (printf `(ATLANTIS|LANDFALL)_%s\b` (include "landfall.variableOf" .setting)) $values) }}
+    {{- /* Without that setting, Landfall does not start if the key is missing. */}}
+    {{- $mayBeMissing := and .optional (not .text) (hasKey $given "allow-unsigned-webhooks") }}
+    {{- if and $wantsFiles (not $isNamed) (not $mayBeMissing) }}
+      {{- $_ := set . "path" (printf "/etc/landfall/chart-secrets/%s/%s" .heading .key) }}
+    {{- else }}
+      {{- $_ := unset . "isReloaded" }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- toJson $keys }}
 {{- end }}

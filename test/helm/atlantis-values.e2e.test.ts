@@ -1,14 +1,18 @@
-import { beforeAll, expect, test } from "vitest";
+import { readFileSync, writeFileSync } from "node:fs";
+import { basename, dirname } from "node:path";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { ALL_SETTINGS } from "../../src/cli/program.ts";
 import { SettingSources } from "../../src/config/settings/sources.ts";
 import {
   entriesOf,
   environmentOf,
+  filesOf,
   type Manifests,
   render,
   secret,
   valuesFile,
 } from "../support/kube/chart.ts";
+import { Scratch } from "../support/scratch.ts";
 
 const least = valuesFile("least");
 let chart: Manifests;
@@ -16,10 +20,21 @@ beforeAll(async () => {
   chart = await render(valuesFile("atlantis"), "atlantis");
 });
 
+const scratch = new Scratch();
+afterAll(() => scratch.stop());
+
+/** What the server reads from its variables, and from the chart's Secrets that they name. */
 function settingsOf(manifests: Manifests, name: string) {
-  return new SettingSources(ALL_SETTINGS, {}, environmentOf(manifests, manifests.pods[name])).read(
-    ALL_SETTINGS,
-  );
+  const pod = manifests.pods[name];
+  const env = environmentOf(manifests, pod);
+  for (const [variable, path] of Object.entries(env)) {
+    if (!path.startsWith("/etc/landfall/chart-secrets/")) continue;
+    const mount = pod.spec.containers[0].volumeMounts.find(({ mountPath }) => mountPath === dirname(path));
+    const volume = pod.spec.volumes.find(({ name }) => name === mount.name);
+    env[variable] = scratch.path("secret");
+    writeFileSync(env[variable], filesOf(manifests, volume)[basename(path)]);
+  }
+  return new SettingSources(ALL_SETTINGS, {}, env).read(ALL_SETTINGS);
 }
 
 test("values become the settings that they were for Atlantis", () => {
@@ -108,12 +123,57 @@ test("existing Secrets are read by Atlantis's keys, and the chart makes none", a
   });
   expect(manifests.names("Secret").sort()).toEqual(["key", "store", "vcs"]);
   expect(settingsOf(manifests, "landfall")).toMatchObject({
-    ghToken: "token",
+    ghTokenFile: expect.toSatisfy((path) => readFileSync(path, "utf8") === "token"),
     ghWebhookSecret: "hook",
     lockingDbType: "redis",
     redisPort: 6380,
     redisPassword: "password",
     encryptionKey: "ab".repeat(32),
+  });
+});
+
+const [TOKEN, HOOK] = ["ATLANTIS_BITBUCKET_TOKEN", "ATLANTIS_BITBUCKET_WEBHOOK_SECRET"];
+const OWN_SECRET = { name: "own", key: "LANDFALL_BITBUCKET_TOKEN" };
+
+test.each([
+  [{}, []],
+  [{ repoConfig: `# $${TOKEN}` }, []],
+  [{ environment: { [TOKEN]: "overruled" } }, [TOKEN]],
+  [{ server: { environmentSecrets: [{ name: OWN_SECRET.key, secretKeyRef: OWN_SECRET }] } }, [TOKEN], "own"],
+  [{ config: "Bitbucket-Webhook-Secret: overruled" }, [HOOK]],
+  [{ extraArgs: ["--bitbucket-token", "flag"], secretsAsFiles: true }, [TOKEN]],
+  [{ lifecycle: { postStart: { exec: { command: ["sh", "-c", `login $${TOKEN}`] } } } }, [TOKEN]],
+  [{ extraArgs: ["--allow-unsigned-webhooks"] }, [HOOK]],
+  [{ extraArgs: ["--config=/own/config.yaml"] }, [TOKEN, HOOK]],
+  [{ command: ["/own/start.sh"] }, [TOKEN, HOOK]],
+  [{ loadEnvFromSecrets: ["own"] }, [TOKEN, HOOK], "own"],
+  [{ server: { loadEnvFromSecrets: ["azure"] } }, [TOKEN, HOOK]],
+  [{ loadEnvFromSecrets: ["azure"], secretsAsFiles: true }, []],
+  [{ secretsAsFiles: false }, [TOKEN, HOOK]],
+])("with %j, the secrets that stay variables are %j", async (values, variables, bitbucketToken = "token") => {
+  const manifests = await render({ ...least, vcsSecretName: "vcs", ...values });
+  const existing = [
+    secret("vcs", { bitbucket_token: "token", bitbucket_secret: "hook" }),
+    secret("own", { [OWN_SECRET.key]: "own" }),
+    secret("azure", { ARM_CLIENT_ID: "id" }),
+  ];
+  manifests.objects.push(...existing);
+  const env = environmentOf(manifests, manifests.pods.landfall);
+  expect([TOKEN, HOOK].filter((name) => name in env)).toEqual(variables);
+  expect([TOKEN, HOOK].filter((name) => !(`${name}_FILE` in env))).toEqual(variables);
+  expect(settingsOf(manifests, "landfall")).toMatchObject({ bitbucketToken, bitbucketWebhookSecret: "hook" });
+});
+
+test("where webhooks may be unsigned, an existing Secret needs no webhook secret", async () => {
+  const manifests = await render({
+    ...least,
+    vcsSecretName: "vcs",
+    environment: { ATLANTIS_ALLOW_UNSIGNED_WEBHOOKS: true },
+    extraManifests: [secret("vcs", { bitbucket_token: "token" })],
+  });
+  expect(settingsOf(manifests, "landfall")).toMatchObject({
+    bitbucketToken: "token",
+    bitbucketWebhookSecret: undefined,
   });
 });
 

@@ -5,7 +5,7 @@ import { freePort } from "../../scripts/lib/ports.ts";
 import { waitUntilServing } from "../../scripts/lib/process.ts";
 import { toolsBin } from "../../scripts/lib/tools.ts";
 import { waitFor } from "../../scripts/lib/wait-for.ts";
-import { ask, planned } from "../support/conversation.ts";
+import { ask, commentWith, planned } from "../support/conversation.ts";
 import { basicAuth } from "../support/installation.ts";
 import { render, secret } from "../support/kube/chart.ts";
 import { assembleImage, type Image } from "../support/kube/image.ts";
@@ -191,4 +191,64 @@ test("a secret in extraArgs reaches Landfall and stays in no command line, and t
   expect(await status("/api/locks", { "x-atlantis-token": apiSecret })).toBe(200);
   expect(await status("/api/locks", basicAuth(password))).toBe(200);
   expect(await status("/metrics")).toBe(200);
+});
+
+test("a swapped Secret and repoConfig take effect in the running pod, and no run can read them", async () => {
+  const port = await freePort();
+  const site = siteValues(port);
+  const { token, secret: hookSecret, ...bitbucket } = site.bitbucket;
+  const files = [
+    "chart-secrets/webhook/bitbucket_token",
+    "chart-secrets/webhook/..data/bitbucket_secret",
+    "chart-secrets/api/apisecret",
+    "chart-secrets/basic-auth/password",
+    "repo-config/repos.yaml",
+  ];
+  const step = `cd /etc/landfall; for f in ${files.join(" ")}; do cat $f 2>&1 | grep -o "Permission denied" || echo "got $f"; done`;
+  const valuesOf = (version: string, vcs: Record<string, string>) => ({
+    ...site,
+    secretsAsFiles: true,
+    bitbucket,
+    vcsSecretName: "vcs",
+    api: { secret: `${version}-api-secret` },
+    basicAuth: { username: "atlantis", password: `${version}-password` },
+    repoConfig: JSON.stringify({
+      repos: [{ id: "/.*/", workflow: "own" }],
+      workflows: { own: { plan: { steps: [{ run: `echo ${version} rules; ${step}` }, "init", "plan"] } } },
+    }),
+    extraManifests: [...site.extraManifests, secret("vcs", vcs)],
+  });
+  const vcs = { bitbucket_token: token, bitbucket_secret: hookSecret };
+  const node = await nodeFor(scratchForTest(), valuesOf("first", vcs));
+  const running = await startReady(node, "atlantis");
+  const status = async (headers) => (await fetch(`http://127.0.0.1:${port}/api/locks`, { headers })).status;
+  const logins = (version: string) =>
+    Promise.all(
+      [{ "x-atlantis-token": `${version}-api-secret` }, basicAuth(`${version}-password`)].map(status),
+    );
+  const swapTo = async (version: string, keys: Record<string, string>) => {
+    const manifests = await render(valuesOf(version, keys), "atlantis");
+    expect(manifests.pods).toEqual(node.manifests.pods);
+    running.updateVolumes(manifests);
+    await expect.poll(() => logins(version), { interval: 1000, timeout: 30_000 }).toEqual([200, 200]);
+  };
+  const expectRun = (comment: string, version: string) => {
+    expect(comment).toContain(`${version} rules`);
+    expect(comment.match(/Permission denied/g), comment).toHaveLength(files.length);
+  };
+
+  const pull = await openPull(port, "swapped.tfstate");
+  expectRun(await planned(pull), "first");
+  expect(await logins("first")).toEqual([200, 200]);
+
+  await swapTo("second", { ...vcs, bitbucket_token: "not-the-forges-token" });
+  expect(await logins("first")).toEqual([401, 401]);
+  await pull.comment("atlantis help");
+  await waitFor("the forge to refuse the swapped token", () =>
+    /refused.*token|token.*refused/i.test(running.output()),
+  );
+
+  await swapTo("third", vcs);
+  await commentWith(pull, "Landfall runs");
+  expectRun(await ask(pull, "atlantis plan"), "third");
 });

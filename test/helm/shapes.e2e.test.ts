@@ -165,23 +165,43 @@ test("the notes say how to get the generated password, and hold no secret", asyn
 });
 
 test("a changed secret replaces only the pods that hold it", async () => {
-  const changed = await render({ ...pools, bitbucket: { ...pools.bitbucket, token: "another" } });
+  const changed = await render({ ...pools, basicAuth: { ...pools.basicAuth, username: "another" } });
   const isReplaced = (name: string) =>
     JSON.stringify(changed.pods[name]) !== JSON.stringify(fleet.pods[name]);
   expect([SERVER, DEFAULT, PROD].filter(isReplaced)).toEqual([SERVER]);
 });
 
 test("the files that a server reloads are mounted with their directories, and a change replaces no pod", async () => {
-  const server = async (text: string, secret = "hook-secret") => {
-    const files = { repoConfig: `# ${text}`, githubApp: { id: 1, key: text, secret }, tlsSecretName: "tls" };
+  const server = async (text: string, secretsAsFiles?: boolean) => {
+    const files = {
+      repoConfig: `# ${text}`,
+      githubApp: { id: 1, key: text, secret: text },
+      bitbucket: { ...pools.bitbucket, token: text, secret: text },
+      basicAuth: { username: "admin", password: text },
+      tlsSecretName: "tls",
+      secretsAsFiles,
+    };
     const chart = await render({ ...pools, ...files });
     return { chart, pod: chart.pods[SERVER] };
   };
-  const [before, after, withNewVariable] = await Promise.all([server("a"), server("b"), server("a", "new")]);
+  const [before, after, ...withVariables] = await Promise.all([
+    server("a"),
+    server("b"),
+    server("a", false),
+    server("b", false),
+  ]);
   expect(after.chart.pods).toEqual(before.chart.pods);
-  expect(withNewVariable.pod).not.toEqual(before.pod);
+  expect(withVariables[0].pod).not.toEqual(withVariables[1].pod);
   const env = environmentOf(after.chart, after.pod);
-  for (const setting of ["REPO_CONFIG", "GH_APP_KEY_FILE", "SSL_CERT_FILE", "SSL_KEY_FILE", "CA_BUNDLE"]) {
+  for (const setting of [
+    "REPO_CONFIG",
+    "GH_APP_KEY_FILE",
+    "SSL_CERT_FILE",
+    "SSL_KEY_FILE",
+    "CA_BUNDLE",
+    "BITBUCKET_TOKEN_FILE",
+    "WEB_PASSWORD_FILE",
+  ]) {
     expect(after.pod.spec.containers[0].volumeMounts).toContainEqual({
       name: expect.any(String),
       mountPath: dirname(env[`ATLANTIS_${setting}`]),
@@ -203,6 +223,19 @@ test.each([
     expect.objectContaining({ name: "repo-config", mountPath: "/etc/atlantis/repos.yaml" }),
   );
   expect(after.metadata.annotations).not.toEqual(before.metadata.annotations);
+});
+
+test("a setting's file form goes where the setting would, and stands in for it", async () => {
+  const environment = { ATLANTIS_REDIS_URL_FILE: "/own/url", ATLANTIS_ENCRYPTION_KEY_FILE: "/own/key" };
+  const chart = await render({
+    ...valuesFile("least"),
+    environment: { ...environment, ATLANTIS_TFE_TOKEN_FILE: "/own/tfe" },
+    workerPools: { default: {} },
+  });
+  const [server, worker] = [SERVER, DEFAULT].map((name) => environmentOf(chart, chart.pods[name]));
+  expect([server, worker]).toMatchObject([environment, environment]);
+  expect([server.ATLANTIS_TFE_TOKEN_FILE, worker.ATLANTIS_TFE_TOKEN_FILE]).toEqual([undefined, "/own/tfe"]);
+  expect(chart.names("Secret")).toEqual(["landfall-webhook"]);
 });
 
 test("without a pool named default, the server runs that one", async () => {
@@ -234,9 +267,15 @@ test("the chart knows the settings that a worker uses, and no other", () => {
     "web-password",
   ];
   expect(Object.values(scopes).flat().sort()).toEqual(
-    flags(({ worker }) => worker)
+    flags(({ worker, fileOf }) => worker && !fileOf)
       .filter((flag) => !notShared.includes(flag))
       .sort(),
+  );
+  const reloaded = Object.values(secrets).flatMap(({ keys }) =>
+    keys.flatMap(({ setting, isReloaded }) => (setting && isReloaded ? `${setting}-file` : [])),
+  );
+  expect(flags(({ isSecretFile, reloads }) => isSecretFile && reloads)).toEqual(
+    expect.arrayContaining(reloaded),
   );
   const fromSecrets = Object.values(secrets).flatMap(({ keys }) =>
     keys.flatMap(({ setting }) => setting ?? []),

@@ -74,6 +74,19 @@ export function environmentOf(manifests: Manifests, pod): Record<string, string>
   return variables;
 }
 
+/** A volume's files by path. Like the kubelet, it refuses a Secret, ConfigMap or key that does not exist. */
+export function filesOf(manifests: Manifests, { name, secret, configMap }): Record<string, string> {
+  const entries = entriesOf(manifests, secret ? "Secret" : "ConfigMap", secret?.secretName ?? configMap.name);
+  if (!entries) throw new Error(`The volume ${name} has no source`);
+  const items = (secret ?? configMap).items ?? Object.keys(entries).map((key) => ({ key, path: key }));
+  return Object.fromEntries(
+    items.map(({ key, path }) => {
+      if (!(key in entries)) throw new Error(`The volume ${name} has no key ${key}`);
+      return [path, entries[key]];
+    }),
+  );
+}
+
 export function secret(name: string, stringData: Record<string, string>) {
   return { apiVersion: "v1", kind: "Secret", metadata: { name }, stringData };
 }

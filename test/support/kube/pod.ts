@@ -1,11 +1,23 @@
-import { chmodSync, chownSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import {
+  chmodSync,
+  chownSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, dirname, join } from "node:path";
 import { execa } from "execa";
 import { startProcess } from "../../../scripts/lib/process.ts";
 import { groupBin } from "../../../scripts/lib/tools.ts";
 import { waitFor } from "../../../scripts/lib/wait-for.ts";
 import type { Scratch } from "../scratch.ts";
-import { entriesOf, environmentOf, type Manifests } from "./chart.ts";
+import { environmentOf, filesOf, type Manifests } from "./chart.ts";
 import type { Image } from "./image.ts";
 
 const isRoot = process.getuid?.() === 0;
@@ -20,7 +32,8 @@ export interface Node {
 
 /** Runs a pod's first container as a kubelet would, in bubblewrap, on this machine's network. */
 export function startPod(node: Node, pod) {
-  const [program, args, env] = commandOf(node, pod);
+  const dirs = volumesOf(node, pod);
+  const [program, args, env] = commandOf(node, pod, dirs);
   const sandbox = startProcess(program, args, { env });
   const stop = async () => {
     if (!sandbox.hasExited()) {
@@ -31,20 +44,36 @@ export function startPod(node: Node, pod) {
     }
     return sandbox.stop("SIGKILL");
   };
-  return node.scratch.own(Promise.resolve({ ...sandbox, stop }));
+  /** Gives the running pod the Secrets and ConfigMaps of other manifests. */
+  const updateVolumes = (manifests: Manifests) => {
+    for (const volume of pod.spec.volumes.filter(({ secret, configMap }) => secret ?? configMap)) {
+      const files = filesOf(manifests, volume);
+      const isSame = ([path, text]) => readFileSync(join(dirs[volume.name], path), "utf8") === text;
+      if (!Object.entries(files).every(isSame)) writeVersion(dirs[volume.name], files);
+    }
+  };
+  return node.scratch.own(Promise.resolve({ ...sandbox, stop, updateVolumes }));
 }
 
 /** The same, for a pod that ends by itself. */
 export function runPod(node: Node, pod) {
-  const [program, args, env] = commandOf(node, pod);
+  const [program, args, env] = commandOf(node, pod, volumesOf(node, pod));
   return execa(program, args, { env, extendEnv: false, reject: false, all: true });
 }
 
-function commandOf(node: Node, pod): [string, string[], Record<string, string>] {
-  const { containers, volumes, securityContext } = pod.spec;
+function volumesOf(node: Node, { spec }): Record<string, string> {
+  const { fsGroup } = spec.securityContext;
+  return Object.fromEntries(spec.volumes.map((volume) => [volume.name, provide(node, volume, fsGroup)]));
+}
+
+function commandOf(
+  node: Node,
+  pod,
+  dirs: Record<string, string>,
+): [string, string[], Record<string, string>] {
+  const { containers, securityContext } = pod.spec;
   const [container] = containers;
   const { runAsUser, runAsGroup, fsGroup } = { ...securityContext, ...container.securityContext };
-  const dirs = Object.fromEntries(volumes.map((volume) => [volume.name, provide(node, volume, fsGroup)]));
   const mounts = container.volumeMounts
     .toSorted((a, b) => a.mountPath.length - b.mountPath.length)
     .flatMap(({ name, mountPath, subPath = "", readOnly }) => [
@@ -89,7 +118,7 @@ function parentsOf(path: string): string[] {
 }
 
 function provide({ scratch, manifests, claims }: Node, volume, fsGroup: number) {
-  const { name, secret, configMap, emptyDir, persistentVolumeClaim: claim } = volume;
+  const { name, emptyDir, persistentVolumeClaim: claim } = volume;
   if (claim && claims[claim.claimName]) return claims[claim.claimName];
   const dir = scratch.path(name);
   mkdirSync(dir);
@@ -102,20 +131,20 @@ function provide({ scratch, manifests, claims }: Node, volume, fsGroup: number) 
     if (isRoot) chownSync(dir, 0, fsGroup);
     chmodSync(dir, 0o2775);
     claims[claim.claimName] = dir;
-  } else {
-    const entries = entriesOf(
-      manifests,
-      secret ? "Secret" : "ConfigMap",
-      secret?.secretName ?? configMap.name,
-    );
-    if (!entries) throw new Error(`The volume ${name} has no source`);
-    // The kubelet writes into a hidden folder, and links to that.
-    const items = (secret ?? configMap).items ?? Object.keys(entries).map((key) => ({ key, path: key }));
-    mkdirSync(join(dir, "..data"));
-    for (const { key, path } of items) {
-      writeFileSync(join(dir, "..data", path), entries[key]);
-      symlinkSync(join("..data", path), join(dir, path));
-    }
-  }
+  } else writeVersion(dir, filesOf(manifests, volume));
   return dir;
+}
+
+/** The kubelet writes each version into a hidden folder, swaps the link to that, and removes the one before. */
+function writeVersion(dir: string, files: Record<string, string>) {
+  const data = join(dir, "..data");
+  const old = existsSync(data) && realpathSync(data);
+  const version = mkdtempSync(join(dir, "..2026_01_01_00_00_00."));
+  chmodSync(version, 0o755);
+  for (const [path, text] of Object.entries(files)) writeFileSync(join(version, path), text);
+  symlinkSync(basename(version), `${data}_tmp`);
+  renameSync(`${data}_tmp`, data);
+  for (const path of Object.keys(files))
+    if (!existsSync(join(dir, path))) symlinkSync(join("..data", path), join(dir, path));
+  if (old) rmSync(old, { recursive: true });
 }
