@@ -3,12 +3,13 @@ import { z } from "zod";
 import { shortCommit } from "../core/pull.ts";
 import { errorMessage } from "../core/user-error.ts";
 import type { HttpClient } from "../system/http-client.ts";
+import { retryAfterMs } from "../system/retry-after.ts";
 import { header } from "./fields.ts";
 
 const TIMEOUT_MS = 30_000;
 export const MAX_PAGES = 100;
 const MAX_REDIRECTS = 3;
-/** Only these ask for the same method again, so only these are followed by a write. */
+/** These ask for the same method again. */
 const WRITE_REDIRECTS = [307, 308];
 const READ_REDIRECTS = [301, 302, 303, ...WRITE_REDIRECTS];
 export const DEFAULT_WAIT_MS = 60_000;
@@ -172,9 +173,12 @@ export class Api {
       text: await response.body.text(),
     };
     const location = header(reply.headers, "location");
-    const followed = method === "GET" ? READ_REDIRECTS : WRITE_REDIRECTS;
-    const follows = location && followed.includes(reply.statusCode) && redirects < MAX_REDIRECTS;
-    return follows ? this.#send(method, new URL(location, url).href, body, redirects + 1) : reply;
+    if (!location || redirects === MAX_REDIRECTS || !READ_REDIRECTS.includes(reply.statusCode)) return reply;
+    const next = new URL(location, url).href;
+    // Gitea answers 301 for a renamed repository. Outside the API, a sign-in page's 200 would pass for the write's.
+    const hasMoved = reply.statusCode === 301 && next.startsWith(`${this.#root}/`);
+    const follows = method === "GET" || hasMoved || WRITE_REDIRECTS.includes(reply.statusCode);
+    return follows ? this.#send(method, next, body, redirects + 1) : reply;
   }
 
   #refusal(label: string, reply: RawReply): ForgeError {
@@ -213,13 +217,12 @@ export function nextLink({ headers }: Reply<unknown>): string | undefined {
 
 /** How long to wait if this is a rate limit, which some forges signal with 403; otherwise null. */
 function rateLimitWait({ statusCode, headers }: RawReply, errorType: string | undefined): number | null {
-  const after = header(headers, "retry-after");
+  const asked = retryAfterMs(headers);
   const isExhausted = header(headers, "x-ratelimit-remaining") === "0";
   const isLimit = statusCode === 429 || (statusCode === 403 && (isExhausted || errorType === RATE_LIMITED));
-  if (!isLimit && (after === undefined || ![403, 503].includes(statusCode))) return null;
+  if (!isLimit && (asked === null || ![403, 503].includes(statusCode))) return null;
   const now = Date.parse(header(headers, "date") ?? "") || Date.now();
   const untilReset = isExhausted ? Number(header(headers, "x-ratelimit-reset")) * 1000 - now : Number.NaN;
-  const wait =
-    after === undefined ? untilReset : /^\d+$/.test(after) ? Number(after) * 1000 : Date.parse(after) - now;
+  const wait = asked ?? untilReset;
   return Number.isNaN(wait) ? DEFAULT_WAIT_MS : Math.min(Math.max(wait, 0), MAX_WAIT_MS);
 }

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { UserError } from "../core/user-error.ts";
 import type { HttpClient, HttpRequest, HttpResponse } from "./http-client.ts";
+import { retryAfterMs } from "./retry-after.ts";
 import { pause } from "./waiting.ts";
 
 const BUSY_STATUSES = [429, 502, 503, 504];
@@ -37,7 +38,7 @@ export class RetryingHttp {
       });
       if (!BUSY_STATUSES.includes(reply.statusCode)) return reply;
       await reply.body.dump();
-      const asked = retryAfterMs(reply);
+      const asked = retryAfterMs(reply.headers) ?? 0;
       const wait = Math.max(asked, WAITS_MS[tries - 1] ?? Number.POSITIVE_INFINITY);
       waited += wait;
       if (waited > MAX_WAIT_MS) {
@@ -49,11 +50,4 @@ export class RetryingHttp {
     }
     throw this.#givenUp.get(host);
   }
-}
-
-/** The header has seconds, or a time on the server's clock. */
-function retryAfterMs({ headers }: HttpResponse): number {
-  const after = String(headers["retry-after"] ?? "");
-  if (/^\d+$/.test(after)) return Number(after) * 1000;
-  return Date.parse(after) - (Date.parse(String(headers.date)) || Date.now()) || 0;
 }
