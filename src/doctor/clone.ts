@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { errorMessage } from "../core/user-error.ts";
 import { branchRef } from "../forges/fields.ts";
-import { openGitRelay } from "../system/git-relay.ts";
 import type { HttpClient } from "../system/http-client.ts";
-import { checkGit, gitIn, objectFormatOf } from "../worker/git/git.ts";
+import { checkGit, objectFormatOf } from "../worker/git/git.ts";
+import { listRefs, withRemote } from "../worker/git/remote.ts";
 import { type Finding, failure, probeUrl } from "./check.ts";
 import type { Located } from "./find-repo.ts";
 
@@ -39,25 +39,20 @@ async function fetchInto(
   { forge, repo, url, defaultBranch }: Located,
 ): Promise<string | Finding> {
   const signal = AbortSignal.timeout(TIMEOUT_MINUTES * 60_000);
-  const relay = await openGitRelay(http, url, (await forge.gitLogin(repo)).authorization, signal);
-  const git = gitIn(dir, { path, signal, config: { "remote.forge.url": relay.url } });
+  const { authorization } = await forge.gitLogin(repo);
+  const ref = branchRef(defaultBranch);
   try {
-    const ref = branchRef(defaultBranch);
-    const heads = (await git.raw(["ls-remote", "--heads", "forge"])).split("\n");
-    const commit = heads.map((line) => line.split("\t")).find(([, name]) => name === ref)?.[0];
-    if (!commit)
-      return { status: "warning", detail: `${url} answers, but has no default branch to fetch yet` };
-    await git.raw(["init", "--bare", `--object-format=${objectFormatOf(commit)}`]);
-    await git.raw(["fetch", "--depth=1", "--no-tags", "--no-auto-maintenance", "forge", ref]);
-    return `Fetched ${defaultBranch} from ${url}`;
+    return await withRemote(http, { dir, options: { path, signal } }, { url, authorization }, async (git) => {
+      const commit = (await listRefs(git)).get(ref);
+      if (!commit)
+        return { status: "warning", detail: `${url} answers, but has no default branch to fetch yet` };
+      await git.raw(["init", "--bare", `--object-format=${objectFormatOf(commit)}`]);
+      await git.raw(["fetch", "--depth=1", "--no-tags", "--no-auto-maintenance", "forge", ref]);
+      return `Fetched ${defaultBranch} from ${url}`;
+    });
   } catch (error) {
-    const reason = signal.aborted
-      ? `it took over ${TIMEOUT_MINUTES} minutes`
-      : errorMessage(relay.failure() ?? error)
-          .replaceAll(relay.url, url)
-          .trim();
-    throw new Error(`Could not fetch ${url}: ${reason}`);
-  } finally {
-    await relay.close();
+    throw signal.aborted
+      ? new Error(`Could not fetch ${url}: it took over ${TIMEOUT_MINUTES} minutes`)
+      : error;
   }
 }

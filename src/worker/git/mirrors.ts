@@ -3,13 +3,12 @@ import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
 import { join } from "node:path";
 import { LRUCache } from "lru-cache";
-import { GitError, type SimpleGit } from "simple-git";
+import { GitError } from "simple-git";
 import type { GitLogin, GitSource, Job, RepositoryAccess } from "../../core/jobs.ts";
 import { memoize } from "../../core/memoize.ts";
 import { repoKey } from "../../core/pull.ts";
-import { errorMessage, UserError } from "../../core/user-error.ts";
+import { UserError } from "../../core/user-error.ts";
 import { namesIn, removeTree } from "../../system/files.ts";
-import { openGitRelay } from "../../system/git-relay.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
 import { StillBusy } from "../../system/retrying-http.ts";
@@ -21,6 +20,7 @@ import { HeadMissing, retryWhileHeadLags } from "./lagging-head.ts";
 import { LfsStore } from "./lfs-store.ts";
 import { Mirror, MirrorCache, type Remotes } from "./mirror.ts";
 import { HEAD_REF, latestRef, MirrorRefs } from "./mirror-refs.ts";
+import { listRefs, withRemote } from "./remote.ts";
 
 /** A checkout is a clone of the mirror, and so gets these. */
 const TAGS = "+refs/tags/*:refs/tags/*";
@@ -312,55 +312,16 @@ export class Mirrors {
    * What a pattern no longer matches on the forge is deleted here. `known` are commits that the mirror has
    * without a ref, and that the forge need not send again.
    */
-  async #fetchRefs(
-    mirror: Mirror,
-    { url, authorization }: GitLogin,
-    refspecs: string[],
-    known: string[] = [],
-  ): Promise<void> {
+  async #fetchRefs(mirror: Mirror, from: GitLogin, refspecs: string[], known: string[] = []): Promise<void> {
     await refsOf(mirror).removeLockFiles();
     const tips = known.length > 0 ? ["refs/*", ...known].map((tip) => `--negotiation-tip=${tip}`) : [];
-    await this.#withRemote(mirror, url, authorization, (git) =>
+    await withRemote(this.#http, mirror, from, (git) =>
       git.raw(["fetch", ...FETCH_OPTIONS, ...tips, "forge", ...refspecs]),
     );
   }
 
-  /** The object of each of the forge's branches and tags, or of the one ref that is named. */
-  async #listRefs(
-    mirror: Mirror,
-    { url, authorization }: GitLogin,
-    ref?: string,
-  ): Promise<Map<string, string>> {
-    const args = ref ? ["forge", ref] : ["--heads", "--tags", "forge"];
-    const listed = await this.#withRemote(mirror, url, authorization, (git) =>
-      git.raw(["ls-remote", ...args]),
-    );
-    return new Map(
-      [...listed.matchAll(/^(\w+)\t(.+)$/gm)].map(([, object = "", name = ""]) => [name, object]),
-    );
-  }
-
-  /** Runs a command for which `url` is the remote named `forge`. The error's cause is set if git is at fault. */
-  async #withRemote(
-    { dir, options }: Mirror,
-    url: string,
-    authorization: string,
-    command: (git: SimpleGit) => Promise<string>,
-  ): Promise<string> {
-    const relay = await openGitRelay(this.#http, url, authorization, options.signal);
-    try {
-      const config = { "remote.forge.url": relay.url, "advice.fetchShowForcedUpdates": "false" };
-      return await command(gitIn(dir, { ...options, config }));
-    } catch (error) {
-      const failure = relay.failure();
-      const reason = errorMessage(failure ?? error)
-        .replaceAll(relay.url, url)
-        .trim();
-      const Failure = failure instanceof StillBusy ? StillBusy : UserError;
-      throw new Failure(`Could not fetch ${url}: ${reason}`, { cause: failure ? undefined : error });
-    } finally {
-      await relay.close();
-    }
+  #listRefs(mirror: Mirror, from: GitLogin, ref?: string): Promise<Map<string, string>> {
+    return withRemote(this.#http, mirror, from, (git) => listRefs(git, ref));
   }
 }
 
