@@ -8,6 +8,7 @@ import { pullPath, repoPath, userSchema } from "../github-compatible.ts";
 import { pollWhile, retry } from "../retry.ts";
 import type { Client } from "./client.ts";
 import { globToRegExp } from "./glob.ts";
+import { signatureSchema, unmetSigning } from "./signing.ts";
 import { readStatuses, unmetStatuses } from "./statuses.ts";
 
 const reviewSchema = z.object({
@@ -36,7 +37,7 @@ type MergeState = z.output<typeof mergeStateSchema>;
 const mergeStyleSchema = z.object({ default_merge_style: z.string() });
 
 const branchSchema = z.object({
-  commit: z.object({ id: commitHash }),
+  commit: signatureSchema.extend({ id: commitHash }),
   protected: z.boolean(),
   required_approvals: z.int(),
   enable_status_check: z.boolean(),
@@ -51,6 +52,7 @@ const protectionSchema = z.object({
   block_on_outdated_branch: z.boolean(),
   ignore_stale_approvals: z.boolean().default(false),
   protected_file_patterns: z.string().default(""),
+  require_signed_commits: z.boolean(),
 });
 
 type Protection = z.output<typeof protectionSchema>;
@@ -72,6 +74,7 @@ const ASSUMED_RULES: Protection = {
   block_on_official_review_requests: false,
   block_on_outdated_branch: false,
   protected_file_patterns: "",
+  require_signed_commits: false,
 };
 
 export function giteaMerging(api: Client): Merging {
@@ -126,6 +129,8 @@ export function giteaMerging(api: Client): Merging {
       found.push(`it is behind ${pull.baseBranch}`);
     }
     if (await changesAny(ref, rules.protected_file_patterns)) found.push("it changes a protected file");
+    if (rules.require_signed_commits)
+      found.push(...(await unmetSigning(api, ref, pull.baseBranch, branch.commit)));
     if (!branch.enable_status_check) return found;
     const statuses = await readStatuses(api, repo + path`/commits/${pull.head}/status`);
     return [...found, ...unmetStatuses(branch.status_check_contexts ?? [], statuses, isIgnored)];

@@ -13,6 +13,8 @@ const accessSchema = z.object({
   permissions: z.object({ push: z.boolean() }),
 });
 
+const branchSchema = z.object({ user_can_merge: z.boolean() });
+
 const hookSchema = z.object({
   type: z.string(),
   active: z.boolean(),
@@ -44,19 +46,23 @@ export function giteaSetup(api: Client, botUser: string): RepoSetup {
   }
 
   return {
-    async permissions({ repo }) {
+    async permissions({ repo, defaultBranch }) {
       const root = repoPath(repo);
       const { archived, empty, has_pull_requests, permissions } = await api.get(root, accessSchema);
       // Gitea does not list a token's scopes. Any POST needs the write scope, and these two store nothing.
-      const [pulls, writesRepository, writesIssues, readsOrganization, readsUser] = await Promise.all([
-        api.get(`${root}/pulls?limit=1`, z.unknown()).catch(nullOn([403, 404])),
-        hasScope(api.write("POST", `${root}/markdown`, { Text: "" })),
-        hasScope(api.write("POST", `${root}/issues/0/comments`, {})),
-        hasScope(api.get(path`/orgs/${repo.owner}`, z.unknown())),
-        hasScope(api.get("/user", z.unknown())),
-      ]);
+      const [pulls, branch, writesRepository, writesIssues, readsOrganization, readsUser] = await Promise.all(
+        [
+          api.get(`${root}/pulls?limit=1`, z.unknown()).catch(nullOn([403, 404])),
+          api.get(root + path`/branches/${defaultBranch}`, branchSchema).catch(nullOn([403, 404])),
+          hasScope(api.write("POST", `${root}/markdown`, { Text: "" })),
+          hasScope(api.write("POST", `${root}/issues/0/comments`, {})),
+          hasScope(api.get(path`/orgs/${repo.owner}`, z.unknown())),
+          hasScope(api.get("/user", z.unknown())),
+        ],
+      );
       // An empty repository has no list of pull requests.
       const readsPulls = empty ? has_pull_requests : pulls !== null;
+      const isKeptFromMerging = permissions.push && !archived && branch?.user_can_merge === false;
       const needs: [isMet: boolean, name: string, effect: string, isRequired: boolean][] = [
         [!archived, "Write to an archived repository", "Gitea takes no comment or status there.", true],
         [permissions.push, "Code: Write", "Landfall can set no status, and cannot merge.", true],
@@ -68,6 +74,7 @@ export function giteaSetup(api: Client, botUser: string): RepoSetup {
         ],
         [writesRepository, "Scope write:repository", "Landfall can set no status, and cannot merge.", true],
         [writesIssues, "Scope write:issue", "Landfall cannot comment.", true],
+        [!isKeptFromMerging, `Allowed to merge: ${defaultBranch}`, "Automerge is refused.", false],
         [readsOrganization, "Scope read:organization", "Landfall cannot tell who is in a team.", false],
         [readsUser, "Scope read:user", "Landfall cannot tell who owns the organization.", false],
       ];

@@ -11,6 +11,10 @@ const accountSchema = z.object({ id: z.int(), is_admin: z.boolean().optional() }
 const tokenSchema = z.object({ scopes: z.string().array() });
 const branchSchema = z.object({ can_push: z.boolean(), developers_can_merge: z.boolean() });
 const ownRightsSchema = z.object({ user: z.object({ can_merge: z.boolean() }) });
+const featuresSchema = z.object({
+  archived: z.boolean().optional(),
+  merge_requests_enabled: z.boolean().optional(),
+});
 const namespaceSchema = z.object({ namespace: z.object({ kind: z.string() }) });
 
 const hookSchema = z.object({
@@ -33,7 +37,9 @@ export function gitlabSetup(api: Api, webhookSecret: string | undefined): RepoSe
     async permissions(found) {
       const findings = [
         await checkScopes(api),
-        (await checkRole(api, found.repo)) ?? (await checkMerging(api, found)),
+        (await checkProject(api, found.repo)) ??
+          (await checkRole(api, found.repo)) ??
+          (await checkMerging(api, found)),
       ];
       return {
         missing: findings.filter((finding) => finding !== null && typeof finding !== "string"),
@@ -74,6 +80,19 @@ async function checkScopes(api: Api): Promise<Finding> {
     return "GitLab does not show this token's scopes. It must be able to comment, set statuses and clone.";
   if (token.scopes.includes("api")) return null;
   return { name: "Scope: api", effect: "Landfall cannot comment, set statuses or merge.", isRequired: true };
+}
+
+async function checkProject(api: Api, repo: Repo): Promise<Finding> {
+  const { archived, merge_requests_enabled } = await api.get(projectPath(repo.uid), featuresSchema);
+  if (archived)
+    return {
+      name: "Write to an archived project",
+      effect: "GitLab takes no comment or status there.",
+      isRequired: true,
+    };
+  if (merge_requests_enabled !== false) return null;
+  const effect = "They are turned off or hidden from the account, so nothing is planned.";
+  return { name: "Merge requests", effect, isRequired: true };
 }
 
 /** Asks for the membership, since the project's own `permissions` leave out invited groups. */

@@ -198,6 +198,54 @@ describe("Gitea", () => {
     await merge({});
   });
 
+  it("is blocked by the rule on signed commits, unless all that Gitea may ask for is signed", async () => {
+    const { ref, name, now, blockers, merge, asOwner } = await open();
+    await server.clients.author.addCollaborator(name, server.botUser, "admin");
+    await asOwner("POST", "/branch_protections", { rule_name: "main", require_signed_commits: true });
+    await expect(merge({})).rejects.toThrow("wont sign");
+    const [noKey, ...unsigned] = [
+      "commits must be signed, and Gitea has no key to sign the merge",
+      "commits must be signed, and one of its own is not",
+      "commits must be signed, and the last one on main is not",
+    ];
+    expect(await blockers()).toEqual([noKey, ...unsigned]);
+
+    // This Gitea has no keys, so its answers are changed to those of one that has.
+    const signing = (key) =>
+      connect(gitea, server.env, {
+        async request(url, options) {
+          if (url.endsWith(key)) return { statusCode: 200, headers: {}, body: new Response("A key") };
+          const reply = await overLoopback.request(url, options);
+          const text = (await reply.body.text()).replaceAll('"verified":false', '"verified":true');
+          return { ...reply, body: new Response(text) };
+        },
+      });
+    for (const key of ["/signing-key.gpg", "/signing-key.pub"])
+      expect(await signing(key).merging.blockers(ref, await now(), isOurs)).toEqual([]);
+    expect(await signing("/none").merging.blockers(ref, await now(), isOurs)).toEqual([noKey]);
+  });
+
+  it("still comments and sets statuses in a repository that was renamed", async () => {
+    const { ref, name, pull, asOwner } = await open();
+    const commit = pull.head();
+    await asOwner("PATCH", "", { name: `${ref.repo.name}-new` });
+    const id = await forge.createComment(ref, "First");
+    await forge.editComment(ref, id, "Second");
+    await forge.setStatus(ref, { commit, name: "atlantis/plan", state: "success", description: "", url: "" });
+    const read = (path) => server.clients.author.request("GET", `/repos/${name}-new${path}`);
+    expect(await read("/issues/1/comments")).toMatchObject([{ body: "Second" }]);
+    expect(await read(`/statuses/${commit}`)).toMatchObject([{ context: "atlantis/plan" }]);
+  });
+
+  it("tells doctor when the account may not merge into the default branch", async () => {
+    const { name, asOwner } = await open();
+    const missing = async () => (await forge.setup.permissions(await forge.findRepo(name))).missing;
+    await asOwner("POST", "/branch_protections", { rule_name: "main" });
+    expect(await missing()).toEqual([]);
+    await asOwner("PATCH", "/branch_protections/main", { enable_merge_whitelist: true });
+    expect(await missing()).toMatchObject([{ name: "Allowed to merge: main", isRequired: false }]);
+  });
+
   it("counts official approvals, and reads the finer rules if it may", async () => {
     const { repo, name, pull, blockers, asOwner } = await open();
     const rule = {

@@ -45,6 +45,14 @@ describe("permissions", () => {
     expect(await ask("permissions")).toEqual(lacking("Scope: api", true));
   });
 
+  test.for([
+    [{ archived: true }, "Write to an archived project"],
+    [{ merge_requests_enabled: false }, "Merge requests"],
+  ])("a project with %o is of no use", async ([settings, name]) => {
+    Object.assign(project.settings, settings);
+    expect(await ask("permissions")).toEqual(lacking(name, true));
+  });
+
   test("a Reporter lacks the role, unless the project gives a higher one", async () => {
     giveRole("reporter");
     expect(await ask("permissions")).toEqual(lacking("Role: Developer", true));

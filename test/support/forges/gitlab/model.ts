@@ -68,6 +68,8 @@ export interface Project {
   hidesPipelineIds?: boolean;
   settings: {
     only_allow_merge_if_pipeline_succeeds: boolean;
+    archived?: boolean;
+    merge_requests_enabled?: boolean;
     allow_merge_on_skipped_pipeline?: boolean;
     automatic_rebase_enabled?: boolean;
     merge_trains_enabled?: boolean;
