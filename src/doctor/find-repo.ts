@@ -69,7 +69,9 @@ function readingsOf(typed: string): Reading[] {
   // Git would take `host:3000/owner/name` for ssh, but people mean a port.
   const address = /^[^/@:]+:\d+\/.+\//.test(typed) ? `https://${typed}` : typed;
   if (isNetworkAddress(address)) {
-    const url = new URL(address.includes("://") ? address : `ssh://${address.replace(/:(?!.*\])\/?/, "/")}`);
+    const text = address.includes("://") ? address : `ssh://${address.replace(/:(?!.*\])\/?/, "/")}`;
+    if (!URL.canParse(text)) return [];
+    const url = new URL(text);
     return [{ host: url.hostname.toLowerCase(), path: trimPath(decoded(url.pathname)) }];
   }
   const path = trimPath(typed);

@@ -34,3 +34,10 @@ test.each([
     });
   },
 );
+
+test("a mistyped ssh address is named as the cause", async () => {
+  expect(await findRepo([], "git@forge.test:owner/name]")).toMatchObject({
+    status: "failed",
+    detail: "--repo names no repository.",
+  });
+});
