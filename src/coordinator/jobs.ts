@@ -37,7 +37,9 @@ export async function makeJob(
     rules: rulesOfRun(rulesFor, run),
     access:
       "project" in run ? grantAccess(access, run.project, stageOf(run.kind)) : accessWith(access.sets, []),
-    ...(run.kind === "discover" && { accessHash: store.keyedHash(JSON.stringify([access, gates])) }),
+    ...(["discover", "plan"].includes(run.kind) && {
+      accessHash: store.keyedHash(JSON.stringify([access, gates])),
+    }),
     git: { ...gitRefs(queries.forge, run), authorization: login?.authorization ?? "" },
     gitLogins: settings.writeGitCreds && login ? [login] : [],
   };

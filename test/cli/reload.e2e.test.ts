@@ -5,6 +5,7 @@ import { ask, commentWith, planned, statusBecomes } from "../support/conversatio
 import { type GiteaForge, startGiteaForge } from "../support/forges/gitea.ts";
 import { basicAuth, install, startWorker } from "../support/installation.ts";
 import { mountVolume } from "../support/mounted-volume.ts";
+import { startSlack } from "../support/receivers.ts";
 import { startRedis } from "../support/redis.ts";
 import { Scratch } from "../support/scratch.ts";
 import { createGate, createProject, withWorkflow } from "../support/terraform-projects.ts";
@@ -142,7 +143,11 @@ test("policies and a credential follow their volume, and no plan is kept across 
   });
   let pushes = 0;
   const push = () => pull.push({ "README.md": `Push ${++pushes}\n` }).then(() => planned(pull));
-  const update = (files) => logged(landfall.server(), RELOADED, () => volume.update(files));
+  const update = (files) =>
+    logged(landfall.server(), RELOADED, () => {
+      volume.update(files);
+      hangUp(landfall.server());
+    });
   expect(await planned(pull)).toMatch(/^(?=.*"north")(?=.*the first policy)/s);
   expect(await push()).toContain("Kept from");
 
@@ -150,6 +155,33 @@ test("policies and a credential follow their volume, and no plan is kept across 
   expect(await push()).toMatch(/^(?!.*Kept from)(?=.*"south")(?=.*the second policy)/s);
   await update({ "repos.yaml": rules({ plan_requirements: ["undiverged"] }) });
   expect(await push()).not.toContain("Kept from");
+}, 240_000);
+
+test("a plan that was checked by other policies than its discovery saw is not kept once those are back", async () => {
+  const scratch = newScratch();
+  const redis = await scratch.own(startRedis(scratch.path("redis")));
+  const policy = (word) => ({ "main.rego": `package main\nwarn contains "the ${word} policy" if true\n` });
+  const volume = mountVolume(scratch.path("volume"), policy("first"));
+  const rules = rulesWith(
+    { projects: [{ dir: "a", pool: "late" }] },
+    { policies: { policy_sets: [{ name: "all", path: volume.path("main.rego") }] } },
+  );
+  const landfall = await install(scratch, forge, {
+    args: ["--enable-policy-checks"],
+    env: { ...redis.env, LANDFALL_REPO_CONFIG_JSON: rules },
+  });
+  const pull = await landfall.openPull({ "a/main.tf": 'resource "terraform_data" "main" {}\n' });
+  await statusBecomes(pull, "plan: a/default", "pending");
+  volume.update(policy("second"));
+  await startWorker(scratch, redis.env, { args: ["--pool=late"] });
+  await commentWith(pull, "the second policy");
+  await planned(pull);
+
+  volume.update(policy("first"));
+  await pull.push({ "README.md": "One\n" });
+  expect(await planned(pull)).toMatch(/^(?!.*Kept from).*the first policy/s);
+  await pull.push({ "README.md": "Two\n" });
+  expect(await planned(pull)).toContain("Kept from");
 }, 240_000);
 
 describe("two servers", () => {
@@ -287,25 +319,45 @@ describe("two servers", () => {
   });
 });
 
-test("a removed pool's waiting run goes to a new pool, whose worker reloads its token on SIGHUP", async () => {
+test("a removed pool's waiting plan moves and its waiting apply is refused, and TFE's and Slack's tokens reload", async () => {
   const scratch = newScratch();
   const redis = await scratch.own(startRedis(scratch.path("redis")));
   const [rules, token] = [scratch.path("rules"), scratch.path("token")];
   writeFileSync(rules, rulesWith({ pool: "old" }));
   writeFileSync(token, "a-short-token");
+  const slack = await scratch.own(startSlack("xoxb-the-new-token", ["infra"]));
+  const [config, slackToken] = [scratch.path("config"), scratch.path("slack-token")];
+  writeFileSync(config, "webhooks: [{event: apply, kind: slack, channel: infra}]\n");
+  writeFileSync(slackToken, "xoxb-the-old-token");
+  const project = createProject(scratch);
   const landfall = await install(scratch, forge, {
-    args: ["--workers=0"],
+    args: [
+      "--workers=0",
+      `--config=${config}`,
+      `--slack-token-file=${slackToken}`,
+      `--slack-api-url=${slack.apiUrl}`,
+    ],
     env: { ...redis.env, ...rulesIn(rules) },
   });
   const worker = await startWorker(scratch, redis.env, { args: ["--pool=new", `--tfe-token-file=${token}`] });
   const run = `echo "$TF_TOKEN_app_terraform_io has \${#TF_TOKEN_app_terraform_io} characters"`;
   const pull = await landfall.openPull({
     "atlantis.yaml": withWorkflow({ dir: "." }, { plan: { steps: [{ run }, "init", "plan"] } }),
-    "main.tf": 'resource "terraform_data" "main" {}\n',
+    "main.tf": project.source("first"),
   });
-  await commentWith(pull, "Waiting for a worker");
+  const usePools = (pool) =>
+    logged(landfall.server(), RELOADED, () => {
+      writeFileSync(rules, rulesWith({ pool }));
+      hangUp(landfall.server());
+    });
+  const hasWaitingRun = (pool) =>
+    waitFor(`a run of ${pool}`, async () => {
+      const { runs } = JSON.parse(await landfall.page("/api/v1/runs?state=queued"));
+      return runs.some((one) => one.pool === pool);
+    });
+  await hasWaitingRun("old");
 
-  writeFileSync(rules, rulesWith({ pool: "new" }));
+  await usePools({ plan: "new", apply: "unstaffed" });
   await commentWith(pull, "*** has 13 characters");
   const { changed } = await logged(worker, RELOADED, () => {
     writeFileSync(token, "a-much-longer-token");
@@ -313,4 +365,15 @@ test("a removed pool's waiting run goes to a new pool, whose worker reloads its 
   });
   expect(changed).toEqual(["--tfe-token"]);
   expect(await ask(pull, "atlantis plan")).toContain("*** has 19 characters");
+
+  await pull.comment("atlantis apply");
+  await hasWaitingRun("unstaffed");
+  writeFileSync(slackToken, "xoxb-the-new-token");
+  expect((await usePools("new")).changed).toEqual(["--repo-config", "--slack-token"]);
+  await commentWith(pull, "has no worker and is no longer in repos.yaml");
+  expect(project.applied()).toEqual([]);
+  expect(await ask(pull, "atlantis apply")).toContain("Apply complete!");
+  expect(project.applied()).toEqual(["first"]);
+  await waitFor("Slack's message", () => slack.messages.length > 0);
+  expect(landfall.server().output()).not.toContain("xoxb-");
 }, 240_000);

@@ -13,6 +13,9 @@ import { findProgram } from "../../system/programs.ts";
 import type { Tree } from "../git/tree.ts";
 import type { ToolInstaller } from "../terraform/tool-installer.ts";
 
+/** Room for two hashes of 132 bits. */
+const PREFIX_LENGTH = 44;
+
 /** A hash of what a plan depends on besides the repository, by `terraform_distribution`. It has none if only a run can tell. */
 type SettingsHashes = Map<Distribution | undefined, string>;
 
@@ -34,34 +37,48 @@ export function planSettings(
   job: Job,
   { tools, environment }: { tools: ToolInstaller; environment: Record<string, string> },
 ): PlanSettings {
-  const { checkoutStrategy, enablePolicyChecks, accessHash } = job;
-  const { workflows: _workflows, ...rules } = job.rules;
+  const { checkoutStrategy, enablePolicyChecks, rules } = job;
   return async (projects) => {
     const hashes: SettingsHashes = new Map();
     // A hook may do anything.
     if (rules.hooks.pre.length + rules.hooks.post.length > 0) return hashes;
     const isChecked = projects.some((project) => checksPolicies({ ...rules, enablePolicyChecks }, project));
-    const policies = await hashPolicies(isChecked ? rules.policies.sets : []);
-    if (policies === null) return hashes;
+    const prefix = await rulesPrefix(job, isChecked);
+    if (prefix === null) return hashes;
     const terragrunt = findProgram(["terragrunt"], environment.PATH);
-    const shared = [
-      rules,
-      checkoutStrategy,
-      enablePolicyChecks,
-      accessHash,
-      policies,
-      terragrunt && (await stat(terragrunt)).size,
-    ];
+    const shared = [rules.pool, checkoutStrategy, terragrunt && (await stat(terragrunt)).size];
     for (const given of new Set(projects.map((project) => project.terraformDistribution))) {
       const distribution = given ?? tools.defaultDistribution;
       const path = tools.installed.locate(distribution);
       // A version manager chooses anew for each run.
       if (path && (await tools.installed.isShim(path))) continue;
       const onPath = path && (await tools.installed.versionOf(path).catch(() => null));
-      hashes.set(given, hash([shared, distribution, tools.defaultVersion, onPath]));
+      hashes.set(given, prefix + hash([shared, distribution, tools.defaultVersion, onPath]));
     }
     return hashes;
   };
+}
+
+/** Whether the rules or the policies have changed since the discovery that gave this project its digest. */
+export async function hasOtherRules(job: Job, project: Project): Promise<boolean> {
+  if (project.digest === undefined) return false;
+  const isChecked = checksPolicies({ ...job.rules, enablePolicyChecks: job.enablePolicyChecks }, project);
+  const prefix = await rulesPrefix(job, isChecked);
+  return prefix === null || !project.digest.startsWith(prefix);
+}
+
+/** A digest starts with the rules' hash, then the policies' if any project is checked. Null if those cannot be read. */
+async function rulesPrefix(
+  { rules, enablePolicyChecks, accessHash }: Job,
+  isChecked: boolean,
+): Promise<string | null> {
+  // A plan has its own pool, and its workflow is in its project.
+  const { workflows: _workflows, pool: _pool, ...shared } = rules;
+  const policies = isChecked ? await hashPolicies(rules.policies.sets) : "";
+  if (policies === null) return null;
+  return [hash([shared, enablePolicyChecks, accessHash]), policies]
+    .map((part) => part.slice(0, PREFIX_LENGTH / 2))
+    .join("");
 }
 
 /** Hashes all that a project's plan is made from, so that two commits can be compared without the earlier one. */
@@ -98,7 +115,8 @@ export class Digests {
     } = project;
     // What the pull request itself changes in an upstream is dealt with when that is applied.
     const ofUpstreams = this.#inBase ? upstreamInputs.map(this.#inBase) : [];
-    return hash([settings, config, hashFiles(inputs, watched, this.#inTree), ofUpstreams.filter(Boolean)]);
+    const files = hashFiles(inputs, watched, this.#inTree);
+    return settings.slice(0, PREFIX_LENGTH) + hash([settings, config, files, ofUpstreams.filter(Boolean)]);
   }
 }
 

@@ -8,6 +8,7 @@ import { UserError } from "../../core/user-error.ts";
 import { MAX_STATE_BYTES } from "../../runs/state-upload.ts";
 import { restoreHookFiles } from "../bundle.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
+import { hasOtherRules } from "../discover/digest.ts";
 import { CommandFailed } from "../executor/commands.ts";
 import { type Checkout, checkOut } from "../git/checkout.ts";
 import { openProject, restoreHookProviders } from "../open-project.ts";
@@ -81,6 +82,8 @@ export async function plan(
   const sets = setsFor({ ...job.rules, enablePolicyChecks: job.enablePolicyChecks }, run.project);
   const asPlanned = { ...project, tool: output.tool };
   const verdicts = await checkPolicies(asPlanned, sets, json, () => findConftest(context, worker));
+  // A digest of other rules would let a push keep this plan once they are back.
+  const hasUntracedInputs = untracedInputs.length > 0 || (await hasOtherRules(job, run.project));
 
   const result: RunResult = {
     outcome: "planned",
@@ -91,7 +94,7 @@ export async function plan(
     localState,
     ...(plan && !hasManagedResources(plan.prior_state?.values?.root_module) && { startsEmpty: true }),
     ...(isPartial && { partial: true }),
-    ...(untracedInputs.length > 0 && { hasUntracedInputs: true }),
+    ...(hasUntracedInputs && { hasUntracedInputs }),
   };
   // A daemon could go on writing in the checkout. Terragrunt's hooks are scripts too.
   const mayLeaveDaemon = output.terragrunt || hasScripts([...workflow.plan, ...workflow.policy_check]);
