@@ -48,7 +48,9 @@ async function attempt(
     log.error({ receiver, ...withHint(reason) }, "Gave up on a notification");
     return null;
   };
-  if (!destination) return giveUp("its receiver is no longer in `webhooks`");
+  // Another server may have been the first to load a new receiver.
+  if (!destination)
+    return age < RETRY_MS ? retryDelay(age) : giveUp("its receiver is no longer in `webhooks`");
   if (age >= RETRY_MS) return giveUp("it could not be sent within an hour");
   const failure = await send(http, settings, destination, notification);
   if (!failure) return null;
