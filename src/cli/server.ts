@@ -62,26 +62,24 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
     const fixed = { store, allowlist, serverUrl, http, log, jobSettings: sources.read(JOB_SETTINGS) };
-    const context = derivedFrom(snapshot, (now) => ({
-      ...fixed,
-      ...now,
-      notifies: notifiesAnyone(now.receivers),
-      environment: withoutSecrets(inheritedEnvironment(env), service.secrets.list()),
-    }));
-    const webRoutes = derivedFrom(context, (now) => {
+    const context = derivedFrom(snapshot, (loaded) => {
+      const now = {
+        ...fixed,
+        ...loaded,
+        notifies: notifiesAnyone(loaded.receivers),
+        environment: withoutSecrets(inheritedEnvironment(env), service.secrets.list()),
+      };
+      const drift = new DriftScheduler(now);
       const ownMetrics = metricsRoutes(metrics, now.rulesFor.metrics?.prometheus?.endpoint);
-      return Router().use(
-        apiRoutes(now),
-        driftRoutes(now),
-        now.dashboard(store, ring.map(webPassword), ownMetrics),
-      );
+      const dashboard = now.dashboard(store, ring.map(webPassword), ownMetrics);
+      const webRoutes = Router().use(apiRoutes(now), driftRoutes(now), dashboard);
+      return { ...now, drift, onRepo: drift.noteRepo.bind(drift), webRoutes };
     });
-    routes.use((request, response, next) => webRoutes()(request, response, next));
+    routes.use((request, response, next) => context().webRoutes(request, response, next));
     measureRuns(metrics, store);
-    const drift = derivedFrom(context, (now) => new DriftScheduler(now));
     const stopParts = stopAll([
-      await startDrift(drift, context()),
-      startCoordinator(derivedFrom(context, (now) => ({ ...now, onRepo: (repo) => drift().noteRepo(repo) }))),
+      await startDrift(() => context().drift, context()),
+      startCoordinator(context),
       startCancels(context),
       startReporter(context),
       startNotifier(context),
