@@ -15,8 +15,17 @@ import { CHOICE_SETTINGS, withParser } from "./working-copy.ts";
 
 export const ALL_SETTINGS: SettingsTable = { ...SETTINGS, ...FORGE_SETTINGS };
 
+/** One --config file may serve both, and a worker need not have the files of a server's own secrets. */
+export const WORKER_SETTINGS: SettingsTable = Object.fromEntries(
+  Object.entries(ALL_SETTINGS).map(([key, setting]) => [
+    key,
+    key in SETTINGS && !setting.worker ? { ...setting, fileOf: undefined } : setting,
+  ]),
+);
+
 export function createProgram(env: Environment): Command {
-  const sources = (flags: Environment): SettingSources => new SettingSources(ALL_SETTINGS, flags, env);
+  const sources = (flags: Environment, table = ALL_SETTINGS): SettingSources =>
+    new SettingSources(table, flags, env);
   const program = new Command("landfall")
     .description("Runs Terraform from pull requests")
     .configureOutput({ outputError: (text, write) => write(`landfall: ${toOneLine(text)}\n`) });
@@ -26,7 +35,7 @@ export function createProgram(env: Environment): Command {
     .action((flags: Environment) => server(sources(flags), env));
   withSettings(program.command("worker"), (setting) => setting.worker === true)
     .description("Run Terraform for the servers that use the same Redis")
-    .action((flags: Environment) => worker(sources(flags), env));
+    .action((flags: Environment) => worker(sources(flags, WORKER_SETTINGS), env));
   const doctorCommand = program
     .command("doctor")
     .option("--json", "Print the checks as JSON")
@@ -35,7 +44,7 @@ export function createProgram(env: Environment): Command {
   withSettings(doctorCommand)
     .description("Check the server's settings against this machine and its network")
     .action((flags: Environment) =>
-      doctor(() => sources(flags), env, {
+      doctor(() => sources(flags, "worker" in flags ? WORKER_SETTINGS : ALL_SETTINGS), env, {
         asJson: "json" in flags,
         forWorker: "worker" in flags,
         repo: flags.repo,
@@ -85,7 +94,9 @@ export function createProgram(env: Environment): Command {
 /** Every command takes every setting, so that one environment or file serves them all. */
 function withSettings(command: Command, isListed: (setting: Setting) => boolean = () => true): Command {
   for (const [key, setting] of Object.entries(ALL_SETTINGS)) {
-    command.addOption(toOption(key, setting).hideHelp(!isListed(setting)));
+    // A secret's file form is listed wherever the secret is.
+    const isHidden = !isListed(ALL_SETTINGS[setting.fileOf ?? key] ?? setting);
+    command.addOption(toOption(key, setting).hideHelp(isHidden));
   }
   return command.addHelpText(
     "after",

@@ -3,7 +3,7 @@ import { QuotingError } from "../config/common/yaml-file.ts";
 import { SETTINGS, type Settings } from "../config/settings/settings.ts";
 import type { SettingSources } from "../config/settings/sources.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
-import { findWriter, stampOf } from "../system/file-changes.ts";
+import { findWriter, hasChangedSince, stampOf } from "../system/file-changes.ts";
 import { KeyedMutex } from "../system/keyed-mutex.ts";
 import type { Metrics } from "../system/metrics.ts";
 import type { Secrets } from "../system/secrets.ts";
@@ -41,6 +41,8 @@ export class Reloader {
     this.#log = log;
     this.files = loaded.sources.secretFiles();
     this.#stamp = stampOf(this.files);
+    // Some were read before that stamp was taken.
+    if (hasChangedSince(this.files, performance.timeOrigin)) this.#stamp = null;
     const gauge = (name: string, help: string, read: () => number): void =>
       metrics.gauge(`config_last_reload_${name}`, help, [], async () => [[{}, read()]]);
     gauge("successful", "1 if the last reload worked, and 0 if it failed", () => (this.#failure ? 0 : 1));

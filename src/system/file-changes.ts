@@ -14,6 +14,10 @@ export function stampOf(paths: readonly string[]): string {
   return paths.map(stamp).join(" ");
 }
 
+export function hasChangedSince(paths: readonly string[], time: number): boolean {
+  return paths.some((path) => unlessRefused(() => statSync(path).isFile() && statSync(path).ctimeMs >= time));
+}
+
 /** One of these files that is open for writing. Only the processes that /proc shows to this user count. */
 export async function findWriter(paths: readonly string[]): Promise<{ path: string; pid: string } | null> {
   const files = paths.filter((path) => stampOf([path]) !== "");

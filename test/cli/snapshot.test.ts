@@ -1,11 +1,13 @@
 import { execFileSync, spawn } from "node:child_process";
 import { createHmac } from "node:crypto";
 import { writeFileSync } from "node:fs";
-import { afterAll, expect, test } from "vitest";
-import { ALL_SETTINGS } from "../../src/cli/program.ts";
+import { afterAll, expect, onTestFinished, test } from "vitest";
+import { ALL_SETTINGS, createProgram, WORKER_SETTINGS } from "../../src/cli/program.ts";
+import { Reloader } from "../../src/cli/reloader.ts";
 import { loadSnapshot } from "../../src/cli/snapshot.ts";
 import { SETTINGS } from "../../src/config/settings/settings.ts";
 import { SettingSources } from "../../src/config/settings/sources.ts";
+import { Metrics } from "../../src/system/metrics.ts";
 import { Secrets } from "../../src/system/secrets.ts";
 import { Scratch } from "../support/scratch.ts";
 import { quiet } from "../support/store-harness.ts";
@@ -53,6 +55,41 @@ test.each([
   [{ encryptionKeyFile: file("hunter2") }, {}, /^--encryption-key \(from .*\) must be 64 hex(?!.*hunter2)/],
 ])("%j with %j is refused", (flags, env, message) => {
   expect(() => sourcesOf(flags, env).read(SETTINGS)).toThrow(message);
+});
+
+test("a secret file may be UTF-16, and one that is not text is refused", () => {
+  const secretIn = (content) => sourcesOf({ apiSecretFile: file(content) }).read(SETTINGS).apiSecret;
+  const saved = Buffer.from("\ufeffpässword\r\n", "utf16le");
+  expect([secretIn(saved), secretIn(Buffer.from(saved).swap16())]).toEqual(["pässword", "pässword"]);
+  for (const content of [Buffer.from("password", "utf16le"), Buffer.from("pässword", "latin1")])
+    expect(() => secretIn(content)).toThrow("--api-secret-file names a file that is not UTF-8 text");
+});
+
+test("a worker needs only the files of its own secrets", () => {
+  const read = (flags) => new SettingSources(WORKER_SETTINGS, flags, {}).read(SETTINGS);
+  const flags = { apiSecretFile: "no-such-file", slackTokenFile: "no-such-file", tfeTokenFile: file("mine") };
+  expect(read(flags).tfeToken).toBe("mine");
+  expect(() => read({ tfeTokenFile: "no-such-file" })).toThrow("--tfe-token-file names a file that cannot");
+});
+
+test.each(["password", "pool-key"])("the help of %s lists the key's file form", (name) => {
+  const command = createProgram({}).commands.find((one) => one.name() === name);
+  expect(command.helpInformation()).toContain("--encryption-key-file");
+});
+
+test("a file that changes while the process starts is read again", async () => {
+  const path = file("the-old-secret");
+  const sources = sourcesOf({ apiSecretFile: path });
+  const loaded = { sources, settings: sources.read(SETTINGS) };
+  writeFileSync(path, "the-new-secret");
+  const reloader = new Reloader(loaded, new Secrets([]), new Metrics("test"), quiet);
+  onTestFinished(reloader.start());
+  await expect
+    .poll(
+      reloader.follow(({ settings }) => settings.apiSecret),
+      { timeout: 10_000 },
+    )
+    .toBe("the-new-secret");
 });
 
 test("a pipe is read only once", () => {

@@ -16,6 +16,7 @@ import {
 import { z } from "zod";
 import { didYouMean } from "../../core/text/spelling.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import { decode } from "./decode.ts";
 
 export const MAX_CONFIG_BYTES = 5 * 1024 * 1024;
 
@@ -110,13 +111,6 @@ export function readYamlFile<T>(
 
 function isNothing(node: unknown): boolean {
   return node === null || (isScalar(node) && node.value === null);
-}
-
-/** Windows tools save UTF-16, always with a byte order mark. */
-function decode(content: Buffer): string {
-  const mark = content.subarray(0, 2).toString("hex");
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[mark] ?? "utf-8";
-  return new TextDecoder(encoding).decode(content).replace(/\r\n?/g, "\n");
 }
 
 /** Points out debris from pasting a web page, which the parser's message does not mention. */

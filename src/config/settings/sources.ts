@@ -4,6 +4,7 @@ import { z } from "zod";
 import { urlPasswords } from "../../core/text/secret-variables.ts";
 import { didYouMean } from "../../core/text/spelling.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import { decode } from "../common/decode.ts";
 import { isPlainMap, parseYamlFile, section } from "../common/yaml-file.ts";
 import { SettingFiles } from "./files.ts";
 import { type Receiver, receiver } from "./notifications.ts";
@@ -168,8 +169,12 @@ export class SettingSources {
       throw new UserError(
         `Both ${flag}${stated.origin} and ${flag}-file${path.origin} are set. Keep one of them.`,
       );
-    const text = this.file(fileKey, path.text).toString().trim();
+    const text = decode(this.file(fileKey, path.text)).trim();
     if (text === "") throw new UserError(`${flag}-file names an empty file, ${path.text}.`);
+    if (/[\0\ufffd]/.test(text))
+      throw new UserError(
+        `${flag}-file names a file that is not UTF-8 text, ${path.text}. Save it as UTF-8.`,
+      );
     return { text, origin: ` (from ${path.text})` };
   }
 
