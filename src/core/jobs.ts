@@ -89,7 +89,7 @@ export interface QueuedRun {
 export interface Job extends QueuedRun, JobSettings {
   git: GitSource;
   access: Access;
-  /** For a discovery. It changes with the repository's credentials, pools and requirements, and shows nothing of them. */
+  /** For a discovery or a plan. It changes with the repository's credentials, pools and requirements, and shows nothing of them. */
   accessHash?: string;
   /** Empty unless the operator has chosen to let runs fetch private modules. */
   gitLogins: GitLogin[];

@@ -147,7 +147,7 @@ export type Outcome =
    * Two plans have one `fingerprint` only if they would make the very same changes.
    * `changedOutputs` names the outputs that it adds, changes or removes.
    * `partial` says that Terraform left part of the configuration out, whatever told it to.
-   * `hasUntracedInputs` says that it used a file which its project's inputs lack.
+   * `hasUntracedInputs` says that it used a file which its project's inputs lack, or other rules than its digest's.
    * `verdicts` has one for each policy set, if policies are checked.
    * `localState` and `startsEmpty` are as in `PlannedFrom`.
    */

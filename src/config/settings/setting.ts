@@ -1,5 +1,6 @@
 import { readFileSync, statSync } from "node:fs";
 import { z } from "zod";
+import { decode } from "../common/decode.ts";
 import { yesOrNo } from "../common/yaml-file.ts";
 
 export const ENV_PREFIXES = ["LANDFALL_", "ATLANTIS_"];
@@ -82,7 +83,7 @@ export function secretFile(help: string): Setting<string | undefined> {
 /** Skips pipes, which can be read only once. Errors are left to the code that uses the file. */
 function contentOf(path: string): string[] {
   try {
-    return statSync(path).isFile() ? [readFileSync(path, "utf8").trim()].filter(Boolean) : [];
+    return statSync(path).isFile() ? [decode(readFileSync(path)).trim()].filter(Boolean) : [];
   } catch {
     return [];
   }

@@ -1,6 +1,7 @@
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
+import { retryAfterMs } from "../../system/retry-after.ts";
 import {
   Api,
   DEFAULT_WAIT_MS,
@@ -150,7 +151,7 @@ function waitOf({ headers, time }: Reply<unknown>): number {
   const untilReset = isExhausted
     ? Number(header(headers, "x-ratelimit-reset")) * 1000 - (time ?? Date.now())
     : 0;
-  const wait = Number(header(headers, "retry-after")) * 1000 || untilReset;
+  const wait = retryAfterMs(headers) || untilReset;
   return wait > 0 ? Math.min(wait, RATE_LIMIT_WINDOW_MS) : DEFAULT_WAIT_MS;
 }
 

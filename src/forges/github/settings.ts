@@ -1,5 +1,6 @@
 import { createPrivateKey } from "node:crypto";
 import { readFile } from "node:fs/promises";
+import { decode } from "../../config/common/decode.ts";
 import {
   commaList,
   flagName,
@@ -92,7 +93,7 @@ function textOrFile(sources: SettingSources, given: Given, key: "ghToken" | "ghA
   const [flag, text, file] = [`--${flagName(key)}`, given[key], given[`${key}File`]];
   if (!file) return text;
   if (text) throw new UserError(`Both ${flag} and ${flag}-file are set. Keep one of them.`);
-  const content = sources.file(`${key}File`, file).toString().trim();
+  const content = decode(sources.file(`${key}File`, file)).trim();
   if (!content) throw new UserError(`${flag}-file names an empty file. Check the path.`);
   return content;
 }
@@ -111,7 +112,7 @@ function checkKey(pem: string): string {
 
 /** A failure counts as an outage, since whatever renews the file may be halfway through. */
 async function readToken(file: string): Promise<string> {
-  const text = await readFile(file, "utf8").catch((error: unknown) => {
+  const text = await readFile(file).then(decode, (error: unknown) => {
     throw new ForgeError(`--gh-token-file cannot be read: ${errorMessage(error)}`);
   });
   if (!/^[\x21-\x7e]+$/.test(text.trim())) throw new ForgeError("--gh-token-file holds no token");

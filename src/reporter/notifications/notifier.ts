@@ -8,6 +8,7 @@ import { errorMessage } from "../../core/user-error.ts";
 import { type Notification, notificationsTo } from "../../store/mailbox/notifications.ts";
 import type { Store } from "../../store/store.ts";
 import type { HttpClient, HttpResponse } from "../../system/http-client.ts";
+import { retryAfterMs } from "../../system/retry-after.ts";
 import { retryDelay, type Stop } from "../../system/waiting.ts";
 import { destinationId } from "./announcement.ts";
 
@@ -146,7 +147,7 @@ function statusFailure({ statusCode, headers }: HttpResponse): Failure | null {
   return {
     reason: `it answered ${statusCode}`,
     isTransient: statusCode >= 500 || statusCode === 408 || statusCode === 429,
-    retryAfterMs: Number(headers["retry-after"]) * 1000 || 0,
+    retryAfterMs: retryAfterMs(headers) ?? 0,
   };
 }
 
