@@ -30,9 +30,10 @@ module.exports = {
     {
       name: "shared-folders-do-not-import-parts",
       severity: "error",
-      from: { path: "^src/(config|forges|store|system)/" },
+      from: { path: "^src/(config|forges|issuer|store|system)/" },
       to: { path: `^src/(${parts})/` },
     },
+    only("only-servers-sign", "cli|doctor|issuer|web", { path: "^src/issuer/" }),
     only("only-cli-wires", "cli", { path: "^src/cli/" }),
     only("only-forges-names-a-forge", "forges", { path: "^src/forges/[^/]+/" }),
     only("only-store-knows-redis", "store", { path: "node_modules/(ioredis|bullmq)/" }),

@@ -1,3 +1,5 @@
+import { identityUsesOf } from "../config/repos-yaml/parse.ts";
+import { keyRulesOf } from "../config/settings/issuer.ts";
 import { SETTINGS } from "../config/settings/settings.ts";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
 import { Masker } from "../core/text/masker.ts";
@@ -5,6 +7,7 @@ import { inheritedSecrets } from "../core/text/secret-variables.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import { type Check, check, withWarnings } from "../doctor/check.ts";
 import { checkForge, checkPermissions } from "../doctor/forge.ts";
+import { checkPublishedKeys, trustEntries } from "../doctor/issuer.ts";
 import { checkLogins } from "../doctor/logins.ts";
 import {
   checkDataDir,
@@ -17,6 +20,7 @@ import {
 import { checkRepo } from "../doctor/repo.ts";
 import { checkSandbox } from "../doctor/sandbox.ts";
 import { createForges } from "../forges/registry.ts";
+import { inspectStore } from "../store/store.ts";
 import { expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { createLogger } from "../system/logger.ts";
@@ -30,8 +34,10 @@ import {
   loadReceivers,
   loadRules,
   requireAllowlist,
+  requireIssuer,
   settingWarnings,
 } from "./server-settings.ts";
+import { withServerRedis } from "./server-store.ts";
 import { poolAccess } from "./worker.ts";
 
 interface DoctorOptions {
@@ -85,10 +91,14 @@ async function runChecks(
     readServerSetting(() => createForges({ sources, http, allowUnsigned: settings.allowUnsignedWebhooks })) ??
     [];
   const warnings = settingWarnings(sources, settings, env);
-  const sets =
-    readServerSetting(
-      () => loadRules(settings, (warning) => warnings.push(warning))("").server.access.sets,
-    ) ?? {};
+  const rules = readServerSetting(() =>
+    requireIssuer(
+      loadRules(settings, (warning) => warnings.push(warning)),
+      settings,
+    ),
+  );
+  const sets = rules?.("").server.access.sets ?? {};
+  const keyRules = forWorker ? null : keyRulesOf(settings);
   readServerSetting(() => requireAllowlist(settings));
   readServerSetting(() => loadReceivers(sources, settings));
   readServerSetting(() => loadCertificate(settings, log));
@@ -98,6 +108,7 @@ async function runChecks(
   const dataDir = expandHome(settings.dataDir);
   const tools = new ToolInstaller({ dataDir, path: env.PATH, http, settings });
   const runsTerraform = settings.workers > 0;
+  const repoChecks = repo === undefined ? null : checkRepo({ forges, settings, http, path: env.PATH }, repo);
   const checks = await Promise.all([
     settingErrors.length > 0
       ? settingErrors
@@ -126,8 +137,19 @@ async function runChecks(
           checkLogins({ http, inherited, withheld, sets, masker }),
         ]
       : [check("Worker", () => "Not checked, since --workers is 0. Run doctor --worker on a worker too")]),
-    repo === undefined ? [] : checkRepo({ forges, settings, http, path: env.PATH }, repo),
+    keyRules
+      ? check("Signing keys", async () => {
+          const { signingKeys } = await withServerRedis(settings, trust, (...at) => inspectStore(...at, log));
+          return checkPublishedKeys(http, keyRules, signingKeys);
+        })
+      : [],
+    repoChecks?.then(({ checks }) => checks) ?? [],
   ]);
+  if (keyRules && rules) {
+    const id = (await repoChecks)?.id;
+    const uses = id ? identityUsesOf(id, rules(id).server.access) : rules.identityUses;
+    checks.push(trustEntries(keyRules.issuer, uses));
+  }
   await http.close();
   return checks.flat();
 }
@@ -144,5 +166,6 @@ function settingsFailure(error: unknown): Check {
 
 function describe({ name, status, detail, fix }: Check): string {
   const label = (status === "failed" ? "FAILED" : status).padEnd(8);
-  return `${label}${name}: ${detail}${fix ? `\n${" ".repeat(label.length)}Fix: ${fix}` : ""}`;
+  const lines = [`${name}: ${detail}`, ...(fix ? [`Fix: ${fix}`] : [])];
+  return label + lines.join("\n").replaceAll("\n", `\n${" ".repeat(label.length)}`);
 }

@@ -5,6 +5,7 @@ import { type Environment, SettingSources } from "../config/settings/sources.ts"
 import { FORGE_SETTINGS } from "../forges/registry.ts";
 import { type AffectedOptions, affected } from "./affected.ts";
 import { doctor } from "./doctor.ts";
+import { confirm, exportDocuments, rotate, withIssuer } from "./issuer.ts";
 import { PASSWORD_SETTINGS, printPassword } from "./password.ts";
 import { printPoolKey } from "./pool-key.ts";
 import { server } from "./server.ts";
@@ -84,6 +85,27 @@ export function createProgram(env: Environment): Command {
   withSettings(poolKeyCommand, (setting) => setting === SETTINGS.encryptionKey)
     .description("Print the key that lets a worker serve one pool and no other")
     .action((name: string, flags: Environment) => printPoolKey(name, sources(flags)));
+  const issuerCommand = program
+    .command("issuer")
+    .description("Manage the keys that sign runs' tokens; give it the server's settings");
+  const isForIssuer = (setting: Setting): boolean =>
+    [...PASSWORD_SETTINGS, SETTINGS.redisUrl, SETTINGS.tokenIssuerUrl].includes(setting);
+  withSettings(issuerCommand.command("export").argument("<dir>", "Where to write them"), isForIssuer)
+    .description("Write the discovery document and the public keys, to be uploaded to --token-issuer-url")
+    .action((dir: string, flags: Environment) =>
+      withIssuer(sources(flags), env, (issuer) => exportDocuments(issuer, dir)),
+    );
+  withSettings(
+    issuerCommand.command("rotate").option("--revoke", "Delete all the other keys at once"),
+    isForIssuer,
+  )
+    .description("Make a new key, which takes over once it has been published")
+    .action((flags: Environment) =>
+      withIssuer(sources(flags), env, (issuer) => rotate(issuer, "revoke" in flags)),
+    );
+  withSettings(issuerCommand.command("confirm"), isForIssuer)
+    .description("Say that the keys are published, if no server can reach --token-issuer-url to see that")
+    .action((flags: Environment) => withIssuer(sources(flags), env, confirm));
   program
     .command("version")
     .description("Print the version")

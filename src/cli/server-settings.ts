@@ -9,6 +9,14 @@ import { UserError } from "../core/user-error.ts";
 import { type Certificate, loadKeyPair } from "../system/listen.ts";
 import { exposedSecretWarnings } from "./parent-processes.ts";
 
+export const NO_ISSUER =
+  "--token-issuer-url is not set, and repos.yaml gives runs a credential set that has oidc. Give the public address at which clouds will find Landfall's keys.";
+
+export function requireIssuer(rules: ReposFile, { tokenIssuerUrl }: Settings): ReposFile {
+  if (rules.identityUses.length > 0 && !tokenIssuerUrl) throw new UserError(NO_ISSUER);
+  return rules;
+}
+
 export function requireAllowlist({ repoAllowlist }: Settings): string[] {
   if (repoAllowlist?.length) return repoAllowlist;
   throw new UserError(

@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
 import { Router } from "express";
+import { keyRulesOf } from "../config/settings/issuer.ts";
 import { notifiesAnyone } from "../config/settings/notifications.ts";
 import { JOB_SETTINGS } from "../config/settings/settings.ts";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
@@ -10,12 +11,16 @@ import { DriftScheduler, startDrift } from "../coordinator/drift.ts";
 import { startLockSweep } from "../coordinator/lock-sweep.ts";
 import { lookUpRepository } from "../coordinator/lookups.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
+import { UserError } from "../core/user-error.ts";
 import { intakeRoutes } from "../intake/intake.ts";
+import { Issuer } from "../issuer/issuer.ts";
+import { startKeyRotation } from "../issuer/rotation.ts";
 import { startNotifier } from "../reporter/notifications/notifier.ts";
 import { startReporter } from "../reporter/reporter.ts";
 import type { LookUp } from "../runs/lookups.ts";
 import { servePools } from "../runs/reconcile.ts";
 import { followPools } from "../runs/served-pools.ts";
+import type { IssueTokens } from "../runs/tokens.ts";
 import { webPassword } from "../store/crypto/cipher.ts";
 import { derivedFrom } from "../system/derived.ts";
 import { ForgeHttpClient } from "../system/metrics.ts";
@@ -23,10 +28,11 @@ import { pollUntil, stopAll } from "../system/waiting.ts";
 import { driftRoutes } from "../web/api/drift.ts";
 import { apiRoutes } from "../web/api/routes.ts";
 import { basePathOf, stripBasePath } from "../web/app.ts";
+import { issuerRoutes } from "../web/issuer.ts";
 import { measureRuns, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/executor/variables.ts";
 import { publishReloadFailures } from "./reload-status.ts";
-import { loadCertificate, requireAllowlist } from "./server-settings.ts";
+import { loadCertificate, NO_ISSUER, requireAllowlist } from "./server-settings.ts";
 import { Service } from "./service.ts";
 import { loadSnapshot, type Snapshot } from "./snapshot.ts";
 
@@ -47,9 +53,12 @@ export async function server(sources: SettingSources, env: Environment): Promise
     const { store, ring, openOwnPool } = await service.openStore();
     service.onStop(publishReloadFailures(reloader, store, log));
     const lookUp: LookUp = (from, address) => lookUpRepository({ ...snapshot(), allowlist }, from, address);
+    const keyRules = keyRulesOf(settings);
+    const issuer = keyRules && new Issuer(keyRules, store, http);
+    const issueTokens: IssueTokens = (run) => issuer?.issue(run) ?? Promise.reject(new UserError(NO_ISSUER));
     const pools = await followPools(
       () => [...snapshot().rulesFor.pools, settings.pool],
-      (names) => servePools(store, names, log, lookUp, () => snapshot().forges),
+      (names) => servePools(store, names, log, { lookUp, issueTokens }, () => snapshot().forges),
       log,
     );
     service.onStop(pools.stop);
@@ -58,6 +67,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       stripBasePath(basePathOf(settings.atlantisUrl)),
       measureWebhooks(metrics),
       intakeRoutes(() => ({ ...snapshot(), store, allowlist, log })),
+      ...(issuer ? [issuerRoutes(issuer)] : []),
     );
     const port = await service.serve(store, [routes], certificate);
     const serverUrl = settings.atlantisUrl ?? `${certificate ? "https" : "http"}://${hostname()}:${port}`;
@@ -86,6 +96,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       startSweeper(context(), pools.isRemoved),
       startLockSweep(context(), () => context().forges),
       store.rotateKeys(log),
+      ...(issuer ? [startKeyRotation(issuer, store, log)] : []),
     ]);
     service.onStop(async () => {
       await pollUntil(

@@ -8,7 +8,7 @@ import { createForges } from "../forges/registry.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { prepareDashboard } from "../web/dashboard.ts";
 import type { Loaded } from "./reloader.ts";
-import { loadReceivers, loadRules } from "./server-settings.ts";
+import { loadReceivers, loadRules, requireIssuer } from "./server-settings.ts";
 
 /** All that a reload can change in a server. One event, report or request uses one snapshot from start to end. */
 export interface Snapshot extends Loaded {
@@ -35,7 +35,7 @@ export function loadSnapshot(
     ...loaded,
     forges: createForges(context, previous),
     dashboard: prepareDashboard(settings, http, log),
-    rulesFor: rulesOf(loaded, previous, log),
+    rulesFor: requireIssuer(rulesOf(loaded, previous, log), settings),
     receivers: loadReceivers(sources, settings),
   };
 }

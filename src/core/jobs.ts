@@ -1,3 +1,4 @@
+import type { Identity } from "./identity/targets.ts";
 import type { ProjectSettings } from "./projects/project.ts";
 import type { Hooks, Workflow } from "./projects/workflow.ts";
 import type { RequirementStatus } from "./pull.ts";
@@ -83,10 +84,18 @@ export interface JobSettings {
 export interface QueuedRun {
   run: Run;
   rules: RepoRules;
+  /** Those that it was granted when it was allowed to start. */
+  identities?: Identity[];
+}
+
+export interface IssuedToken {
+  token: string;
+  issuer: string;
+  subject: string;
 }
 
 /** All that a worker needs for a run. It is made, with its tokens, when the run is allowed to start. */
-export interface Job extends QueuedRun, JobSettings {
+export interface Job extends Omit<QueuedRun, "identities">, JobSettings {
   git: GitSource;
   access: Access;
   /** For a discovery or a plan. It changes with the repository's credentials, pools and requirements, and shows nothing of them. */

@@ -58,7 +58,7 @@ async function checkSet(
     const setsHaveSecret = setName === null && Object.values(sets).some((set) => "ARM_CLIENT_SECRET" in set);
     const hasAzure = own.includes("ARM_CLIENT_SECRET") || (own.includes("ARM_CLIENT_ID") && !setsHaveSecret);
     return await Promise.all([
-      ...(setName === null ? [] : [check(name, () => `Read ${own.join(", ")}`)]),
+      ...(setName === null || own.length === 0 ? [] : [check(name, () => `Read ${own.join(", ")}`)]),
       ...(hasAzure ? [check(`Azure${suffix}`, () => checkAzure(http, env))] : []),
       ...rancherLogins(env)
         .filter(({ secret }) => own.includes(secret))

@@ -17,18 +17,18 @@ export interface RepoContext {
 
 const FORGE_FIX = "Check that the forge is up and the token is current, and run this again.";
 
-/** Checks one repository, from its name to its clone. */
+/** Checks one repository, from its name to its clone. `id` is set if it was found. */
 export async function checkRepo(
   { forges, settings, http, path }: RepoContext,
   typed: string,
-): Promise<Check[]> {
+): Promise<{ id?: string; checks: Check[] }> {
   const name = "Repository";
   if (forges.length === 0) {
     const fix = "Run it with the server's settings, and without --worker.";
-    return [{ name, status: "failed", detail: "--repo needs a forge, and none is set up.", fix }];
+    return { checks: [{ name, status: "failed", detail: "--repo needs a forge, and none is set up.", fix }] };
   }
   const found = await findRepo(forges, typed);
-  if ("status" in found) return [{ name, ...found }];
+  if ("status" in found) return { checks: [{ name, ...found }] };
   const { forge, repo } = found;
   const expected = { serverUrl: settings.atlantisUrl, allowUnsigned: settings.allowUnsignedWebhooks };
   const checks = await Promise.all([
@@ -40,7 +40,9 @@ export async function checkRepo(
     check("Repository webhook", async () => judgeWebhooks(await forge.setup.webhooks(found), expected)),
     check("Repository clone", () => checkClone(http, path, found)),
   ]);
-  return checks.map((one) => (one.status === "failed" ? { ...one, fix: one.fix ?? FORGE_FIX } : one));
+  const withFix = (one: Check): Check =>
+    one.status === "failed" ? { ...one, fix: one.fix ?? FORGE_FIX } : one;
+  return { id: repo.id, checks: checks.map(withFix) };
 }
 
 function judgeAllowlist(rules: string[], id: string): string | Finding {

@@ -64,10 +64,11 @@ export async function loadRun(store: Store, runId: string): Promise<UnfinishedRu
   const key = keys.run(runId);
   const [job, start] = await store.database.redis.hmgetBuffer(key, "job", "start");
   if (!job) return null;
-  const { run, rules } = store.cipher.decrypt<QueuedRun>(key, job);
+  const { run, rules, identities } = store.cipher.decrypt<QueuedRun>(key, job);
   return {
     run,
     rules,
+    identities,
     pool: new Pool(store, rules.pool),
     start: start ? (String(start) as StartPhase) : null,
   };

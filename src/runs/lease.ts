@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { changesState } from "../core/commands/action.ts";
-import type { Job, RepositoryAccess } from "../core/jobs.ts";
+import type { IssuedToken, Job, RepositoryAccess } from "../core/jobs.ts";
 import { lockKey } from "../core/projects/project.ts";
 import type { Run, RunOutput, RunResult, RunStart, StopMode } from "../core/runs.ts";
+import { UserError } from "../core/user-error.ts";
 import type { PoolStore } from "../store/pool-store.ts";
 import { splitLog } from "../store/records/logs.ts";
 import { exists, type Guard, hasRoom, type Write } from "../store/redis/database.ts";
@@ -12,13 +13,15 @@ import { KeyedMutex } from "../system/keyed-mutex.ts";
 import { GRACE_SECONDS } from "../system/supervisor.ts";
 import { pause } from "../system/waiting.ts";
 import type { LookupAnswer } from "./lookups.ts";
+import type { TokenAnswer } from "./tokens.ts";
 import { inputsOf, Transfer } from "./transfer.ts";
 
 /** A worker that has not renewed a run for this long counts as lost. */
 export const LEASE_MS = 15_000;
 /** The Terraform of a lost worker may go on stopping for this long. */
 export const APPLY_LEASE_MS = LEASE_MS + GRACE_SECONDS * 1000;
-const LOOKUP_MS = 90_000;
+const ANSWER_MS = 90_000;
+const NO_ANSWER = `no server answered within ${ANSWER_MS / 1000} seconds`;
 /** A server may have been lost with the question. */
 const ASK_AGAIN_MS = 10_000;
 const POLL_MS = 20;
@@ -38,7 +41,7 @@ export class TakenRun {
   readonly #id: string;
   readonly #parts: ReturnType<PoolKeys["run"]>;
   readonly #owner = randomUUID();
-  readonly #lookups = new KeyedMutex();
+  readonly #questions = new KeyedMutex();
   /** The key of the lease on the directory and workspace whose state it changes. */
   #targetLease: string | null = null;
   #hasClaimed = false;
@@ -107,23 +110,26 @@ export class TakenRun {
   }
 
   /** Asks a server whether the run may fetch from this git address with the forge's token. */
-  lookUpRepository(address: string, signal?: AbortSignal): Promise<RepositoryAccess> {
-    const { database, cipher } = this.#store;
+  async lookUpRepository(address: string, signal?: AbortSignal): Promise<RepositoryAccess> {
     const { lookup, lookupAnswer } = this.#parts;
-    return this.#lookups.runExclusive(lookup, async () => {
-      const deadline = Date.now() + LOOKUP_MS;
-      for (let askedAt = 0; Date.now() < deadline; await pause(POLL_MS, signal)) {
-        signal?.throwIfAborted();
-        if (Date.now() - askedAt > ASK_AGAIN_MS) {
-          askedAt = Date.now();
-          await this.#write([["DEL", lookupAnswer], this.#put(lookup, address), ...this.#wakeServer()]);
-        }
-        const encrypted = await database.redis.getBuffer(lookupAnswer);
-        const answer = encrypted && cipher.decrypt<LookupAnswer>(lookupAnswer, encrypted);
-        if (answer?.address === address) return answer.access;
-      }
-      return { outcome: "unknown", reason: `no server answered within ${LOOKUP_MS / 1000} seconds` };
-    });
+    const isAnswer = (answer: LookupAnswer): boolean => answer.address === address;
+    const answer = await this.#ask(lookup, address, lookupAnswer, isAnswer, signal);
+    return answer?.access ?? { outcome: "unknown", reason: NO_ANSWER };
+  }
+
+  /** New tokens from a server, one for each of the job's identities. */
+  async requestTokens(signal?: AbortSignal): Promise<IssuedToken[]> {
+    const { tokenRequest, tokens } = this.#parts;
+    const id = randomUUID();
+    const answer = await this.#ask(
+      tokenRequest,
+      id,
+      tokens,
+      ({ request }: TokenAnswer) => request === id,
+      signal,
+    );
+    if (answer && "tokens" in answer) return answer.tokens;
+    throw new UserError(answer?.refusal ?? `The run has ended, or ${NO_ANSWER}.`);
   }
 
   /**
@@ -182,6 +188,32 @@ export class TakenRun {
       [...planWrites, ...chunks, this.#put(parts.result, result), ...this.#wakeServer()],
       this.#hasClaimed,
     );
+  }
+
+  /** Puts a question to the servers. Null if none answers in time, or the run has ended. */
+  #ask<Answer>(
+    key: string,
+    question: string,
+    answerKey: string,
+    isAnswer: (answer: Answer) => boolean,
+    signal: AbortSignal | undefined,
+  ): Promise<Answer | null> {
+    const { database, cipher } = this.#store;
+    return this.#questions.runExclusive(key, async () => {
+      const deadline = Date.now() + ANSWER_MS;
+      for (let askedAt = 0; Date.now() < deadline; await pause(POLL_MS, signal)) {
+        signal?.throwIfAborted();
+        if (Date.now() - askedAt > ASK_AGAIN_MS) {
+          askedAt = Date.now();
+          if (!(await this.#write([["DEL", answerKey], this.#put(key, question), ...this.#wakeServer()])))
+            break;
+        }
+        const encrypted = await database.redis.getBuffer(answerKey);
+        const answer = encrypted && cipher.decrypt<Answer>(answerKey, encrypted);
+        if (answer && isAnswer(answer)) return answer;
+      }
+      return null;
+    });
   }
 
   /** After a claim, writes wait for a replica. So a stale master cannot keep alive an apply that the new master ended. */

@@ -17,6 +17,7 @@ import { answerLookup, type LookUp, sharingAnswers } from "./lookups.ts";
 import { collectUpload, collectUploads } from "./rescue.ts";
 import { collectResult, endRun, notStarted } from "./results.ts";
 import { forwardStartRequest } from "./start.ts";
+import { answerTokenRequest, type IssueTokens } from "./tokens.ts";
 import { answerTransfer } from "./transfer-answers.ts";
 
 /** A Redis that has lost its data gets the pools' metadata back this soon. */
@@ -27,6 +28,12 @@ const RETRY_MS = 500;
 /** Waiting runs are checked this often, but ten a second at most. Otherwise a long queue would cost its square. */
 const RECHECK_MS = 10_000;
 const RECHECK_MS_PER_ITEM = 100;
+
+/** How a server answers what a run's worker asks. */
+interface Answers {
+  lookUp: LookUp;
+  issueTokens: IssueTokens;
+}
 
 /** Takes a run one step further, from whatever Redis holds of it. It is safe to call at any time, on any server. */
 export async function reconcileRun(
@@ -101,7 +108,7 @@ export async function servePools(
   store: Store,
   names: string[],
   log: Logger,
-  lookUp: LookUp,
+  { lookUp, issueTokens }: Answers,
   currentForges: () => unknown = () => null,
 ): Promise<Stop> {
   const pools = [...new Set(names)];
@@ -112,7 +119,7 @@ export async function servePools(
   const sharedLookUp: LookUp = (from, address) => shared()(from, address);
   return stopAll([
     repeat(PUBLISH_MS, publish, (error) => log.debug({ err: error }, "Could not publish the pools")),
-    ...pools.map((pool) => listenToPool(store, pool, log, sharedLookUp)),
+    ...pools.map((pool) => listenToPool(store, pool, log, { lookUp: sharedLookUp, issueTokens })),
     ...pools.map((pool) =>
       repeat(
         UPLOADS_MS,
@@ -127,7 +134,7 @@ export async function servePools(
  * The wake-ups are a plain list, since BullMQ would act on what a worker wrote with a server's rights.
  * The sweep makes up for one that is lost.
  */
-function listenToPool(store: Store, pool: string, log: Logger, lookUp: LookUp): Stop {
+function listenToPool(store: Store, pool: string, log: Logger, { lookUp, issueTokens }: Answers): Stop {
   const connection = store.database.connect({ maxRetriesPerRequest: 0, enableOfflineQueue: false });
   const stopping = new AbortController();
   const onError = (error: unknown): void => log.debug({ err: error, pool }, "Could not answer a worker");
@@ -140,14 +147,17 @@ function listenToPool(store: Store, pool: string, log: Logger, lookUp: LookUp): 
         const popped = await connection.blpop(poolKeys(pool).wakeUps, BLOCK_SECONDS);
         if (!popped) continue;
         const [, runId] = popped;
-        const hasLookup = store.database.redis.exists(poolKeys(pool).run(runId).lookup);
-        // The forge may be slow, and other runs must not wait for it.
-        void hasLookup.then((has) => (has ? answerLookup(store, runId, lookUp) : undefined)).catch(onError);
+        const { redis } = store.database;
+        const parts = poolKeys(pool).run(runId);
+        // An answer may be slow, and other runs must not wait for it.
+        const answerIf = (isAsked: Promise<number>, answer: () => Promise<void>): void =>
+          void isAsked.then((has) => (has ? answer() : undefined)).catch(onError);
+        answerIf(redis.exists(parts.lookup), () => answerLookup(store, runId, lookUp));
+        answerIf(redis.exists(parts.tokenRequest), () => answerTokenRequest(store, runId, issueTokens));
         // One at a time, so that a server's memory does not grow with the number of workers.
-        const transfer = (): Promise<void> =>
-          transfers.runExclusive(pool, () => answerTransfer(store, runId));
-        const hasRequest = store.database.redis.hexists(poolKeys(pool).run(runId).transfer, "request");
-        void hasRequest.then((has) => (has ? transfer() : undefined)).catch(onError);
+        answerIf(redis.hexists(parts.transfer, "request"), () =>
+          transfers.runExclusive(pool, () => answerTransfer(store, runId)),
+        );
         await reconcileRun(store, runId);
       } catch (error) {
         onError(error);

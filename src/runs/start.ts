@@ -1,4 +1,4 @@
-import type { Job } from "../core/jobs.ts";
+import type { Job, QueuedRun } from "../core/jobs.ts";
 import type { Message } from "../core/text/message.ts";
 import { Unreadable } from "../store/crypto/cipher.ts";
 import { combine, type TransactionPart } from "../store/mailbox/queues.ts";
@@ -92,11 +92,12 @@ export async function allowStart(
   if (Array.isArray(rescuedState)) return refuse(rescuedState);
   const key = keys.run(run.id);
   const parts = pool.keys.run(run.id);
+  const granted: QueuedRun = { run, rules: job.rules, identities: job.access.identities };
   const allowed: TransactionPart = {
     guards: [...unchanged(unfinished), exists(parts.stop, 0), exists(parts.result, 0)],
     writes: [
-      // The result is checked against the rules that the worker was given.
-      ["HSET", key, "start", "allowed", "job", store.cipher.encrypt(key, { run, rules: job.rules })],
+      // Its result and its tokens go by what the worker was given.
+      ["HSET", key, "start", "allowed", "job", store.cipher.encrypt(key, granted)],
       ["SET", parts.job, pool.cipher.encrypt(parts.job, job)],
     ],
   };

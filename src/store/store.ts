@@ -1,5 +1,6 @@
 import { createHmac } from "node:crypto";
 import type { Logger } from "pino";
+import type { SigningKey } from "../core/identity/signing-keys.ts";
 import type { Stop } from "../system/waiting.ts";
 import { StorePart } from "./context.ts";
 import { Cipher, hashingKey, type KeyRing } from "./crypto/cipher.ts";
@@ -25,6 +26,7 @@ import { PlanChunks } from "./records/plan-chunks.ts";
 import { ReloadFailures } from "./records/reload-failures.ts";
 import { RescuedStates } from "./records/rescued-states.ts";
 import { Sessions } from "./records/sessions.ts";
+import { SigningKeys } from "./records/signing-keys.ts";
 import { States } from "./records/states.ts";
 import { RecentWebhooks } from "./records/webhooks.ts";
 import { Workers } from "./records/workers.ts";
@@ -54,6 +56,7 @@ export class Store extends StorePart {
   readonly workers = new Workers(this);
   readonly webhooks = new RecentWebhooks(this);
   readonly reloadFailures = new ReloadFailures(this);
+  readonly signingKeys = new SigningKeys(this);
   readonly sessions = new Sessions(this);
   readonly periodicJobs = new PeriodicJobs(this);
   readonly #hashKey: Buffer;
@@ -100,11 +103,22 @@ export function openStore(address: RedisAddress, ring: KeyRing, log: Logger): Pr
 }
 
 /** Throws what `openStore` would, but writes nothing. */
-export function inspectStore(address: RedisAddress, ring: KeyRing, log: Logger): Promise<RedisStatus> {
+export function inspectStore(
+  address: RedisAddress,
+  ring: KeyRing,
+  log: Logger,
+): Promise<RedisStatus & { signingKeys: SigningKey[] }> {
   const database = new Database(address, log);
   return connectTo(database, async (status) => {
-    await checkData(database, new Cipher(ring));
+    const cipher = new Cipher(ring);
+    const store = new Store(
+      database,
+      cipher,
+      (await checkData(database, cipher)) ?? hashingKey(ring[0]),
+      log,
+    );
+    const signingKeys = await store.signingKeys.read();
     database.close();
-    return status;
+    return { ...status, signingKeys };
   });
 }

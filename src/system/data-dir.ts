@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { mkdir, mkdtemp, realpath, rm, symlink } from "node:fs/promises";
 import { connect, createServer } from "node:net";
 import { homedir, tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { errorMessage, UserError } from "../core/user-error.ts";
 
 /** A unix socket's path holds about 100 bytes; this leaves room for a run's temporary directory and a name. */
@@ -32,15 +32,23 @@ export async function claimDataDir(wanted: string): Promise<DataDir> {
   }
 }
 
-async function claim(path: string): Promise<DataDir> {
-  const linkDir =
-    Buffer.byteLength(path) > MAX_SOCKET_DIR_BYTES ? await mkdtemp(join(tmpdir(), "landfall-")) : null;
-  const socketPath = linkDir ? join(linkDir, "data") : path;
-  if (linkDir) await symlink(path, socketPath);
-  const removeLink = async (): Promise<void> => {
-    if (linkDir) await rm(linkDir, { recursive: true });
-  };
+/** Gives the directory by a path that is short enough to hold unix sockets, until `use` has ended. */
+export async function withShortPath<T>(path: string, use: (socketPath: string) => Promise<T>): Promise<T> {
+  const { socketPath, removeLink } = await shortPathTo(resolve(path));
+  return use(socketPath).finally(removeLink);
+}
 
+async function shortPathTo(path: string): Promise<{ socketPath: string; removeLink(): Promise<void> }> {
+  if (Buffer.byteLength(path) <= MAX_SOCKET_DIR_BYTES)
+    return { socketPath: path, removeLink: async () => {} };
+  const linkDir = await mkdtemp(join(tmpdir(), "landfall-"));
+  const socketPath = join(linkDir, "data");
+  await symlink(path, socketPath);
+  return { socketPath, removeLink: () => rm(linkDir, { recursive: true }) };
+}
+
+async function claim(path: string): Promise<DataDir> {
+  const { socketPath, removeLink } = await shortPathTo(path);
   const socket = join(socketPath, "owner.sock");
   if (await isListening(socket)) {
     await removeLink();

@@ -23,6 +23,7 @@ import { discover, discoverInCheckout } from "./discover/discover.ts";
 import { CommandFailed, Commands } from "./executor/commands.ts";
 import { buildEnvironment } from "./executor/environment.ts";
 import type { Executor } from "./executor/executor.ts";
+import { RunIdentity } from "./executor/identity.ts";
 import { Transcript } from "./executor/transcript.ts";
 import { withheldVariables } from "./executor/variables.ts";
 import { removeCheckout } from "./git/cached-checkouts.ts";
@@ -221,6 +222,7 @@ async function runInCheckout(
     const runDirs = { checkout: root, scratch: scratchDir, ...ownDirs };
     const { environment: inherited, http: network } = worker;
     const withheld = withheldVariables(inherited, ownSecrets(job, worker));
+    const identity = new RunIdentity({ lease, scratchDir, transcript, signal, ended: ended.signal });
     try {
       const shared = { scratchDir, executor, signal };
       const variables = await buildEnvironment({ ...job, ...shared, inherited, withheld, ownDirs, network });
@@ -232,6 +234,7 @@ async function runInCheckout(
         dirs: runDirs,
         ...shared,
         ...variables,
+        environment: await identity.applyTo(variables.environment),
         commands: new Commands(executor, scratchDir, transcript, signal),
         parser: new Parser(worker.parsers, signal),
         transcript,
@@ -244,7 +247,10 @@ async function runInCheckout(
     } catch (error) {
       // A full disk makes programs fail without a word, and is no longer full once the run's files are gone.
       await monitor.checkDisk();
-      if (error instanceof CommandFailed && !signal.aborted) noteWithheld(withheld, job, transcript);
+      if (error instanceof CommandFailed && !signal.aborted) {
+        noteWithheld(withheld, job, transcript);
+        identity.explainRefusal(error.output);
+      }
       throw error;
     } finally {
       ended.abort();

@@ -64,7 +64,7 @@ async function examine(typed, { as = accounts.owner, ...settings } = {}) {
     http,
     path: toolsPath,
   };
-  const checks = await checkRepo(context, typed);
+  const { checks } = await checkRepo(context, typed);
   for (const { status, fix } of checks) if (status === "failed") expect(fix).toBeTruthy();
   expect(JSON.stringify(checks)).not.toContain("hunter2");
   return Object.fromEntries(checks.map(({ name, ...rest }) => [name.split(" ").at(-1), rest]));

@@ -22,7 +22,7 @@ let devUrl: string;
 beforeAll(async () => {
   redis = await scratch.own(startRedis(scratch.path("redis")));
   harness = await scratch.own(openHarness(redis.url));
-  await (await servePools(harness.store, ["dev", "prod"], quiet))();
+  await (await servePools(harness.store, ["dev", "prod"], quiet, {}))();
   devUrl = await addPoolUser(redis, "dev");
 });
 afterAll(() => scratch.stop());

@@ -32,7 +32,7 @@ async function serve(pool: string) {
     },
   };
   const lookUp = lookUpRepository.bind(null, { forges: [forge], allowlist: ["host/a/*"] });
-  onTestFinished(await servePools(harness.store, [pool], quiet, lookUp));
+  onTestFinished(await servePools(harness.store, [pool], quiet, { lookUp }));
   return forge;
 }
 

@@ -47,7 +47,7 @@ test("a failure that an earlier release's worker reported is still read", async 
 });
 
 test("a server that listens collects a result without a sweep", async () => {
-  const stop = await servePools(harness.store, ["heard"], quiet);
+  const stop = await servePools(harness.store, ["heard"], quiet, {});
   const { lease, subject } = await harness.startRun({ pool: "heard" });
   await lease.finish({ outcome: "applied" });
   await expect.poll(() => harness.nextEvent(subject), { timeout: 10_000 }).not.toBeNull();

@@ -205,7 +205,7 @@ test("a long log moves in batches, and reads the same halfway and when servers r
 });
 
 test("a plan that does not fit stops short of maxmemory and leaves nothing, for a worker without INFO too", async () => {
-  await (await servePools(harness.store, ["dev"], quiet))();
+  await (await servePools(harness.store, ["dev"], quiet, {}))();
   const devUrl = await addPoolUser(redis, "dev");
   await redis.use((client) => client.call("ACL", "SETUSER", "dev", "-info"));
   const pool = await openPoolStore(addressOf(devUrl), "dev", [poolKey(encryptionKey, "dev")], quiet);

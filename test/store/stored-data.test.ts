@@ -111,7 +111,7 @@ test("the key is rotated in the documented steps, and nothing is lost", async ()
   await expect(open(NEW)).rejects.toThrow("is not the key");
 
   const spare = await open(OLD, NEW);
-  await (await servePools(spare.store, ["a"], quiet))();
+  await (await servePools(spare.store, ["a"], quiet, {}))();
   expect([await joins(OLD), await joins(OLD, NEW), await joins(NEW, OLD), await joins(NEW)]).toEqual([
     true,
     true,
@@ -129,7 +129,7 @@ test("the key is rotated in the documented steps, and nothing is lost", async ()
   await reconcileRun(spare.store, stored.id);
 
   const swapped = await open(NEW, OLD);
-  await (await servePools(swapped.store, ["a"], quiet))();
+  await (await servePools(swapped.store, ["a"], quiet, {}))();
   expect([await joins(OLD), await joins(OLD, NEW)]).toEqual([false, true]);
   expect((await swapped.store.history.search({ q: "ann", limit: 9 })).entries).toHaveLength(1);
   await expect(open(NEW)).rejects.toThrow("still holds data under another key");

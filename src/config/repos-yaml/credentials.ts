@@ -1,7 +1,9 @@
 import { z } from "zod";
+import { conflictWith, type Identity } from "../../core/identity/targets.ts";
 import type { CredentialSet, CredentialSource, SetsByStage } from "../../core/requirements/access.ts";
 import { isPlainMap, section, yesOrNo } from "../common/yaml-file.ts";
 import { ENV_PREFIXES, optionalText } from "../settings/setting.ts";
+import { oidcSchema, variableName } from "./oidc.ts";
 
 const sourceSchema = section({
   value: optionalText,
@@ -31,17 +33,32 @@ const sourceSchema = section({
   return source ?? z.NEVER;
 });
 
-const variableName = z.string().regex(/^[A-Za-z_][\w.-]*$/);
+const setSchema = z
+  .object({ oidc: oidcSchema.optional() })
+  .catchall(sourceSchema)
+  .superRefine(({ oidc = [], ...variables }, context) => {
+    const names = Object.keys(variables);
+    const refuse = (name: string, message: string): void =>
+      context.addIssue({ code: "custom", path: [name], message });
+    for (const name of names)
+      for (const { message } of variableName.safeParse(name).error?.issues ?? []) refuse(name, message);
+    for (const name of oidc.flatMap(({ target }) => conflictWith(target, names) ?? []))
+      refuse(name, "would be used in place of the token that oidc gives. Remove one of them.");
+  });
 
-export const credentialSetsSchema: z.ZodType<Record<string, CredentialSet>> = z
-  .record(
-    z.string(),
-    z.record(variableName, sourceSchema, {
-      error: ({ code }) =>
-        code === "invalid_key" ? "is not the name of an environment variable." : undefined,
-    }),
-  )
-  .default({});
+export const credentialSetsSchema: z.ZodType<
+  Record<string, { variables: CredentialSet; identities: Identity[] }>
+> = z
+  .record(z.string(), setSchema)
+  .default({})
+  .transform((sets) =>
+    Object.fromEntries(
+      Object.entries(sets).map(([set, { oidc = [], ...variables }]) => [
+        set,
+        { variables, identities: oidc.map((form) => ({ set, ...form })) },
+      ]),
+    ),
+  );
 
 const setNames = z
   .preprocess((names) => (typeof names === "string" ? [names] : names), z.array(z.string()))

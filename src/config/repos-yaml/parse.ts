@@ -1,12 +1,14 @@
 import type { z } from "zod";
 import type { Stage } from "../../core/commands/action.ts";
 import type { DriftSchedule } from "../../core/drift.ts";
+import type { Identity } from "../../core/identity/targets.ts";
 import type { RepoRules } from "../../core/jobs.ts";
 import type { Requirement } from "../../core/projects/project.ts";
 import type { Hook, Hooks } from "../../core/projects/workflow.ts";
 import type { AccessRules } from "../../core/requirements/access.ts";
 import type { GateRules } from "../../core/requirements/gates.ts";
 import { overrideProjectSettings } from "../common/keys.ts";
+import { isSlashed } from "../common/patterns.ts";
 import { toScript } from "../common/workflows.ts";
 import { readYamlFile } from "../common/yaml-file.ts";
 import { DEFAULT_POOL } from "../settings/runs.ts";
@@ -29,6 +31,13 @@ interface ServerRules {
   drift: DriftSchedule | undefined;
 }
 
+/** A token that some run may be given. `repoId` is null for the repositories that a pattern matches. */
+export interface IdentityUse {
+  identity: Identity;
+  repoId: string | null;
+  phase: Stage;
+}
+
 export type RulesLookup = (repoId: string) => RepoRules & { server: ServerRules };
 
 /** The rules for each repository, with the keys that concern the server as a whole. */
@@ -36,6 +45,7 @@ export interface ReposFile extends RulesLookup {
   /** Every pool that a run can go to. */
   pools: string[];
   metrics: z.output<typeof metricsSchema>;
+  identityUses: IdentityUse[];
   driftSchedules: DriftSchedule[];
   /** Each names its line. */
   warnings: string[];
@@ -49,7 +59,11 @@ function scheduleOf(entry: RepoEntry | undefined): DriftSchedule | undefined {
 /** Reads repos.yaml. Every entry that matches a repository counts, and the last to set a key wins. */
 export function parseReposFile(name: string, content: Buffer): ReposFile {
   const { data, about } = readYamlFile(name, content, reposFileSchema);
-  const { repos, workflows, credentials: sets, team_authz: teamAuthz, policies, metrics } = data;
+  const { repos, workflows, credentials, team_authz: teamAuthz, policies, metrics } = data;
+  const sets = Object.fromEntries(
+    Object.entries(credentials).map(([set, { variables }]) => [set, variables]),
+  );
+  const identities = Object.values(credentials).flatMap((set) => set.identities);
   const rulesFor: RulesLookup = (repoId) => {
     const matching = repos.filter((entry) => entry.id.matches(repoId.normalize()));
     const merged: Partial<RepoEntry> = Object.assign({}, ...matching);
@@ -74,7 +88,7 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
       server: {
         servesBranch: merged.branch ?? (() => true),
         appliesOnMerge: merged.apply_on_merge ?? false,
-        access: { sets, credentials: merged.credentials, pool, projects: merged.projects },
+        access: { sets, identities, credentials: merged.credentials, pool, projects: merged.projects },
         gates: {
           requirements: {
             plan: required("plan_requirements"),
@@ -97,9 +111,28 @@ export function parseReposFile(name: string, content: Buffer): ReposFile {
   return Object.assign(rulesFor, {
     pools: [...new Set([DEFAULT_POOL, ...named])],
     metrics,
+    identityUses: repos.flatMap((entry) =>
+      identityUsesOf(isSlashed(entry.id.text) ? null : entry.id.text, { ...entry, identities }),
+    ),
     driftSchedules,
     warnings,
   });
+}
+
+export function identityUsesOf(
+  repoId: string | null,
+  {
+    identities,
+    credentials,
+    projects = [],
+  }: Pick<AccessRules, "identities"> & Partial<Pick<AccessRules, "credentials" | "projects">>,
+): IdentityUse[] {
+  const grants = [credentials, ...projects.map((rule) => rule.credentials)];
+  return (["plan", "apply"] as const).flatMap((phase) =>
+    identities
+      .filter(({ set }) => grants.some((grant) => grant?.[phase].includes(set)))
+      .map((identity) => ({ identity, repoId, phase })),
+  );
 }
 
 /** Unlike other keys, hooks add up over the entries that match a repository. */

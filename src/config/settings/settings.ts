@@ -1,6 +1,7 @@
 import { IGNORED_SETTINGS, UNSUPPORTED_SETTINGS } from "./atlantis-only.ts";
 import { COMMENT_SETTINGS } from "./comments.ts";
 import { GATE_SETTINGS } from "./gates.ts";
+import { ISSUER_SETTINGS } from "./issuer.ts";
 import { NOTIFICATION_SETTINGS } from "./notifications.ts";
 import { REDIS_SETTINGS } from "./redis.ts";
 import { REPOSITORY_SETTINGS } from "./repositories.ts";
@@ -18,6 +19,7 @@ export const SETTINGS = withFileForms({
   ...COMMENT_SETTINGS,
   ...GATE_SETTINGS,
   ...RUN_SETTINGS,
+  ...ISSUER_SETTINGS,
   ...TOOL_SETTINGS,
   ...WEB_SETTINGS,
   ...NOTIFICATION_SETTINGS,

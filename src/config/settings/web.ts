@@ -10,7 +10,7 @@ import {
   toggle,
 } from "./setting.ts";
 
-const issuerUrl = z.string().refine((text) => {
+export const issuerUrl: z.ZodType<string> = z.string().refine((text) => {
   const url = URL.canParse(text) ? new URL(text) : null;
   return (
     url?.protocol === "https:" ||

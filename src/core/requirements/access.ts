@@ -1,4 +1,5 @@
 import type { Stage } from "../commands/action.ts";
+import type { Identity } from "../identity/targets.ts";
 import type { LockTarget } from "../projects/project.ts";
 import { dirMatcher, globMatcher } from "../text/glob.ts";
 
@@ -31,6 +32,8 @@ export interface ProjectRule {
 /** What one run is granted. It holds no other run's credentials. */
 export interface Access {
   credentials: CredentialSet;
+  /** The tokens that it may ask for. */
+  identities?: Identity[];
   /** The worker's variables that any set draws on. No run inherits them. */
   reservedVariables: string[];
   /** Where the other sets may keep secrets in files. It has no secret itself. */
@@ -39,6 +42,8 @@ export interface Access {
 
 export interface AccessRules {
   sets: Record<string, CredentialSet>;
+  /** Of all the sets. */
+  identities: Identity[];
   credentials: SetsByStage | undefined;
   pool: PoolsByStage;
   projects: ProjectRule[] | undefined;
@@ -46,13 +51,14 @@ export interface AccessRules {
 
 /** Rules see only a project's path and workspace, because its name is the pull request's to choose. */
 export function grantAccess(
-  { sets, credentials, projects }: AccessRules,
+  { sets, identities, credentials, projects }: AccessRules,
   target: LockTarget,
   stage: Stage,
 ): Access {
   const matching = rulesMatching(projects ?? [], target);
   const names = (matching.findLast((rule) => rule.credentials)?.credentials ?? credentials)?.[stage] ?? [];
-  return accessWith(sets, names);
+  const granted = names.flatMap((name) => identities.filter(({ set }) => set === name));
+  return { ...accessWith(sets, names), ...(granted.length > 0 && { identities: granted }) };
 }
 
 export function accessWith(sets: Record<string, CredentialSet>, names: string[]): Access {

@@ -11,6 +11,8 @@ import { refuseOld } from "./info.ts";
 
 const START_MS = 30_000;
 const KEY_FILE = "encryption-key";
+const SOCKET = "redis/redis.sock";
+const CONFIG_FILE = "redis/redis.conf";
 
 export interface EmbeddedRedis {
   address: { socket: string; password: string };
@@ -23,7 +25,7 @@ export interface EmbeddedRedis {
 export async function startEmbeddedRedis(dataDir: DataDir, path: string | undefined): Promise<EmbeddedRedis> {
   const program = await findRedisProgram(path);
   const dir = join(dataDir.path, "redis");
-  const socket = join(dataDir.socketPath, "redis", "redis.sock");
+  const socket = join(dataDir.socketPath, SOCKET);
   if (!(await pollUntil(START_MS, async () => !(await isListening(socket))))) {
     throw new UserError(
       `A Redis from an earlier start still answers on ${socket}. Stop it, then start again.`,
@@ -35,7 +37,7 @@ export async function startEmbeddedRedis(dataDir: DataDir, path: string | undefi
 
   // On most kernels a confined run can connect to the socket and read any command line, but not this file.
   const password = randomBytes(32).toString("hex");
-  const configFile = join(dir, "redis.conf");
+  const configFile = join(dataDir.path, CONFIG_FILE);
   await rm(configFile, { force: true });
   await writeFile(configFile, `requirepass ${password}\n`, { mode: 0o600 });
 
@@ -66,6 +68,13 @@ export async function startEmbeddedRedis(dataDir: DataDir, path: string | undefi
   if (await isListening(socket)) return { address: { socket, password }, stopped, stop };
   await stop();
   throw new UserError(`The embedded Redis did not start (${lastLogLine}). Check ${dir}, or set --redis-url.`);
+}
+
+/** That of the server that runs in this data directory, or null if none does. */
+export async function findEmbeddedRedis(dataDir: string): Promise<EmbeddedRedis["address"] | null> {
+  const socket = join(dataDir, SOCKET);
+  const password = (await readTextIfExists(join(dataDir, CONFIG_FILE)))?.trim().split(" ")[1];
+  return password && (await isListening(socket)) ? { socket, password } : null;
 }
 
 export async function findRedisProgram(path: string | undefined): Promise<string> {

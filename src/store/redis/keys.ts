@@ -49,6 +49,8 @@ export const keys = {
   reply: (id: string): string => `${PREFIX}:reply:${id}`,
   /** Hash: a server's id to why its last reload failed. */
   reloadFailures: `${PREFIX}:reload-failures`,
+  /** The token issuer's keys. */
+  signingKeys: `${PREFIX}:signing-keys`,
   /** Set while all applies are stopped. */
   applyLock: `${PREFIX}:apply-lock`,
   /** The drift result of one repository and ref, and a sorted set of those, oldest first. */
@@ -108,6 +110,9 @@ const RUN_PARTS = [
   /** A git address that the worker has asked about, and the server's answer. */
   "lookup",
   "lookupAnswer",
+  /** The id of the worker's request for the run's tokens, and the server's answer. */
+  "tokenRequest",
+  "tokens",
   /** Hash: the worker's `request` or a server's `answer`, with a few chunks of a plan under their numbers. */
   "transfer",
   /** List of chunks. One that has moved to the servers is left empty. */

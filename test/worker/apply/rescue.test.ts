@@ -11,7 +11,7 @@ const scratch = new Scratch();
 let harness: StoreHarness;
 beforeAll(async () => {
   harness = await scratch.own(openHarness((await scratch.own(startRedis(scratch.path("redis")))).url));
-  await scratch.own(servePools(harness.store, ["default"], quiet).then((stop) => ({ stop })));
+  await scratch.own(servePools(harness.store, ["default"], quiet, {}).then((stop) => ({ stop })));
 });
 afterAll(() => scratch.stop());
 
