@@ -17,6 +17,8 @@ import { serve, type Tls } from "./serve.ts";
  * Go nor Landfall counts it as loopback, so they send it to the proxy unless `NO_PROXY` lists it.
  */
 const OUTSIDE_HOST = "0.0.0.0";
+/** OpenTofu asks this host about any login address. The proxy leads it to the stand-in. */
+const ENTRA_HOST = "login.microsoftonline.com";
 
 /**
  * A company's network on loopback, all of it behind a private CA. Bitbucket and Rancher are reached directly,
@@ -24,7 +26,7 @@ const OUTSIDE_HOST = "0.0.0.0";
  */
 export async function startCompanyNetwork(scratch: Scratch) {
   const pki = createPki(scratch.path("pki"));
-  const tls = pki.issue(["127.0.0.1", OUTSIDE_HOST]);
+  const tls = pki.issue(["127.0.0.1", OUTSIDE_HOST, ENTRA_HOST]);
   const forge = await scratch.own(startBitbucketForge({ tls }));
   const rancher = await scratch.own(startRancher(tls));
   const httpState = await scratch.own(startHttpState(tls));
@@ -41,6 +43,7 @@ export async function startCompanyNetwork(scratch: Scratch) {
   );
   const routes = {
     [addresses.login]: login.port,
+    [`${ENTRA_HOST}:443`]: login.port,
     [addresses.storage]: storage.port,
     [addresses.httpState]: httpState.port,
   };
@@ -64,7 +67,7 @@ export async function startCompanyNetwork(scratch: Scratch) {
     TF_VAR_RANCHER_TOKEN: rancher.token,
   };
   const secrets = [login.clientSecret, rancher.token, credentials.password, forge.token];
-  return { pki, forge, rancher, httpState, storage, proxy, addresses, closedPort, env, secrets };
+  return { pki, forge, rancher, httpState, storage, login, proxy, addresses, closedPort, env, secrets };
 }
 
 export type CompanyNetwork = Awaited<ReturnType<typeof startCompanyNetwork>>;
