@@ -11,7 +11,7 @@ const ACCOUNT = "123456789012";
 const BUCKET = "states";
 const STS_NAMESPACE = "https://sts.amazonaws.com/doc/2011-06-15/";
 
-interface RoleOptions extends Omit<Trust, "audience"> {
+interface RoleOptions extends Pick<Trust, "issuer" | "subjects"> {
   audience?: string;
   /** The real least is 900. */
   sessionSeconds?: number;
@@ -200,6 +200,7 @@ function describeFault(fault: Fault, { iss, exp }: JWTPayload) {
     issuer: invalid(`No OpenIDConnect provider found in your account for ${iss}`),
     audience: invalid("Incorrect token audience"),
     subject: NOT_AUTHORIZED,
+    length: NOT_AUTHORIZED,
     discovery: noKey,
     key: noKey,
     signature: invalid("The web identity token provided could not be validated."),

@@ -14,7 +14,7 @@ interface LoginOptions {
   tls: Tls;
 }
 
-interface ApplicationOptions extends Omit<Trust, "audience"> {
+interface ApplicationOptions extends Pick<Trust, "issuer" | "subjects"> {
   audience?: string;
   /** Azure's Go SDK exchanges again before each request once its token has under 20 minutes left. */
   accessTokenSeconds?: number;
@@ -183,6 +183,7 @@ function describeFault(fault: Fault, { iss, aud, sub, nbf = 0, exp = 0 }: JWTPay
     issuer: [700211, noMatch("issuer", iss)],
     audience: [700212, noMatch("audience", aud)],
     subject: [700213, noMatch("subject", sub)],
+    length: [700213, noMatch("subject", sub)],
     discovery: [50166, "Request to External OIDC endpoint failed."],
     key: [700027, "Client assertion contains an invalid signature. [Reason - The key was not found.]"],
     signature: [700027, "Client assertion failed signature validation."],

@@ -9,14 +9,15 @@ export interface Trust {
   issuer: string;
   /** Read on each exchange, so a test can change it. */
   subjects: string[];
-  audience: string;
+  audience: string | string[];
+  maxSubjectBytes?: number;
 }
 
 export type Fault =
-  "malformed" | "issuer" | "discovery" | "key" | "signature" | "dates" | "audience" | "subject";
+  "malformed" | "issuer" | "discovery" | "key" | "signature" | "dates" | "audience" | "length" | "subject";
 
 /** The checks that every cloud makes of another issuer's token. Keys come only from the issuer's documents. */
-export function createFederation({ issuer, subjects, audience }: Trust) {
+export function createFederation({ issuer, subjects, audience, maxSubjectBytes = Infinity }: Trust) {
   /** The verified claims of each accepted token. */
   const exchanges: JWTPayload[] = [];
   const refusals: { fault: Fault; claims: JWTPayload }[] = [];
@@ -33,7 +34,8 @@ export function createFederation({ issuer, subjects, audience }: Trust) {
       fault = await verify(token, fetched);
     }
     if (fault) return fault;
-    if (String(claims.aud) !== audience) return "audience";
+    if (![audience].flat().includes(String(claims.aud))) return "audience";
+    if (Buffer.byteLength(String(claims.sub)) > maxSubjectBytes) return "length";
     return subjects.some((subject) => subject === claims.sub) ? undefined : "subject";
   }
 
