@@ -3,6 +3,7 @@ import { ALL_SETTINGS } from "../../src/cli/program.ts";
 import { IGNORED_SETTINGS, UNSUPPORTED_SETTINGS } from "../../src/config/settings/atlantis-only.ts";
 import { COMMENT_SETTINGS } from "../../src/config/settings/comments.ts";
 import { GATE_SETTINGS } from "../../src/config/settings/gates.ts";
+import { ISSUER_SETTINGS } from "../../src/config/settings/issuer.ts";
 import { NOTIFICATION_SETTINGS } from "../../src/config/settings/notifications.ts";
 import { REDIS_SETTINGS } from "../../src/config/settings/redis.ts";
 import { REPOSITORY_SETTINGS } from "../../src/config/settings/repositories.ts";
@@ -59,6 +60,7 @@ const SUBJECTS = {
   "Commands, comments and statuses": COMMENT_SETTINGS,
   "Permissions, requirements, locks and automerge": GATE_SETTINGS,
   "Workers and runs": RUN_SETTINGS,
+  "Tokens for runs": ISSUER_SETTINGS,
   "Terraform and OpenTofu": TOOL_SETTINGS,
   "Dashboard and API": WEB_SETTINGS,
   Notifications: NOTIFICATION_SETTINGS,

@@ -73,6 +73,14 @@ const repos = `repos:
 credentials:
   read:
     TOKEN: {from_env: READ_TOKEN}
+  keyless:
+    oidc:
+      lifetime: 7200
+      azure: {client_id: 11111111-1111-1111-1111-111111111111, tenant_id: example.com}
+      aws: {role_arn: "arn:aws:iam::123456789012:role/plan"}
+      google: {provider: projects/1/locations/global/workloadIdentityPools/a/providers/b}
+      vault: {audience: vault}
+      token: {audience: registry, variable: REGISTRY_JWT, file_variable: REGISTRY_JWT_FILE}
 team_authz: {command: check, args: [-q]}
 policies:
   conftest_version: 0.50

@@ -33,7 +33,11 @@ async function prepareStart(fields) {
   const run = await harness.createRun(fields);
   const taken = await harness.take(run.id, fields.pool);
   const waiting = await awaitingStart(harness.store, run.id);
-  const change = await allowStart(harness.store, waiting, { run: waiting.run, rules: waiting.rules });
+  const change = await allowStart(harness.store, waiting, {
+    run: waiting.run,
+    rules: waiting.rules,
+    access: {},
+  });
   return { run, taken, commit: () => harness.store.queues.commit(change) };
 }
 

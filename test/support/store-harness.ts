@@ -124,9 +124,9 @@ export async function openHarness(url: string, ring = [encryptionKey]) {
   }
 
   /** Says yes to a run's request without a decision, and takes the request out of the inbox. */
-  async function allow({ id, subject }) {
+  async function allow({ id, subject }, access = {}) {
     const waiting = await awaitingStart(store, id);
-    const change = await allowStart(store, waiting, { run: waiting.run, rules: waiting.rules });
+    const change = await allowStart(store, waiting, { run: waiting.run, rules: waiting.rules, access });
     const removal = { writes: [["RPOP", keys.inbox(subjectKey(subject))]] };
     assert(await store.queues.commit(change, removal));
   }
@@ -175,7 +175,9 @@ export async function openHarness(url: string, ring = [encryptionKey]) {
       const waiting = event.type === "start-requested" ? await awaitingStart(store, event.runId) : null;
       const changes = [store.inboxes.remove(next), loaded.save(decision.state), records.save(decision)];
       if (decision.effects.some(({ type }) => type === "allow-start"))
-        changes.push(await allowStart(store, waiting, { run: waiting.run, rules: waiting.rules }));
+        changes.push(
+          await allowStart(store, waiting, { run: waiting.run, rules: waiting.rules, access: {} }),
+        );
       await commitEffects(inPool("default"), subject, decision.effects, changes);
       dispatched.push(...decision.effects.flatMap(({ run }) => run ?? []));
     }

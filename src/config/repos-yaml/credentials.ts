@@ -36,7 +36,7 @@ const sourceSchema = section({
 const setSchema = z
   .object({ oidc: oidcSchema.optional() })
   .catchall(sourceSchema)
-  .superRefine(({ oidc = [], ...variables }, context) => {
+  .transform(({ oidc = [], ...variables }, context) => {
     const names = Object.keys(variables);
     const refuse = (name: string, message: string): void =>
       context.addIssue({ code: "custom", path: [name], message });
@@ -44,6 +44,7 @@ const setSchema = z
       for (const { message } of variableName.safeParse(name).error?.issues ?? []) refuse(name, message);
     for (const name of oidc.flatMap(({ target }) => conflictWith(target, names) ?? []))
       refuse(name, "would be used in place of the token that oidc gives. Remove one of them.");
+    return { variables, oidc };
   });
 
 export const credentialSetsSchema: z.ZodType<
@@ -53,7 +54,7 @@ export const credentialSetsSchema: z.ZodType<
   .default({})
   .transform((sets) =>
     Object.fromEntries(
-      Object.entries(sets).map(([set, { oidc = [], ...variables }]) => [
+      Object.entries(sets).map(([set, { variables, oidc }]) => [
         set,
         { variables, identities: oidc.map((form) => ({ set, ...form })) },
       ]),

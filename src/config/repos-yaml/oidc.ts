@@ -45,7 +45,9 @@ const formsSchema = section({
 export type Forms = Omit<Identity, "set">[];
 
 /** The `oidc` of a credential set. */
-export const oidcSchema: z.ZodType<Forms> = formsSchema
+export const oidcSchema: z.ZodType<Forms> = z
+  // An empty one must not pass for none, or the run would use what it inherits.
+  .preprocess((given) => given ?? {}, formsSchema)
   .transform(({ lifetime: lifetimeSeconds, azure, aws, google, vault, token }): Forms => {
     const forms: (Pick<Identity, "target" | "audience"> | undefined)[] = [
       azure && {

@@ -46,16 +46,15 @@ export const TARGETS: Record<OidcTarget["kind"], TargetRules> = {
   azure: {
     name: "Azure",
     conflicts:
-      /^(ARM_(CLIENT_(ID|SECRET|CERTIFICATE)|OIDC_|USE_(OIDC|MSI|AKS)|ADO_)|AZURESUBSCRIPTION_SERVICE_CONNECTION_ID$)/,
+      /^(ARM_(CLIENT_(ID|SECRET|CERTIFICATE)|OIDC_|USE_(OIDC|AKS)|ADO_)|AZURESUBSCRIPTION_SERVICE_CONNECTION_ID$)/,
     notInherited:
       /^(ARM_(ACCESS_KEY|SAS_TOKEN|TENANT_ID_FILE_PATH)|AZURE_(CLIENT_(ID|SECRET|CERTIFICATE_PATH)|FEDERATED_TOKEN_FILE))$/,
-    refusal: /AADSTS(70021\d?|70002[4-7]|7002(2\d|38\d)|50166|900(61|23))\b/,
+    refusal: /AADSTS(70021\d?|70025|70002[47]|50166)\b/,
   },
   aws: {
     name: "AWS",
-    conflicts:
-      /^AWS_(ACCESS_KEY(_ID)?|SECRET_(ACCESS_)?KEY|SESSION_TOKEN|(DEFAULT_)?PROFILE|ROLE_ARN|WEB_IDENTITY_TOKEN_FILE)$/,
-    notInherited: null,
+    conflicts: /^AWS_(ACCESS_KEY(_ID)?|SECRET_(ACCESS_)?KEY|SESSION_TOKEN|ROLE_ARN|WEB_IDENTITY_TOKEN_FILE)$/,
+    notInherited: /^AWS_(DEFAULT_)?PROFILE$/,
     refusal:
       /AssumeRoleWithWebIdentity.{0,300}(AccessDenied|InvalidIdentityToken|ExpiredToken|IDPRejectedClaim)/,
   },
@@ -63,7 +62,7 @@ export const TARGETS: Record<OidcTarget["kind"], TargetRules> = {
     name: "Google",
     conflicts:
       /^(GOOGLE_((APPLICATION_)?CREDENTIALS|CLOUD_KEYFILE_JSON|OAUTH_ACCESS_TOKEN)|GCLOUD_KEYFILE_JSON)$/,
-    notInherited: /^GOOGLE_BACKEND_CREDENTIALS$/,
+    notInherited: /^GOOGLE_(BACKEND_CREDENTIALS|(BACKEND_)?IMPERSONATE_SERVICE_ACCOUNT)$/,
     refusal:
       /(oauth2\/google|credentials): status code 4\d\d.{0,200}(invalid_(grant|target)|unauthorized_client|getAccessToken)/,
   },
@@ -85,6 +84,9 @@ export async function variablesFor(target: OidcTarget, sources: TokenSources): P
       return {
         ARM_USE_OIDC: "true",
         ARM_USE_AZUREAD: "true",
+        // Some providers would fall back on these if the token is refused.
+        ARM_USE_MSI: "false",
+        ARM_USE_CLI: "false",
         ARM_CLIENT_ID: target.clientId,
         ARM_TENANT_ID: target.tenantId,
         ...(target.subscriptionId && { ARM_SUBSCRIPTION_ID: target.subscriptionId }),

@@ -50,3 +50,38 @@ test.each(["production", "dev/a/b", "."])(
     expect([at("plan"), at("apply")]).toEqual([[], [{ type: "no-rule" }]]);
   },
 );
+
+const CLIENT = "client_id: 11111111-1111-1111-1111-111111111111";
+const AZURE = `azure: {${CLIENT}, tenant_id: t}`;
+
+test("a run may ask for the tokens of its own stage's sets alone", () => {
+  const { access } = load(`
+credentials:
+  read: {oidc: {${AZURE}}, REGION: {value: west}}
+  write: {oidc: {lifetime: 60, vault: {audience: v}, token: {audience: t, variable: JWT}}}
+repos: [{id: /.*/, credentials: {plan: [read], apply: [write]}}]
+`)("r").server;
+  const granted = (stage) =>
+    grantAccess(access, { dir: ".", workspace: "default" }, stage).identities.map(
+      ({ set, audience, lifetimeSeconds }) => `${set} ${audience} ${lifetimeSeconds}`,
+    );
+  expect(granted("plan")).toEqual(["read api://AzureADTokenExchange 3600"]);
+  expect(granted("apply")).toEqual(["write v 60", "write t 60"]);
+  expect(Object.keys(access.sets.read)).toEqual(["REGION"]);
+});
+
+test.each([
+  [`{oidc: {${AZURE}}, ARM_CLIENT_SECRET: {from_env: X}}`, /ARM_CLIENT_SECRET.* in place of the token/],
+  ["{oidc: {aws: {role_arn: plan}}}", /role_arn.* must be like arn:aws/],
+  ["{oidc: {azure: {client_id: my-app, tenant_id: t}}}", /client_id.* must be an id/],
+  [`{oidc: {azure: {${CLIENT}}}}`, /tenant_id/],
+  [`{oidc: {azur: {${CLIENT}}}}`, /azur.*azure/],
+  ["{oidc: {}}", /must have one of azure/],
+  ["{oidc: }", /must have one of azure/],
+  ["{oidc: {token: {audience: a}}}", /must have variable or file_variable/],
+  ["{oidc: {token: {audience: a, variable: TF_VAR_jwt}}}", /plan file keeps/],
+  [`{oidc: {lifetime: 90000, ${AZURE}}}`, /from 5 to 86400/],
+  ["{'not a name': {value: x}}", /not the name of an environment variable/],
+])("the set %s is refused", (set, message) => {
+  expect(() => load(`credentials: {one: ${set}}`)).toThrow(message);
+});

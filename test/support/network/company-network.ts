@@ -67,7 +67,20 @@ export async function startCompanyNetwork(scratch: Scratch) {
     TF_VAR_RANCHER_TOKEN: rancher.token,
   };
   const secrets = [login.clientSecret, rancher.token, credentials.password, forge.token];
-  return { pki, forge, rancher, httpState, storage, login, proxy, addresses, closedPort, env, secrets };
+  return {
+    pki,
+    forge,
+    rancher,
+    httpState,
+    storage,
+    login,
+    routes,
+    proxy,
+    addresses,
+    closedPort,
+    env,
+    secrets,
+  };
 }
 
 export type CompanyNetwork = Awaited<ReturnType<typeof startCompanyNetwork>>;
