@@ -53,10 +53,9 @@ export async function doctor(
   options: DoctorOptions,
 ): Promise<void> {
   const masker = new Masker(inheritedSecrets(env));
-  const found = await runChecks(readSources, env, masker, options).catch((error: unknown) => [
-    settingsFailure(error),
-  ]);
-  const checks = found.map((one) => ({ ...one, detail: masker.mask(one.detail) }));
+  const checks = await runChecks(readSources, env, masker, options).catch((error: unknown) =>
+    masked([settingsFailure(error)], masker),
+  );
   const ok = checks.every(({ status }) => status !== "failed");
   const report = options.asJson ? JSON.stringify({ ok, checks }, null, 2) : checks.map(describe).join("\n");
   // The process exits next, which would cut short a write to a pipe.
@@ -145,13 +144,15 @@ async function runChecks(
       : [],
     repoChecks?.then(({ checks }) => checks) ?? [],
   ]);
-  if (keyRules && rules) {
-    const id = (await repoChecks)?.id;
-    const uses = id ? identityUsesOf(id, rules(id).server.access) : rules.identityUses;
-    checks.push(trustEntries(keyRules.issuer, uses));
-  }
   await http.close();
-  return checks.flat();
+  const id = (await repoChecks)?.id;
+  const uses = (id && rules ? identityUsesOf(id, rules(id).server.access) : rules?.identityUses) ?? [];
+  // These hold no secret, and are to be copied exactly.
+  return [...masked(checks.flat(), masker), ...(keyRules ? trustEntries(keyRules.issuer, uses) : [])];
+}
+
+function masked(checks: Check[], masker: Masker): Check[] {
+  return checks.map((one) => ({ ...one, detail: masker.mask(one.detail) }));
 }
 
 function describeTrust({ added }: Trust): string {

@@ -100,7 +100,7 @@ async function setUpClouds() {
     secret: { ARM_CLIENT_SECRET: { value: "a-secret-of-a-set" } },
   };
   const projects = [
-    { dir: "all", credentials: ["azure-plan", "aws-plan", "google-plan", "others"] },
+    { dir: "all", credentials: { plan: ["azure-plan", "aws-plan", "google-plan", "others"] } },
     { dir: "mixed", credentials: ["secret", "azure-plan"] },
   ];
   for (const [name, cloud] of Object.entries(each)) {
