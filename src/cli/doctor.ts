@@ -138,8 +138,10 @@ async function runChecks(
       : [check("Worker", () => "Not checked, since --workers is 0. Run doctor --worker on a worker too")]),
     keyRules
       ? check("Signing keys", async () => {
-          const { signingKeys } = await withServerRedis(settings, trust, (...at) => inspectStore(...at, log));
-          return checkPublishedKeys(http, keyRules, signingKeys);
+          const keys = await withServerRedis(settings, trust, (address, ring) =>
+            inspectStore(address, ring, log, (_status, store) => store.signingKeys.read()),
+          );
+          return checkPublishedKeys(http, keyRules, keys);
         })
       : [],
     repoChecks?.then(({ checks }) => checks) ?? [],

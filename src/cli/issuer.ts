@@ -3,10 +3,14 @@ import { dirname, join } from "node:path";
 import { keyRulesOf } from "../config/settings/issuer.ts";
 import { SETTINGS } from "../config/settings/settings.ts";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
+import { sameKey } from "../core/identity/signing-keys.ts";
+import { parseJsonOrNull } from "../core/text/json.ts";
 import { Masker } from "../core/text/masker.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
+import { KEYS_PATH, keysSchema } from "../issuer/documents.ts";
 import { Issuer } from "../issuer/issuer.ts";
 import { openStore } from "../store/store.ts";
+import { readTextIfExists } from "../system/files.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { createLogger } from "../system/logger.ts";
 import { Proxies } from "../system/proxies.ts";
@@ -47,11 +51,21 @@ export async function exportDocuments(issuer: Issuer, dir: string): Promise<stri
 export async function rotate(issuer: Issuer, revokes: boolean): Promise<string> {
   await issuer.rotate(revokes);
   return revokes
-    ? "Made a new key, and deleted the others. No run gets a token until you export and publish it. Clouds trust the old keys until then."
+    ? "Made a new key, and deleted the others. No run gets a token until you export and publish it, and clouds trust the old keys until then."
     : "Made a new key. The old one stays in use until you export and publish it.";
 }
 
-export async function confirm(issuer: Issuer): Promise<string> {
-  const keys = await issuer.markPublished(await issuer.currentKeys());
-  return `These keys now count as published: ${keys.map(({ kid }) => kid).join(", ")}`;
+/** Only the keys of that export count, since another may have been made since. */
+export async function confirm(issuer: Issuer, dir: string): Promise<string> {
+  const file = join(dir, KEYS_PATH);
+  const exported =
+    keysSchema.safeParse(parseJsonOrNull((await readTextIfExists(file)) ?? "")).data?.keys ?? [];
+  const keys = (await issuer.markPublished(exported)).filter((key) =>
+    exported.some((one) => sameKey(one, key)),
+  );
+  if (keys.length === 0)
+    throw new UserError(
+      `${file} has none of Landfall's keys. Name the directory of the export that you published.`,
+    );
+  return `These keys count as published: ${keys.map(({ kid }) => kid).join(", ")}`;
 }

@@ -103,9 +103,14 @@ export function createProgram(env: Environment): Command {
     .action((flags: Environment) =>
       withIssuer(sources(flags), env, (issuer) => rotate(issuer, "revoke" in flags)),
     );
-  withSettings(issuerCommand.command("confirm"), isForIssuer)
-    .description("Say that the keys are published, if no server can reach --token-issuer-url to see that")
-    .action((flags: Environment) => withIssuer(sources(flags), env, confirm));
+  withSettings(
+    issuerCommand.command("confirm").argument("<dir>", "The export that was published"),
+    isForIssuer,
+  )
+    .description("Say that an export is published, if no server can reach --token-issuer-url to see that")
+    .action((dir: string, flags: Environment) =>
+      withIssuer(sources(flags), env, (issuer) => confirm(issuer, dir)),
+    );
   program
     .command("version")
     .description("Print the version")

@@ -25,7 +25,12 @@ export async function checkRedis(
   const external = externalRedis(settings);
   if (!external) return `Embedded, using ${await findRedisProgram(path)}`;
   const ring = [external.encryptionKey, ...settings.previousEncryptionKeys] as const;
-  const { version, replicas, risks } = await inspectStore({ ...external, trust: http.trust }, ring, log);
+  const { version, replicas, risks } = await inspectStore(
+    { ...external, trust: http.trust },
+    ring,
+    log,
+    (status) => status,
+  );
   const waits = replicas > 0 ? `, and waiting for ${replicas} of its replicas` : "";
   return withWarnings(`Connected to ${version}${waits}`, risks);
 }

@@ -11,7 +11,9 @@ export const DISCOVERY_PATH = "/.well-known/openid-configuration";
 export const KEYS_PATH = "/.well-known/jwks.json";
 const TIMEOUT_MS = 10_000;
 
-const keysSchema = z.object({ keys: z.object({ kid: z.string(), n: z.string(), e: z.string() }).array() });
+export const keysSchema: z.ZodType<{ keys: PublicKey[] }> = z.object({
+  keys: z.object({ kid: z.string(), n: z.string(), e: z.string() }).array(),
+});
 
 /** The two files that a cloud reads, by their paths below the issuer's address. */
 export function documentsOf(issuer: string, keys: PublicKey[]): Record<string, object> {

@@ -56,12 +56,14 @@ export class Issuer {
     );
   }
 
+  /** It makes a key only if there is none. */
   async documents(): Promise<Record<string, object>> {
-    return documentsOf(this.rules.issuer, await this.currentKeys());
+    const keys = await this.#store.signingKeys.read();
+    return documentsOf(this.rules.issuer, keys.length > 0 ? keys : await this.rotateIfDue());
   }
 
-  /** The keys, after making one that is due and dropping those that are retired. */
-  async currentKeys(): Promise<SigningKey[]> {
+  /** Makes a key that is due, and drops those that are retired. A command's rules may not be the servers'. */
+  async rotateIfDue(): Promise<SigningKey[]> {
     const now = await this.#store.now();
     return this.#store.signingKeys.update(async (keys) => [
       ...withoutRetired(keys, this.rules, now),

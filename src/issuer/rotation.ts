@@ -12,7 +12,7 @@ const WARN_MS = 24 * 60 * 60_000;
 /** Makes each key when it is due, and looks for it at the issuer's address until it is there. */
 export function startKeyRotation(issuer: Issuer, store: Store, log: Logger): Stop {
   const tick = async (): Promise<void> => {
-    const newest = (await issuer.currentKeys()).at(-1);
+    const newest = (await issuer.rotateIfDue()).at(-1);
     if (!newest || isPublished(newest, issuer.rules)) return;
     const { kid, createdAt } = newest;
     // The longer a key has waited, the less often it is looked for.

@@ -153,7 +153,7 @@ function listenToPool(store: Store, pool: string, log: Logger, { lookUp, issueTo
         const answerIf = (isAsked: Promise<number>, answer: () => Promise<void>): void =>
           void isAsked.then((has) => (has ? answer() : undefined)).catch(onError);
         answerIf(redis.exists(parts.lookup), () => answerLookup(store, runId, lookUp));
-        answerIf(redis.exists(parts.tokenRequest), () => answerTokenRequest(store, runId, issueTokens));
+        answerIf(redis.exists(parts.tokenRequest), () => answerTokenRequest(store, runId, issueTokens, log));
         // One at a time, so that a server's memory does not grow with the number of workers.
         answerIf(redis.hexists(parts.transfer, "request"), () =>
           transfers.runExclusive(pool, () => answerTransfer(store, runId)),

@@ -1,3 +1,4 @@
+import type { Logger } from "pino";
 import { z } from "zod";
 import type { IssuedToken, QueuedRun } from "../core/jobs.ts";
 import { UserError } from "../core/user-error.ts";
@@ -14,7 +15,12 @@ export type IssueTokens = (run: QueuedRun) => Promise<IssuedToken[]>;
  * Answers a worker's `requestTokens`. What the tokens say comes from the servers' own record of the run, and they
  * are written where only the run's pool can read them, while the run has leave and its lease.
  */
-export async function answerTokenRequest(store: Store, runId: string, issue: IssueTokens): Promise<void> {
+export async function answerTokenRequest(
+  store: Store,
+  runId: string,
+  issue: IssueTokens,
+  log: Logger,
+): Promise<void> {
   const unfinished = await loadRun(store, runId);
   if (unfinished?.start !== "allowed") return;
   const { pool } = unfinished;
@@ -25,7 +31,8 @@ export async function answerTokenRequest(store: Store, runId: string, issue: Iss
     (issued) => ({ request, tokens: issued }),
     (error: unknown) => {
       if (error instanceof UserError) return { request, refusal: error.message };
-      throw error;
+      log.error({ err: error, run: runId }, "Could not sign a run's tokens");
+      return { request, refusal: "The server could not sign it, and its log says why." };
     },
   );
   await store.database.transact(

@@ -1,6 +1,5 @@
 import { createHmac } from "node:crypto";
 import type { Logger } from "pino";
-import type { SigningKey } from "../core/identity/signing-keys.ts";
 import type { Stop } from "../system/waiting.ts";
 import { StorePart } from "./context.ts";
 import { Cipher, hashingKey, type KeyRing } from "./crypto/cipher.ts";
@@ -102,23 +101,19 @@ export function openStore(address: RedisAddress, ring: KeyRing, log: Logger): Pr
   });
 }
 
-/** Throws what `openStore` would, but writes nothing. */
-export function inspectStore(
+/** Throws what `openStore` would, but writes nothing. `read` must not either. */
+export function inspectStore<T>(
   address: RedisAddress,
   ring: KeyRing,
   log: Logger,
-): Promise<RedisStatus & { signingKeys: SigningKey[] }> {
+  read: (status: RedisStatus, store: Store) => T | Promise<T>,
+): Promise<T> {
   const database = new Database(address, log);
   return connectTo(database, async (status) => {
     const cipher = new Cipher(ring);
-    const store = new Store(
-      database,
-      cipher,
-      (await checkData(database, cipher)) ?? hashingKey(ring[0]),
-      log,
-    );
-    const signingKeys = await store.signingKeys.read();
+    const hashKey = (await checkData(database, cipher)) ?? hashingKey(ring[0]);
+    const found = await read(status, new Store(database, cipher, hashKey, log));
     database.close();
-    return { ...status, signingKeys };
+    return found;
   });
 }

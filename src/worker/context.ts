@@ -52,6 +52,8 @@ export interface RunContext extends MirrorRequest {
   environment: Record<string, string>;
   /** The secrets among `environment`. Those of a plan must still be masked at its apply. */
   injectedSecrets: string[];
+  /** Whether a text holds one of the run's own tokens, which no plan may keep. */
+  holdsToken(text: string): boolean;
   executor: Executor;
   commands: Commands;
   parser: Parser;

@@ -87,6 +87,7 @@ export async function openProject(
       saved: planned?.manifest.savedVariables,
       unsaved: planned && movedTo(planned.manifest.unsavedVariables, planned.moves),
     }),
+    holdsToken: context.holdsToken,
     invocations,
     openedAtMs: Date.now(),
     isCommitted: checkout.tracks,

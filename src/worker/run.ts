@@ -235,6 +235,7 @@ async function runInCheckout(
         ...shared,
         ...variables,
         environment: await identity.applyTo(variables.environment),
+        holdsToken: identity.isIn,
         commands: new Commands(executor, scratchDir, transcript, signal),
         parser: new Parser(worker.parsers, signal),
         transcript,

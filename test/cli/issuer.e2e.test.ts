@@ -65,10 +65,14 @@ test("the commands and doctor reach the embedded Redis of a running server", asy
 
   await run("issuer", "rotate");
   expect(await keysCheck()).toMatch(/^warning: .* is not published/);
-  await run("issuer", "confirm");
+  await run("issuer", "confirm", dir);
+  expect(await keysCheck()).toMatch(/^warning: .* is not published/);
+  await run("issuer", "export", dir);
+  await run("issuer", "confirm", dir);
   expect(await keysCheck()).toMatch(/^failed: .* is about to take over, and is gone/);
   await run("issuer", "rotate", "--revoke");
   expect(await keysCheck()).toMatch(new RegExp(`^failed: .* Clouds still trust the key ${first}`));
+  expect((await run("issuer", "confirm", dir)).stderr).toContain("has none of Landfall's keys");
   expect(await publish()).toHaveLength(1);
   expect(await keysCheck()).toMatch(/^ok/);
 });

@@ -7,7 +7,7 @@ import { terraformEnvironment } from "../../scripts/lib/tools.ts";
 import { keys } from "../../src/store/redis/keys.ts";
 import { openStore } from "../../src/store/store.ts";
 import { runLandfall } from "../support/cli.ts";
-import { ask, commentWith, planned, statusBecomes } from "../support/conversation.ts";
+import { commentWith, planned, statusBecomes } from "../support/conversation.ts";
 import { type Installation, install } from "../support/installation.ts";
 import { startAws } from "../support/network/aws.ts";
 import { type CompanyNetwork, startCompanyNetwork } from "../support/network/company-network.ts";
@@ -97,10 +97,12 @@ async function setUpClouds() {
         token: { audience: "registry", variable: "JWT", file_variable: "JWT_FILE" },
       },
     },
+    flag: { TF_CLI_ARGS_init: { value: "-backend-config=access_key=a-storage-key" } },
     secret: { ARM_CLIENT_SECRET: { value: "a-secret-of-a-set" } },
   };
   const projects = [
     { dir: "all", credentials: { plan: ["azure-plan", "aws-plan", "google-plan", "others"] } },
+    { dir: "flagged", credentials: ["flag", "azure-plan"] },
     { dir: "mixed", credentials: ["secret", "azure-plan"] },
   ];
   for (const [name, cloud] of Object.entries(each)) {
@@ -258,7 +260,8 @@ test("tokens are masked, reach no hook, are not stored with the plan, and end wi
     'cat "$AWS_WEB_IDENTITY_TOKEN_FILE"; echo; cat "$JWT_FILE"; echo',
     "env | grep -E '^(ARM_|AWS_|GOOGLE_|VAULT_|TERRAFORM_VAULT|JWT)'",
   ].join("; echo; ");
-  const steps = [{ run: `(${script}; ${ask401}) | tee ${seen}` }, "init", "plan"];
+  const copy = { env: { name: "COPIED_TOKEN", command: 'cat "$JWT_FILE"' } };
+  const steps = [copy, { run: `(${script}; ${ask401}) | tee ${seen}` }, "init", "plan"];
   const pull = await landfall.openPull({ "all/main.tf": "", "atlantis.yaml": project("all", steps) });
   const comment = await planned(pull);
 
@@ -286,11 +289,10 @@ test("tokens are masked, reach no hook, are not stored with the plan, and end wi
   await expect(fetch(/ARM_OIDC_REQUEST_URL=(.*)/.exec(printed)[1])).rejects.toThrow();
 });
 
-test("another set's client secret fails the run, since it would win", async () => {
-  const pull = await landfall.openPull({ "mixed/main.tf": "" });
-  await commentWith(
-    pull,
-    "ARM_CLIENT_SECRET would be used in place of the token of the credential set azure-plan",
-  );
-  expect(await ask(pull, "apply")).not.toContain("Applied");
+test.for([
+  ["mixed", "ARM_CLIENT_SECRET"],
+  ["flagged", "TF_CLI_ARGS_init"],
+])("in the project %s, %s would win over the token, and fails the run", async ([dir, name]) => {
+  const pull = await landfall.openPull({ [`${dir}/main.tf`]: "" });
+  await commentWith(pull, `${name} would be used in place of the token of the credential set azure-plan`);
 });

@@ -58,7 +58,7 @@ async function isAnswered(runId, pool = "dev") {
   const { keys, cipher, database } = await harness.pool(pool);
   const { tokenRequest } = keys.run(runId);
   await database.redis.set(tokenRequest, cipher.encrypt(tokenRequest, "request"));
-  await answerTokenRequest(harness.store, runId, issueTokens);
+  await answerTokenRequest(harness.store, runId, issueTokens, quiet);
   return (await database.redis.keys(`*${runId}:tokens`)).length > 0;
 }
 
@@ -119,7 +119,7 @@ test("another pool's worker gets none, and can read neither the run's nor the pr
   }
   await redis.del(tokens);
   await redis.set(tokenRequest, dev.cipher.encrypt(tokenRequest, "request"));
-  await answerTokenRequest(harness.store, started.run.id, issueTokens).catch(() => undefined);
+  await answerTokenRequest(harness.store, started.run.id, issueTokens, quiet).catch(() => undefined);
   expect(await redis.exists(tokens)).toBe(0);
 });
 
@@ -180,6 +180,20 @@ test("a revoked key signs nothing more, and is no longer exported", async () => 
 
 test("servers that start together agree on one first key", async () => {
   await harness.store.database.redis.del(keys.signingKeys);
-  const made = await Promise.all([1, 2, 3].map(() => issuer.currentKeys()));
+  const made = await Promise.all([1, 2, 3].map(() => issuer.rotateIfDue()));
   expect(new Set(made.flat().map(({ kid }) => kid)).size).toBe(1);
+});
+
+test("an export drops no key and makes none, whatever settings it is given", async () => {
+  const aged = await harness.store.signingKeys.update(([key]) =>
+    ["old", "new"].map((kid) => ({ ...key, kid, createdAt: 0, publishedAt: { [site.url]: 0 } })),
+  );
+  expect((await issuer.documents())[KEYS_PATH].keys.map(({ kid }) => kid)).toEqual(["old", "new"]);
+  expect(await harness.store.signingKeys.read()).toEqual(aged);
+});
+
+test("a key that cannot sign is a refusal, not a silence", async () => {
+  await issuer.checkPublication();
+  await harness.store.signingKeys.update(([key]) => [{ ...key, privateKey: "" }]);
+  await expect(tokenOf(await start())).rejects.toThrow("The server could not sign it");
 });

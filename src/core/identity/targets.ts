@@ -38,6 +38,8 @@ interface TargetRules {
   conflicts: RegExp | null;
   /** Further ones that a run does not inherit. A set may give one, as for a backend in another account. */
   notInherited: RegExp | null;
+  /** The settings of its backend that would win as well, if `TF_CLI_ARGS` gave one. */
+  backendSecrets: RegExp | null;
   /** What a program prints when the token is refused. */
   refusal: RegExp | null;
 }
@@ -49,12 +51,14 @@ export const TARGETS: Record<OidcTarget["kind"], TargetRules> = {
       /^(ARM_(CLIENT_(ID|SECRET|CERTIFICATE)|OIDC_|USE_(OIDC|AKS)|ADO_)|AZURESUBSCRIPTION_SERVICE_CONNECTION_ID$)/,
     notInherited:
       /^(ARM_(ACCESS_KEY|SAS_TOKEN|TENANT_ID_FILE_PATH)|AZURE_(CLIENT_(ID|SECRET|CERTIFICATE_PATH)|FEDERATED_TOKEN_FILE))$/,
+    backendSecrets: /backend-config\W+(client_secret|client_certificate|oidc_token|access_key|sas_token)/,
     refusal: /AADSTS(70021\d?|70025|70002[47]|50166)\b/,
   },
   aws: {
     name: "AWS",
     conflicts: /^AWS_(ACCESS_KEY(_ID)?|SECRET_(ACCESS_)?KEY|SESSION_TOKEN|ROLE_ARN|WEB_IDENTITY_TOKEN_FILE)$/,
     notInherited: /^AWS_(DEFAULT_)?PROFILE$/,
+    backendSecrets: /backend-config\W+(secret_key|profile)\b/,
     refusal:
       /AssumeRoleWithWebIdentity.{0,300}(AccessDenied|InvalidIdentityToken|ExpiredToken|IDPRejectedClaim)/,
   },
@@ -63,6 +67,7 @@ export const TARGETS: Record<OidcTarget["kind"], TargetRules> = {
     conflicts:
       /^(GOOGLE_((APPLICATION_)?CREDENTIALS|CLOUD_KEYFILE_JSON|OAUTH_ACCESS_TOKEN)|GCLOUD_KEYFILE_JSON)$/,
     notInherited: /^GOOGLE_(BACKEND_CREDENTIALS|(BACKEND_)?IMPERSONATE_SERVICE_ACCOUNT)$/,
+    backendSecrets: /backend-config\W+(credentials|access_token)\b/,
     refusal:
       /(oauth2\/google|credentials): status code 4\d\d.{0,200}(invalid_(grant|target)|unauthorized_client|getAccessToken)/,
   },
@@ -70,9 +75,10 @@ export const TARGETS: Record<OidcTarget["kind"], TargetRules> = {
     name: "Vault",
     conflicts: /^(VAULT_TOKEN|TERRAFORM_VAULT_AUTH_JWT)$/,
     notInherited: null,
+    backendSecrets: null,
     refusal: /error validating (token|claims)/,
   },
-  token: { name: "Token", conflicts: null, notInherited: null, refusal: null },
+  token: { name: "Token", conflicts: null, notInherited: null, backendSecrets: null, refusal: null },
 };
 
 /** The variables by which Terraform's providers and backends use the token. */

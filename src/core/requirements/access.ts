@@ -57,7 +57,12 @@ export function grantAccess(
 ): Access {
   const matching = rulesMatching(projects ?? [], target);
   const names = (matching.findLast((rule) => rule.credentials)?.credentials ?? credentials)?.[stage] ?? [];
-  const granted = names.flatMap((name) => identities.filter(({ set }) => set === name));
+  const all = names.flatMap((name) => identities.filter(({ set }) => set === name));
+  // As with variables, a later set's form for a cloud replaces an earlier one's.
+  const granted = all.filter(
+    (one) =>
+      one.target.kind === "token" || one === all.findLast(({ target }) => target.kind === one.target.kind),
+  );
   return { ...accessWith(sets, names), ...(granted.length > 0 && { identities: granted }) };
 }
 

@@ -18,8 +18,6 @@ import { pause } from "../../system/waiting.ts";
 import type { Transcript } from "./transcript.ts";
 
 const RETRY_MS = 5_000;
-/** A flag beats every variable. */
-const SECRET_IN_FLAGS = /backend-config\W+(client_secret|client_certificate|oidc_token)/;
 
 type Variables = Record<string, string>;
 
@@ -38,6 +36,7 @@ export class RunIdentity {
   readonly #options: Options;
   readonly #identities: Identity[];
   #issued: IssuedToken[] = [];
+  readonly #secrets: string[] = [];
   /** The path of each token that is kept in a file, by the index of its identity. */
   readonly #files = new Map<number, string>();
 
@@ -68,6 +67,9 @@ export class RunIdentity {
     };
   }
 
+  /** Whether the text holds a token, or a secret that gets one. */
+  readonly isIn = (text: string): boolean => this.#secrets.some((secret) => text.includes(secret));
+
   /** Says what the cloud must trust, if a failed command's output shows that it refused a token. */
   explainRefusal(output: string): void {
     // Terraform wraps its errors, and draws a bar beside them.
@@ -82,11 +84,10 @@ export class RunIdentity {
   }
 
   #refuseConflicts(granted: string[], environment: Variables): void {
-    const withFlag = Object.keys(environment).find(
-      (name) => name.startsWith("TF_CLI_ARGS") && SECRET_IN_FLAGS.test(environment[name] ?? ""),
-    );
+    const flags = Object.entries(environment).filter(([name]) => name.startsWith("TF_CLI_ARGS"));
     for (const { set, target } of this.#identities) {
-      const name = conflictWith(target, granted) ?? (target.kind === "azure" ? withFlag : undefined);
+      const { backendSecrets } = TARGETS[target.kind];
+      const name = conflictWith(target, granted) ?? flags.find(([, text]) => backendSecrets?.test(text))?.[0];
       if (name)
         throw new UserError(
           `${name} would be used in place of the token of the credential set ${set}. Remove it, or do not give the run that set.`,
@@ -108,6 +109,11 @@ export class RunIdentity {
     });
   }
 
+  #mask(secrets: string[]): void {
+    this.#secrets.push(...secrets);
+    this.#options.transcript.addSecrets(secrets);
+  }
+
   #tokenOf(index: number): string {
     return this.#issued[index]?.token ?? "";
   }
@@ -121,9 +127,8 @@ export class RunIdentity {
 
   /** It answers as GitHub Actions' does. Any local program can connect, but only the run has the secret. */
   async #serve(index: number): Promise<{ url: string; secret: string }> {
-    const { transcript, ended } = this.#options;
     const secret = randomBytes(32).toString("hex");
-    transcript.addSecrets([secret]);
+    this.#mask([secret]);
     const { port, close } = await listen(
       ({ headers }, response) => {
         const isRun = sameSecret(headers.authorization?.replace(/^bearer /i, "") ?? "", secret);
@@ -135,16 +140,15 @@ export class RunIdentity {
       0,
       "127.0.0.1",
     );
-    ended.addEventListener("abort", close);
+    this.#options.ended.addEventListener("abort", close);
     // Some clients add `&audience=` to the address as it is.
     return { url: `http://127.0.0.1:${port}/token?version=1`, secret };
   }
 
   async #fetch(signal: AbortSignal): Promise<void> {
-    const { lease, transcript } = this.#options;
-    const issued = await lease.requestTokens(signal);
+    const issued = await this.#options.lease.requestTokens(signal);
     signal.throwIfAborted();
-    transcript.addSecrets(issued.map(({ token }) => token));
+    this.#mask(issued.map(({ token }) => token));
     this.#issued = issued;
     for (const [index, path] of this.#files) renameSync(this.#write(this.#tokenOf(index)), path);
   }

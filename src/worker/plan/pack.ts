@@ -92,7 +92,9 @@ async function describePlan(
     toolVersion: tool.version,
     versionWasRequested,
     providers,
-    injectedSecrets: [...variables.secrets, ...secretsOf(unsavedVariables)],
+    injectedSecrets: [...variables.secrets, ...secretsOf(unsavedVariables)].filter(
+      (secret) => !project.holdsToken(secret),
+    ),
     savedVariables: plan ? variables.savedIn(plan, unsavedVariables.ephemeral) : [],
     unsavedVariables,
     byTerragrunt: copies.length > 0 || (project.usesTerragrunt && hasPlanStep(project)),

@@ -33,6 +33,7 @@ export interface ProjectContext {
   /** Where a comment's `-var-file` may be. */
   varFileDirs: string[];
   variables: StepVariables;
+  holdsToken(text: string): boolean;
   invocations: Invocations;
   /** A file that is newer was written by a step. */
   openedAtMs: number;

@@ -58,8 +58,9 @@ test("a run may ask for the tokens of its own stage's sets alone", () => {
   const { access } = load(`
 credentials:
   read: {oidc: {${AZURE}}, REGION: {value: west}}
+  earlier: {oidc: {vault: {audience: old}}}
   write: {oidc: {lifetime: 60, vault: {audience: v}, token: {audience: t, variable: JWT}}}
-repos: [{id: /.*/, credentials: {plan: [read], apply: [write]}}]
+repos: [{id: /.*/, credentials: {plan: [read], apply: [earlier, write]}}]
 `)("r").server;
   const granted = (stage) =>
     grantAccess(access, { dir: ".", workspace: "default" }, stage).identities.map(

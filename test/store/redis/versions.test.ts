@@ -78,7 +78,7 @@ test("a user gets in although the default user may do nothing, not even HELLO on
     await client.acl("SETUSER", "default", "reset");
   });
   const url = Object.assign(new URL(own.url), { username: "landfall" }).href;
-  expect(await inspectStore(addressOf(url), ring, quiet)).toMatchObject({ replicas: 0 });
+  expect(await inspectStore(addressOf(url), ring, quiet, (status) => status)).toMatchObject({ replicas: 0 });
 });
 
 test("pending work is brought forward, and never put off", async () => {
