@@ -118,7 +118,7 @@ test("an apply is refused while git cannot be asked, and the plan stays good", a
   const undo = forge.intercept(({ path }) => (path.includes("/scm/") ? { status: 503 } : undefined));
   const answer = await ask(pull, "apply").finally(undo);
   expect(answer).toMatch(
-    /Could not fetch http:\/\/127.0.0.1:\d+\/bitbucket\/scm\/plat\/\S+: the forge answered 503/,
+    /Could not fetch http:\/\/127.0.0.1:\d+\/bitbucket\/scm\/plat\/\S+: \S+ answered 503 to 6 tries/,
   );
   expect(answer).not.toContain(forge.token);
   expect(project.applied()).toEqual([]);
