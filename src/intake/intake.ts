@@ -71,7 +71,7 @@ function answer({ store, log }: Intake, response: Response, known: Known, receip
   log[status === 200 ? "debug" : "warn"]({ status, forge: known.forge, message }, "Answered a webhook");
   if (!isRecorded)
     store.webhooks
-      .record({ ...known, result, detail }, known.event !== undefined)
+      .record({ ...known, result, detail })
       .catch((error: unknown) => log.debug({ err: error }, "Could not list a webhook"));
   // Express's `send` would also hash the answer for an ETag.
   response.writeHead(status, { "content-type": "text/plain; charset=utf-8" }).end(`${message}\n`);

@@ -163,6 +163,16 @@ test("a webhook that is wrong or of no use gets the right answer, and stores not
   expect(await storedKeys()).not.toEqual([]);
 });
 
+test("unsigned pings push no real webhook out of the list", async () => {
+  await post("pr:opened", payload("Other"));
+  const listed = async (result) => JSON.parse(await landfall.page(`/api/v1/webhooks?result=${result}`)).total;
+  await waitFor("a full list", async () => {
+    for (let sent = 0; sent < 120; sent++) await post("diagnostics:ping", "{}", null);
+    return (await listed("unused-event")) >= 100;
+  });
+  expect([await listed("unused-event"), (await listed("not-allowlisted")) > 0]).toEqual([100, true]);
+});
+
 test("a command in a repository outside the allowlist is told so", async () => {
   const repo = await landfall.createRepo();
   const pull = await repo.openPull({ files: { "main.tf": "" } });

@@ -122,6 +122,7 @@ describe.skipIf(skipsBrowser)("in Chromium, with two servers behind a balancer a
       [`${balancer.url}/runs`, [dir, "<b>branch</b>"]],
       [`${balancer.url}/audit`, [dir]],
       [`${balancer.url}/workers`, ["of 4"]],
+      [`${balancer.url}/webhooks`, ["Led to a run"]],
     ] as const) {
       await page.goto(address);
       for (const text of texts) await sees(text);
@@ -162,6 +163,8 @@ describe.skipIf(skipsBrowser)("in Chromium, with two servers behind a balancer a
     const { page: viewer } = await signIn("viewer", page.url().slice(balancer.url.length));
     await sees("Only an operator can unlock", "main", viewer);
     expect(await viewer.locator("main form").count()).toBe(0);
+    expect(await viewer.getByRole("link", { name: "Webhooks" }).count()).toBe(0);
+    expect((await viewer.request.get(`${balancer.url}/api/v1/webhooks`)).status()).toBe(403);
     const form = { token: await viewer.locator("[name=token]").inputValue() };
     expect(await (await viewer.request.post(target, { form })).text()).toContain("you are a viewer");
     // Nor does an operator's cookie suffice without the operator's own form.

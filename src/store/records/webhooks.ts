@@ -3,8 +3,8 @@ import { StorePart } from "../context.ts";
 import { hasRoom, type Write } from "../redis/database.ts";
 import { keys } from "../redis/keys.ts";
 
-/** Anyone can send an unverified one, so those have a list of their own and push no other out. */
-const KEPT = { verified: 1_000, unverified: 100, outcomes: 2_000 };
+/** Anyone can send one that is refused, or a ping. So those have lists of their own, and push no other out. */
+const KEPT = { used: 1_000, unused: 100, refused: 100, outcomes: 2_000 };
 const KEPT_SECONDS = 7 * 24 * 60 * 60;
 const MAX_WRITES_AT_ONCE = 50;
 
@@ -14,18 +14,17 @@ type List = keyof typeof KEPT;
 export class RecentWebhooks extends StorePart {
   #writes = 0;
 
-  /** For one that is queued, in the transaction that stores its event. */
+  /** One that is queued goes in the transaction that stores its event. */
   put(webhook: ReceivedWebhook): Write[] {
-    return this.#append("verified", webhook);
+    return this.#append(listFor(webhook), webhook);
   }
 
   /** For any other. It is left out if Redis is full, or a flood of them is still being written. */
-  async record(webhook: ReceivedWebhook, isVerified: boolean): Promise<void> {
+  async record(webhook: ReceivedWebhook): Promise<void> {
     if (this.#writes >= MAX_WRITES_AT_ONCE) return;
     this.#writes++;
     try {
-      const writes = this.#append(isVerified ? "verified" : "unverified", webhook);
-      await this.database.transact([hasRoom("new-work")], writes);
+      await this.database.transact([hasRoom("new-work")], this.put(webhook));
     } finally {
       this.#writes--;
     }
@@ -38,13 +37,13 @@ export class RecentWebhooks extends StorePart {
 
   /** Newest first. */
   async list(): Promise<ReceivedWebhook[]> {
-    const [verified, unverified, outcomes] = await Promise.all([
-      this.#read<ReceivedWebhook>("verified"),
-      this.#read<ReceivedWebhook>("unverified"),
+    const [outcomes, ...lists] = await Promise.all([
       this.#read<{ id: string; outcome: WebhookOutcome }>("outcomes"),
+      ...(["refused", "unused", "used"] as const).map((list) => this.#read<ReceivedWebhook>(list)),
     ]);
     const latest = new Map(outcomes.map(({ id, outcome }) => [id, outcome]));
-    return [...unverified, ...verified]
+    return lists
+      .flat()
       .map((webhook) => (webhook.result === "queued" ? { ...webhook, ...latest.get(webhook.id) } : webhook))
       .reverse()
       .sort((a, b) => b.at - a.at);
@@ -67,4 +66,9 @@ export class RecentWebhooks extends StorePart {
       this.cipher.decrypt<T>(key, raw),
     );
   }
+}
+
+function listFor({ repository, result }: ReceivedWebhook): List {
+  if (repository !== undefined) return "used";
+  return result === "unused-event" ? "unused" : "refused";
 }
