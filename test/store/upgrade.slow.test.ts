@@ -44,7 +44,8 @@ afterAll(() => scratch.stop());
 
 async function startFormat1(rules = {}) {
   const forge = await scratch.own(startBitbucketForge());
-  const redis = await scratch.own(startRedis(scratch.path("redis")));
+  // That release needs the commands of Redis 6.2.
+  const redis = await scratch.own(startRedis(scratch.path("redis"), undefined, [], []));
   const args = ["--workers=0", "--api-secret=the-api-secret", "--enable-drift-detection", ...OPERATOR_ARGS];
   const options = { args, env: { ...redis.env, ...rules }, wrapper: asFormat1 };
   const landfall = await install(scratch, forge, options);

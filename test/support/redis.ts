@@ -16,7 +16,12 @@ export const otherServer = process.env.TEST_REDIS_SERVER;
 export const without = (commands: string[]) => commands.flatMap((name) => ["--rename-command", name, ""]);
 
 /** A Valkey with a password and only the commands of Redis 6.0, which keeps its data over `stop` and `start`. */
-export async function startRedis(dir: string, tls?: { cert: string; key: string }, more: string[] = []) {
+export async function startRedis(
+  dir: string,
+  tls?: { cert: string; key: string },
+  more: string[] = [],
+  removed = NEWER_COMMANDS,
+) {
   const port = await freePort();
   const password = "redis-password-of-the-tests";
   const url = `${tls ? "rediss" : "redis"}://:${password}@127.0.0.1:${port}`;
@@ -27,7 +32,7 @@ export async function startRedis(dir: string, tls?: { cert: string; key: string 
     : `--port ${port}`;
   const launch = async () => {
     const args = `${listening} --bind 127.0.0.1 --appendonly yes --requirepass ${password}`.split(" ");
-    if (!otherServer) args.push(...without(NEWER_COMMANDS));
+    if (!otherServer) args.push(...without(removed));
     const program = otherServer ?? join(toolsBin, "valkey-server");
     const child = startProcess(program, [...args, ...more], { env: {}, cwd: dir });
     await waitFor("Redis to start", () => {
