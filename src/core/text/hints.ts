@@ -53,10 +53,14 @@ const DIAGNOSES = [
   },
 ] as const satisfies (Diagnosis & { pattern: RegExp })[];
 
+/** Output as one line, because Terraform wraps its errors and draws a bar beside them. */
+export function unwrapped(output: string): string {
+  return output.replace(/[\s│]+/g, " ");
+}
+
 /** Names a known cause in the output of a failure. Comments, the log and `doctor` all use it. */
 export function diagnose(output: string): Diagnosis | null {
-  // Terraform wraps its errors, and draws a bar beside them.
-  const line = output.replace(/[\s│]+/g, " ");
+  const line = unwrapped(output);
   return DIAGNOSES.find(({ pattern }) => pattern.test(line)) ?? null;
 }
 

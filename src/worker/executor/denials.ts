@@ -1,5 +1,6 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { unwrapped } from "../../core/text/hints.ts";
 import {
   ACCESS,
   accessAt,
@@ -18,8 +19,7 @@ const MAX_REFUSALS = 5;
 
 /** Landlock tells a program only "permission denied", so the path beside those words is checked against the rules. */
 export function explainDenial(output: string, cwd: string, permissions: Permission[]): string | null {
-  // Terraform wraps its errors, and draws a bar beside them.
-  const text = output.replace(/[\s│]+/g, " ");
+  const text = unwrapped(output);
   for (const { index } of [...text.matchAll(REFUSAL)].slice(-MAX_REFUSALS)) {
     const [, quoted, bare] =
       PATH_AFTER.exec(text.slice(index, index + MAX_PATH_LENGTH)) ??

@@ -9,6 +9,7 @@ import {
   variablesFor,
 } from "../../core/identity/targets.ts";
 import type { IssuedToken } from "../../core/jobs.ts";
+import { unwrapped } from "../../core/text/hints.ts";
 import { say } from "../../core/text/message.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import type { RunLease } from "../../runs/lease.ts";
@@ -72,8 +73,7 @@ export class RunIdentity {
 
   /** Says what the cloud must trust, if a failed command's output shows that it refused a token. */
   explainRefusal(output: string): void {
-    // Terraform wraps its errors, and draws a bar beside them.
-    const line = output.replace(/[\s│]+/g, " ");
+    const line = unwrapped(output);
     for (const [index, { target, audience }] of this.#identities.entries()) {
       const [{ name, refusal }, issued] = [TARGETS[target.kind], this.#issued[index]];
       if (issued && refusal?.test(line))
