@@ -84,6 +84,8 @@ export interface CommitStatus {
   runId: string | null;
 }
 
+export type StatusValue = Pick<CommitStatus, "state" | "description">;
+
 /** A later report with the same `reportKey` replaces an earlier one. */
 export type Report =
   | { kind: "comment"; id: string; answer: CommentContent }

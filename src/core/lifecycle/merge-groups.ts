@@ -1,6 +1,6 @@
 import { nameOf } from "../projects/project.ts";
 import type { MergeGroup } from "../pull.ts";
-import type { CommitStatus } from "../reports.ts";
+import type { StatusValue } from "../reports.ts";
 import { checksPolicies } from "../requirements/policies.ts";
 import type { Discovery } from "../runs.ts";
 import { MERGE_QUEUE_USER, type PullSubject } from "../subject.ts";
@@ -12,8 +12,6 @@ import { stopCommands } from "./stopping.ts";
 import type { Transition } from "./transition.ts";
 
 const HAS_LEFT = say`the group has left the merge queue`;
-
-type StatusValue = Pick<CommitStatus, "state" | "description">;
 
 /** Has the projects at a merge group's commit chosen, or ends that when the group is destroyed. Terraform never runs. */
 export function handleMergeGroup(transition: Transition, isDestroyed: boolean): void {

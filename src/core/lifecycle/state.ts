@@ -2,7 +2,7 @@ import { type Action, changesState } from "../commands/action.ts";
 import type { ProjectCommand } from "../commands/request.ts";
 import type { LockTarget, OrderedProject, Project, ProjectName } from "../projects/project.ts";
 import type { QueuedPull, RequirementStatus, Revision } from "../pull.ts";
-import type { AuditedAction, CommandAnswer, CommitStatus, TaskOutcome } from "../reports.ts";
+import type { AuditedAction, CommandAnswer, CommitStatus, StatusValue, TaskOutcome } from "../reports.ts";
 import type { SeenHead } from "../requirements/approvals.ts";
 import type { PolicySetVerdict } from "../requirements/findings.ts";
 import type { PlannedFrom } from "../rescued-states.ts";
@@ -213,7 +213,7 @@ export interface GroupCheck {
   verdict?: GroupVerdict;
 }
 
-export interface GroupVerdict extends Pick<CommitStatus, "state" | "description"> {
+export interface GroupVerdict extends StatusValue {
   /** What its pull request is told. */
   explanation?: Message;
   /** Set if it has no project, and its pull requests have no statuses. */

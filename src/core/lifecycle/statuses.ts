@@ -1,7 +1,7 @@
 import type { Stage } from "../commands/action.ts";
 import { groupBy } from "../group-by.ts";
 import { type Project, projectId } from "../projects/project.ts";
-import type { CommitStatus, TaskOutcome } from "../reports.ts";
+import type { CommitStatus, StatusValue, TaskOutcome } from "../reports.ts";
 import { checksPolicies } from "../requirements/policies.ts";
 import type { Changes } from "../runs.ts";
 import { summaryLine } from "../text/change-counts.ts";
@@ -20,8 +20,6 @@ import {
 import type { Transition } from "./transition.ts";
 
 const REMEMBERED_PASSES = 100;
-
-type StatusValue = Pick<CommitStatus, "state" | "description">;
 
 const pending = (description: string): StatusValue => ({ state: "pending", description });
 const success = (description: string): StatusValue => ({ state: "success", description });
