@@ -51,6 +51,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
 
   await service.run(async () => {
     const { store, ring, openOwnPool } = await service.openStore();
+    await store.outages.check();
     service.onStop(publishReloadFailures(reloader, store, log));
     const lookUp: LookUp = (from, address) => lookUpRepository({ ...snapshot(), allowlist }, from, address);
     const keyRules = keyRulesOf(settings);

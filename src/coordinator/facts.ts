@@ -11,6 +11,7 @@ import { conditionsFor } from "../core/requirements/gates.ts";
 import type { Run } from "../core/runs.ts";
 import { type Message, say } from "../core/text/message.ts";
 import type { InboxEvent } from "../store/mailbox/inboxes.ts";
+import { OUTAGE_MINUTES } from "../store/records/outages.ts";
 import { ApprovalChecks } from "./approval-checks.ts";
 import type { CoordinatorContext } from "./context.ts";
 import { type ForgeQueries, onForgeError } from "./forge-queries.ts";
@@ -42,6 +43,7 @@ export async function gatherFacts(
 
   const forbidden = starting
     ? (changedRules(context, starting, state) ??
+      (await askedBeforeOutage(context, starting, state)) ??
       (await permissions.whyStartForbidden(state, starting.run.id)))
     : await permissions.whyEventForbidden(state, event);
   const gates = forbidden ? [] : gatesInvolved(state, event);
@@ -113,6 +115,17 @@ function changedRules(
   return pool === rules.pool
     ? null
     : say`It was queued for the pool ${rules.pool}, and now belongs to ${pool}.`;
+}
+
+/** The outage may have been the restore of a backup, which does not know that the run has since been carried out. */
+async function askedBeforeOutage(
+  { store }: CoordinatorContext,
+  { run }: QueuedRun,
+  state: SubjectState,
+): Promise<Message | null> {
+  const command = taskOfRun(state, run.id)?.command;
+  if (!command || !changesState(run.kind) || command.startedAt > (await store.outages.check())) return null;
+  return say`Since this was asked for, Landfall has been down for over ${OUTAGE_MINUTES} minutes or was restored from a backup. After a restore it may have run already, so plan again first.`;
 }
 
 /** A plan command asks the forge once, however many projects it has. An apply always asks. */

@@ -25,6 +25,7 @@ export function startSweeper(
   return stopAll([
     repeat(SWEEP_MS, sweep, onError),
     repeat(PRUNE_MS, () => store.logs.prune(settings.logBudget * 1024 * 1024), onError),
+    repeat(PRUNE_MS, () => store.outages.check(), onError),
     repeat(PRUNE_MS, () => store.planChunks.prune(), onError),
     repeat(PRUNE_MS, () => store.audit.prune(settings.auditRetention * DAY_MS), onError),
   ]);

@@ -20,6 +20,7 @@ import { HeadInputsStore } from "./records/head-inputs.ts";
 import { History } from "./records/history.ts";
 import { Locks } from "./records/locks.ts";
 import { Logs } from "./records/logs.ts";
+import { Outages } from "./records/outages.ts";
 import { PeriodicJobs } from "./records/periodic-jobs.ts";
 import { PlanChunks } from "./records/plan-chunks.ts";
 import { ReloadFailures } from "./records/reload-failures.ts";
@@ -58,6 +59,7 @@ export class Store extends StorePart {
   readonly signingKeys = new SigningKeys(this);
   readonly sessions = new Sessions(this);
   readonly periodicJobs = new PeriodicJobs(this);
+  readonly outages = new Outages(this);
   readonly #hashKey: Buffer;
 
   constructor(database: Database, cipher: Cipher, hashKey: Buffer, log: Logger) {

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { OUTAGE_MINUTES } from "../../src/store/records/outages.ts";
+import { keys } from "../../src/store/redis/keys.ts";
 import { asOperator, OPERATOR_ARGS, occupySlot } from "../support/busy-slot.ts";
 import { ask, commentWith, planned, statusBecomes } from "../support/conversation.ts";
 import { type BitbucketForge, startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
@@ -123,6 +125,30 @@ test("a run that has moved to another pool while it waited gets none of that poo
   const worker = await startWorker(scratch, redis.env);
   await commentWith(pull, "It was queued for the pool default, and now belongs to prod");
   expect(worker.output()).not.toContain("Run started");
+});
+
+test("an apply that was queued in a restored backup does not run again", async () => {
+  const forge = await scratch.own(startBitbucketForge());
+  const redis = await scratch.own(startRedis(scratch.path("redis")));
+  const landfall = await install(scratch, forge, { args: ["--workers=0", ...OPERATOR_ARGS], env: redis.env });
+  const worker = await startWorker(scratch, redis.env);
+  const project = createProject(scratch);
+  const pull = await landfall.openPull({ "main.tf": project.source("x") });
+  await planned(pull);
+  await worker.stop();
+  await pull.comment("apply");
+  await asOperator(landfall.url).runIn("queued", "apply");
+  await landfall.server().stop();
+  // The data ages as a backup does.
+  await redis.use(async (client) => {
+    expect(await client.hget(keys.outages, "seenAt")).toMatch(/^\d+$/);
+    await client.hset(keys.outages, "seenAt", Date.now() - OUTAGE_MINUTES * 60_000);
+  });
+  await landfall.startAgain();
+  await startWorker(scratch, redis.env);
+  expect(await commentWith(pull, "### Apply at")).toContain("down for over 5 minutes or was restored");
+  expect(project.applied()).toEqual([]);
+  expect(await ask(pull, "apply")).toContain("Apply complete!");
 });
 
 test("a GitHub App's token is issued when the run starts, however long it has waited", async () => {

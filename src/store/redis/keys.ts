@@ -33,6 +33,8 @@ export const keys = {
   reporting: (subject: string): string => `${PREFIX}:reporting:${subject}`,
   /** When a server last worked on a periodic job. */
   periodicJob: (name: string): string => `${PREFIX}:chore:${name}`,
+  /** Hash: `seenAt`, when a server last ran, and `outageAt`, a time within the latest outage. */
+  outages: `${PREFIX}:outages`,
   /** Hash of the notifications that are yet to be sent to one destination. */
   notifications: (to: string): string => `${PREFIX}:letters:${to}`,
   /** Hash of the comments that have been posted. */
