@@ -100,7 +100,9 @@ export class States extends StorePart {
   #save(key: string, stored: Stored, state: SubjectState | null): TransactionPart {
     if (!state) return { writes: [["DEL", key]], onCommit: [() => this.#remember(key, NOTHING)] };
     const isIdle = state.locks.length === 0 && state.commands.length + state.postHooks.length === 0;
-    const expiry: Write = isIdle ? ["EXPIRE", key, RETENTION_SECONDS] : ["PERSIST", key];
+    // Its close or merge must still be compared with what it applied, however late that comes.
+    const isOpenAndApplied = state.applied !== undefined && state.revision !== null && !state.revision.merged;
+    const expiry: Write = isIdle && !isOpenAndApplied ? ["EXPIRE", key, RETENTION_SECONDS] : ["PERSIST", key];
     const patch = diff(stored.state, state);
     if (!patch) return { writes: [expiry] };
     const version = randomUUID();

@@ -158,3 +158,16 @@ test("a state that loses most of its projects frees their room", async () => {
   await change(one, subject, { projects: [] });
   expect(await one.database.redis.memory("USAGE", keys.state(subjectKey(subject)))).toBeLessThan(5_000);
 });
+
+test("an idle pull request expires, unless it has applied and is still open", async () => {
+  const subject = newSubject();
+  const expires = async (fields) => {
+    await change(one, subject, fields);
+    return (await one.database.redis.ttl(keys.state(subjectKey(subject)))) > 0;
+  };
+  const revision = { head: "a".repeat(40) };
+  expect(await expires({ revision })).toBe(true);
+  expect(await expires({ applied: [{ dir: ".", workspace: "default" }] })).toBe(false);
+  expect(await expires({ revision: { ...revision, merged: {} } })).toBe(true);
+  expect(await expires({ revision: null })).toBe(true);
+});
