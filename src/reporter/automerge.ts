@@ -23,11 +23,11 @@ export async function automerge(
 ): Promise<Message | null> {
   const notMerged = (why: Message): Message =>
     say`**Everything is applied, but Landfall did not merge:** ${why}.`;
-  if (ageMs >= MAX_AGE_MS) return notMerged(say`the forge could not be reached in time`);
   try {
     const { pull } = await forge.getPull(ref);
     // An earlier try may have merged it without our hearing so.
     if (!pull.open) return null;
+    if (ageMs >= MAX_AGE_MS) return notMerged(say`the forge could not be reached in time`);
     const objection = objectionTo(pull, report, settings);
     if (objection) return notMerged(objection);
     const method = report.order.method ?? settings.automergeMethod ?? null;
@@ -39,7 +39,9 @@ export async function automerge(
     if (error instanceof MergedOtherHead)
       return say`**A commit that was not applied has been merged.** ${[error.message]}.`;
     if (ageMs < RETRY_REFUSAL_MS) throw error;
-    return notMerged(say`${error.message}`);
+    // The failure may have come after the merge, as when the branch cannot be deleted.
+    const now = await forge.getPull(ref).catch(() => null);
+    return now?.pull.merged ? null : notMerged(say`${error.message}`);
   }
 }
 
