@@ -217,12 +217,22 @@ export function nextLink({ headers }: Reply<unknown>): string | undefined {
 
 /** How long to wait if this is a rate limit, which some forges signal with 403; otherwise null. */
 function rateLimitWait({ statusCode, headers }: RawReply, errorType: string | undefined): number | null {
-  const asked = retryAfterMs(headers);
-  const isExhausted = header(headers, "x-ratelimit-remaining") === "0";
-  const isLimit = statusCode === 429 || (statusCode === 403 && (isExhausted || errorType === RATE_LIMITED));
-  if (!isLimit && (asked === null || ![403, 503].includes(statusCode))) return null;
+  const isLimit =
+    statusCode === 429 || (statusCode === 403 && (isExhausted(headers) || errorType === RATE_LIMITED));
+  const asksToWait = [403, 503].includes(statusCode) && retryAfterMs(headers) !== null;
+  return isLimit || asksToWait ? requestedWaitMs(headers) : null;
+}
+
+function isExhausted(headers: IncomingHttpHeaders): boolean {
+  return header(headers, "x-ratelimit-remaining") === "0";
+}
+
+/** From Retry-After, or else from the time at which the rate limit is reset. */
+export function requestedWaitMs(headers: IncomingHttpHeaders): number {
   const now = Date.parse(header(headers, "date") ?? "") || Date.now();
-  const untilReset = isExhausted ? Number(header(headers, "x-ratelimit-reset")) * 1000 - now : Number.NaN;
-  const wait = asked ?? untilReset;
+  const untilReset = isExhausted(headers)
+    ? Number(header(headers, "x-ratelimit-reset")) * 1000 - now
+    : Number.NaN;
+  const wait = retryAfterMs(headers) ?? untilReset;
   return Number.isNaN(wait) ? DEFAULT_WAIT_MS : Math.min(Math.max(wait, 0), MAX_WAIT_MS);
 }

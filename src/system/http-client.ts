@@ -1,9 +1,10 @@
 import type { Readable } from "node:stream";
 import { Agent, type Dispatcher, ProxyAgent, request } from "undici";
+import { memoize } from "../core/memoize.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { describeProxy, type Proxies } from "./proxies.ts";
 import type { Trust } from "./trust.ts";
-import { createTunnel } from "./tunnel.ts";
+import { tunnelAgent } from "./tunnel.ts";
 
 export interface HttpRequest {
   method?: string;
@@ -27,8 +28,7 @@ export class HttpClient {
 
   async request(url: string, options: HttpRequest = {}): Promise<HttpResponse> {
     const proxy = this.proxies.routeFor(new URL(url));
-    const dispatcher = this.#dispatchers.get(proxy) ?? this.#createDispatcher(proxy);
-    this.#dispatchers.set(proxy, dispatcher);
+    const dispatcher = memoize(this.#dispatchers, proxy, () => this.#createDispatcher(proxy));
     try {
       return await request(url, {
         ...options,
@@ -54,14 +54,6 @@ export class HttpClient {
       // Plain HTTP is forwarded, as Go and curl do: many proxies allow CONNECT only to port 443.
       return new ProxyAgent({ uri: proxy.href, requestTls: tls, proxyTls: tls, proxyTunnel: false });
     }
-    const openSocket = createTunnel(proxy, this.trust);
-    return new Agent({
-      connect: ({ protocol, host }, done) => {
-        openSocket(new URL(`${protocol}//${host}`)).then(
-          (socket) => done(null, socket),
-          (error: Error) => done(error, null),
-        );
-      },
-    });
+    return tunnelAgent(proxy, this.trust);
   }
 }

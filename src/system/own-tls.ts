@@ -1,7 +1,7 @@
 import { createSecureContext } from "node:tls";
 import { Agent, request } from "undici";
 import type { HttpClient, HttpRequest } from "./http-client.ts";
-import { createTunnel } from "./tunnel.ts";
+import { tunnelAgent } from "./tunnel.ts";
 
 /** How another program checks a server's certificate. */
 export interface OwnTls {
@@ -23,16 +23,7 @@ export async function statusWithOwnTls(
     rejectUnauthorized: verifies,
   };
   const proxy = proxies.routeFor(new URL(url));
-  const dispatcher = new Agent({
-    connect: proxy
-      ? (_target, done) => {
-          createTunnel(proxy, trust)(new URL(url), tls).then(
-            (socket) => done(null, socket),
-            (error: Error) => done(error, null),
-          );
-        }
-      : tls,
-  });
+  const dispatcher = proxy ? tunnelAgent(proxy, trust, tls) : new Agent({ connect: tls });
   try {
     const { statusCode, body } = await request(url, { ...options, dispatcher });
     await body.dump();

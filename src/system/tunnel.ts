@@ -4,6 +4,7 @@ import type { ClientRequest } from "node:http";
 import { isIP, Socket } from "node:net";
 import { type ConnectionOptions, connect, TLSSocket } from "node:tls";
 import type { ProxyAgent } from "proxy-agent";
+import { Agent } from "undici";
 import type { Trust } from "./trust.ts";
 import { withDeadline } from "./waiting.ts";
 
@@ -11,11 +12,20 @@ const CONNECT_MS = 15_000;
 
 type Hop = Pick<ProxyAgent, "connect">;
 
-/** Opens sockets through any kind of proxy. undici cannot speak SOCKS in full, nor read a PAC file. */
-export function createTunnel(
-  proxy: URL,
-  trust: Trust,
-): (target: URL, tls?: ConnectionOptions) => Promise<Socket> {
+/** Sends requests through any kind of proxy. undici cannot speak SOCKS in full, nor read a PAC file. */
+export function tunnelAgent(proxy: URL, trust: Trust, tls?: ConnectionOptions): Agent {
+  const openSocket = createTunnel(proxy, trust);
+  return new Agent({
+    connect: ({ protocol, host }, done) => {
+      openSocket(new URL(`${protocol}//${host}`), tls).then(
+        (socket) => done(null, socket),
+        (error: Error) => done(error, null),
+      );
+    },
+  });
+}
+
+function createTunnel(proxy: URL, trust: Trust): (target: URL, tls?: ConnectionOptions) => Promise<Socket> {
   let agent: Promise<ProxyAgent> | undefined;
   return async (target, tls) => {
     // Loaded late, because few installations need it and it is large.

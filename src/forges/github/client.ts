@@ -1,7 +1,6 @@
 import { z } from "zod";
 import type { PullRef } from "../../core/pull.ts";
 import type { HttpClient } from "../../system/http-client.ts";
-import { retryAfterMs } from "../../system/retry-after.ts";
 import {
   Api,
   DEFAULT_WAIT_MS,
@@ -12,8 +11,9 @@ import {
   parseReply,
   RATE_LIMITED,
   type Reply,
+  requestedWaitMs,
 } from "../api.ts";
-import { commitHash, header, nestedPath, type RepoName } from "../fields.ts";
+import { commitHash, nestedPath, type RepoName } from "../fields.ts";
 import { basePullSchema, repoPath, repositorySchema } from "../github-compatible.ts";
 import { retry } from "../retry.ts";
 
@@ -21,7 +21,6 @@ export const UPGRADE_REQUIRED = "UPGRADE_REQUIRED";
 export const TOO_MANY_STATUSES = "TOO_MANY_STATUSES";
 const UNDEFINED_FIELD = "undefinedField";
 const NOT_FOUND_RETRY_DELAYS_MS = [250, 750, 2_000];
-const RATE_LIMIT_WINDOW_MS = 60 * 60_000;
 
 export const pullSchema = basePullSchema.extend({
   mergeable: z.boolean().nullable(),
@@ -139,20 +138,12 @@ function toForgeError(
   { type, extensions }: z.output<typeof errorSchema>,
   reply: Reply<unknown>,
 ): ForgeError {
-  if (type.startsWith("RATE_LIMIT")) return new ForgeError(message, 429, waitOf(reply));
+  if (type.startsWith("RATE_LIMIT"))
+    return new ForgeError(message, 429, requestedWaitMs(reply.headers) || DEFAULT_WAIT_MS);
   if (["FORBIDDEN", "INSUFFICIENT_SCOPES"].includes(type)) return new ForgeError(message, 403);
   // A timeout has only a message, whereas a fault in the query has extensions.
   const isGithubsFault = ["INTERNAL", "SERVICE_UNAVAILABLE"].includes(type) || (!type && !extensions);
   return new ForgeError(message, isGithubsFault ? 500 : 422, 0, extensions?.code);
-}
-
-function waitOf({ headers, time }: Reply<unknown>): number {
-  const isExhausted = header(headers, "x-ratelimit-remaining") === "0";
-  const untilReset = isExhausted
-    ? Number(header(headers, "x-ratelimit-reset")) * 1000 - (time ?? Date.now())
-    : 0;
-  const wait = retryAfterMs(headers) || untilReset;
-  return wait > 0 ? Math.min(wait, RATE_LIMIT_WINDOW_MS) : DEFAULT_WAIT_MS;
 }
 
 /**

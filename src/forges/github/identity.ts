@@ -1,5 +1,6 @@
 import { createAppAuth } from "@octokit/auth-app";
 import { z } from "zod";
+import { memoize } from "../../core/memoize.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { isRefusal, nullOn, type Reply } from "../api.ts";
 import { header, path, type RepoName, timestamp } from "../fields.ts";
@@ -143,9 +144,7 @@ export function appIdentity(http: HttpClient, endpoints: Endpoints, app: App): I
     appId: app.id,
     async clientFor(repo) {
       const { id } = await signIn(repo, "api");
-      const client = clients.get(id) ?? new Client(http, endpoints, () => tokenFor(id, "api"));
-      clients.set(id, client);
-      return client;
+      return memoize(clients, id, () => new Client(http, endpoints, () => tokenFor(id, "api")));
     },
     gitToken: async (repo) => (await signIn(repo, "git")).token,
     async commenter() {
