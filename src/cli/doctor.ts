@@ -14,11 +14,11 @@ import {
   checkMirror,
   checkPool,
   checkRedis,
+  checkSandbox,
   checkTool,
   redisFailure,
 } from "../doctor/machine.ts";
 import { checkRepo } from "../doctor/repo.ts";
-import { checkSandbox } from "../doctor/sandbox.ts";
 import { createForges } from "../forges/registry.ts";
 import { inspectStore } from "../store/store.ts";
 import { expandHome } from "../system/data-dir.ts";

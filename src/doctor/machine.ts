@@ -4,6 +4,7 @@ import { dirname, join, resolve } from "node:path";
 import type { Logger } from "pino";
 import { type ExternalRedis, externalRedis } from "../config/settings/redis.ts";
 import type { Settings } from "../config/settings/settings.ts";
+import { enforcementOf } from "../core/text/enforcement.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
 import type { KeyRing } from "../store/crypto/cipher.ts";
 import { openPoolStore } from "../store/pool-store.ts";
@@ -11,6 +12,7 @@ import { findRedisProgram } from "../store/redis/embedded.ts";
 import { inspectStore } from "../store/store.ts";
 import { expandHome } from "../system/data-dir.ts";
 import type { HttpClient } from "../system/http-client.ts";
+import { Confinement, type ConfinementOptions } from "../worker/executor/confinement.ts";
 import type { ToolInstaller } from "../worker/terraform/tool-installer.ts";
 import { type Finding, failure, probeUrl, withWarnings } from "./check.ts";
 
@@ -72,6 +74,12 @@ export async function checkDataDir(setting: string): Promise<Finding> {
     `${wanted} is writable, with ${free.toFixed(1)} GB free`,
     free < 1 ? ["One large provider may fill that."] : [],
   );
+}
+
+export async function checkSandbox(options: ConfinementOptions): Promise<Finding> {
+  const { version, warnings } = await new Confinement(options).check();
+  if (version === 0) return { status: "warning", detail: warnings.join(" ") };
+  return withWarnings(enforcementOf(version).detail, warnings);
 }
 
 export async function checkTool(

@@ -67,9 +67,10 @@ function wrongAddress({ method, path }: Request): Receipt {
 }
 
 function answer({ store, log }: Intake, response: Response, known: Known, receipt: Receipt): void {
-  const { status, result, message, detail = message, isRecorded } = receipt;
+  const { status, result, message, detail = message } = receipt;
   log[status === 200 ? "debug" : "warn"]({ status, forge: known.forge, message }, "Answered a webhook");
-  if (!isRecorded)
+  // A queued webhook was listed in the transaction that stored its event.
+  if (result !== "queued")
     store.webhooks
       .record({ ...known, result, detail })
       .catch((error: unknown) => log.debug({ err: error }, "Could not list a webhook"));
@@ -112,7 +113,7 @@ async function receive(
     const event = { ...accepted.event, webhookId: known.id };
     const isNew = await withDeadline(STORE_MS, inboxes.deliver(subject, event, deliveryId, listing));
     return isNew
-      ? { status: 200, result: "queued", message: "Queued.", isRecorded: true }
+      ? { status: 200, result: "queued", message: "Queued." }
       : ignored("repeated", "this was delivered before");
   } catch (error) {
     intake.log.error({ err: error, repo: subject.repo.id }, "Could not store a webhook");

@@ -7,8 +7,6 @@ export interface Receipt {
   result: WebhookOutcome["result"];
   /** For the list of webhooks, in place of `message`. */
   detail?: string;
-  /** Set if it is in that list already. */
-  isRecorded?: true;
 }
 
 /** What is ignored gets a 200 too, because forges stop sending to a hook that fails. */

@@ -18,11 +18,15 @@ export function startKeyRotation(issuer: Issuer, store: Store, log: Logger): Sto
     // The longer a key has waited, the less often it is looked for.
     const everyMs = Math.min(((await store.now()) - createdAt) / 4, MAX_CHECK_MS);
     if (!(await store.periodicJobs.take("find-signing-key", everyMs))) return;
-    const found = await issuer.checkPublication().catch(errorMessage);
-    const reason = typeof found === "string" ? found : undefined;
-    if (Array.isArray(found) && found.some((key) => key.kid === kid && isPublished(key, issuer.rules)))
-      log.info({ kid }, "A new signing key has been published");
-    else if (await store.periodicJobs.take("warn-of-signing-key", WARN_MS))
+    let reason: string | undefined;
+    try {
+      const keys = await issuer.checkPublication();
+      if (keys.some((key) => key.kid === kid && isPublished(key, issuer.rules)))
+        return log.info({ kid }, "A new signing key has been published");
+    } catch (error) {
+      reason = errorMessage(error);
+    }
+    if (await store.periodicJobs.take("warn-of-signing-key", WARN_MS))
       log.warn(
         { kid, reason },
         "A signing key waits to be published. Run `landfall issuer export`, and upload its files",

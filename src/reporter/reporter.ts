@@ -11,6 +11,7 @@ import { withHint } from "../core/text/hints.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { ForgeError } from "../forges/api.ts";
 import { type Forge, forgeOf, mergeQueueOf, summaryOf, UnknownForge } from "../forges/forge.ts";
+import type { Notification } from "../store/mailbox/notifications.ts";
 import type { OutboxReport } from "../store/mailbox/outboxes.ts";
 import type { Store } from "../store/store.ts";
 import { retryDelay, type Stop } from "../system/waiting.ts";
@@ -139,19 +140,15 @@ async function markEarlierPlans(reporter: Reporter, outgoing: OutboxReport): Pro
 
 /** Returns a delay if the report must wait. */
 async function deliver(reporter: Reporter, outgoing: OutboxReport): Promise<number | null> {
+  const { store, forges, receivers } = reporter;
   const { subject, report, remove } = outgoing;
-  if (report.kind === "notification") {
-    const announcement = announceApply(forgeOf(reporter.forges, subject.repo), subject, report);
-    // One transaction, so that a crash neither loses the notifications nor writes them twice.
-    await remove(
-      notificationsFor(reporter.receivers, announcement).flatMap((one) =>
-        reporter.store.notifications.put(one),
-      ),
-    );
-  } else if (report.kind === "mismatch") {
-    const notifications = mismatchNotifications(reporter.receivers, subject, report);
-    await remove(notifications.flatMap((one) => reporter.store.notifications.put(one)));
-  } else if (report.kind === "drift") {
+  // One transaction, so that a crash neither loses the notifications nor writes them twice.
+  const notify = (notifications: Notification[]): Promise<unknown> =>
+    remove(notifications.flatMap((one) => store.notifications.put(one)));
+  if (report.kind === "notification")
+    await notify(notificationsFor(receivers, announceApply(forgeOf(forges, subject.repo), subject, report)));
+  else if (report.kind === "mismatch") await notify(mismatchNotifications(receivers, subject, report));
+  else if (report.kind === "drift") {
     if (subject.kind === "drift") await remove(await recordCheck(reporter, subject, report));
   } else if (report.kind === "status") await setStatus(reporter, subject, report.status);
   else if (subject.kind === "pull") return deliverToPull(reporter, subject, outgoing);
@@ -164,8 +161,8 @@ async function deliverToPull(
   outgoing: OutboxReport,
 ): Promise<number | null> {
   const { report, queuedAt } = outgoing;
-  const forge = forgeOf(reporter.forges, pull.repo);
   const thread = threadOf(reporter, pull, outgoing);
+  const { forge } = thread;
   if (report.kind === "progress") return showProgress(reporter, thread, outgoing, report);
   if (report.kind === "comment") await writeComment(thread, report.id, report.answer);
   if (report.kind === "merge") {

@@ -23,8 +23,6 @@ import { type CleanState, describeDirs, findTouched } from "./touched.ts";
 import type { Listing } from "./tree.ts";
 import { type CheckoutTarget, type Differences, explainFetch, WorkTree } from "./work-tree.ts";
 
-export type { Differences };
-
 /** There a write through `mmap` leaves a file's times as they were, so the cache could not tell that it has changed. */
 const TMPFS = 0x01021994;
 

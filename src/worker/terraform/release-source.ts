@@ -1,8 +1,9 @@
+import { buffer } from "node:stream/consumers";
 import { z } from "zod";
 import type { ToolSettings } from "../../config/settings/tools.ts";
 import type { Distribution } from "../../core/projects/project.ts";
 import { parseJsonOrNull } from "../../core/text/json.ts";
-import { errorCode, errorMessage } from "../../core/user-error.ts";
+import { errorMessage } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { SigningKeys } from "./signing-keys.ts";
 import { PLATFORM, TOOL_NAMES } from "./tool.ts";
@@ -108,10 +109,8 @@ export class ReleaseSource {
     return `${this.#folderPrefix}${version}/${this.#nameOf(version, ending)}`;
   }
 
-  async #read(url: string, limits: Limits): Promise<Buffer> {
-    const chunks: Buffer[] = [];
-    for await (const chunk of this.#get(url, limits)) chunks.push(chunk);
-    return Buffer.concat(chunks);
+  #read(url: string, limits: Limits): Promise<Buffer> {
+    return buffer(this.#get(url, limits));
   }
 
   async *#get(url: string, limits: Limits): AsyncIterable<Buffer> {
@@ -123,8 +122,7 @@ export class ReleaseSource {
         yield chunk;
       }
     } catch (error) {
-      // A connection that failed on several addresses has a code but no message.
-      throw new Error(`${url}: ${errorMessage(error) || errorCode(error)}`, { cause: error });
+      throw new Error(`${url}: ${errorMessage(error)}`, { cause: error });
     }
   }
 
