@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { Masker } from "../core/text/masker.ts";
+import { tryOrNull } from "../system/files.ts";
 
 /** Landfall clears its own command line, but cannot clear that of a parent such as sudo, npx or a shell. */
 export function exposedSecretWarnings(secrets: string[]): string[] {
@@ -23,9 +24,5 @@ function parentOf(pid: number): number {
 
 /** Empty if the process has ended or is hidden, or if there is no /proc. */
 function readProc(pid: number, file: string): string {
-  try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
-  } catch {
-    return "";
-  }
+  return tryOrNull(() => readFileSync(`/proc/${pid}/${file}`, "utf8")) ?? "";
 }

@@ -2,10 +2,11 @@ import type { Receiver } from "../config/settings/notifications.ts";
 import { countsOf, type DriftRecord, hasChanged, tally, updated } from "../core/drift.ts";
 import { projectLabel } from "../core/projects/project.ts";
 import type { Subject } from "../core/subject.ts";
+import { shortList } from "../core/text/message.ts";
 import type { Check } from "../store/records/drift.ts";
 import type { Write } from "../store/redis/database.ts";
 import type { Store } from "../store/store.ts";
-import { type Announcement, notificationsFor, shortList } from "./notifications/announcement.ts";
+import { type Announcement, notificationsFor } from "./notifications/announcement.ts";
 
 /** The writes that keep a check's result, notify of it if it has changed, and answer its caller. */
 export async function recordCheck(

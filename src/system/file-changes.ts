@@ -1,6 +1,6 @@
 import { lstatSync, readdirSync, readlinkSync, statSync } from "node:fs";
-import { yielder } from "./files.ts";
-import { followLinks, unlessRefused } from "./sandbox/permissions.ts";
+import { tryOrNull, yielder } from "./files.ts";
+import { followLinks } from "./sandbox/permissions.ts";
 
 /**
  * Differs once one of these files is written, replaced or removed, or a link on the way to it is swapped. It is meant
@@ -8,14 +8,14 @@ import { followLinks, unlessRefused } from "./sandbox/permissions.ts";
  */
 export function stampOf(paths: readonly string[]): string {
   const stamp = (path: string): string => {
-    const stats = unlessRefused(() => statSync(path, { bigint: true }));
+    const stats = tryOrNull(() => statSync(path, { bigint: true }));
     return stats?.isFile() ? `${stats.dev}:${stats.ino}:${stats.size}:${stats.mtimeNs}:${stats.ctimeNs}` : "";
   };
   return paths.map(stamp).join(" ");
 }
 
 export function hasChangedSince(paths: readonly string[], time: number): boolean {
-  return paths.some((path) => unlessRefused(() => statSync(path).isFile() && statSync(path).ctimeMs >= time));
+  return paths.some((path) => tryOrNull(() => statSync(path).isFile() && statSync(path).ctimeMs >= time));
 }
 
 /** One of these files that is open for writing. Only the processes that /proc shows to this user count. */
@@ -23,15 +23,15 @@ export async function findWriter(paths: readonly string[]): Promise<{ path: stri
   const files = paths.filter((path) => stampOf([path]) !== "");
   const byRealPath = new Map(files.map((path) => [followLinks(path).real, path]));
   if (byRealPath.size === 0) return null;
-  const entriesOf = (dir: string): string[] => unlessRefused(() => readdirSync(dir)) ?? [];
+  const entriesOf = (dir: string): string[] => tryOrNull(() => readdirSync(dir)) ?? [];
   const letOthersRun = yielder();
   for (const pid of entriesOf("/proc").filter((name) => /^\d+$/.test(name))) {
     for (const fd of entriesOf(`/proc/${pid}/fd`)) {
       await letOthersRun();
       const link = `/proc/${pid}/fd/${fd}`;
-      const path = byRealPath.get(unlessRefused(() => readlinkSync(link)) ?? "");
+      const path = byRealPath.get(tryOrNull(() => readlinkSync(link)) ?? "");
       // The link's mode says how the file was opened.
-      if (path && unlessRefused(() => lstatSync(link).mode & 0o200)) return { path, pid };
+      if (path && tryOrNull(() => lstatSync(link).mode & 0o200)) return { path, pid };
     }
   }
   return null;

@@ -23,6 +23,15 @@ export function ifExistsSync<T>(access: () => T): T | null {
   }
 }
 
+/** Null after any failure. */
+export function tryOrNull<T>(call: () => T): T | null {
+  try {
+    return call();
+  } catch {
+    return null;
+  }
+}
+
 function nullIfAbsent(error: unknown): null {
   if (errorCode(error) === "ENOENT" || errorCode(error) === "ENOTDIR") return null;
   throw error;

@@ -3,6 +3,7 @@ import { accessSync, constants, existsSync } from "node:fs";
 import { delimiter, isAbsolute, join, resolve } from "node:path";
 import type { Readable } from "node:stream";
 import { errorCode } from "../core/user-error.ts";
+import { tryOrNull } from "./files.ts";
 
 /** The first of the names that is a program on the path. */
 export function findProgram(names: string[], path = ""): string | null {
@@ -12,13 +13,7 @@ export function findProgram(names: string[], path = ""): string | null {
 
 function isProgram(file: string): boolean {
   // Most do not exist, and an exception costs far more than looking.
-  if (!existsSync(file)) return false;
-  try {
-    accessSync(file, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
+  return existsSync(file) && tryOrNull(() => accessSync(file, constants.X_OK)) !== null;
 }
 
 /** Bash, if it is on the path or in its usual place. */

@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { createSecureContext, rootCertificates, type SecureContext } from "node:tls";
 import { errorMessage, UserError } from "../core/user-error.ts";
+import { tryOrNull } from "./files.ts";
 
 /** Where Debian, Alpine, Red Hat, SUSE and macOS keep their roots. */
 const SYSTEM_BUNDLES = [
@@ -126,11 +127,7 @@ function parseCertificates(path: string, content: Buffer): CertificateFile {
 }
 
 function toCertificate(der: Buffer): X509Certificate | null {
-  try {
-    return new X509Certificate(der);
-  } catch {
-    return null;
-  }
+  return tryOrNull(() => new X509Certificate(der));
 }
 
 /** The common name in a subject or issuer, or all of it if it has none. */

@@ -1,7 +1,7 @@
 import { statfsSync } from "node:fs";
 import { changesState } from "../core/commands/action.ts";
 import { LEASE_MS, type RunLease } from "../runs/lease.ts";
-import { unlessRefused } from "../system/sandbox/permissions.ts";
+import { tryOrNull } from "../system/files.ts";
 import type { Slot, WaitFor } from "../system/slots.ts";
 import { repeat } from "../system/waiting.ts";
 import type { WorkerContext } from "./context.ts";
@@ -87,7 +87,7 @@ export class RunMonitor {
   }
 
   #lacksSpace(): boolean {
-    const disk = unlessRefused(() => statfsSync(this.#limits.dataDir));
+    const disk = tryOrNull(() => statfsSync(this.#limits.dataDir));
     if (!disk) return false;
     // Some file systems have no fixed number of files, or of blocks, and report 0 for it.
     const lacksBytes = disk.blocks > 0 && disk.bavail * disk.bsize <= this.#limits.minFreeBytes;

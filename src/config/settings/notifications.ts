@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { parseJsonOrNull } from "../../core/text/json.ts";
 import { compileRegex } from "../../core/text/regex.ts";
 import { section } from "../common/yaml-file.ts";
 import { baseUrl, reloadable, type SettingsTable, secret } from "./setting.ts";
@@ -22,11 +23,7 @@ const headerMap = z.record(
 
 /** Null if the text is not a set of headers that can be sent. */
 function parseHeaders(json: string): Record<string, string[]> | null {
-  try {
-    return headerMap.parse(JSON.parse(json));
-  } catch {
-    return null;
-  }
+  return headerMap.safeParse(parseJsonOrNull(json)).data ?? null;
 }
 
 /** Only credential headers count as secrets. If a value such as `prod` did, runs would lose every variable that holds it. */

@@ -1,8 +1,8 @@
-import { split } from "shlex";
 import { namesOneProject } from "../projects/deletions.ts";
 import { DEFAULT_WORKSPACE, isValidWorkspace, normaliseDir, WORKSPACE_RULE } from "../projects/project.ts";
 import { type Selection, selectionProblem } from "../projects/selection.ts";
 import { MERGE_METHODS } from "../pull.ts";
+import { shellWords } from "../text/extra-args.ts";
 import { isGlob } from "../text/glob.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
 import { nearMiss } from "../text/spelling.ts";
@@ -217,9 +217,7 @@ function flagNamed(word: string, known: FlagName[]): FlagName | undefined {
 
 /** Splits as a shell does, and expands nothing. Null if a quote is left open. */
 export function splitWords(line: string): string[] | null {
-  try {
-    return split(line.replace(QUOTED_OR_SHELL_COMMENT, (text, shellComment) => (shellComment ? "" : text)));
-  } catch {
-    return null;
-  }
+  return shellWords(
+    line.replace(QUOTED_OR_SHELL_COMMENT, (text, shellComment) => (shellComment ? "" : text)),
+  );
 }

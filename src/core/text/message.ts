@@ -26,14 +26,15 @@ function toParts(insertion: Insertion): Message {
   return Array.isArray(insertion) ? insertion : [insertion];
 }
 
-const MAX_LISTED = 10;
-
 /** A comma-separated list, cut short if it is long. */
-export function listOf(items: Insertion[]): Message {
-  const shown = items
-    .slice(0, MAX_LISTED)
-    .flatMap((item, index) => (index === 0 ? say`${item}` : say`, ${item}`));
-  return items.length > MAX_LISTED ? say`${shown} and ${items.length - MAX_LISTED} more` : shown;
+export function listOf(items: Insertion[], max = 10): Message {
+  const shown = items.slice(0, max).flatMap((item, index) => (index === 0 ? say`${item}` : say`, ${item}`));
+  return items.length > max ? say`${shown} and ${items.length - max} more` : shown;
+}
+
+/** The same as plain text. */
+export function shortList(items: string[], max?: number): string {
+  return plainText(listOf(items, max));
 }
 
 /** Words for the reader to comment; the reporter adds the wake word where one is needed. */

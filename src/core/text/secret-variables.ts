@@ -1,4 +1,4 @@
-import { split } from "shlex";
+import { shellWords } from "./extra-args.ts";
 import { parseJsonOrNull } from "./json.ts";
 
 const SECRET_NAME =
@@ -70,12 +70,7 @@ export function secretsWithin(text: string): string[] {
 /** As Terraform splits `TF_CLI_ARGS`. */
 function wordsOf(text: string): string[] {
   const joined = text.replace(/(?<=\w) += +/g, "=");
-  try {
-    if (joined.length <= MAX_SHELL_TEXT) return split(joined);
-  } catch {
-    // Its quotes are not a shell's.
-  }
-  return joined.split(/[\s"']+/);
+  return (joined.length <= MAX_SHELL_TEXT && shellWords(joined)) || joined.split(/[\s"']+/);
 }
 
 /** HCL's escapes are JSON's, and two more. */

@@ -1,5 +1,5 @@
 import { commandFor, type ProjectName, projectLabel } from "../../core/projects/project.ts";
-import { comment, type Message, plainText, say } from "../../core/text/message.ts";
+import { comment, listOf, type Message, plainText, say } from "../../core/text/message.ts";
 import { takeWhileFits } from "./fit.ts";
 import type { Style } from "./markdown.ts";
 
@@ -12,19 +12,17 @@ type Projects = { project: ProjectName }[];
 
 export function labelsOf(rows: Projects, style: Style): Message {
   const labels = rows.map(({ project }) => say`${projectLabel(project)}`);
-  return listed(labels, style, 0);
+  return listThatFits(labels, style, 0);
 }
 
 /** The comment that runs `command` for each of the projects. */
 export function commandsFor(command: string, rows: Projects, style: Style, flags = ""): Message {
   const commands = rows.map(({ project }) => say`${comment(commandFor(command, project) + flags)}`);
-  return listed(commands, style, style.wakeWord.length + 1);
+  return listThatFits(commands, style, style.wakeWord.length + 1);
 }
 
-/** Unlike `listOf`, it names all that there is room for. */
-function listed(items: Message[], { limit }: Style, prefixLength: number): Message {
+/** It names all that there is room for. */
+function listThatFits(items: Message[], { limit }: Style, prefixLength: number): Message {
   const measure = (item: Message): number => plainText(item).length + prefixLength + PUNCTUATION;
-  const count = Math.max(1, takeWhileFits(items, limit * SHARE, measure).length);
-  const shown = items.slice(0, count).flatMap((item, index) => (index === 0 ? item : say`, ${item}`));
-  return items.length > count ? say`${shown} and ${items.length - count} more` : shown;
+  return listOf(items, Math.max(1, takeWhileFits(items, limit * SHARE, measure).length));
 }

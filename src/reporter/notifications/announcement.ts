@@ -2,8 +2,6 @@ import { createHash } from "node:crypto";
 import { type Destination, type Receiver, receives } from "../../config/settings/notifications.ts";
 import type { Notification } from "../../store/mailbox/notifications.ts";
 
-const MAX_NAMED = 10;
-
 /** Something that happened, in the form that each kind of destination takes. */
 export interface Announcement {
   event: Receiver["event"];
@@ -43,12 +41,6 @@ export function notificationTo(destination: Destination, { id, json, summary }: 
     body: destination.kind === "slack" ? slackMessage(destination.channel, summary) : json,
     queuedAt: Date.now(),
   };
-}
-
-/** The first few, and how many more there are. */
-export function shortList(labels: string[]): string {
-  const more = labels.length > MAX_NAMED ? ` and ${labels.length - MAX_NAMED} more` : "";
-  return labels.slice(0, MAX_NAMED).join(", ") + more;
 }
 
 function slackMessage(

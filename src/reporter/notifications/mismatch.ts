@@ -3,8 +3,9 @@ import type { Receiver } from "../../config/settings/notifications.ts";
 import { type ProjectName, projectLabel } from "../../core/projects/project.ts";
 import type { Report } from "../../core/reports.ts";
 import { pullNumber, type Subject, subjectKey } from "../../core/subject.ts";
+import { shortList } from "../../core/text/message.ts";
 import type { Notification } from "../../store/mailbox/notifications.ts";
-import { type Announcement, destinationId, notificationTo, shortList, wants } from "./announcement.ts";
+import { type Announcement, destinationId, notificationTo, wants } from "./announcement.ts";
 
 type Mismatch = Report & { kind: "mismatch" };
 

@@ -1,5 +1,6 @@
 import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, statSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
+import { tryOrNull } from "../files.ts";
 import {
   ACCESS,
   accessAt,
@@ -7,7 +8,6 @@ import {
   followLinks,
   isAtOrBelow,
   type Permission,
-  unlessRefused,
 } from "./permissions.ts";
 
 /** Tools write in these while they work: tokens that they renew, locks and logs. */
@@ -34,7 +34,7 @@ export function fillHome(from: string, to: string, permissions: Permission[]): v
       CONFIG_DIRS.some((dir) => isAtOrBelow(dir, name)) || (name.startsWith(".") && statSync(real).isFile());
     if (isAllReadOnly && CACHE_DIRS.includes(name)) {
       if (isAtOrBelow(name, HELM_CACHE) && existsSync(join(from, HELM_CACHE))) place(HELM_CACHE);
-    } else if (isAllReadOnly && (name === HELM_CACHE || (isConfig && unlessRefused(() => isSmall(real)))))
+    } else if (isAllReadOnly && (name === HELM_CACHE || (isConfig && tryOrNull(() => isSmall(real)))))
       cpSync(real, copy, { recursive: true });
     else if (isReadOnly && [...CONFIG_DIRS, ...CACHE_DIRS].includes(name)) {
       mkdirSync(copy, { mode: 0o700 });
@@ -42,8 +42,8 @@ export function fillHome(from: string, to: string, permissions: Permission[]): v
     } else symlinkSync(source, copy);
   };
   const placeEntries = (dir: string): void => {
-    for (const name of unlessRefused(() => readdirSync(join(from, dir))) ?? [])
-      unlessRefused(() => place(join(dir, name)));
+    for (const name of tryOrNull(() => readdirSync(join(from, dir))) ?? [])
+      tryOrNull(() => place(join(dir, name)));
   };
   placeEntries(".");
 }

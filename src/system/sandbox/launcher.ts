@@ -8,10 +8,11 @@ import { Socket } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { isMainThread, parentPort, Worker } from "node:worker_threads";
+import { tryOrNull } from "../files.ts";
 import { fillHome } from "./home.ts";
 import { becomeSubreaper, confineThread, landlockVersion, reapChild } from "./linux.ts";
 import { receive, send } from "./messages.ts";
-import { type Permission, type Rule, toRules, unlessRefused } from "./permissions.ts";
+import { type Permission, type Rule, toRules } from "./permissions.ts";
 
 const MAX_CLEARING_ROUNDS = 20;
 
@@ -131,18 +132,18 @@ async function killAllBut(runner: number, reap: () => void): Promise<boolean> {
 }
 
 function kill(pids: Iterable<number>): void {
-  for (const pid of pids) unlessRefused(() => process.kill(pid, "SIGKILL"));
+  for (const pid of pids) tryOrNull(() => process.kill(pid, "SIGKILL"));
 }
 
 /** Those of its main thread, which alone starts or adopts any. Undefined where the kernel does not tell. */
 function childrenOf(pid: number): string | undefined {
-  return unlessRefused(() => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"))?.trim();
+  return tryOrNull(() => readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8"))?.trim();
 }
 
 function descendants(): Set<number> {
   const children = new Map<number, number[]>();
   for (const name of readdirSync("/proc").filter((name) => /^\d+$/.test(name))) {
-    const stat = unlessRefused(() => readFileSync(`/proc/${name}/stat`, "utf8")) ?? "";
+    const stat = tryOrNull(() => readFileSync(`/proc/${name}/stat`, "utf8")) ?? "";
     // The program's name comes before the parent, in brackets, and may hold anything.
     const parent = Number(stat.slice(stat.lastIndexOf(")")).split(" ")[2]);
     children.set(parent, [...(children.get(parent) ?? []), Number(name)]);

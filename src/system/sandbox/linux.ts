@@ -1,7 +1,8 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { getSystemErrorName } from "node:util";
 import koffi from "koffi";
-import { RIGHTS, type Rule, unlessRefused } from "./permissions.ts";
+import { tryOrNull } from "../files.ts";
+import { RIGHTS, type Rule } from "./permissions.ts";
 
 /** These numbers are the same on every architecture that Node runs on. */
 const SYSCALLS = {
@@ -53,7 +54,7 @@ export function confineThread(rules: Rule[]): void {
   for (const { path, access, isDirectory } of rules) {
     const allowed = access & handled & (isDirectory ? handled : FILE_RIGHTS);
     const flags = O_PATH | constants.O_NOFOLLOW | (isDirectory ? constants.O_DIRECTORY : 0);
-    const fd = allowed === 0 ? null : unlessRefused(() => openSync(path, flags));
+    const fd = allowed === 0 ? null : tryOrNull(() => openSync(path, flags));
     if (fd === null) continue;
     const rule = new ArrayBuffer(12);
     new BigUint64Array(rule, 0, 1)[0] = BigInt(allowed);

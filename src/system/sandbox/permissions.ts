@@ -1,5 +1,6 @@
 import { lstatSync, readdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
+import { tryOrNull } from "../files.ts";
 
 const MAX_LINKS = 40;
 /** Kubernetes keeps each version of a mounted volume in a directory whose name starts with two dots. */
@@ -51,7 +52,7 @@ export function followLinks(path: string): { real: string; links: string[] } {
   const follow = (path: string): string => {
     if (path === "/") return path;
     const here = join(follow(dirname(path)), basename(path));
-    const target = links.length < MAX_LINKS ? unlessRefused(() => targetOf(here)) : null;
+    const target = links.length < MAX_LINKS ? tryOrNull(() => targetOf(here)) : null;
     if (target === null) return here;
     links.push(here);
     return follow(target.startsWith("/") ? target : `${dirname(here)}/${target}`);
@@ -105,25 +106,16 @@ export function toRules(permissions: Permission[]): Rule[] {
     const access = below.reduce((all, other) => all & other.access, own);
     if (access & ~inherited) rules.push({ path, access, ...file });
     const named = below.map((other) => other.path.slice(path.length).split("/").find(Boolean) ?? "");
-    const listed = access === own ? [] : (unlessRefused(() => readdirSync(path)) ?? []);
+    const listed = access === own ? [] : (tryOrNull(() => readdirSync(path)) ?? []);
     for (const name of new Set([...named, ...listed])) visit(join(path, name), inherited | access);
   };
   visit("/", ACCESS.none);
   return rules;
 }
 
-/** Null for a link, since what it leads to has a permission of its own. */
+/** Null for a link, whose target has a permission of its own, and for what cannot be looked at, which stays denied. */
 export function describeFile(path: string): { id: string; isDirectory: boolean } | null {
-  const stats = unlessRefused(() => lstatSync(path, { bigint: true }));
+  const stats = tryOrNull(() => lstatSync(path, { bigint: true }));
   if (!stats || stats.isSymbolicLink()) return null;
   return { id: `${stats.dev}:${stats.ino}`, isDirectory: stats.isDirectory() };
-}
-
-/** What this process cannot look at gets no rule, and so stays denied. */
-export function unlessRefused<T>(look: () => T): T | null {
-  try {
-    return look();
-  } catch {
-    return null;
-  }
 }

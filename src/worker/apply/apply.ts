@@ -3,7 +3,7 @@ import { flagName } from "../../core/commands/terraform-args.ts";
 import type { Step } from "../../core/projects/workflow.ts";
 import { shortCommit } from "../../core/pull.ts";
 import type { ApplyRun, RunResult } from "../../core/runs.ts";
-import { listOf, plainText, say } from "../../core/text/message.ts";
+import { listOf, plainText, say, shortList } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
 import { PLAN_GONE } from "../../runs/claim.ts";
 import { type Bundle, type Manifest, StalePlan, unpackBundle } from "../bundle.ts";
@@ -114,13 +114,12 @@ async function checkInputs(
   const query = { changed, inputs: all, whenModified: project.whenModified };
   const files = await parser.run("the project's inputs", "changedInputs", query);
   if (files.length === 0) return;
-  const more = files.length > FILES_NAMED ? ` and ${files.length - FILES_NAMED} more` : "";
   const unknown = project.inputs?.find(({ kind }) => kind === "unknown");
   const why = unknown
     ? ` Any change counts, since not all of the project's inputs are known (${unknown.origin}).`
     : "";
   throw new StalePlan(
-    `${revision.baseBranch} has changed ${files.slice(0, FILES_NAMED).join(", ")}${more} since the plan.${why}`,
+    `${revision.baseBranch} has changed ${shortList(files, FILES_NAMED)} since the plan.${why}`,
   );
 }
 

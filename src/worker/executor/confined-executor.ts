@@ -2,9 +2,10 @@ import { lstatSync } from "node:fs";
 import { z } from "zod";
 import { errorCode, errorMessage, UserError } from "../../core/user-error.ts";
 import { MAX_CHUNK_BYTES } from "../../system/chunking.ts";
+import { tryOrNull } from "../../system/files.ts";
 import type { ShortCommand } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
-import { describeFile, unlessRefused } from "../../system/sandbox/permissions.ts";
+import { describeFile } from "../../system/sandbox/permissions.ts";
 import { GRACE_MS, type Sandbox, SandboxEnded } from "../../system/sandbox/sandbox.ts";
 import type { Sandboxes, SandboxRequest } from "../../system/sandbox/sandboxes.ts";
 import type { Supervised, SupervisedCommand } from "../../system/supervisor.ts";
@@ -125,5 +126,5 @@ export class ConfinedExecutor implements Executor {
 }
 
 function isAbsent(path: string): boolean {
-  return unlessRefused(() => lstatSync(path, { throwIfNoEntry: false })) === undefined;
+  return tryOrNull(() => lstatSync(path, { throwIfNoEntry: false })) === undefined;
 }

@@ -6,6 +6,7 @@ import type { Settings } from "../../config/settings/settings.ts";
 import { enforcementOf } from "../../core/text/enforcement.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import { expandHome } from "../../system/data-dir.ts";
+import { tryOrNull } from "../../system/files.ts";
 import {
   ACCESS,
   accessAt,
@@ -13,7 +14,6 @@ import {
   isAtOrBelow,
   type Permission,
   RIGHTS,
-  unlessRefused,
 } from "../../system/sandbox/permissions.ts";
 import { Sandbox } from "../../system/sandbox/sandbox.ts";
 
@@ -163,15 +163,15 @@ export class Confinement {
 
 /** A run can take the permissions off a directory, to hide where a link in it leads, and a later run put them back. */
 function checkSearchable(dir: string): void {
-  const stats = unlessRefused(() => statSync(dir));
+  const stats = tryOrNull(() => statSync(dir));
   if (!stats) checkSearchable(dirname(dir));
   if (!stats?.isDirectory() || stats.uid !== process.getuid?.()) return;
-  if (unlessRefused(() => accessSync(dir, constants.X_OK)) === null)
+  if (tryOrNull(() => accessSync(dir, constants.X_OK)) === null)
     throw new UserError(
       `The worker cannot look into ${dir}, which holds a protected path. Restore its permissions.`,
     );
 }
 
 function isFile(path: string): boolean {
-  return unlessRefused(() => statSync(path).isFile()) ?? false;
+  return tryOrNull(() => statSync(path).isFile()) ?? false;
 }

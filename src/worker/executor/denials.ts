@@ -1,14 +1,8 @@
 import { accessSync, constants, existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import { unwrapped } from "../../core/text/hints.ts";
-import {
-  ACCESS,
-  accessAt,
-  followLinks,
-  type Permission,
-  RIGHTS,
-  unlessRefused,
-} from "../../system/sandbox/permissions.ts";
+import { tryOrNull } from "../../system/files.ts";
+import { ACCESS, accessAt, followLinks, type Permission, RIGHTS } from "../../system/sandbox/permissions.ts";
 
 const REFUSAL = /permission denied/gi;
 /** Python and Node name the path after those words, and most other tools just before them. */
@@ -53,5 +47,5 @@ function explainPath(path: string, permissions: Permission[]): string | null {
 /** Where the worker may not write either, the sandbox is not the cause. */
 function workerMayWrite(path: string): boolean {
   if (!existsSync(path)) return workerMayWrite(dirname(path));
-  return unlessRefused(() => accessSync(path, constants.W_OK)) !== null;
+  return tryOrNull(() => accessSync(path, constants.W_OK)) !== null;
 }

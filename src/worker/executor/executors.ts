@@ -4,14 +4,8 @@ import { join } from "node:path";
 import type { Settings } from "../../config/settings/settings.ts";
 import type { Job } from "../../core/jobs.ts";
 import type { DataDir } from "../../system/data-dir.ts";
-import { removeTree } from "../../system/files.ts";
-import {
-  ACCESS,
-  accessAt,
-  followLinks,
-  isAtOrBelow,
-  unlessRefused,
-} from "../../system/sandbox/permissions.ts";
+import { removeTree, tryOrNull } from "../../system/files.ts";
+import { ACCESS, accessAt, followLinks, isAtOrBelow } from "../../system/sandbox/permissions.ts";
 import { Sandboxes } from "../../system/sandbox/sandboxes.ts";
 import { ConfinedExecutor } from "./confined-executor.ts";
 import { Confinement, type ConfinementOptions } from "./confinement.ts";
@@ -82,7 +76,7 @@ export class Executors {
       );
       permissions.push(...(await this.#pullDirectories.permissionsFor(job, !holdsDenied)));
     }
-    const from = environment.HOME || unlessRefused(homedir);
+    const from = environment.HOME || tryOrNull(homedir);
     const launch = { permissions, ...(from && { home: { from, to: home } }) };
     // What changes state is rare, and has the strongest credentials, so it shares no process with another run.
     const request = { launch, root, ownDirs: [scratchDir, home, tmp], mayReuse: job.run.kind === "plan" };

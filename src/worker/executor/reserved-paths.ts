@@ -1,7 +1,8 @@
 import { closeSync, openSync, readSync, statSync } from "node:fs";
 import { delimiter } from "node:path";
 import { type Access, fileSources } from "../../core/requirements/access.ts";
-import { followLinks, isAtOrBelow, unlessRefused } from "../../system/sandbox/permissions.ts";
+import { tryOrNull } from "../../system/files.ts";
+import { followLinks, isAtOrBelow } from "../../system/sandbox/permissions.ts";
 import type { Confinement } from "./confinement.ts";
 
 /** These are the machine's, even if a credential set mentions one. */
@@ -38,12 +39,12 @@ export function reservedPaths(
 function holdsSecret({ from, name }: Source, path: string): boolean {
   if (from === "file") return true;
   if (SYSTEM_DIRS.some((dir) => isAtOrBelow(dir, path))) return false;
-  const stats = unlessRefused(() => statSync(path, { throwIfNoEntry: false }));
+  const stats = tryOrNull(() => statSync(path, { throwIfNoEntry: false }));
   // What cannot be looked at may be one.
   if (!stats) return stats === null;
   if (stats.isDirectory()) return from !== "command" && NAMES_A_LOGIN_DIRECTORY.test(name);
   // A command also names the programs that it runs.
-  return stats.isFile() && (from !== "command" || !unlessRefused(() => isProgram(path)));
+  return stats.isFile() && (from !== "command" || !tryOrNull(() => isProgram(path)));
 }
 
 /** By its first bytes, since a run can change a file's mode. */

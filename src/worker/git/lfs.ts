@@ -2,6 +2,7 @@ import { join, posix } from "node:path";
 import { z } from "zod";
 import { withoutLogin } from "../../core/git-address.ts";
 import type { GitLogin, RepositoryAccess } from "../../core/jobs.ts";
+import { shortList } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
 import { GitFailed, readConfigBlob, splitAtNul } from "./git.ts";
 import { LFS_PATH, lfsObjectSchema } from "./lfs-store.ts";
@@ -131,9 +132,10 @@ function namesOf(pointers: Pointer[]): string[] {
 }
 
 function cannotFetch({ path }: WorkTree, names: string[], reason: string, address?: string): UserError {
-  const named = names.slice(0, FILES_NAMED).map((name) => posix.join(path, name));
-  const more = names.length > FILES_NAMED ? ` and ${names.length - FILES_NAMED} more` : "";
+  const named = names.map((name) => posix.join(path, name));
   const from = address ? ` from ${withoutLogin(address)}` : "";
   const files = names.length === 1 ? "file" : "files";
-  return new UserError(`The LFS ${files} ${named.join(", ")}${more} could not be fetched${from}. ${reason}`);
+  return new UserError(
+    `The LFS ${files} ${shortList(named, FILES_NAMED)} could not be fetched${from}. ${reason}`,
+  );
 }

@@ -4,8 +4,9 @@ import { isDeepStrictEqual } from "node:util";
 import { flagName, flagValues } from "../../core/commands/terraform-args.ts";
 import { say } from "../../core/text/message.ts";
 import { UserError } from "../../core/user-error.ts";
+import { tryOrNull } from "../../system/files.ts";
 import { KeyedMutex } from "../../system/keyed-mutex.ts";
-import { followLinks, unlessRefused } from "../../system/sandbox/permissions.ts";
+import { followLinks } from "../../system/sandbox/permissions.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
 import { type Command, CommandFailed } from "../executor/commands.ts";
 import { type ProjectContext, terraform } from "../steps/project-context.ts";
@@ -104,7 +105,7 @@ function isRepeatable({ dir, args }: Invocation): boolean {
   return [...backendFiles, ...flagValues("var-file", args)].every((path) => {
     const { real, links } = followLinks(resolve(dir, path));
     // Here /dev/stdin and /dev/fd lead to the worker's own files.
-    return !links.includes("/proc/self") && unlessRefused(() => statSync(real).isFile());
+    return !links.includes("/proc/self") && tryOrNull(() => statSync(real).isFile());
   });
 }
 

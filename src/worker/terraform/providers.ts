@@ -5,9 +5,8 @@ import { z } from "zod";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { isInside } from "../../core/projects/project.ts";
 import { UserError } from "../../core/user-error.ts";
-import { realPathOf } from "../../system/files.ts";
+import { realPathOf, tryOrNull } from "../../system/files.ts";
 import { type Move, moved } from "../../system/run-files.ts";
-import { unlessRefused } from "../../system/sandbox/permissions.ts";
 import { CommandFailed } from "../executor/commands.ts";
 import { walk } from "../files.ts";
 import { dirHolding, type RecordedDirs } from "../run-dirs.ts";
@@ -217,9 +216,7 @@ async function installationOf(
   if (init && REGISTRY_ON_LOOPBACK.test(cliConfig ?? ""))
     return installationOf(project, dir, undefined, dirs);
   const inHome = (name: string): string => join(used.HOME ?? "/", name);
-  const stats = HOME_FILES.map((name) =>
-    unlessRefused(() => lstatSync(inHome(name), { throwIfNoEntry: false })),
-  );
+  const stats = HOME_FILES.map((name) => tryOrNull(() => lstatSync(inHome(name), { throwIfNoEntry: false })));
   const homeFiles = stats.some((one) => one && one.mtimeMs > openedAtMs)
     ? await Promise.all(HOME_FILES.map(async (name) => [name, await read(inHome(name))] as const))
     : null;

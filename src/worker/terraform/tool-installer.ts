@@ -6,9 +6,11 @@ import { pipeline } from "node:stream/promises";
 import semver from "semver";
 import yauzl from "yauzl";
 import type { ToolSettings } from "../../config/settings/tools.ts";
+import { memoize } from "../../core/memoize.ts";
 import type { Distribution } from "../../core/projects/project.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
 import type { HttpClient } from "../../system/http-client.ts";
+import { unlessAborted } from "../../system/waiting.ts";
 import { ReleaseSource } from "./release-source.ts";
 import type { RequiredVersions } from "./root-module.ts";
 import { type Release, releaseTitle, TOOL_NAMES, type Tool, versionedName } from "./tool.ts";
@@ -248,10 +250,9 @@ export class ToolInstaller {
   #sharedDownload(release: Release): Promise<Tool> {
     if (!this.downloads) throw this.#notInstalled(release);
     const name = versionedName(release);
-    const download =
-      this.#obtaining.get(name) ?? this.#download(release).finally(() => this.#obtaining.delete(name));
-    this.#obtaining.set(name, download);
-    return download;
+    return memoize(this.#obtaining, name, () =>
+      this.#download(release).finally(() => this.#obtaining.delete(name)),
+    );
   }
 
   async #download(release: Release): Promise<Tool> {
@@ -283,16 +284,6 @@ export function checkSupported(release: Release, fix = "Use a newer one."): void
     throw new UserError(
       `${releaseTitle(release)} is not supported. The oldest supported version is ${oldest}. ${fix}`,
     );
-}
-
-/** Stops waiting when the signal aborts. The work itself goes on. */
-function unlessAborted<T>(work: Promise<T>, signal: AbortSignal): Promise<T> {
-  return new Promise((resolve, reject) => {
-    const abort = (): void => reject(signal.reason);
-    if (signal.aborted) abort();
-    signal.addEventListener("abort", abort);
-    work.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
-  });
 }
 
 /** Nothing appears under the version's name until it is whole, verified and known to run. */
