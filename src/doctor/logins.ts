@@ -7,6 +7,7 @@ import { diagnosisOf } from "../core/text/hints.ts";
 import { parseJsonOrNull } from "../core/text/json.ts";
 import type { Masker } from "../core/text/masker.ts";
 import { errorMessage } from "../core/user-error.ts";
+import type { Variables } from "../core/variables.ts";
 import { path } from "../forges/fields.ts";
 import type { HttpClient, HttpRequest } from "../system/http-client.ts";
 import { findProgram } from "../system/programs.ts";
@@ -14,7 +15,7 @@ import { buildEnvironment } from "../worker/executor/environment.ts";
 import { detailsForOperator } from "../worker/run.ts";
 import { type Check, check, type Finding, failure, probeUrl } from "./check.ts";
 import { checkRancher, rancherLogins } from "./rancher.ts";
-import { goBoolean, LOGIN_TIMEOUT_MS, type Variables } from "./variables.ts";
+import { goBoolean, LOGIN_TIMEOUT_MS } from "./variables.ts";
 
 export interface LoginContext {
   http: HttpClient;

@@ -1,9 +1,10 @@
 import { diagnose } from "../core/text/hints.ts";
 import { errorMessage } from "../core/user-error.ts";
+import type { Variables } from "../core/variables.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { statusWithOwnTls } from "../system/own-tls.ts";
 import { type Finding, failure, probeUrl, wrongToken } from "./check.ts";
-import { goBoolean, LOGIN_TIMEOUT_MS, type Variables } from "./variables.ts";
+import { goBoolean, LOGIN_TIMEOUT_MS } from "./variables.ts";
 
 const RANCHER_VARIABLE = /^(?:TF_VAR_)?RANCHER(?:_|$)/i;
 const URL_WORDS = /_(API_)?URL/i;

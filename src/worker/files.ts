@@ -1,9 +1,15 @@
 import { createHash } from "node:crypto";
 import { type Dirent, readdirSync } from "node:fs";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
+import type { Variables } from "../core/variables.ts";
 import { ifExistsSync, yielder } from "../system/files.ts";
 
 export const TERRAGRUNT_CACHE = ".terragrunt-cache";
+
+/** Where Terraform keeps its providers, modules and backend settings when it runs in `dir`. */
+export function tfDataDir(dir: string, { TF_DATA_DIR }: Variables): string {
+  return resolve(dir, TF_DATA_DIR || ".terraform");
+}
 
 /** A file name that stands for any text, the same on every worker. */
 export function digest(...parts: string[]): string {

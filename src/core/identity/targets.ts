@@ -1,3 +1,5 @@
+import type { Variables } from "../variables.ts";
+
 /** What trusts a run's token. */
 export type OidcTarget =
   | { kind: "azure"; clientId: string; tenantId: string; subscriptionId?: string }
@@ -29,8 +31,6 @@ export interface TokenSources {
   /** An HTTP service that gives a current one to whoever has the secret. */
   service(): Promise<{ url: string; secret: string }>;
 }
-
-type Variables = Record<string, string>;
 
 interface TargetRules {
   name: string;

@@ -5,10 +5,9 @@ import { type Row, showsPlan } from "../../core/reports.ts";
 import type { RunOutput } from "../../core/runs.ts";
 import { diagnose } from "../../core/text/hints.ts";
 import { type Message, say } from "../../core/text/message.ts";
+import { hasOmission } from "../../core/text/omission.ts";
 import { formatPlan } from "./plan-diff.ts";
 
-/** What a worker puts in place of the middle of a very long output. */
-const GAP = /^\[\d+ characters are left out here\]$/m;
 /** These two match a plan as `formatPlan` leaves it. The first is a resource that is updated or only moved. */
 const KEPT_RESOURCE = /^[! ] {3}resource ".*\{\n(?:. {5}.*\n|\n)* {4}\}$/gm;
 const BECOMES_UNKNOWN = /^(! {7}\S+ += [{[])\n(?:. {9}.*\n)* {8}[}\]] -> \(known after apply\)$/gm;
@@ -102,7 +101,7 @@ function comparableResult(result: Row["result"]): unknown {
 /** Text alone cannot show that two plans are the same, since it hides sensitive values and a script may edit it. */
 function comparableOutput(row: Row, text: string, diffDigest: string | undefined): unknown {
   const alone = row.project;
-  if (GAP.test(text)) return alone;
+  if (hasOmission(text)) return alone;
   if (!showsPlan(row.result)) return withoutIdsAndTimes(text);
   return diffDigest === undefined ? alone : [diffDigest, withoutContext(text)];
 }

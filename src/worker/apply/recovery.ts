@@ -1,4 +1,3 @@
-import { resolve } from "node:path";
 import { flagValues } from "../../core/commands/terraform-args.ts";
 import { backendSteps } from "../../core/projects/workflow.ts";
 import type { PlanlessRun, RunResult } from "../../core/runs.ts";
@@ -8,6 +7,7 @@ import { STATE_INPUT } from "../../runs/state-push.ts";
 import { MAX_STATE_BYTES } from "../../runs/state-upload.ts";
 import { realPathOf } from "../../system/files.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
+import { tfDataDir } from "../files.ts";
 import { dirHolding, recordDirs } from "../run-dirs.ts";
 import type { ProjectContext } from "../steps/project-context.ts";
 import { checkVarFiles, runTool, selectWorkspace } from "../steps/steps.ts";
@@ -89,7 +89,7 @@ async function pushState(project: ProjectContext, context: RunContext): Promise<
 async function requireLastingBackend(project: ProjectContext, { dirs }: RunContext): Promise<void> {
   const { run, files, variables } = project;
   const dir = project.initialisedCopy ?? project.dir;
-  const dataDir = resolve(dir, variables.environment.TF_DATA_DIR || ".terraform");
+  const dataDir = tfDataDir(dir, variables.environment);
   const path = await localStatePath(files, dir, run.project.workspace, dataDir);
   if (path !== null && dirHolding(recordDirs(dirs), realPathOf(path) ?? path))
     throw new UserError("This project has no backend outside its checkout. Give it one, and comment again.");

@@ -5,14 +5,13 @@ import type { GitLogin } from "../../core/jobs.ts";
 import type { Access, CredentialSource } from "../../core/requirements/access.ts";
 import { inheritedSecrets, secretsOf } from "../../core/text/secret-variables.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import type { Variables } from "../../core/variables.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import { outputOf, scriptShell } from "../../system/programs.ts";
 import { withGitConfig } from "../git/git.ts";
 import { withGitLogins } from "./git-logins.ts";
 
 const COMMAND_MS = 60_000;
-
-type Variables = Record<string, string>;
 
 export interface EnvironmentRequest {
   inherited: Variables;

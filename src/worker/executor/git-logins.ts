@@ -2,6 +2,7 @@ import { mkdir, readdir, symlink, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { quote } from "shlex";
 import type { GitLogin } from "../../core/jobs.ts";
+import type { Variables } from "../../core/variables.ts";
 import { outputOf } from "../../system/programs.ts";
 import { withGitConfig } from "../git/git.ts";
 
@@ -12,8 +13,6 @@ const TRANSPORT = "landfall";
 const REMOTE_HELPERS = ["http", "https", TRANSPORT].map((name) => `git-remote-${name}`);
 /** These are rewritten without the remote helper, so that git-lfs understands the result too. */
 const USUAL_SSH_PORTS = [22, 2222, 7999];
-
-type Variables = Record<string, string>;
 
 interface Request {
   gitLogins: GitLogin[];

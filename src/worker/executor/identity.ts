@@ -12,6 +12,7 @@ import type { IssuedToken } from "../../core/jobs.ts";
 import { unwrapped } from "../../core/text/hints.ts";
 import { say } from "../../core/text/message.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import type { Variables } from "../../core/variables.ts";
 import type { RunLease } from "../../runs/lease.ts";
 import { listen } from "../../system/listen.ts";
 import { sameSecret } from "../../system/same-secret.ts";
@@ -19,8 +20,6 @@ import { pause } from "../../system/waiting.ts";
 import type { Transcript } from "./transcript.ts";
 
 const RETRY_MS = 5_000;
-
-type Variables = Record<string, string>;
 
 interface Options {
   lease: RunLease;

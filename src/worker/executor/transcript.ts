@@ -1,6 +1,7 @@
 import type { RunOutput } from "../../core/runs.ts";
 import { Masker, withoutControlCodes } from "../../core/text/masker.ts";
 import type { Message } from "../../core/text/message.ts";
+import { omissionLine } from "../../core/text/omission.ts";
 import type { RunLease } from "../../runs/lease.ts";
 import { splitLog } from "../../store/records/logs.ts";
 import { RedisFull } from "../../store/redis/room.ts";
@@ -191,7 +192,7 @@ class Excerpt {
 
   takeRest(): string {
     const dropped = this.#pastStart - KEPT_END;
-    const gap = dropped > 0 ? `\n[${dropped} characters are left out here]\n` : "";
+    const gap = dropped > 0 ? `\n${omissionLine(dropped)}\n` : "";
     return this.takeStart() + gap + this.#end.join("").slice(-KEPT_END);
   }
 }

@@ -4,6 +4,7 @@ import { lstat } from "node:fs/promises";
 import { join, posix } from "node:path";
 import { isNetworkAddress } from "../../core/git-address.ts";
 import { UserError } from "../../core/user-error.ts";
+import type { Variables } from "../../core/variables.ts";
 import { ifExists } from "../../system/files.ts";
 import { ProgramFailed } from "../../system/programs.ts";
 import type { WaitFor } from "../../system/slots.ts";
@@ -15,8 +16,6 @@ import type { Listing } from "./tree.ts";
 
 /** Leaves room under any system's limit on the length of a command. */
 const PATHS_AT_ONCE = 200;
-
-type Variables = Record<string, string>;
 
 /** Where a run checks out, and what starts git there. */
 export interface CheckoutTarget {

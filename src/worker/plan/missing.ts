@@ -1,5 +1,6 @@
 import { stripVTControlCharacters } from "node:util";
 import type { Missing } from "../../core/runs.ts";
+import { hasOmission } from "../../core/text/omission.ts";
 
 /** Terragrunt's time, level, unit and tool, and then the frame that Terraform draws around an error. */
 const PREFIX =
@@ -32,7 +33,7 @@ const NOT_FOUND =
 /** What a failed plan lacks that another project could make. Undefined unless that explains every one of its errors. */
 export function missingIn(output: string): Missing[] | undefined {
   // An error of another kind may be in the part that was cut.
-  if (/^\[\d+ characters are left out here\]$/m.test(output)) return undefined;
+  if (hasOmission(output)) return undefined;
   const missing = errorsIn(output).map(missingOf);
   if (missing.length === 0 || !missing.every((one) => one !== null)) return undefined;
   return [...new Map(missing.map((one) => [JSON.stringify(one), one])).values()];

@@ -3,7 +3,7 @@ import { basename, dirname, resolve } from "node:path";
 import { cliArgsIn } from "../../core/commands/terraform-args.ts";
 import { realPathOf } from "../../system/files.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
-import { walk } from "../files.ts";
+import { tfDataDir, walk } from "../files.ts";
 import type { Checkout } from "../git/checkout.ts";
 import type { RunDirs } from "../run-dirs.ts";
 import { type ProjectContext, selectedWorkspace } from "../steps/project-context.ts";
@@ -63,7 +63,7 @@ export async function readOutput(
   const isOwnTool = !made || made.program.path === project.tool.path;
   const tool = isOwnTool ? project.tool : await toolAt(made.program, run.project, context, worker);
   const env = { ...variables.environment, ...made?.variables };
-  const dataDir = dataDirOf(workingDir, env);
+  const dataDir = tfDataDir(workingDir, env);
   const args = plans.length > 0 ? plans.flatMap((one) => one.args) : cliArgsIn(env, "plan");
   const madePlan = {
     tool,
@@ -118,7 +118,7 @@ export async function inspectWrittenFiles(
     for await (const { path } of walk(top, (name) => name !== DATA_DIR && name !== ".git"))
       if (basename(path) === DATA_DIR || isProviderZip(path)) paths.push(path);
   const candidates = [
-    ...invocations.map(({ dir, variables }) => ({ dir, dataDir: dataDirOf(dir, variables) })),
+    ...invocations.map(({ dir, variables }) => ({ dir, dataDir: tfDataDir(dir, variables) })),
     { dir: workingDir, dataDir },
     ...paths.flatMap((path) => (basename(path) === DATA_DIR ? { dir: dirname(path), dataDir: path } : [])),
   ];
@@ -137,8 +137,4 @@ export async function inspectWrittenFiles(
 
 function isProviderZip(path: string): boolean {
   return path.endsWith(".zip") && basename(path).startsWith("terraform-provider-");
-}
-
-function dataDirOf(dir: string, { TF_DATA_DIR }: Record<string, string>): string {
-  return resolve(dir, TF_DATA_DIR || DATA_DIR);
 }

@@ -1,11 +1,13 @@
-import { resolve } from "node:path";
+import { join } from "node:path";
 import type { Logger } from "pino";
 import { DEFAULT_WORKSPACE } from "../../core/projects/project.ts";
 import type { ProjectRun } from "../../core/runs.ts";
+import type { Variables } from "../../core/variables.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { Command, Commands } from "../executor/commands.ts";
 import type { Transcript } from "../executor/transcript.ts";
+import { tfDataDir } from "../files.ts";
 import type { Parser } from "../parser/parser.ts";
 import type { Invocation, Invocations } from "../terraform/invocations.ts";
 import type { PluginCache } from "../terraform/plugin-cache.ts";
@@ -68,11 +70,7 @@ export function terraform(
 }
 
 /** The workspace that Terraform would use in `dir`. */
-export async function selectedWorkspace(
-  files: RunFiles,
-  dir: string,
-  { TF_WORKSPACE, TF_DATA_DIR }: Record<string, string>,
-): Promise<string> {
-  const selected = await files.read(resolve(dir, TF_DATA_DIR || ".terraform", "environment"));
-  return TF_WORKSPACE || selected?.trim() || DEFAULT_WORKSPACE;
+export async function selectedWorkspace(files: RunFiles, dir: string, env: Variables): Promise<string> {
+  const selected = await files.read(join(tfDataDir(dir, env), "environment"));
+  return env.TF_WORKSPACE || selected?.trim() || DEFAULT_WORKSPACE;
 }

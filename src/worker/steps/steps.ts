@@ -15,6 +15,7 @@ import { shellHint } from "../../core/text/extra-args.ts";
 import { say } from "../../core/text/message.ts";
 import { inheritedSecrets } from "../../core/text/secret-variables.ts";
 import { errorMessage, UserError } from "../../core/user-error.ts";
+import type { Variables } from "../../core/variables.ts";
 import { realPathOf } from "../../system/files.ts";
 import { scriptShell } from "../../system/programs.ts";
 import { pause } from "../../system/waiting.ts";
@@ -33,7 +34,6 @@ const WAIT_FOR_REQUEST_MS = 10_000;
 /** Linux refuses to start a program with a variable of 128 KB. */
 const MAX_PRINTED_BYTES = 120 * 1024;
 
-type Variables = Record<string, string>;
 type ScriptStep = Exclude<Step, BuiltInStep | WaitStep>;
 
 /** Runs the steps of a stage in order. The first that fails ends them. */

@@ -3,6 +3,7 @@ import { resolve } from "node:path";
 import semver from "semver";
 import { join as joinWords, quote } from "shlex";
 import { z } from "zod";
+import type { Variables } from "../../core/variables.ts";
 import { type Move, moved, type RunFiles } from "../../system/run-files.ts";
 import { type HclReader, sourcesIn } from "../terraform/hcl.ts";
 import type { Invocation } from "../terraform/invocations.ts";
@@ -16,8 +17,6 @@ const VAR_FILE = "-var-file=";
 const KEY_PROVIDER = /key_provider[^{]*(\{[^}]*)?/g;
 /** Before it, OpenTofu could refuse any variable's flag beside a saved plan. */
 const TOFU_TAKES_FLAGS = ">=1.9.0-0";
-
-type Variables = Record<string, string>;
 
 /** How a plan got the variables that its file does not keep, or that OpenTofu needs to decrypt it. */
 export const unsavedVariablesSchema = z.object({

@@ -3,13 +3,12 @@ import { z } from "zod";
 import { parseJsonOrNull } from "../../core/text/json.ts";
 import { inheritedSecrets } from "../../core/text/secret-variables.ts";
 import { UserError } from "../../core/user-error.ts";
+import type { Variables } from "../../core/variables.ts";
 import type { Plan } from "../terraform/plan-json.ts";
 import { flagsNow, type UnsavedVariables } from "./unsaved-variables.ts";
 
 /** Linux passes on no longer variable, so a longer value can never be given again. */
 const MAX_VARIABLE_LENGTH = 128 * 1024;
-
-type Variables = Record<string, string>;
 
 export const savedVariableSchema = z.object({
   name: z.string(),

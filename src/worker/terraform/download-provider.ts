@@ -2,6 +2,7 @@ import { createHash, randomUUID } from "node:crypto";
 import { watch } from "node:fs";
 import { type FileHandle, mkdir, open, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
+import type { Variables } from "../../core/variables.ts";
 import { removeTree } from "../../system/files.ts";
 import { ProgramFailed } from "../../system/programs.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
@@ -10,8 +11,6 @@ import type { Download } from "./provider-downloads.ts";
 import type { Origin } from "./provider-origin.ts";
 import { filesRequiring, type LockedProvider, PROJECT_VARIABLES, pathInCache } from "./provider-store.ts";
 import type { Program } from "./tool.ts";
-
-type Variables = Record<string, string>;
 
 interface Request {
   /** With the hashes that the run's lock file allows, if it has any. */

@@ -6,6 +6,7 @@ import { childOf } from "../../core/projects/links.ts";
 import type { Missing } from "../../core/runs.ts";
 import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 import { UserError } from "../../core/user-error.ts";
+import type { Variables } from "../../core/variables.ts";
 import { realPathOf } from "../../system/files.ts";
 import { TERRAGRUNT_CACHE, walk } from "../files.ts";
 import type { PlanOutput } from "../plan/output.ts";
@@ -19,8 +20,6 @@ import { type Dependency, type Rendered, render } from "./terragrunt-config.ts";
 const NO_OUTPUTS = /Config (.+) is a dependency of (.+) that has no outputs, but mock outputs provided/g;
 /** Terragrunt takes a state that S3 does not have for one without outputs. */
 const UNREADABLE = /Failed to read outputs from (?!.*NoSuchKey)/;
-
-type Variables = Record<string, string>;
 
 const outputsSchema = z.record(z.string(), z.unknown());
 

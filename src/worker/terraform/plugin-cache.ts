@@ -1,7 +1,8 @@
 import { existsSync } from "node:fs";
-import { basename, join, resolve } from "node:path";
+import { basename, join } from "node:path";
 import { flagName, flagValues } from "../../core/commands/terraform-args.ts";
 import type { RunContext, WorkerContext } from "../context.ts";
+import { tfDataDir } from "../files.ts";
 import { downloadProvider } from "./download-provider.ts";
 import { readSource } from "./hcl.ts";
 import type { Invocation } from "./invocations.ts";
@@ -198,7 +199,7 @@ export class PluginCache {
 
   #pathInDataDir(provider: ProviderVersion): string {
     const { dir, variables } = this.#init;
-    return pathInCache(resolve(dir, variables.TF_DATA_DIR || ".terraform", "providers"), provider);
+    return pathInCache(join(tfDataDir(dir, variables), "providers"), provider);
   }
 
   /** The store only saves time, so its errors fail no run. */

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { join as joinWords, quote } from "shlex";
+import type { Variables } from "../../core/variables.ts";
 import { type LineConnection, serveLines } from "../../system/line-server.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import { sameSecret } from "../../system/same-secret.ts";
@@ -9,8 +10,6 @@ import type { Program } from "./tool.ts";
 const MAX_OUTPUT_BYTES = 4 * 1024 * 1024;
 /** An `init` needs little memory, and by Go's default spends a tenth of its time on collecting that. */
 const GC_SELDOM = `GOGC=\${GOGC:-300}`;
-
-type Variables = Record<string, string>;
 
 /**
  * Takes the wrappers' calls until `until` aborts, and returns the part of a wrapper that makes one. That part runs
