@@ -8,7 +8,7 @@ export interface Located extends FoundRepo {
 }
 
 /** One way to read what was typed. */
-interface Reading {
+interface Candidate {
   /** Null if it names no host. */
   host: string | null;
   path: string;
@@ -20,16 +20,16 @@ const NAME_FIX =
 /** Finds a repository by its id, its full name, or its web or clone URL. Otherwise it says why not. */
 export async function findRepo(forges: Forge[], typed: string): Promise<Located | Finding> {
   // A login or a query that ended up in the path may be a secret, and is neither sent nor shown.
-  const readings = readingsOf(typed.trim()).filter(({ path }) => !/[@:?]/.test(path));
-  const [first] = readings;
+  const candidates = candidatesFor(typed.trim()).filter(({ path }) => !/[@:?]/.test(path));
+  const [first] = candidates;
   if (!first) {
     const fix = "Give the repository's id, its owner/name, or its web or clone URL.";
     return { status: "failed", detail: "--repo names no repository.", fix };
   }
-  const named = forges.filter(({ baseUrl }) => readings.some(({ host }) => host === hostOf(baseUrl)));
+  const named = forges.filter(({ baseUrl }) => candidates.some(({ host }) => host === hostOf(baseUrl)));
   // Landfall may call a forge by another name than people do.
   const asked = named.length > 0 ? named : forges;
-  const answers = await Promise.allSettled(asked.map((forge) => search(forge, readings)));
+  const answers = await Promise.allSettled(asked.map((forge) => search(forge, candidates)));
   const hits = answers.flatMap((answer) => (answer.status === "fulfilled" && answer.value) || []);
   const matches = hits.filter(({ isOnHost }) => isOnHost).map(({ located }) => located);
   const [match, other] = matches;
@@ -52,9 +52,9 @@ export async function findRepo(forges: Forge[], typed: string): Promise<Located 
 
 async function search(
   forge: Forge,
-  readings: Reading[],
+  candidates: Candidate[],
 ): Promise<{ located: Located; isOnHost: boolean } | null> {
-  for (const { host, path } of readings) {
+  for (const { host, path } of candidates) {
     for (const fullName of host === null ? [path] : fullNamesIn(path, forge.baseUrl)) {
       const found = await forge.findRepo(fullName);
       if (!found) continue;
@@ -65,7 +65,7 @@ async function search(
   return null;
 }
 
-function readingsOf(typed: string): Reading[] {
+function candidatesFor(typed: string): Candidate[] {
   // Git would take `host:3000/owner/name` for ssh, but people mean a port.
   const address = /^[^/@:]+:\d+\/.+\//.test(typed) ? `https://${typed}` : typed;
   if (isNetworkAddress(address)) {

@@ -1,6 +1,6 @@
 import type { IdentityUse } from "../config/repos-yaml/parse.ts";
 import { groupBy } from "../core/group-by.ts";
-import { subjectOf } from "../core/identity/claims.ts";
+import { subjectClaim } from "../core/identity/claims.ts";
 import {
   isPublished,
   type KeyRules,
@@ -62,7 +62,7 @@ export function trustEntries(issuer: string, uses: IdentityUse[]): Check[] {
     if (!identity) return [];
     const { kind } = identity.target;
     const subjects = [
-      ...new Set(group.map((use) => subjectOf(use.repoId ?? ANY_REPOSITORY, use.identity.set, use.phase))),
+      ...new Set(group.map((use) => subjectClaim(use.repoId ?? ANY_REPOSITORY, use.identity.set, use.phase))),
     ];
     const limit = MAX_SUBJECT_BYTES[kind] ?? Infinity;
     const problems = [

@@ -5,7 +5,7 @@ import type { HttpClient } from "../system/http-client.ts";
 import { type Check, check, combine, type Finding } from "./check.ts";
 import { checkClone } from "./clone.ts";
 import { findRepo } from "./find-repo.ts";
-import { judgeWebhooks } from "./webhook.ts";
+import { checkWebhooks } from "./webhook.ts";
 
 export interface RepoContext {
   forges: Forge[];
@@ -33,11 +33,11 @@ export async function checkRepo(
   const expected = { serverUrl: settings.atlantisUrl, allowUnsigned: settings.allowUnsignedWebhooks };
   const checks = await Promise.all([
     check(name, () => `Found ${repo.id} on ${forge.name}`),
-    check("Repository allowlist", () => judgeAllowlist(settings.repoAllowlist ?? [], repo.id)),
+    check("Repository allowlist", () => checkAllowlist(settings.repoAllowlist ?? [], repo.id)),
     check("Repository permissions", async () =>
-      judgePermissions(await forge.setup.permissions(found), forge.botUser),
+      checkRepoPermissions(await forge.setup.permissions(found), forge.botUser),
     ),
-    check("Repository webhook", async () => judgeWebhooks(await forge.setup.webhooks(found), expected)),
+    check("Repository webhook", async () => checkWebhooks(await forge.setup.webhooks(found), expected)),
     check("Repository clone", () => checkClone(http, path, found)),
   ]);
   const withFix = (one: Check): Check =>
@@ -45,7 +45,7 @@ export async function checkRepo(
   return { id: repo.id, checks: checks.map(withFix) };
 }
 
-function judgeAllowlist(rules: string[], id: string): string | Finding {
+function checkAllowlist(rules: string[], id: string): string | Finding {
   if (isAllowlisted(rules, id)) return `${id} is in --repo-allowlist`;
   const exclusion = rules.find((rule) => rule.startsWith("!") && isAllowlisted([rule.slice(1)], id));
   return {
@@ -57,7 +57,7 @@ function judgeAllowlist(rules: string[], id: string): string | Finding {
   };
 }
 
-function judgePermissions(
+function checkRepoPermissions(
   { missing, unknown }: Awaited<ReturnType<RepoSetup["permissions"]>>,
   botUser: string,
 ): Finding {

@@ -13,10 +13,10 @@ type Hook = Omit<ConfiguredWebhook, "url"> & { url: URL };
 const EVENTS_PATH = /\/events\/?$/i;
 
 /**
- * Judges a repository's webhooks. A URL may hold a secret in any part but its origin, so a path is shown only if it is
+ * Checks a repository's webhooks. A URL may hold a secret in any part but its origin, so a path is shown only if it is
  * Landfall's own.
  */
-export function judgeWebhooks(
+export function checkWebhooks(
   { webhooks, unknown }: { webhooks: ConfiguredWebhook[]; unknown: string | null },
   { serverUrl, allowUnsigned }: Expected,
 ): Finding {
@@ -32,7 +32,7 @@ export function judgeWebhooks(
   const findings: Finding[] = [];
 
   if (ours.length > 0) {
-    findings.push(...judgeOwn(ours, address, allowUnsigned));
+    findings.push(...checkOwn(ours, address, allowUnsigned));
     findings.push(...near.filter(({ isActive }) => isActive).map(mayRepeat));
   } else if (wanted && near.length > 0) {
     findings.push(...near.map((hook) => nearMiss(hook, wanted)));
@@ -56,9 +56,9 @@ export function judgeWebhooks(
   return combine(findings);
 }
 
-function judgeOwn(hooks: Hook[], address: string, allowUnsigned: boolean): Finding[] {
+function checkOwn(hooks: Hook[], address: string, allowUnsigned: boolean): Finding[] {
   const active = hooks.filter(({ isActive }) => isActive);
-  const judged = active.length > 0 ? active : hooks;
+  const checked = active.length > 0 ? active : hooks;
   const findings: Finding[] = [
     active.length > 0
       ? { status: "ok", detail: `An active webhook goes to ${address}.` }
@@ -68,19 +68,19 @@ function judgeOwn(hooks: Hook[], address: string, allowUnsigned: boolean): Findi
     const detail = `${active.length} active webhooks go there, so Landfall may get each event more than once.`;
     findings.push({ status: "warning", detail, fix: "Keep one that has all the events." });
   }
-  const missing = [...new Set(judged.flatMap(({ missingEvents }) => missingEvents))];
+  const missing = [...new Set(checked.flatMap(({ missingEvents }) => missingEvents))];
   // Several webhooks may share the events between them.
   const unsent = missing.filter((event) =>
-    judged.every(({ missingEvents }) => missingEvents.includes(event)),
+    checked.every(({ missingEvents }) => missingEvents.includes(event)),
   );
   if (unsent.length > 0) {
     const detail = `It does not send: ${unsent.join(", ")}.`;
     findings.push({ status: "failed", detail, fix: "Turn those events on in the webhook's settings." });
   }
-  if (judged.some(({ hasSecret }) => hasSecret === false)) {
+  if (checked.some(({ hasSecret }) => hasSecret === false)) {
     const fix = "Give it the server's webhook secret.";
     findings.push({ status: allowUnsigned ? "warning" : "failed", detail: "It has no secret.", fix });
-  } else if (judged.some(({ hasSecret }) => hasSecret === null)) {
+  } else if (checked.some(({ hasSecret }) => hasSecret === null)) {
     const fix =
       "Look at the dashboard's Webhooks page, which shows a wrong signature if the secret is missing or wrong.";
     findings.push({ status: "warning", detail: "The forge does not say whether it has a secret.", fix });

@@ -28,8 +28,8 @@ export async function automerge(
     // An earlier try may have merged it without our hearing so.
     if (!pull.open) return null;
     if (ageMs >= MAX_AGE_MS) return notMerged(say`the forge could not be reached in time`);
-    const objection = objectionTo(pull, report, settings);
-    if (objection) return notMerged(objection);
+    const reason = reasonNotToMerge(pull, report, settings);
+    if (reason) return notMerged(reason);
     const method = report.order.method ?? settings.automergeMethod ?? null;
     const outcome = await forge.merging.merge(ref, pull, { ...report.order, method });
     return outcome === "queued" ? say`Everything is applied, so it is now queued to be merged.` : null;
@@ -45,7 +45,7 @@ export async function automerge(
   }
 }
 
-function objectionTo(
+function reasonNotToMerge(
   pull: Pull,
   { order, baseBranch }: MergeReport,
   { disableAutomergeLabel: label }: MergeSettings,

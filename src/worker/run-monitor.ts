@@ -68,7 +68,7 @@ export class RunMonitor {
 
   /** Ends a pause of the run's slot. A plan goes on only with a free slot, so that --workers bounds them. */
   async resume(): Promise<void> {
-    // Its gates have been judged, and an approval could be withdrawn while it waited.
+    // Its gates have been checked, and an approval could be withdrawn while it waited.
     if (this.#changesState) return this.#slot.resumeAtOnce();
     const tooLate = setTimeout(() => this.#stop("slot-lost"), RESUME_MS);
     await this.#slot.resume(this.signal).finally(() => clearTimeout(tooLate));

@@ -1,11 +1,11 @@
 import { expect, test } from "vitest";
-import { judgeWebhooks } from "../../src/doctor/webhook.ts";
+import { checkWebhooks } from "../../src/doctor/webhook.ts";
 
 const BASE = "https://tools.test/landfall";
 
 function judge(hook, expected = {}) {
   const webhooks = [{ url: `${BASE}/events`, isActive: true, missingEvents: [], hasSecret: true, ...hook }];
-  return judgeWebhooks({ webhooks, unknown: null }, { serverUrl: BASE, allowUnsigned: false, ...expected });
+  return checkWebhooks({ webhooks, unknown: null }, { serverUrl: BASE, allowUnsigned: false, ...expected });
 }
 
 test.each([

@@ -1,7 +1,7 @@
 /** The two kinds of access that a run can have, and the two statuses that branch protection names. */
 export type Stage = "plan" | "apply";
 
-/** These mend what a failed run has left: a state that no backend has, or a backend's lock. */
+/** These repair what a failed run has left: a state that no backend has, or a backend's lock. */
 export type Recovery = "state_push" | "state_unlock";
 
 /** What a command does to each of its projects. */

@@ -3,7 +3,7 @@ import { globProblem } from "../text/glob.ts";
 import { evaluate, type Scope } from "./evaluate.ts";
 import { filesetPattern, templateScope } from "./file-functions.ts";
 import { scopesFor } from "./instances.ts";
-import { locate, mayBePath, type Reach, type Reads } from "./reads.ts";
+import { locate, mayBePath, type Provenance, type Reads } from "./reads.ts";
 import { goesUp, type Reference, readsFile } from "./references.ts";
 import type { Source } from "./sources.ts";
 import { type Block, type Call, type Syntax, syntaxOf } from "./syntax.ts";
@@ -19,14 +19,14 @@ const READ_BY_PROVIDERS = [
 const TEMPLATE_READS = /\b(template)?file\w*\s*\(/;
 
 /** Where a file's expressions are evaluated. */
-export interface Place {
+export interface TraceContext {
   reads: Reads;
   scope: Scope;
   /** What its relative paths start from. */
   dir: string;
   /** Set in Terragrunt's files. Its own functions, and a unit's inputs, start from here whichever file they are in. */
   unitDir?: string;
-  reach: Reach;
+  provenance: Provenance;
   /** Whether the paths in a module's or a unit's arguments go to code that is read here too. */
   isLocalCall(block: Block | undefined): boolean;
   /** For the calls that only Terragrunt has. */
@@ -34,72 +34,81 @@ export interface Place {
 }
 
 /** Adds the files that one file names to the project's inputs. */
-export function traceFile(source: Source, place: Place, syntax: Syntax = syntaxOf(source.path)): void {
-  if (!place.reads.parse(source, syntax)) return;
+export function traceFile(
+  source: Source,
+  context: TraceContext,
+  syntax: Syntax = syntaxOf(source.path),
+): void {
+  if (!context.reads.parse(source, syntax)) return;
   for (const reference of source.file?.references(syntax) ?? []) {
     const [top] = reference.within.filter((node) => "attributes" in node);
-    if ("argument" in reference && place.isLocalCall(top)) continue;
+    if ("argument" in reference && context.isLocalCall(top)) continue;
     const path = "call" in reference ? reference.call.items[0] : reference.argument;
-    for (const scope of scopesFor(path, reference.within, place.scope)) {
-      if ("call" in reference) traceCall(reference.call, source, { ...place, scope });
-      else traceArgument(reference, top, source, { ...place, scope });
+    for (const scope of scopesFor(path, reference.within, context.scope)) {
+      if ("call" in reference) traceCall(reference.call, source, { ...context, scope });
+      else traceArgument(reference, top, source, { ...context, scope });
     }
   }
 }
 
-function traceCall(call: Call, source: Source, place: Place): void {
-  const { reads, scope, reach } = place;
-  const dir = /^(template)?file/.test(call.name) ? place.dir : (place.unitDir ?? place.dir);
+function traceCall(call: Call, source: Source, context: TraceContext): void {
+  const { reads, scope, provenance } = context;
+  const dir = /^(template)?file/.test(call.name) ? context.dir : (context.unitDir ?? context.dir);
   const args = call.items.map((item) => lazy(() => (call.expands ? UNKNOWN : evaluate(item, scope))));
   const resolved = (index: number): string[] => {
     const texts = textsOf(args[index]?.() ?? null);
     if (texts.includes(null)) reads.addUnknown(`${call.name}() at ${source.path}:${call.line}`);
     return texts.filter((text) => text !== null);
   };
-  place.onCall?.(call.name, args);
+  context.onCall?.(call.name, args);
   if (call.name === "fileset") {
     for (const base of resolved(0)) {
       // Even with an unknown pattern it stays below its directory, unless it spells out a way up.
       const mayGoUp = call.items.slice(1).some(goesUp);
       for (const pattern of mayGoUp ? resolved(1) : textsOf(args[1]?.() ?? null))
-        addPattern(place, base, pattern ?? "**");
+        addPattern(context, base, pattern ?? "**");
     }
   } else if (call.name === "mark_glob_as_read") {
-    for (const pattern of resolved(call.items.length - 1)) addPattern({ reads, dir, reach }, ".", pattern);
+    for (const pattern of resolved(call.items.length - 1))
+      addPattern({ reads, dir, provenance }, ".", pattern);
   } else if (readsFile(call)) {
     for (const given of resolved(0).filter((text) => text !== "")) {
       const path = locate(dir, given);
-      reads.addDirectory(reach, path);
-      if (call.name === "templatefile" && path !== null) traceTemplate(path, args[1], place);
+      reads.addDirectory(provenance, path);
+      if (call.name === "templatefile" && path !== null) traceTemplate(path, args[1], context);
     }
   }
 }
 
 export function addPattern(
-  { reads, dir, reach }: Pick<Place, "reads" | "dir" | "reach">,
+  { reads, dir, provenance }: Pick<TraceContext, "reads" | "dir" | "provenance">,
   base: string,
   pattern: string,
 ): void {
   const { path: lead, glob } = splitGlob(
     filesetPattern(pattern.startsWith("/") ? pattern : `${base || "."}/${pattern}`),
   );
-  reads.add(reach, locate(dir, lead), glob && globProblem(glob) ? undefined : glob);
+  reads.add(provenance, locate(dir, lead), glob && globProblem(glob) ? undefined : glob);
 }
 
 /** A template may read files too. */
-function traceTemplate(path: string, variables: Lazy | undefined, place: Place): void {
-  const source = place.reads.sources.at(path);
+function traceTemplate(path: string, variables: Lazy | undefined, context: TraceContext): void {
+  const source = context.reads.sources.at(path);
   if (!source || source.file?.mentions(TEMPLATE_READS) === false) return;
-  traceFile(source, { ...place, scope: templateScope(place.scope, variables ?? (() => null)) }, "template");
+  traceFile(
+    source,
+    { ...context, scope: templateScope(context.scope, variables ?? (() => null)) },
+    "template",
+  );
 }
 
 function traceArgument(
   { argument, name }: Extract<Reference, { name: string }>,
   top: Block | undefined,
   source: Source,
-  place: Place,
+  context: TraceContext,
 ): void {
-  const { reads, scope, reach, unitDir: dir = place.dir } = place;
+  const { reads, scope, provenance, unitDir: dir = context.dir } = context;
   const { layout } = reads.sources;
   const isCertain = READ_BY_PROVIDERS.some((known) => known.test(`${top?.type}.${top?.labels[0]}.${name}`));
   for (const whole of textsIn(evaluate(argument, scope))) {
@@ -111,10 +120,10 @@ function traceArgument(
       reads.addUnknown(`${name} in the block at ${source.path}:${top?.line ?? 1}`);
     // The rest may as well be a URL's path, a script, or a file on another machine.
     const path = mayBePath(text) ? locate(dir, text) : null;
-    if (isCertain && text !== "") reads.add(reach, locate(dir, text));
+    if (isCertain && text !== "") reads.add(provenance, locate(dir, text));
     else if (path === null) continue;
-    else if (text.includes("../") && /[*?]/.test(text)) addPattern({ reads, dir, reach }, ".", text);
+    else if (text.includes("../") && /[*?]/.test(text)) addPattern({ reads, dir, provenance }, ".", text);
     else if (text.includes("../") || layout.isFile(path) || layout.hasDir(path))
-      reads.addDirectory(reach, path);
+      reads.addDirectory(provenance, path);
   }
 }

@@ -6,7 +6,7 @@ import { fileFunctions } from "./file-functions.ts";
 import { traceFile } from "./file-reads.ts";
 import { scopeWithin } from "./instances.ts";
 import { addLocalModule, checkSource } from "./module-sources.ts";
-import { absolute, locate, type Reach, type Reads } from "./reads.ts";
+import { absolute, locate, type Provenance, type Reads } from "./reads.ts";
 import { MAY_HAVE_REFERENCES } from "./references.ts";
 import { outputsRead, type Source } from "./sources.ts";
 import { type BackendConfig, stateNames } from "./states.ts";
@@ -76,12 +76,12 @@ export class Module {
   }
 
   /** Adds what it reads, and what its modules do, to the project's inputs and upstreams. */
-  trace(reach: Reach): void {
+  trace(provenance: Provenance): void {
     const { reads, dir } = this.#root;
     const isLocalCall = (block: Block | undefined): boolean =>
       block?.type === "module" && this.#pathsOf(block).length > 0;
     for (const source of this.#files.filter(({ file }) => file?.mentions(MAY_HAVE_REFERENCES) !== false)) {
-      traceFile(source, { reads, scope: this.#scope, dir, reach, isLocalCall });
+      traceFile(source, { reads, scope: this.#scope, dir, provenance, isLocalCall });
       const file = reads.parse(source);
       for (const block of [...(file?.blocks ?? []), ...blocksIn(file ? [file] : [], "check", "data")]) {
         const [type] = block.labels;
@@ -126,7 +126,7 @@ export class Module {
         return (key) => (locals.get(key) ?? (() => UNKNOWN))();
       }
       case "var":
-        return remembering((key) => this.#variable(key));
+        return memoized((key) => this.#variable(key));
       case "module":
         return (key) => this.#instances("module", [key], (block) => this.#outputsOf(block));
       case "data":
@@ -151,7 +151,7 @@ export class Module {
 
   /** An argument that a block sets is known, such as an archive's `output_path`. What its provider computes is not. */
   #resources(blockType: "resource" | "data", type: string): Namespace {
-    return remembering((name) =>
+    return memoized((name) =>
       this.#instances(blockType, [type, name], (block) => {
         const attributes = attributesOf([block], scopeWithin(this.#scope, block));
         return (key) => attributes.get(key)?.() ?? UNKNOWN;
@@ -250,7 +250,7 @@ function runsScript({ type, labels: [name], blocks }: Block): boolean {
   return (type === "data" && name === "external") || blocks.some(({ type }) => type === "provisioner");
 }
 
-function remembering(lookUp: Namespace): Namespace {
+function memoized(lookUp: Namespace): Namespace {
   const known = new Map<string, Lazy>();
   return (name) => memoize(known, name, () => lazy(() => lookUp(name)))();
 }

@@ -47,7 +47,7 @@ export interface UpstreamRead {
 }
 
 /** Through which part of a project a file is read. */
-export type Reach = Pick<Input, "kind" | "origin">;
+export type Provenance = Pick<Input, "kind" | "origin">;
 
 /** All that one project reads, as it is found. */
 export class Reads {
@@ -105,13 +105,13 @@ export class Reads {
   }
 
   /** A file, or a directory with all that is in it or fits the glob. Null is a path outside the repository. */
-  add(reach: Reach, path: string | null, glob?: string): void {
-    this.#add(reach, path, { glob });
+  add(provenance: Provenance, path: string | null, glob?: string): void {
+    this.#add(provenance, path, { glob });
   }
 
   /** The same, without the projects and modules that lie in it. */
-  addDirectory(reach: Reach, path: string | null): void {
-    this.#add(reach, path, { isOwnOnly: true });
+  addDirectory(provenance: Provenance, path: string | null): void {
+    this.#add(provenance, path, { isOwnOnly: true });
   }
 
   /** Undefined if the file cannot be read, which makes the project's inputs unknown. */
@@ -138,17 +138,17 @@ export class Reads {
   }
 
   /** Follows the links on the way to the path, and those below it. */
-  #add(reach: Reach, path: string | null, how: { glob?: string; isOwnOnly?: boolean }): void {
+  #add(provenance: Provenance, path: string | null, how: { glob?: string; isOwnOnly?: boolean }): void {
     const { layout, links } = this.sources;
     const { real, via } = path === null ? { real: null, via: [] } : layout.links.resolve(path);
-    for (const link of via) this.#set({ ...reach, path: link });
+    for (const link of via) this.#set({ ...provenance, path: link });
     if (real === null) {
       this.readsOutside = true;
       return;
     }
     const nested = how.isOwnOnly && layout.dirs.has(real) ? this.sources.nestedIn(real) : [];
     const except = nested.length > 0 ? nested : undefined;
-    const input = { kind: reach.kind, origin: reach.origin, path: real, glob: how.glob, except };
+    const input = { kind: provenance.kind, origin: provenance.origin, path: real, glob: how.glob, except };
     if (!this.#set(input) || !layout.dirs.has(real)) return;
     const mayGoDeep = how.glob !== undefined && /\/|\*\*/.test(how.glob);
     for (const link of mayGoDeep ? links.below(real) : links.fitting(input)) {
@@ -157,7 +157,7 @@ export class Reads {
       // Through a link up the tree, every file around a project would be its own.
       const isSkipped =
         isDir && (isInside(target, link) || (how.isOwnOnly && layout.projectFiles.has(target)));
-      if (!isSkipped) this.#add(reach, link, { isOwnOnly: how.isOwnOnly });
+      if (!isSkipped) this.#add(provenance, link, { isOwnOnly: how.isOwnOnly });
     }
   }
 

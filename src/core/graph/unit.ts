@@ -112,14 +112,14 @@ export class Unit {
         scope,
         dir,
         unitDir: this.#dir,
-        reach: OWN,
+        provenance: OWN,
         isLocalCall: () => hasLocalSource,
         onCall,
       });
       // Teams that generate their atlantis.yaml list further files there.
       for (const locals of blocksIn([config.body], "locals"))
         for (const pattern of textsIn(attributeOf(locals, "extra_atlantis_dependencies", scope)))
-          if (!isUnknown(pattern)) addPattern({ reads, dir: this.#dir, reach: OWN }, ".", pattern);
+          if (!isUnknown(pattern)) addPattern({ reads, dir: this.#dir, provenance: OWN }, ".", pattern);
     }
     for (const { block, config } of this.#blocks("terraform")) {
       const hooks = block.blocks.filter(({ type }) => type.endsWith("_hook"));
@@ -243,19 +243,19 @@ export class Unit {
     if (name === "run_cmd") reads.runsScripts = true;
     // A file that is added nearer to the unit takes over.
     if (name === "find_in_parent_folders")
-      for (const path of texts().flatMap((file) => (file === null ? [] : this.#placesOf(file))))
+      for (const path of texts().flatMap((file) => (file === null ? [] : this.#searchPath(file))))
         if (!reads.sources.layout.hasDir(path)) reads.add(OWN, path);
     if (name === "read_terragrunt_config")
       for (const text of texts()) if (text !== null) this.#other(text)?.trace(false);
   }
 
   /** Where `find_in_parent_folders` looks, up to where it finds the file. */
-  #placesOf(file: string): string[] {
-    const places = upFrom(this.#dir)
+  #searchPath(file: string): string[] {
+    const paths = upFrom(this.#dir)
       .slice(1)
       .flatMap((dir) => locate(dir, `./${file}`) ?? []);
-    const found = places.findIndex((path) => this.#exists(path));
-    return found < 0 ? places : places.slice(0, found + 1);
+    const found = paths.findIndex((path) => this.#exists(path));
+    return found < 0 ? paths : paths.slice(0, found + 1);
   }
 
   #exists(path: string): boolean {
@@ -334,7 +334,7 @@ export class Unit {
       read_tfvars_file: ofTexts((path) => valuesIn(this.#reads, locate(this.#dir, path))()),
       find_in_parent_folders: ([file = UNIT_FILE, fallback = INVALID]) =>
         ofTexts((name) => {
-          const last = this.#placesOf(name).at(-1);
+          const last = this.#searchPath(name).at(-1);
           return last !== undefined && this.#exists(last) ? absolute(last) : fallback;
         })([file]),
       read_terragrunt_config: ([file = null, fallback = UNKNOWN]) =>

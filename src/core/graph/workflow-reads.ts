@@ -124,9 +124,9 @@ export function traceArguments(
 }
 
 function traceValuesFile(reads: Reads, given: string, dir: string): Lazy {
-  const place = { reads, dir, reach: { kind: "variables" as const } };
+  const context = { reads, dir, provenance: { kind: "variables" as const } };
   if (!isUnknown(given)) {
-    reads.add(place.reach, locate(dir, given));
+    reads.add(context.provenance, locate(dir, given));
     return valuesIn(reads, locate(dir, given));
   }
   // The variable may hold an absolute path.
@@ -134,7 +134,7 @@ function traceValuesFile(reads: Reads, given: string, dir: string): Lazy {
   if (given === UNKNOWN_PART) return () => UNKNOWN;
   const glob = given.replaceAll(UNKNOWN_PART, "*");
   const pattern = given.startsWith(`${UNKNOWN_PART}/`) ? absolute(`*${glob}`) : glob;
-  addPattern(place, ".", pattern);
+  addPattern(context, ".", pattern);
   return anyFileOf(reads, dir, pattern);
 }
 

@@ -23,7 +23,7 @@ export const CLAIM_NAMES = [
 type Claims = Record<"sub" | (typeof CLAIM_NAMES)[number], string>;
 
 /** It holds nothing that a pull request chooses. The names are escaped, so that none can pass for a later part. */
-export function subjectOf(repoId: string, set: string, phase: Stage): string {
+export function subjectClaim(repoId: string, set: string, phase: Stage): string {
   const escaped = (name: string): string => name.split("/").map(percentEncoded).join("/");
   return `repo:${escaped(repoId)}:set:${escaped(set)}:phase:${phase}`;
 }
@@ -39,7 +39,7 @@ export function claimsOf(run: ProjectRun, { pool }: QueuedRun["rules"], set: str
   const { subject, project, revision } = run;
   const phase = stageOf(run.kind);
   return {
-    sub: subjectOf(subject.repo.id, set, phase),
+    sub: subjectClaim(subject.repo.id, set, phase),
     repository: subject.repo.id,
     repository_id: subject.repo.uid,
     credential_set: set,

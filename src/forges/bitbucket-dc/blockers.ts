@@ -63,7 +63,7 @@ async function vetoBlockers(
   );
   const keys = conditions.flatMap(({ buildParentKeys }) => buildParentKeys);
   if (!vetoes.some((veto) => isAboutBuilds(veto) || keysIn(veto, keys).length > 0))
-    return vetoes.map(summaryOf);
+    return vetoes.map(vetoSummary);
 
   const known = await readBuilds(api, ref, pull, isIgnored);
   const unmetIn = (veto: Veto): string[] =>
@@ -72,7 +72,7 @@ async function vetoBlockers(
   const settings = await api.get(`${repoPath(ref.repo)}/settings/pull-requests`, pullSettingsSchema);
   const minimum = settings.requiredSuccessfulBuilds;
   // One check has one summary, so a second is that of a plugin which names a key, and nothing tells which.
-  const naming = new Set(vetoes.filter((veto) => unmetIn(veto).length > 0).map(summaryOf));
+  const naming = new Set(vetoes.filter((veto) => unmetIn(veto).length > 0).map(vetoSummary));
   const found = [
     ...(naming.size > 1 ? naming : []),
     ...required.map((key) => describeRequired(key, known)),
@@ -82,13 +82,13 @@ async function vetoBlockers(
   const others = vetoes.filter((veto) => unmetIn(veto).length === 0);
   const [ofMinimum, ...alike] = others.filter(isAboutBuilds);
   // If several speak of builds, one is a plugin's, and nothing tells which.
-  if (!ofMinimum || alike.length > 0) return [...others.map(summaryOf), ...found];
+  if (!ofMinimum || alike.length > 0) return [...others.map(vetoSummary), ...found];
   const isExplained = found.length > 0 || (minimum > 0 && !known.builds.every(hasPassed));
   if (!isExplained) found.push("not all required builds are successful");
-  return [...others.filter((veto) => veto !== ofMinimum).map(summaryOf), ...found];
+  return [...others.filter((veto) => veto !== ofMinimum).map(vetoSummary), ...found];
 }
 
-function summaryOf({ summaryMessage }: Veto): string {
+function vetoSummary({ summaryMessage }: Veto): string {
   return summaryMessage;
 }
 

@@ -25,7 +25,7 @@ export async function merge(api: Api, ref: PullRef, order: MergeParams, botUser:
   const { request, outcome } = await readProgress(api, ref, project, order.head);
   if (outcome) return outcome;
   try {
-    return await carryOut(api, ref, { request, project }, order, botUser);
+    return await mergeOrJoinTrain(api, ref, { request, project }, order, botUser);
   } catch (error) {
     const late = isRefusal(error, [405, 409]) && (await readProgress(api, ref, project, order.head)).outcome;
     if (!late) throw error;
@@ -40,16 +40,17 @@ async function readProgress(
   head: string,
 ): Promise<{ request: MergeRequest; outcome: Outcome | null }> {
   // Before the head is read, so that a place which a push has since taken away does not count.
-  const place = project.merge_trains_enabled && (await api.find(trainPath(ref), z.object({ id: z.int() })));
+  const isOnTrain =
+    project.merge_trains_enabled && (await api.find(trainPath(ref), z.object({ id: z.int() })));
   const request = await api.get(mergeRequestPath(ref), mergeRequestSchema);
   if (request.sha !== head) throw new ForgeError("The merge request's head has moved", 409);
   if (request.state === "merged") return { request, outcome: "merged" };
   // With no status, it is tried again.
-  if (!place && request.state === "locked") throw new ForgeError("GitLab is still merging it");
-  return { request, outcome: place ? "queued" : null };
+  if (!isOnTrain && request.state === "locked") throw new ForgeError("GitLab is still merging it");
+  return { request, outcome: isOnTrain ? "queued" : null };
 }
 
-async function carryOut(
+async function mergeOrJoinTrain(
   api: Api,
   ref: PullRef,
   { request, project }: { request: MergeRequest; project: Project },

@@ -17,7 +17,7 @@ import {
   type Section,
   sectionsThatFit,
 } from "./project-sections.ts";
-import { ACTION_WORDS, isTrouble, resultWord } from "./result-words.ts";
+import { ACTION_WORDS, hasProblem, resultWord } from "./result-words.ts";
 import { groupsOf, hintFor, type RowWithOutput } from "./sharing.ts";
 
 const COLUMNS: Record<Counted, string> = {
@@ -91,7 +91,7 @@ function destroysFirst(a: Row, b: Row): number {
 
 function rank(row: Row): number {
   const { result, changes, isKept } = row;
-  if (isTrouble(row)) return 0;
+  if (hasProblem(row)) return 0;
   if (result && !succeeded(result)) return 3;
   return changes?.any === false || isKept ? 2 : 1;
 }

@@ -19,8 +19,8 @@ export function nextSteps(
   const render = (messages: Message[]): string[] =>
     messages.map((message) => renderMessage(message, style, room / 3));
   const unfinished = rows.filter((row) => isUnfinished(stage, row));
-  const first = render(damage(stage, unfinished, style));
-  const last = render([...planAgain(stage, rows, style), ...offers(answer, style)]);
+  const first = render(partialChangeWarning(stage, unfinished, style));
+  const last = render([...planAgain(stage, rows, style), ...suggestedCommands(answer, style)]);
   // A plan would not know what a rescued state records, so that state comes instead.
   const recovery = [
     ...rows.flatMap((row) => unlockAdvice(row, style)),
@@ -41,7 +41,7 @@ export function isUnfinished(stage: Action, { result, isReplanning }: Row): bool
   return result?.outcome === "interrupted" || (stage === "apply" && result?.outcome === "failed");
 }
 
-function damage(stage: Action, unfinished: Row[], style: Style): Message[] {
+function partialChangeWarning(stage: Action, unfinished: Row[], style: Style): Message[] {
   if (unfinished.length === 0) return [];
   const labels = labelsOf(unfinished, style);
   if (stage !== "apply") return [say`**Some changes may have been made** in ${labels}.`];
@@ -76,7 +76,7 @@ function planAgain(stage: Action, rows: RowWithOutput[], style: Style): Message[
   });
 }
 
-function offers({ type, done, whole, rows }: CommandAnswer, style: Style): Message[] {
+function suggestedCommands({ type, done, whole, rows }: CommandAnswer, style: Style): Message[] {
   const hasWork = rows.some(
     ({ appliable, changes, destroys }) => appliable && !destroys && changes?.any !== false,
   );

@@ -4,7 +4,7 @@ import { sliceWhole } from "./fit.ts";
 import type { Style } from "./markdown.ts";
 import { LEAST_OUTPUT_ROOM } from "./project-sections.ts";
 import { renderAnswer, rowsShown } from "./render.ts";
-import { isTrouble } from "./result-words.ts";
+import { hasProblem } from "./result-words.ts";
 import { type OutputSummary, summarise } from "./sharing.ts";
 
 /** Each is summarised as it arrives, so other work goes on between them. */
@@ -39,7 +39,7 @@ export async function readOutputs(
 
   const ended = rows
     .filter(({ runId, result }) => runId && result)
-    .sort((a, b) => Number(isTrouble(b)) - Number(isTrouble(a)));
+    .sort((a, b) => Number(hasProblem(b)) - Number(hasProblem(a)));
   const withheld = answer.done ? [] : ended.splice(SHOWN_IN_PROGRESS);
   for (const row of withheld) summaries.set(row, { ...summarise(row, null), isWithheld: true });
   await load(ended, KEPT_CHARACTERS);

@@ -16,10 +16,10 @@ export function policyParagraphs(rows: Row[], style: Style, room: number): strin
       .map((status) => ({ row, status })),
   );
   const hasPassed = ({ status }: (typeof cases)[number]): boolean => status.verdict?.result === "passed";
-  const worthTelling = cases
+  const notable = cases
     .filter((one) => !hasPassed(one) || (!style.quietPolicyChecks && one.status.verdict?.warnings?.length))
     .toSorted((a, b) => Number(blocks(b.status)) - Number(blocks(a.status)));
-  const told = groupsOf(worthTelling, ({ status }) => status).map((group) =>
+  const described = groupsOf(notable, ({ status }) => status).map((group) =>
     describe(
       group.map(({ row }) => row),
       group[0].status,
@@ -32,7 +32,7 @@ export function policyParagraphs(rows: Row[], style: Style, room: number): strin
   const passes =
     passed.length > 0 && !style.quietPolicyChecks ? [say`Policies passed: ${listOf(passed)}.`] : [];
   return fitParagraphs(
-    [...told, ...passes].map((message) => renderMessage(message, style, room / 2)),
+    [...described, ...passes].map((message) => renderMessage(message, style, room / 2)),
     room,
     (count) => `Policy results that do not fit here: ${count}. Each run's log has them.`,
   );
@@ -54,15 +54,15 @@ function describe(rows: Row[], status: PolicyStatus, style: Style): Message {
   const approve = commandsFor("approve_policies", rows, style, ` --policy-set ${quote(set.name)}`);
   const mayApprove =
     style.allowCommands.includes("approve_policies") && set.owners.users.length + set.owners.teams.length > 0;
-  const wayOut = mayApprove
+  const nextStep = mayApprove
     ? say` Push a fix, or have an owner comment ${approve} (${approvers.length} of ${set.approveCount} approvals). ${ownersOf(set)}.`
     : say` Push a fix.`;
-  const outlook = isApproved(status)
+  const consequence = isApproved(status)
     ? say`It is approved by ${listOf(approvers)}.`
-    : say`${effect}${blocks(status) ? wayOut : []}`;
+    : say`${effect}${blocks(status) ? nextStep : []}`;
   const unlisted = verdict.count - verdict.findings.length;
   const more = unlisted > 0 ? say`\n- and ${unlisted} more, in the run's log` : [];
-  return say`**Policy failed:** ${subject}. ${outlook}\n${listed(verdict.findings, "")}${more}${warnings}`;
+  return say`**Policy failed:** ${subject}. ${consequence}\n${listed(verdict.findings, "")}${more}${warnings}`;
 }
 
 function listed(findings: Finding[], label: string): Message {

@@ -7,7 +7,7 @@ import { endOfOutput, lengthOf, OMISSION_ROOM, shareOut, startOfPlan, takeWhileF
 import { fenced, fenceLength, folded, link, renderMessage, runUrl, type Style } from "./markdown.ts";
 import { isUnfinished } from "./next-steps.ts";
 import { commandsFor, labelsOf } from "./project-lists.ts";
-import { explanation, isTrouble, rescueRemark } from "./result-words.ts";
+import { explanation, hasProblem, rescueRemark } from "./result-words.ts";
 import { type Group, groupsOf, type RowWithOutput, sharingSections } from "./sharing.ts";
 
 const FOLD_OVER_LINES = 50;
@@ -39,7 +39,7 @@ export function arrangeSections(
   style: Style,
 ): { sections: Section[]; sharedNotes: Message[] } {
   const isOneOfMany = rows.length > 1;
-  const told = rows.filter(
+  const shown = rows.filter(
     (row) =>
       row.result &&
       !row.output.isWithheld &&
@@ -47,10 +47,10 @@ export function arrangeSections(
       !(row.isKept && !row.runId),
   );
   const notes = groupsOf(
-    told.flatMap((row) => notesOn(row).map((note) => ({ row, note }))),
+    shown.flatMap((row) => notesOn(row).map((note) => ({ row, note }))),
     ({ note }) => note,
   ).map((group) => ({ note: group[0].note, about: [...new Set(group.map(({ row }) => row))] }));
-  const groups = sharingSections(told);
+  const groups = sharingSections(shown);
   const sectionOf = new Map(groups.flatMap((group) => group.map((row) => [row, group])));
   const bySection = groupBy(notes, ({ about }) => {
     const group = about[0] && sectionOf.get(about[0]);
@@ -74,7 +74,7 @@ export function arrangeSections(
   };
 }
 
-/** Each section's heading, output and remarks, as paragraphs that fit `room`. Trouble is left out last. */
+/** Each section's heading, output and remarks, as paragraphs that fit `room`. Those with a problem are left out last. */
 export function fitSections(all: Section[], projectCount: number, style: Style, room: number): string[] {
   const usable = room - OMISSION_ROOM;
   const fitting = new Set(sectionsThatFit(all, room));
@@ -96,7 +96,7 @@ export function fitSections(all: Section[], projectCount: number, style: Style, 
 
 export function sectionsThatFit(all: Section[], room: number): Section[] {
   return takeWhileFits(
-    all.toSorted((a, b) => Number(isTrouble(b.rows[0])) - Number(isTrouble(a.rows[0]))),
+    all.toSorted((a, b) => Number(hasProblem(b.rows[0])) - Number(hasProblem(a.rows[0]))),
     room - OMISSION_ROOM,
     ({ fixedLength, outputLength }) => fixedLength + Math.min(outputLength, LEAST_OUTPUT_ROOM),
   );

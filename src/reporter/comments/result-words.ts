@@ -7,7 +7,7 @@ import { commandsFor, labelsOf } from "./project-lists.ts";
 import { type Group, groupsOf } from "./sharing.ts";
 
 /** Whether something went wrong with the project itself, as against one before it. */
-export function isTrouble({ result, rescued }: Row): boolean {
+export function hasProblem({ result, rescued }: Row): boolean {
   if (rescued) return true;
   return !!result && !succeeded(result) && result.outcome !== "deferred" && result.outcome !== "skipped";
 }
@@ -65,7 +65,7 @@ export function explanation(stage: Action, rows: Group<Row>, style: Style): Mess
         : null;
     case "waiting":
       if (stage !== "plan") return say`**Nothing was run.** ${{ link: result.holder }} holds the lock.`;
-      return say`${{ link: result.holder }} holds the lock. This pull request is ${placesInLine(rows, style)}, and is planned by itself when its turn comes.`;
+      return say`${{ link: result.holder }} holds the lock. This pull request is ${queuePositions(rows, style)}, and is planned by itself when its turn comes.`;
     case "blocked":
       return say`**Nothing was run.** These are not met:\n${result.reasons.flatMap((reason) => say`\n- ${reason}`)}`;
     case "deferred":
@@ -99,12 +99,12 @@ export function explanation(stage: Action, rows: Group<Row>, style: Style): Mess
   }
 }
 
-function placesInLine(rows: Row[], style: Style): Message {
-  const placeOf = ({ result }: Row): number => (result?.outcome === "waiting" ? result.position : 0);
-  const places = groupsOf(rows, placeOf);
-  return places.flatMap((group, index) => {
-    const whose = places.length > 1 ? say` for ${labelsOf(group, style)}` : [];
-    return say`${index > 0 ? say`; ` : []}number ${placeOf(group[0])} in line${whose}`;
+function queuePositions(rows: Row[], style: Style): Message {
+  const positionOf = ({ result }: Row): number => (result?.outcome === "waiting" ? result.position : 0);
+  const positions = groupsOf(rows, positionOf);
+  return positions.flatMap((group, index) => {
+    const whose = positions.length > 1 ? say` for ${labelsOf(group, style)}` : [];
+    return say`${index > 0 ? say`; ` : []}number ${positionOf(group[0])} in line${whose}`;
   });
 }
 

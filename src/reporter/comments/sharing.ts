@@ -24,7 +24,7 @@ export interface OutputSummary extends Pick<RunOutput, "destroyed" | "replaced" 
   text: string;
   textHash: string;
   /** Projects may share a section only if this is the same. */
-  likeness: string;
+  groupKey: string;
   /** The ID of the backend's lock that made the run fail. */
   heldLock: string | null;
   hint: Message | null;
@@ -51,7 +51,7 @@ export function sharingSections(rows: RowWithOutput[]): Group<RowWithOutput>[] {
     return [
       [stopped, changes, partial, appliable, discardedBy, rescued, destroys, isReplanning],
       comparableResult(result),
-      row.output.likeness,
+      row.output.groupKey,
     ];
   });
 }
@@ -66,7 +66,7 @@ export function summarise(row: Row, output: RunOutput | null): OutputSummary {
   return {
     ...{ destroyed, replaced, notes, text, heldLock },
     textHash: hashOf(text),
-    likeness: hashOf(JSON.stringify(comparableOutput(row, text, diffDigest))),
+    groupKey: hashOf(JSON.stringify(comparableOutput(row, text, diffDigest))),
     hint: needsHint ? hintFor(text) : null,
   };
 }

@@ -12,7 +12,7 @@ import {
   type ToParent,
 } from "./protocol.ts";
 
-const MAX_COMPLAINT_LENGTH = 2_000;
+const MAX_STDERR_LENGTH = 2_000;
 
 export interface Task {
   name: string;
@@ -123,14 +123,14 @@ export class Child {
   }
 
   async #untilEnded(): Promise<Error> {
-    let complaint = "";
+    let stderr = "";
     const how = await new Promise<string>((resolve) => {
       this.#process.on("error", (error) => resolve(error.message));
       this.#process.on("close", (code, signal) => resolve(signal ?? `exit code ${code}`));
       // One that could not be started has no pipes.
       if (this.#process.pid === undefined) return;
       this.#process.stderr?.on("data", (chunk) => {
-        complaint = (complaint + chunk).slice(0, MAX_COMPLAINT_LENGTH);
+        stderr = (stderr + chunk).slice(0, MAX_STDERR_LENGTH);
       });
       createInterface(this.#process.stdio[REPORTS_FD] as Readable).on("line", (line) => {
         this.#report = JSON.parse(line);
@@ -140,6 +140,6 @@ export class Child {
     const { subject, exceeded = ["SIGABRT", "SIGTRAP"].includes(how) && "megabytes" } = this.#report;
     if (exceeded) return new LimitExceeded(exceeded, subject);
     const error = new Error(`The process that reads ${subject || "the repository's files"} ended (${how}).`);
-    return Object.assign(error, { stack: `${error.message}\n${complaint}` });
+    return Object.assign(error, { stack: `${error.message}\n${stderr}` });
   }
 }

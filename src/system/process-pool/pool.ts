@@ -5,7 +5,7 @@ import type { Limits } from "./protocol.ts";
 const WAIT_MS = 250;
 /** A task whose caller has gone gets this long to end, which saves its child's cache. */
 const GRACE_MS = 1_000;
-const SPARE_IDLE_MS = 30_000;
+const IDLE_TIMEOUT_MS = 30_000;
 
 interface Waiter {
   resolve(child: Child): void;
@@ -111,11 +111,11 @@ export class ProcessPool {
     // Only ending it gives the memory of a large task back, since WebAssembly's never shrinks.
     if (!child.isAlive || child.residentBytes > 0.75 * this.#limits.megabytes * 2 ** 20) this.#remove(child);
     else {
-      const endIfSpare = (): void => {
+      const endUnlessOldest = (): void => {
         const [oldest] = this.#children;
         if (child !== oldest) this.#remove(child);
       };
-      this.#idle.set(child, setTimeout(endIfSpare, SPARE_IDLE_MS).unref());
+      this.#idle.set(child, setTimeout(endUnlessOldest, IDLE_TIMEOUT_MS).unref());
       this.#assign();
     }
   }

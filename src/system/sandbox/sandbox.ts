@@ -70,11 +70,11 @@ export class Sandbox {
     void this.#exitCode.then(() => {
       this.#isAlive = false;
     });
-    const complaint = text(launcher.stderr).catch(errorMessage);
+    const stderr = text(launcher.stderr).catch(errorMessage);
     this.#replies = receive(this.#control);
     this.ready = this.#nextReply().then(async (version) => {
       if (typeof version === "number") return version;
-      throw new Error((await complaint).trim() || "it was killed");
+      throw new Error((await stderr).trim() || "it was killed");
     });
     this.ready.catch(() => undefined);
     void this.#readAnswers(launcher.stdout as Duplex);

@@ -42,7 +42,7 @@ export async function apply(
   if (!run.isOnTarget) checkHead(run, tips.head);
   if (tips.base !== run.baseCommit) {
     const changed = await changesSincePlan(run, mirror, tips.base);
-    // The server has judged what landed after a merge: the next merge is applied after this one.
+    // The server has checked what landed after a merge: the next merge is applied after this one.
     if (!run.followsMerge) await checkInputs(run, manifest, changed, context.parser);
     await checkDeletion(run, job.rules.configFile, changed, () => mirror.tree(tips.base), context.parser);
   }

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import type { Logger } from "pino";
 import { namesIn, removeTree } from "../../system/files.ts";
-import { GRACE_MS } from "./rescue.ts";
+import { ORPHAN_GRACE_MS } from "./rescue.ts";
 import { openStates } from "./state-files.ts";
 
 /**
@@ -27,7 +27,7 @@ export async function clearLeftovers(dataDir: string, log: Logger): Promise<void
       copy()
         .then(() => removeTree(join(abandoned, name)))
         .catch(warn);
-    const wait = Number(name) + GRACE_MS - Date.now();
+    const wait = Number(name) + ORPHAN_GRACE_MS - Date.now();
     await (wait > 0 ? copy().catch(warn) : remove());
     if (wait > 0) setTimeout(remove, wait).unref();
   }

@@ -14,7 +14,7 @@ import { pause } from "../../system/waiting.ts";
 import { readStates, type StateSearch } from "./state-files.ts";
 
 /** The runs of a killed worker have ended by then. */
-export const GRACE_MS = (GRACE_SECONDS + 10) * 1000;
+export const ORPHAN_GRACE_MS = (GRACE_SECONDS + 10) * 1000;
 const RETRY_MS = 1_000;
 const RESCAN_MS = 3_000;
 const CLAIM = "claim.json";
@@ -96,7 +96,7 @@ export class StateRescue {
     for (const runId of namesIn(this.#path())) {
       const claim = await this.#readClaim(runId);
       const earlier = claim && (await readdir(this.#path(runId))).find((name) => /^\d+$/.test(name));
-      if (claim) found.push(await this.#moveAside(claim, Number(earlier ?? Date.now() + GRACE_MS)));
+      if (claim) found.push(await this.#moveAside(claim, Number(earlier ?? Date.now() + ORPHAN_GRACE_MS)));
       else await this.#remove(runId);
     }
     return () => {

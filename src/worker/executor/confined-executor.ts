@@ -52,7 +52,7 @@ export class ConfinedExecutor implements Executor {
   }
 
   start({ argv, cwd, env, logFile, stdoutFile }: SupervisedCommand): Supervised {
-    const tell = (name: "interrupt" | "dispose"): Promise<void> =>
+    const send = (name: "interrupt" | "dispose"): Promise<void> =>
       this.#call(name, [logFile], nothing).catch(() => undefined);
     return {
       exited: this.#call("run", [{ argv, cwd, env, logFile, stdoutFile }], z.number().nullable()).catch(
@@ -61,8 +61,8 @@ export class ConfinedExecutor implements Executor {
           throw error;
         },
       ),
-      interrupt: () => void tell("interrupt"),
-      dispose: () => tell("dispose"),
+      interrupt: () => void send("interrupt"),
+      dispose: () => send("dispose"),
     };
   }
 

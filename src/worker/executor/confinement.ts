@@ -34,7 +34,7 @@ export interface ConfinementOptions {
 }
 
 /** What one run has beyond what all have. */
-export interface RunPaths {
+export interface RunAccess {
   writable: string[];
   readable: string[];
   denied: string[];
@@ -73,7 +73,7 @@ export class Confinement {
     return { version, warnings };
   }
 
-  permissionsOf(run: RunPaths): Permission[] {
+  permissionsOf(run: RunAccess): Permission[] {
     const { environment } = this.#options;
     const allow = (access: number, paths: string[]): Permission[] =>
       this.realPathsOf(paths).map((path) => ({ path, access }));

@@ -49,7 +49,7 @@ export async function submodulesOf(parent: Repository, git: RunGit): Promise<Sub
   });
 }
 
-/** A file that git cannot parse gives no addresses, so a pull request that mends it can still be compared with it. */
+/** A file that git cannot parse gives no addresses, so a pull request that fixes it can still be compared with it. */
 function readSettings(git: RunGit, blob: string): Promise<Map<string, string>> {
   return readConfigBlob(git, blob).catch((error: unknown) => {
     if (error instanceof GitFailed && error.exitCode !== undefined) return new Map();

@@ -77,9 +77,9 @@ export async function readOutput(
   // A value may be a passphrase, so it stays out of the command line.
   const flags = unsavedVariables.decrypts && flagsNow(unsavedVariables);
   const showEnv = { ...made?.variables, ...(flags && { TF_CLI_ARGS_show: flags }) };
-  const place = { workingDir, dataDir, env: showEnv, decrypts: unsavedVariables.decrypts };
+  const location = { workingDir, dataDir, env: showEnv, decrypts: unsavedVariables.decrypts };
   const json = isOnePlan
-    ? await showPlan({ ...project, tool }, place, context.executor, hasPlanStep(project))
+    ? await showPlan({ ...project, tool }, location, context.executor, hasPlanStep(project))
     : null;
   return {
     json,

@@ -32,7 +32,7 @@ export async function checkPolicies(
   const { run, files, showFile, transcript, signal } = project;
   const checks = sets.map((set): SetCheck => ({ set, results: [] }));
   try {
-    // A file committed under this name must never be judged in place of the plan.
+    // A file committed under this name must never be checked in place of the plan.
     if (await project.isCommitted(showFile)) await files.remove(showFile);
     if (planJson !== null && !existsSync(showFile)) await files.write(showFile, planJson);
     let customSteps = 0;

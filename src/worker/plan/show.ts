@@ -17,7 +17,7 @@ const MAX_JSON_MB = 128;
 const MAX_JSON_BYTES = MAX_JSON_MB * 1024 * 1024;
 
 /** Where and how a plan was made. */
-export interface PlanPlace {
+export interface PlanLocation {
   workingDir: string;
   dataDir: string;
   env: Record<string, string>;
@@ -28,7 +28,7 @@ export interface PlanPlace {
 /** The plan file in JSON. Null if it is not required, and the workflow left none that Terraform can read. */
 export async function showPlan(
   project: ProjectContext,
-  made: PlanPlace,
+  made: PlanLocation,
   executor: Executor,
   isRequired: boolean,
 ): Promise<string | null> {
@@ -67,7 +67,7 @@ export async function showPlan(
 async function showWithoutHashing(
   { commands, files, parser, planFile, signal }: ProjectContext,
   { argv: [program = "", ...args], cwd, env }: ReturnType<typeof terraform>,
-  { workingDir, dataDir }: PlanPlace,
+  { workingDir, dataDir }: PlanLocation,
   executor: Executor,
 ): Promise<string | null> {
   const dir = commands.newDir();

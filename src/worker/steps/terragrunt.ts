@@ -94,7 +94,7 @@ async function prepare(
     join(ownDir, "exit-code"),
   ];
   // The run could have put a link in its place.
-  await writeFile(toolPath, standIn(project, action, exitFile, options), { mode: 0o700, flag: "wx" });
+  await writeFile(toolPath, toolWrapper(project, action, exitFile, options), { mode: 0o700, flag: "wx" });
   const command = {
     title: `terragrunt ${action}`,
     argv: [terragrunt, "run", "--", ...withJoinedValues(args).map((arg) => withAbsoluteVarFile(arg, dir))],
@@ -120,7 +120,7 @@ async function prepare(
  * how the step's own command ended, and changes state at most once. Terragrunt also runs `init` whenever it
  * sees fit, which would fill the comment and drop the `init` step's arguments.
  */
-function standIn(
+function toolWrapper(
   project: ProjectContext,
   action: string,
   exitFile: string,
@@ -136,7 +136,7 @@ if [[ $1 == ${action} ]]; then
   : >${exit}
   # The tool gets an interrupt with its process group. A second one, from Terragrunt, would end it at once.
   trap : INT
-  ${action === "apply" ? withholding(project) : ""}
+  ${action === "apply" ? unsetChangedVariables(project) : ""}
   ${tool} "$@" ${operands ? joinWords([...lastFlags, "--", ...operands]) : ""} ${stdoutFile ? `>${quote(stdoutFile)}` : ""}
   landfall_code=$?
   printf %s $landfall_code >${exit}
@@ -150,7 +150,7 @@ exec ${tool} "$@"
 }
 
 /** Terragrunt works its inputs out again, and OpenTofu refuses one that disagrees with the plan, such as a time. */
-function withholding({ tool, variables }: ProjectContext): string {
+function unsetChangedVariables({ tool, variables }: ProjectContext): string {
   return (tool.distribution === "opentofu" ? variables.saved : [])
     .filter(({ name }) => /^\w+$/.test(name))
     .map(

@@ -35,7 +35,7 @@ export async function chooseTool(
   const choice = await tools.choose(request, probeInRun(context, dir), context.signal);
   if (choice.listFailure)
     log.warn({ reason: choice.listFailure }, "Could not list versions, so an installed one is used");
-  return { ...choice, tool: await linkable(choice.tool, context, worker) };
+  return { ...choice, tool: await wrapIfShim(choice.tool, context, worker) };
 }
 
 /** `more` hold for every version of either distribution. */
@@ -63,7 +63,7 @@ export async function toolOfPlan(
     versionWasRequested && tools.downloads
       ? await tools.obtain({ distribution, version }, probe, context.signal)
       : await tools.installed.find(distribution, version, probe);
-  if (tool) return linkable(tool, context, worker);
+  if (tool) return wrapIfShim(tool, context, worker);
   const { title, program } = TOOL_NAMES[distribution];
   const other = await tools.installed.onPath(distribution, probe);
   throw new StalePlan(
@@ -80,7 +80,7 @@ export async function otherPrograms(
   const programs: Program[] = [];
   for (const distribution of DISTRIBUTIONS.filter((one) => one !== tool.distribution)) {
     const path = findProgram([TOOL_NAMES[distribution].program], context.environment.PATH);
-    if (path) programs.push(await linkable({ distribution, path }, context, worker));
+    if (path) programs.push(await wrapIfShim({ distribution, path }, context, worker));
   }
   return programs;
 }
@@ -103,7 +103,7 @@ export async function toolAt(
  * there when it looks for the next program of its name, and may go by the name or place that it is called by.
  * So a script stands in for it, which calls it by its own path and without the run's folders on PATH.
  */
-async function linkable<Found extends Program>(
+async function wrapIfShim<Found extends Program>(
   tool: Found,
   { scratchDir, environment }: RunContext,
   { tools }: WorkerContext,

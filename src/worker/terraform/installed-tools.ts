@@ -74,12 +74,12 @@ export class InstalledTools {
 
   /** For a release's own binary, whose answer is the same everywhere. It is run outside the sandbox. */
   async versionOf(path: string): Promise<string> {
-    return remembered(this.#versions, path, probeOnWorker({ PATH: this.#path }));
+    return cachedByFile(this.#versions, path, probeOnWorker({ PATH: this.#path }));
   }
 
   /** For a release's own binary that does not know its version. Null unless a package's record vouches for the file. */
   packagedVersionOf(path: string): Promise<string | null> {
-    return remembered(this.#packaged, path, condaVersionOf).catch(() => null);
+    return cachedByFile(this.#packaged, path, condaVersionOf).catch(() => null);
   }
 
   /** True unless it is known to be a release's own binary. A version manager's shim may be a binary too. */
@@ -88,7 +88,7 @@ export class InstalledTools {
     // A run may have made any other file, so the worker neither reads nor trusts it.
     if (!this.#dirs().includes(dir)) return true;
     if (dir === resolve(this.dir) && /\d/.test(basename(path))) return false;
-    return !(await remembered(this.#releases, path, isRelease).catch(() => false));
+    return !(await cachedByFile(this.#releases, path, isRelease).catch(() => false));
   }
 
   #dirs(): string[] {
@@ -96,7 +96,7 @@ export class InstalledTools {
   }
 }
 
-async function remembered<T>(
+async function cachedByFile<T>(
   answers: Map<string, T>,
   path: string,
   findOut: (path: string) => Promise<T>,

@@ -9,7 +9,7 @@ import type { Program } from "./tool.ts";
 
 const MAX_OUTPUT_BYTES = 4 * 1024 * 1024;
 /** An `init` needs little memory, and by Go's default spends a tenth of its time on collecting that. */
-const GC_SELDOM = `GOGC=\${GOGC:-300}`;
+const GOGC_DEFAULT = `GOGC=\${GOGC:-300}`;
 
 /**
  * Takes the wrappers' calls until `until` aborts, and returns the part of a wrapper that makes one. That part runs
@@ -87,7 +87,7 @@ export class WrappedInit {
 
   #init(env: Variables, addedArgs: string[]): string {
     const assignments = Object.entries(env).map(([name, value]) => `${name}=${quote(value)}`);
-    return `${GC_SELDOM} ${assignments.join(" ")} ${this.#tool} "$@" ${joinWords(addedArgs)}`;
+    return `${GOGC_DEFAULT} ${assignments.join(" ")} ${this.#tool} "$@" ${joinWords(addedArgs)}`;
   }
 
   #holdingOutput(command: string): string {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { claimsOf, subjectOf } from "../../../src/core/identity/claims.ts";
+import { claimsOf, subjectClaim } from "../../../src/core/identity/claims.ts";
 import { keyInUse, needsNewKey, withoutRetired } from "../../../src/core/identity/signing-keys.ts";
 
 const DAY = 24 * 60 * 60 * 1000;
@@ -13,10 +13,10 @@ const key = (kid, createdDay, publishedDay?, issuer = RULES.issuer) => ({
 });
 
 test("a subject names the repository, the set and the phase", () => {
-  expect(subjectOf("git.example.com/Platform/infra", "azure-read", "plan")).toBe(
+  expect(subjectClaim("git.example.com/Platform/infra", "azure-read", "plan")).toBe(
     "repo:git.example.com/Platform/infra:set:azure-read:phase:plan",
   );
-  expect(subjectOf("h/Équipe *:set:w:phase:apply/r", "a%3A", "plan")).toBe(
+  expect(subjectClaim("h/Équipe *:set:w:phase:apply/r", "a%3A", "plan")).toBe(
     "repo:h/%C3%89quipe%20%2A%3Aset%3Aw%3Aphase%3Aapply/r:set:a%253A:phase:plan",
   );
 });
@@ -27,7 +27,7 @@ test("the parts of a subject can always be read back, so no two are alike", () =
   });
   fc.assert(
     fc.property(name, name, (repo, set) => {
-      const subject = subjectOf(repo, set, "plan");
+      const subject = subjectClaim(repo, set, "plan");
       expect(subject).not.toMatch(/[*?\s]/);
       expect(subject.split(":").map(decodeURIComponent)).toEqual(["repo", repo, "set", set, "phase", "plan"]);
     }),
