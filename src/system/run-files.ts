@@ -47,7 +47,8 @@ export function literally(text: string): string {
 
 /**
  * What a worker does to files that a run controls. Any part of such a path may be a link to something that
- * the run must not reach, so with the sandbox on these are carried out inside it.
+ * the run must not reach, so with the sandbox on these are carried out inside it. By itself the worker only looks
+ * up names and times, and copies a provider whose hash it then checks.
  */
 export interface RunFiles {
   /**

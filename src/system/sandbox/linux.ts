@@ -32,6 +32,7 @@ const FILE_RIGHTS =
   RIGHTS.controlDevice |
   RIGHTS.connect;
 
+// koffi comes prebuilt, so installing Landfall needs no compiler.
 const libc = koffi.load(null);
 const syscall = libc.func("long syscall(long number, ...)");
 const prctl = libc.func("int prctl(int option, ...)");
