@@ -23,13 +23,13 @@ export async function automerge(
 ): Promise<Message | null> {
   const notMerged = (why: Message): Message =>
     say`**Everything is applied, but Landfall did not merge:** ${why}.`;
-  if (ageMs >= MAX_AGE_MS) return notMerged(say`the forge could not be reached in time`);
   try {
     const { pull } = await forge.getPull(ref);
     // An earlier try may have merged it without our hearing so.
     if (!pull.open) return null;
-    const objection = objectionTo(pull, report, settings);
-    if (objection) return notMerged(objection);
+    if (ageMs >= MAX_AGE_MS) return notMerged(say`the forge could not be reached in time`);
+    const reason = reasonNotToMerge(pull, report, settings);
+    if (reason) return notMerged(reason);
     const method = report.order.method ?? settings.automergeMethod ?? null;
     const outcome = await forge.merging.merge(ref, pull, { ...report.order, method });
     return outcome === "queued" ? say`Everything is applied, so it is now queued to be merged.` : null;
@@ -39,11 +39,13 @@ export async function automerge(
     if (error instanceof MergedOtherHead)
       return say`**A commit that was not applied has been merged.** ${[error.message]}.`;
     if (ageMs < RETRY_REFUSAL_MS) throw error;
-    return notMerged(say`${error.message}`);
+    // The failure may have come after the merge, as when the branch cannot be deleted.
+    const now = await forge.getPull(ref).catch(() => null);
+    return now?.pull.merged ? null : notMerged(say`${error.message}`);
   }
 }
 
-function objectionTo(
+function reasonNotToMerge(
   pull: Pull,
   { order, baseBranch }: MergeReport,
   { disableAutomergeLabel: label }: MergeSettings,

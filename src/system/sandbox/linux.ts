@@ -1,7 +1,8 @@
 import { closeSync, constants, openSync } from "node:fs";
 import { getSystemErrorName } from "node:util";
 import koffi from "koffi";
-import { RIGHTS, type Rule, unlessRefused } from "./permissions.ts";
+import { tryOrNull } from "../files.ts";
+import { RIGHTS, type Rule } from "./permissions.ts";
 
 /** These numbers are the same on every architecture that Node runs on. */
 const SYSCALLS = {
@@ -31,6 +32,7 @@ const FILE_RIGHTS =
   RIGHTS.controlDevice |
   RIGHTS.connect;
 
+// koffi comes prebuilt, so installing Landfall needs no compiler.
 const libc = koffi.load(null);
 const syscall = libc.func("long syscall(long number, ...)");
 const prctl = libc.func("int prctl(int option, ...)");
@@ -53,7 +55,7 @@ export function confineThread(rules: Rule[]): void {
   for (const { path, access, isDirectory } of rules) {
     const allowed = access & handled & (isDirectory ? handled : FILE_RIGHTS);
     const flags = O_PATH | constants.O_NOFOLLOW | (isDirectory ? constants.O_DIRECTORY : 0);
-    const fd = allowed === 0 ? null : unlessRefused(() => openSync(path, flags));
+    const fd = allowed === 0 ? null : tryOrNull(() => openSync(path, flags));
     if (fd === null) continue;
     const rule = new ArrayBuffer(12);
     new BigUint64Array(rule, 0, 1)[0] = BigInt(allowed);
