@@ -18,13 +18,13 @@ import { createProject } from "../support/terraform-projects.ts";
 const scratch = new Scratch();
 afterAll(() => scratch.stop());
 
-const TRIAL = {
-  LANDFALL_VCS_STATUS_NAME: "landfall",
-  LANDFALL_EXECUTABLE_NAME: "landfall",
-  LANDFALL_ALLOW_COMMANDS: "plan",
-  LANDFALL_DISABLE_REPO_LOCKING: "true",
-  TF_CLI_ARGS_plan: "-lock=false",
-};
+const TRIAL = [
+  "--locking-db-type=boltdb",
+  "--vcs-status-name=landfall",
+  "--executable-name=landfall",
+  "--allow-commands=plan",
+  "--disable-repo-locking",
+];
 
 /** A test repository has one webhook, which this makes into several. */
 function fanOut(urls) {
@@ -61,9 +61,12 @@ async function cutOver() {
     ATLANTIS_DATA_DIR: `${home}/data`,
   };
   // This release knows the allowlist by its older name.
-  const atlantis = await scratch.own(startAtlantis({ home, env, args: ["--repo-whitelist=127.0.0.1/*"] }));
-  const trialEnv = { ...env, ...TRIAL, LANDFALL_DATA_DIR: scratch.path("trial") };
-  const trial = await scratch.own(startLandfall({ command: "server", args: [], env: trialEnv }));
+  const atlantisOptions = { home, env, args: ["--repo-whitelist=127.0.0.1/*"] };
+  const atlantis = await scratch.own(startAtlantis(atlantisOptions));
+  const trialEnv = { ...env, TF_CLI_ARGS_plan: "-lock=false" };
+  // The trial's flags override those of Atlantis that come before them.
+  const args = ["--allow-commands=all", ...TRIAL, `--data-dir=${scratch.path("trial")}`];
+  const trial = await scratch.own(startLandfall({ command: "server", args, env: trialEnv }));
   const hooks = await fanOut([atlantis.url, trial.url]);
   const repo = await forge.createRepo({
     files: { "README.md": "Infrastructure\n" },
@@ -97,7 +100,7 @@ async function cutOver() {
 
   // The switch: Atlantis's own settings, port and data directory.
   await Promise.all([atlantis.stop(), trial.stop()]);
-  await scratch.own(startLandfall({ command: "server", args: [], env, port: atlantis.port }));
+  const live = await scratch.own(startLandfall({ command: "server", args: [], env, port: atlantis.port }));
   expect(await ask(open, "atlantis apply")).toContain("`plan`");
   expect(database.applied()).toEqual([]);
   expect(await ask(open, "atlantis plan")).toContain("1 to add");
@@ -109,4 +112,10 @@ async function cutOver() {
   expect(await ask(early, "atlantis plan")).toContain("No changes");
   await statusBecomes(early, "apply", "success");
   expect(network.applied()).toEqual(["by Atlantis"]);
+
+  // The way back: Atlantis starts on the same data directory, and finds that Landfall has applied the change.
+  await live.stop();
+  await scratch.own(startAtlantis({ ...atlantisOptions, port: atlantis.port }));
+  expect(await ask(open, "atlantis plan")).toContain("No changes");
+  expect(database.applied()).toEqual(["by Landfall"]);
 }
