@@ -1,92 +1,88 @@
-// `npm run pictures`: makes the README's pictures from a real Gitea, Landfall and Terraform.
+// `npm run pictures`: takes the README's pictures from the demo's estate and story.
 import { fileURLToPath } from "node:url";
+import type { Browser, Page } from "playwright-core";
+import { waitForProject } from "./demo/dashboard.ts";
 import { type Demo, startDemo } from "./demo/environment.ts";
+import { setReplicas } from "./demo/estate.ts";
 import { Lifetime } from "./demo/lifetime.ts";
+import { PullRequest } from "./demo/pull-request.ts";
+import { playStory } from "./demo/story.ts";
 import { launchChromium } from "./lib/browser.ts";
-import { waitFor } from "./lib/wait-for.ts";
-import type { Files } from "./lib/working-copy.ts";
-
-const STEP_MS = 120_000;
-
-const picture = (name: string): string =>
-  fileURLToPath(new URL(`../docs/pictures/${name}.png`, import.meta.url));
 
 const lifetime = new Lifetime();
 try {
   const demo = await startDemo(lifetime);
-  const pullUrl = await openExamplePulls(demo);
   const browser = await launchChromium();
   lifetime.atEnd(() => browser.close());
 
-  const dashboard = await browser.newPage({
-    httpCredentials: demo.dashboardLogin,
-    viewport: { width: 1100, height: 690 },
-  });
-  await dashboard.goto(`${demo.landfall.url}/runs`);
-  await dashboard.screenshot({ path: picture("dashboard") });
-
-  const gitea = await browser.newPage({ viewport: { width: 1200, height: 1400 } });
-  await gitea.goto(`${demo.developer.url}/user/login`);
-  await gitea.fill("#user_name", demo.developer.name);
-  await gitea.fill("#password", demo.developer.password);
-  await gitea.press("#password", "Enter");
-  await gitea.waitForURL(({ pathname }) => !pathname.includes("login"));
-  await gitea.goto(pullUrl);
-  const comment = gitea.locator(".timeline-item.comment .content", { hasText: "old_pool" }).first();
-  await comment.screenshot({ path: picture("plan-comment") });
+  // The comment is taken at once, since the next push folds it.
+  await playStory(demo, ({ name, url }) => name === "module" && captureComment(demo, browser, url));
+  await closeWithChangesLive(demo);
+  await addLocks(demo);
+  await capturePage(demo, browser, "/", "dashboard");
+  await capturePage(demo, browser, "/projects", "projects");
 } finally {
   await lifetime.end();
 }
 
-function resource(name: string, body: string): string {
-  return `resource "terraform_data" "${name}" {\n  ${body}\n}\n`;
+/** Gives the dashboard something that needs attention. */
+async function closeWithChangesLive(demo: Demo): Promise<void> {
+  const pull = await PullRequest.open(demo, demo.developer, {
+    branch: "traffic-spike",
+    title: "Run 8 replicas in prod",
+    edit: setReplicas("envs/prod", 8),
+  });
+  await pull.nextAnswer("atlantis/plan", "success");
+  await pull.apply();
+  await pull.close();
+  await waitForProject(demo, "envs/prod", "closed with changes live", ({ status }) => status === "closed");
 }
 
-/** Takes a few pull requests through real plans and applies. Returns the address of one that destroys something. */
-async function openExamplePulls({ client, repo, workingCopy, states, botName }: Demo): Promise<string> {
-  const remote = client.remote(repo);
-  const project = (name: string, ...resources: string[]): Files => ({
-    [`${name}/backend.tf`]: states.block(name),
-    [`${name}/main.tf`]: resources.join("\n"),
+/** The story leaves staging locked. This locks dev too, and queues a pull request for staging. */
+async function addLocks(demo: Demo): Promise<void> {
+  const holder = await PullRequest.open(demo, demo.maintainer, {
+    branch: "larger-dev",
+    title: "Run 2 replicas in dev",
+    edit: setReplicas("envs/dev", 2),
   });
-  const answered = (number: number, times: number): Promise<unknown> =>
-    waitFor(
-      `an answer on #${number}`,
-      async () =>
-        (await client.commentsBy(botName, repo, number)).filter(({ body }) => !body.includes("(in progress)"))
-          .length >= times,
-      STEP_MS,
-    );
-  const open = async (title: string, branch: string, files: Files): ReturnType<typeof client.openPull> => {
-    await workingCopy.push({ remote, branch }, files, { remote, branch: "main" });
-    const pull = await client.openPull(repo, { title, head: branch, base: "main" });
-    await answered(pull.number, 1);
-    return pull;
-  };
-
-  const first = await open("Add the network and the cluster", "first-cluster", {
-    ...project("prod/network", resource("subnet", 'input = "10.0.1.0/24"')),
-    ...project("prod/cluster", resource("old_pool", "input = 2")),
+  await holder.nextAnswer("atlantis/plan", "success");
+  const waiter = await PullRequest.open(demo, demo.maintainer, {
+    branch: "smaller-staging",
+    title: "Run 1 replica in staging",
+    edit: setReplicas("envs/staging", 1),
   });
-  await client.comment(repo, first.number, "apply");
-  await answered(first.number, 2);
-  await client.merge(repo, first.number);
+  await waiter.nextAnswer("atlantis/plan", "pending");
+}
 
-  await open(
-    "Add a DNS record",
-    "dns-record",
-    project("staging/dns", resource("record", "input = var.zone")),
-  );
-  const pools = await open(
-    "Swap the node pool",
-    "new-node-pool",
-    project("prod/cluster", resource("new_pool", "input = 4")),
-  );
-  await open("Grow the node pool", "more-nodes", project("prod/cluster", resource("old_pool", "input = 3")));
-  await open(
-    "Widen the subnet",
-    "wider-subnet",
-    project("prod/network", resource("subnet", 'input = "10.0.0.0/22"')),
-  );
-  return pools.html_url;
+async function captureComment(demo: Demo, browser: Browser, url: string): Promise<void> {
+  const { account } = demo.maintainer;
+  const page = await browser.newPage({ viewport: { width: 1200, height: 1400 } });
+  await page.goto(`${account.url}/user/login`);
+  await page.fill("#user_name", account.name);
+  await page.fill("#password", account.password);
+  await page.press("#password", "Enter");
+  await page.waitForURL(({ pathname }) => !pathname.includes("login"));
+  // Gitea would outline the comment that the address names.
+  const [pullUrl = "", anchor] = url.split("#");
+  await open(page, pullUrl);
+  await page.locator(`#${anchor} > .content`).screenshot({ path: picture("plan-comment") });
+  await page.close();
+}
+
+/** The window is low, so that the picture is as tall as the page. */
+async function capturePage(demo: Demo, browser: Browser, path: string, name: string): Promise<void> {
+  const viewport = { width: 1100, height: 300 };
+  const page = await browser.newPage({ httpCredentials: demo.dashboardLogin, viewport });
+  await open(page, demo.landfall.url + path);
+  await page.screenshot({ path: picture(name), fullPage: true });
+  await page.close();
+}
+
+async function open(page: Page, url: string): Promise<void> {
+  const response = await page.goto(url);
+  if (!response?.ok()) throw new Error(`${url} answered with ${response?.status()}.`);
+}
+
+function picture(name: string): string {
+  return fileURLToPath(new URL(`../docs/pictures/${name}.png`, import.meta.url));
 }

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, realpath, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { startGitea } from "../lib/gitea.ts";
@@ -8,76 +8,92 @@ import { type RunningLandfall, startLandfall } from "../lib/landfall.ts";
 import { freePort } from "../lib/ports.ts";
 import { type StateBackend, startStateBackend } from "../lib/state-backend.ts";
 import { terraformEnvironment } from "../lib/tools.ts";
-import { createWorkingCopy, type Files, type WorkingCopy } from "../lib/working-copy.ts";
+import { addFile, Clone } from "./estate.ts";
 import type { Lifetime } from "./lifetime.ts";
 
 const organization = "platform";
+
+export interface User {
+  account: GiteaAccount;
+  client: GiteaClient;
+  clone: Clone;
+}
 
 export interface Demo {
   states: StateBackend;
   repo: string;
   botName: string;
-  developer: GiteaAccount;
-  client: GiteaClient;
-  workingCopy: WorkingCopy;
+  maintainer: User;
+  developer: User;
   landfall: RunningLandfall;
+  dataDir: string;
   dashboardLogin: { username: string; password: string };
   interrupted: AbortSignal;
 }
 
-/** Starts Gitea and Landfall in a temporary folder, joined by a repository's webhook. */
+/** Starts Gitea and Landfall in a temporary folder, joined by the webhook of a repository with no project yet. */
 export async function startDemo(lifetime: Lifetime): Promise<Demo> {
-  const dir = await mkdtemp(join(tmpdir(), "landfall-demo-"));
+  const dir = await realpath(await mkdtemp(join(tmpdir(), "landfall-demo-")));
   lifetime.atEnd(() => rm(dir, { recursive: true, force: true, maxRetries: 5 }));
 
   const states = await startStateBackend();
   lifetime.atEnd(states.stop);
 
-  announce("Starting Gitea");
   const gitea = await startGitea(join(dir, "gitea"), { ownProcessGroup: true });
   lifetime.atEnd(gitea.stop);
-  const developer = await gitea.addUser("developer");
-  const bot = await gitea.addUser("landfall-bot");
+  const bot = await gitea.addUser("landfall");
+  const maintainerAccount = await gitea.addUser("maintainer");
+  const developerAccount = await gitea.addUser("developer");
 
-  const client = new GiteaClient(developer);
-  await client.createOrganization(organization);
-  const repo = await client.createRepo(organization, "infrastructure", bot.name);
-  const workingCopy = await createWorkingCopy(dir);
-  await workingCopy.push({ remote: client.remote(repo), branch: "main" }, initialFiles(states));
+  const owner = new GiteaClient(maintainerAccount);
+  await owner.createOrganization(organization);
+  const repo = await owner.createRepo(organization, "estate", bot.name);
+  await owner.addCollaborator(repo, developerAccount.name, "write");
+  const maintainer = await cloneAs(maintainerAccount, repo, dir);
+  const readme = addFile("README.md", "# Estate\n");
+  await maintainer.clone.push({ branch: "main", title: "Start the repository", edit: readme }, null);
+  const developer = await cloneAs(developerAccount, repo, dir);
   lifetime.interrupted.throwIfAborted();
 
-  announce("Starting Landfall");
   const secret = randomBytes(16).toString("hex");
-  const landfall = await startServer(dir, bot, secret);
+  const dataDir = join(dir, "landfall");
+  const landfall = await startServer(dir, dataDir, bot, secret);
   lifetime.atEnd(() => landfall.stop());
-  const dashboardLogin = { username: "atlantis", password: await landfall.password() };
-  announce(
-    `The dashboard is at ${landfall.url}/. Sign in as ${dashboardLogin.username} / ${dashboardLogin.password}`,
-  );
   const events = ["pull_request", "issue_comment"];
-  await client.addWebhook(repo, { url: `${landfall.url}/events`, secret, events });
+  await owner.addWebhook(repo, { url: `${landfall.url}/events`, secret, events });
 
-  const { interrupted } = lifetime;
   return {
     states,
     repo,
     botName: bot.name,
+    maintainer,
     developer,
-    client,
-    workingCopy,
     landfall,
-    dashboardLogin,
-    interrupted,
+    dataDir,
+    dashboardLogin: { username: "atlantis", password: await landfall.password() },
+    interrupted: lifetime.interrupted,
   };
 }
 
-async function startServer(dir: string, bot: GiteaAccount, webhookSecret: string): Promise<RunningLandfall> {
+async function cloneAs(account: GiteaAccount, repo: string, dir: string): Promise<User> {
+  const client = new GiteaClient(account);
+  const clone = await Clone.create(join(dir, account.name), client.remote(repo), account.name);
+  return { account, client, clone };
+}
+
+/** Gives only the settings that every installation needs, so the demo shows the defaults. */
+async function startServer(
+  dir: string,
+  dataDir: string,
+  bot: GiteaAccount,
+  webhookSecret: string,
+): Promise<RunningLandfall> {
   const port = await freePort();
   return startLandfall({
     command: "server",
     port,
     args: [
-      ...["--data-dir", join(dir, "landfall")],
+      ...["--data-dir", dataDir],
       ...["--repo-allowlist", `127.0.0.1/${organization}/*`],
       ...["--atlantis-url", `http://127.0.0.1:${port}`],
     ],
@@ -92,15 +108,4 @@ async function startServer(dir: string, bot: GiteaAccount, webhookSecret: string
     },
     ownProcessGroup: true,
   });
-}
-
-export function announce(step: string): void {
-  console.log(`==> ${step}`);
-}
-
-function initialFiles(states: StateBackend): Files {
-  return {
-    "README.md": "# Infrastructure\n\nLandfall plans each pull request. Comment `apply` to apply the plan.\n",
-    "greeting/backend.tf": states.block("greeting"),
-  };
 }

@@ -1,34 +1,37 @@
-// `npm run demo`: takes a pull request from open to merged, on real Gitea, Valkey and Terraform.
+// `npm run demo`: shows on examples/estate what Landfall does that Atlantis does not, with real Gitea and Terraform.
 import { once } from "node:events";
-import type { GiteaPull } from "../lib/gitea-client.ts";
-import { waitFor } from "../lib/wait-for.ts";
-import type { Files } from "../lib/working-copy.ts";
-import { announce, type Demo, startDemo } from "./environment.ts";
+import { type Demo, startDemo } from "./environment.ts";
 import { Lifetime } from "./lifetime.ts";
+import type { PullRequest } from "./pull-request.ts";
+import { playStory, type Scene } from "./story.ts";
 
-const stepLimitMs = 120_000;
-const logLinesOnFailure = 40;
-
-interface Pull extends GiteaPull {
-  sha: string;
-}
-
-const hiddenMarker = /^\[\/\/\]: # \(.*\)\s*$/gm;
-const foldingTag = /<\/?(details|summary)\b[^>]*>/g;
+const logLinesOnFailure = 20;
 
 const lifetime = new Lifetime();
+let demo: Demo | undefined;
 try {
-  const demo = await startDemo(lifetime);
-  await planApplyAndMerge(demo);
+  console.log("Starting Gitea and Landfall on this machine.");
+  demo = await startDemo(lifetime);
+  printSignIns(demo);
+  console.log("Deploying examples/estate: one shared module, and dev, staging and prod.");
+  let number = 0;
+  const openPull = await playStory(demo, (scene) => printScene(++number, scene));
+
   if (process.stdin.isTTY && process.stdout.isTTY) {
-    await inviteToComment(demo);
+    printWhatToTry(demo, openPull);
     lifetime.interrupted.throwIfAborted();
     await once(lifetime.interrupted, "abort");
     // Ctrl-C is how this part is meant to end.
     process.exitCode = 0;
+  } else {
+    console.log(
+      "\nEvery scene passed its checks. Stopping now: in a terminal, the demo and its links stay up.",
+    );
   }
 } catch (error) {
   if (!lifetime.interrupted.aborted) {
+    const log = demo?.landfall.output().trimEnd().split("\n").slice(-logLinesOnFailure).join("\n");
+    if (log) console.error(`\nThe end of Landfall's log:\n${log}`);
     console.error(`\nThe demo failed. ${error instanceof Error ? error.message : error}`);
     process.exitCode = 1;
   }
@@ -36,93 +39,31 @@ try {
   await lifetime.end();
 }
 
-async function planApplyAndMerge(demo: Demo): Promise<void> {
-  const { client, repo, states } = demo;
-  const greeting = "Hello from Landfall";
-  const pull = await openPull(demo, "Add a greeting", "feature/greeting", greeting);
-  await printAnswer(demo, pull, "atlantis/plan");
-
-  announce("Commenting: apply");
-  await client.comment(repo, pull.number, "apply");
-  await printAnswer(demo, pull, "atlantis/apply");
-
-  if (!states.read("greeting")?.includes(greeting)) throw new Error(`The state does not hold "${greeting}".`);
-  announce(`Terraform wrote "${greeting}" to its state`);
-
-  await client.merge(repo, pull.number);
-  announce(`Merged pull request #${pull.number}`);
-}
-
-async function inviteToComment(demo: Demo): Promise<void> {
-  const { developer, landfall, dashboardLogin } = demo;
-  const pull = await openPull(demo, "Change the greeting", "feature/new-greeting", "Hello again");
+function printSignIns({ maintainer: { account }, repo, landfall, dashboardLogin }: Demo): void {
+  // The repository is private, so its links answer 404 until the sign-in.
   console.log(`
-Your turn. Sign in, and comment plan, apply, unlock or help.
-
-    Pull request  ${pull.html_url}
-    Sign in at    ${developer.url}/user/login?redirect_to=${new URL(pull.html_url).pathname}
-    Login         ${developer.name} / ${developer.password}
-    Dashboard     ${landfall.url}/
-    Its login     ${dashboardLogin.username} / ${dashboardLogin.password}
-
-Ctrl-C stops everything and removes its files.`);
+   Gitea      ${account.url}/user/login?redirect_to=/${repo}/pulls
+              Sign in there first, as ${account.name} / ${account.password}
+   Dashboard  ${landfall.url}/
+              Sign in as ${dashboardLogin.username} / ${dashboardLogin.password}
+`);
 }
 
-async function openPull(demo: Demo, title: string, branch: string, greeting: string): Promise<Pull> {
-  const { client, repo, workingCopy } = demo;
-  const remote = client.remote(repo);
-  const files = greetingFiles(greeting);
-  const sha = await workingCopy.push({ remote, branch }, files, { remote, branch: "main" });
-  const pull = await client.openPull(repo, { title, head: branch, base: "main" });
-  announce(`Opened pull request #${pull.number}: ${title}`);
-  return { ...pull, sha };
+function printScene(number: number, { claim, why, got, url, isFoldedLater }: Scene): void {
+  console.log(`
+${number}. ${claim}
+   Why   ${why}
+   Got   ${got.join("\n         ")}
+   Look  ${url}${isFoldedLater ? " (folded once a newer plan replaces it)" : ""}`);
 }
 
-/** Waits for the status to settle and prints Landfall's latest comment, which is final by then. */
-async function printAnswer(demo: Demo, pull: Pull, context: string): Promise<void> {
-  const { client, repo, botName, landfall, interrupted } = demo;
-  const settledStatus = async () => {
-    interrupted.throwIfAborted();
-    if (landfall.hasExited()) throw new Error("Landfall exited.");
-    const statuses = await client.statuses(repo, pull.sha);
-    return statuses.find((status) => status.context === context && status.status !== "pending");
-  };
+function printWhatToTry(demo: Demo, pull: PullRequest): void {
+  console.log(`
+Every scene passed its checks. Now try these on ${pull.url}
 
-  try {
-    const { status, description } = await waitFor(`the status ${context}`, settledStatus, stepLimitMs);
-    const comment = (await client.commentsBy(botName, repo, pull.number)).at(-1);
-    announce(`${context}: ${status} (${description})`);
-    if (!comment) throw new Error("Landfall wrote no comment.");
-    printComment(comment.body);
-    if (status !== "success") throw new Error(`${context} did not succeed.`);
-  } catch (error) {
-    const log = landfall.output().trimEnd().split("\n").slice(-logLinesOnFailure).join("\n");
-    if (!interrupted.aborted) console.error(`The end of Landfall's log:\n${log}`);
-    throw error;
-  }
-}
-
-/** Prints a comment without the parts that only a browser understands. */
-function printComment(markdown: string): void {
-  const text = markdown
-    .replace(hiddenMarker, "")
-    .replace(foldingTag, "")
-    .replace(/\n{3,}/g, "\n\n")
-    .trim();
-  console.log(`\n${text.replace(/^(?=.)/gm, "    ")}\n`);
-}
-
-function greetingFiles(greeting: string): Files {
-  return {
-    "greeting/main.tf": `resource "null_resource" "announcement" {
-  triggers = {
-    greeting = ${JSON.stringify(greeting)}
-  }
-}
-
-output "greeting" {
-  value = null_resource.announcement.triggers.greeting
-}
-`,
-  };
+   - Comment "apply". The Projects page then says that staging is live but not merged.
+   - Close it without merging. Landfall warns that its changes are still live.
+   - Comment "help" for the other commands.`);
+  printSignIns(demo);
+  console.log("Ctrl-C stops everything and removes its files.");
 }
