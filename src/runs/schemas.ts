@@ -252,7 +252,7 @@ const RESULTS: Record<Exclude<Outcome["outcome"], "blocked">, z.ZodType<RunResul
   applied: outcome("applied", {}),
   done: outcome("done", {}),
   refused: outcome("refused", { reason: text, stale: flag }),
-  // An earlier release's worker reports `afterInit`, which does not say what is missing.
+  // A result that was stored in format 1 may have `afterInit`, which does not say what is missing.
   failed: z
     .looseObject({ afterInit: flag.optional() })
     .transform(({ afterInit: _, ...result }): unknown => result)

@@ -133,7 +133,7 @@ test("a pull request that is merged with a project unapplied is told, and plan a
   await repo.push("main", { "b/main.tf": b.source("later") });
   expect(await ask(pull, "plan")).toContain("Waiting for a lock");
   await holder.close();
-  await commentWith(pull, /turn for the lock.*later/s);
+  await commentWith(pull, /now has the lock.*later/s);
 
   await repo.push("main", { "b/main.tf": b.source("latest") });
   expect(await ask(pull, "apply")).toContain("main has changed b/main.tf");

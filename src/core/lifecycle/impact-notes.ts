@@ -53,10 +53,11 @@ function keptNotes(tasks: Task[]): Message[] {
 }
 
 function reasonNotes(tasks: Task[]): Message[] {
-  const explained = tasks.flatMap(({ project, keptFrom }) => {
-    if (!project.reason || keptFrom !== undefined) return [];
+  const planned = tasks.filter(({ keptFrom }) => keptFrom === undefined);
+  const explained = planned.flatMap(({ project }) => {
+    if (!project.reason) return [];
     // One line serves all the projects that were edited themselves.
-    const isEdited = project.reason.kind === "directory" && tasks.length > 1;
+    const isEdited = project.reason.kind === "directory" && planned.length > 1;
     return {
       project,
       why: isEdited ? say`a file in the project's directory changed` : describeReason(project.reason),

@@ -50,7 +50,10 @@ export function startCommand(
     startedAt: transition.facts.receivedAt,
     discovery: newWork(),
     error: null,
-    notes: request.trigger === "lock-granted" ? [say`It is this pull request's turn for the lock.`] : [],
+    notes:
+      request.trigger === "lock-granted"
+        ? [say`This pull request now has the lock that it was waiting for.`]
+        : [],
     tasks: [],
   });
 }

@@ -129,9 +129,10 @@ function toSection(rows: Group<RowWithOutput>, messages: Message[], isAll: boole
 function headingOf(rows: Group<RowWithOutput>, { isPlan }: Output, isAll: boolean, style: Style): Message[] {
   const label = projectLabel(rows[0].project);
   if (rows.length === 1) return [say`#### ${label}`];
+  const others = rows.length === 2 ? say`The other differs` : say`The others differ`;
   const whose = isPlan
-    ? say` This is the plan of ${label}. The others differ in ids or other unchanged values.`
-    : say` This is the output of ${label}. The others differ in ids, times or order.`;
+    ? say` This is the plan of ${label}. ${others} in ids or other unchanged values.`
+    : say` This is the output of ${label}. ${others} in ids, times or order.`;
   const isIdentical = rows.every((row) => row.output.textHash === rows[0].output.textHash);
   return [
     say`#### ${rows.length} projects`,

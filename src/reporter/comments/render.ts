@@ -29,7 +29,7 @@ function withOutputs({ rows }: CommandAnswer, outputs: Outputs): RowWithOutput[]
 }
 
 export function renderOutdated(body: string, style: Style): string {
-  return `**Outdated.** A newer plan replaces this one.\n\n${folded("Show the old plan", body, style)}`;
+  return `**Outdated.** A newer plan replaces this one.\n\n${folded("Show the old comment", body, style)}`;
 }
 
 /** A link definition that nothing uses is invisible, even where HTML comments are shown. */

@@ -65,7 +65,7 @@ export function explanation(stage: Action, rows: Group<Row>, style: Style): Mess
         : null;
     case "waiting":
       if (stage !== "plan") return say`**Nothing was run.** ${{ link: result.holder }} holds the lock.`;
-      return say`${{ link: result.holder }} holds the lock. This pull request is ${queuePositions(rows, style)}, and is planned by itself when its turn comes.`;
+      return say`${{ link: result.holder }} holds the lock. This pull request is ${queuePositions(rows, style)}, and is planned automatically when it gets the lock.`;
     case "blocked":
       return say`**Nothing was run.** These are not met:\n${result.reasons.flatMap((reason) => say`\n- ${reason}`)}`;
     case "deferred":

@@ -37,7 +37,7 @@ function explainPath(path: string, permissions: Permission[]): string | null {
   }
   const isProtected = (access & RIGHTS.readFile) === 0 && !path.startsWith("/dev/");
   if (isProtected)
-    return `Landfall's sandbox denied access to ${path}, which belongs to Landfall, another run or another credential set. Keep what runs need elsewhere. Only --sandbox=off would allow it.`;
+    return `Landfall's sandbox denied access to ${path}, which belongs to Landfall, another run or another credential set. If it is a file of yours that runs need, move it elsewhere.`;
   if (/^\/proc\/\d+\//.test(path))
     return `Landfall's sandbox denied access to ${path}, which is another process's. Only --sandbox=off would allow it.`;
   if (!workerMayWrite(path)) return null;

@@ -99,3 +99,7 @@ test("what cannot be compared is not covered", () => {
   expect(changes(null, head())).toContain("cannot compare");
   expect(changes({ ...head(), projects: [] }, head())).toContain("no plan of this project");
 });
+
+test("an approval of an abbreviated commit does not pass to a later head that starts the same way", () => {
+  expect(approval(seen(["abc111", 10], ["abc222", 30]), "abc", 20).commit).toBe("abc111");
+});
