@@ -4,14 +4,10 @@ import { SETTINGS } from "../config/settings/settings.ts";
 import { type Environment, SettingSources } from "../config/settings/sources.ts";
 import { FORGE_SETTINGS } from "../forges/registry.ts";
 import { type AffectedOptions, affected } from "./affected.ts";
-import { doctor } from "./doctor.ts";
-import { confirm, exportDocuments, rotate, withIssuer } from "./issuer.ts";
 import { PASSWORD_SETTINGS, printPassword } from "./password.ts";
 import { printPoolKey } from "./pool-key.ts";
-import { server } from "./server.ts";
 import { type ValidateOptions, validate } from "./validate.ts";
 import { version } from "./version.ts";
-import { worker } from "./worker.ts";
 import { CHOICE_SETTINGS, withParser } from "./working-copy.ts";
 
 export const ALL_SETTINGS: SettingsTable = { ...SETTINGS, ...FORGE_SETTINGS };
@@ -24,6 +20,7 @@ export const WORKER_SETTINGS: SettingsTable = Object.fromEntries(
   ]),
 );
 
+/** The large commands are loaded when they are run, since loading is most of a start. */
 export function createProgram(env: Environment): Command {
   const sources = (flags: Environment, table = ALL_SETTINGS): SettingSources =>
     new SettingSources(table, flags, env);
@@ -33,10 +30,12 @@ export function createProgram(env: Environment): Command {
 
   withSettings(program.command("server"))
     .description("Receive webhooks, answer pull requests and, by default, run Terraform")
-    .action((flags: Environment) => server(sources(flags), env));
+    .action(async (flags: Environment) => (await import("./server.ts")).server(sources(flags), env));
   withSettings(program.command("worker"), (setting) => setting.worker === true)
     .description("Run Terraform for the servers that use the same Redis")
-    .action((flags: Environment) => worker(sources(flags, WORKER_SETTINGS), env));
+    .action(async (flags: Environment) =>
+      (await import("./worker.ts")).worker(sources(flags, WORKER_SETTINGS), env),
+    );
   const doctorCommand = program
     .command("doctor")
     .option("--json", "Print the checks as JSON")
@@ -44,12 +43,16 @@ export function createProgram(env: Environment): Command {
     .option("--repo <name>", "Also check this repository: its id, its owner/name, or its web or clone URL");
   withSettings(doctorCommand)
     .description("Check the server's settings against this machine and its network")
-    .action((flags: Environment) =>
-      doctor(() => sources(flags, "worker" in flags ? WORKER_SETTINGS : ALL_SETTINGS), env, {
-        asJson: "json" in flags,
-        forWorker: "worker" in flags,
-        repo: flags.repo,
-      }),
+    .action(async (flags: Environment) =>
+      (await import("./doctor.ts")).doctor(
+        () => sources(flags, "worker" in flags ? WORKER_SETTINGS : ALL_SETTINGS),
+        env,
+        {
+          asJson: "json" in flags,
+          forWorker: "worker" in flags,
+          repo: flags.repo,
+        },
+      ),
     );
   const validateCommand = program
     .command("validate")
@@ -92,25 +95,28 @@ export function createProgram(env: Environment): Command {
     [...PASSWORD_SETTINGS, SETTINGS.redisUrl, SETTINGS.tokenIssuerUrl].includes(setting);
   withSettings(issuerCommand.command("export").argument("<dir>", "Where to write them"), isForIssuer)
     .description("Write the discovery document and the public keys, to be uploaded to --token-issuer-url")
-    .action((dir: string, flags: Environment) =>
-      withIssuer(sources(flags), env, (issuer) => exportDocuments(issuer, dir)),
-    );
+    .action(async (dir: string, flags: Environment) => {
+      const { withIssuer, exportDocuments } = await import("./issuer.ts");
+      await withIssuer(sources(flags), env, (issuer) => exportDocuments(issuer, dir));
+    });
   withSettings(
     issuerCommand.command("rotate").option("--revoke", "Delete all the other keys at once"),
     isForIssuer,
   )
     .description("Make a new key, which takes over once it has been published")
-    .action((flags: Environment) =>
-      withIssuer(sources(flags), env, (issuer) => rotate(issuer, "revoke" in flags)),
-    );
+    .action(async (flags: Environment) => {
+      const { withIssuer, rotate } = await import("./issuer.ts");
+      await withIssuer(sources(flags), env, (issuer) => rotate(issuer, "revoke" in flags));
+    });
   withSettings(
     issuerCommand.command("confirm").argument("<dir>", "The export that was published"),
     isForIssuer,
   )
     .description("Say that an export is published, if no server can reach --token-issuer-url to see that")
-    .action((dir: string, flags: Environment) =>
-      withIssuer(sources(flags), env, (issuer) => confirm(issuer, dir)),
-    );
+    .action(async (dir: string, flags: Environment) => {
+      const { withIssuer, confirm } = await import("./issuer.ts");
+      await withIssuer(sources(flags), env, (issuer) => confirm(issuer, dir));
+    });
   program
     .command("version")
     .description("Print the version")

@@ -12,7 +12,7 @@ import { openPoolStore, type PoolStore } from "../store/pool-store.ts";
 import { HEARTBEAT_MS } from "../store/records/workers.ts";
 import type { RedisAddress } from "../store/redis/database.ts";
 import { embeddedKey, startEmbeddedRedis } from "../store/redis/embedded.ts";
-import { openStore, type Store } from "../store/store.ts";
+import type { Store } from "../store/store.ts";
 import { claimDataDir, type DataDir, expandHome } from "../system/data-dir.ts";
 import { HttpClient } from "../system/http-client.ts";
 import { type Certificate, listen } from "../system/listen.ts";
@@ -94,6 +94,8 @@ export class Service {
     this.secrets.add([key, webPassword(key)]);
     const ring: KeyRing = [key, ...this.settings.previousEncryptionKeys];
     const address = external ? { ...external, trust: this.http.trust } : await this.#startRedis();
+    // A worker is spared the time and memory that the servers' store and BullMQ take to load.
+    const { openStore } = await import("../store/store.ts");
     const store = await openStore(address, ring, this.log);
     this.onStop(() => store.close());
     return {
