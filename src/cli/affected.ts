@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import type { Environment, SettingSources } from "../config/settings/sources.ts";
 import { inOrder, stagesOf } from "../core/lifecycle/ordering.ts";
-import type { ProjectChoice } from "../core/projects/choice.ts";
+import { type ProjectChoice, UNTRACED_SCRIPT } from "../core/projects/choice.ts";
 import type { Reason } from "../core/projects/inputs.ts";
 import {
   type LockTarget,
@@ -95,9 +95,10 @@ function toText({ planned, leftOut, removed }: Affected): string {
       ({ outputs, ...reader }) => `    ${projectLabel(reader)} reads ${outputs?.join(", ") ?? "its outputs"}`,
     ),
   ]);
-  const others = leftOut.map(
-    (project) =>
-      `  ${projectLabel(project)}: ${project.isCertain ? "affected" : "may be affected"}, but left out by ${project.by}`,
+  const others = leftOut.map((project) =>
+    project.by === UNTRACED_SCRIPT
+      ? `  ${projectLabel(project)}: may be affected, since its script may read a changed file`
+      : `  ${projectLabel(project)}: ${project.isCertain ? "affected" : "may be affected"}, but left out by ${project.by}`,
   );
   return [
     planned.length === 0 ? "This change plans no project." : "This change plans:",

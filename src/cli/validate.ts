@@ -48,7 +48,8 @@ export async function validate(
     changedFiles: await changedFiles(options.changed ?? []),
     automatic: false,
   };
-  const { choice } = await chooseInWorkingCopy(copy, server, sources, parser);
+  const { choice, warnings } = await chooseInWorkingCopy(copy, server, sources, parser);
+  for (const warning of warnings) console.warn(`${file}: ${warning}`);
   if (config)
     console.log(
       `${file} is valid${server.name ? ` for ${options.repoId}` : ", if the server allows what it asks for"}.`,

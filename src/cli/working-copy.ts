@@ -6,6 +6,7 @@ import { MAX_CONFIG_BYTES } from "../config/common/yaml-file.ts";
 import type { Setting } from "../config/settings/setting.ts";
 import { JOB_SETTINGS, SETTINGS } from "../config/settings/settings.ts";
 import type { SettingSources } from "../config/settings/sources.ts";
+import { type GrantedVariables, grantedVariables } from "../core/graph/environment.ts";
 import type { RepoRules } from "../core/jobs.ts";
 import type { ProjectChoice } from "../core/projects/choice.ts";
 import { errorMessage, UserError } from "../core/user-error.ts";
@@ -33,6 +34,7 @@ export interface ServerRules {
   name: string | undefined;
   repoId: string | undefined;
   rules: RepoRules;
+  granted: GrantedVariables;
   servesBranch(branch: string): boolean;
 }
 
@@ -58,7 +60,7 @@ export function readServerRules(sources: SettingSources, repoId: string | undefi
   const given = sources.read(RULES_SETTINGS);
   const { server, ...rules } = loadRules(given)(repoId ?? "");
   const name = given.repoConfig ?? (given.repoConfigJson && "--repo-config-json");
-  return { name, repoId, rules, servesBranch: server.servesBranch };
+  return { name, repoId, rules, granted: grantedVariables(server.access), servesBranch: server.servesBranch };
 }
 
 /** Files are read as a worker reads them, under the same limits. */
@@ -86,7 +88,7 @@ export async function chooseInWorkingCopy(
   server: ServerRules,
   sources: SettingSources,
   parser: Parser,
-): Promise<{ choice: ProjectChoice; syntaxErrors: string[] }> {
+): Promise<{ choice: ProjectChoice; syntaxErrors: string[]; warnings: string[] }> {
   if (Boolean(server.name) !== Boolean(server.repoId)) {
     throw new UserError(
       "To check a repository against the server's rules, give both --repo-config and --repo-id.",
@@ -100,6 +102,7 @@ export async function chooseInWorkingCopy(
     "chooseInWorkingCopy",
     {
       rules: { ...rules, configFile },
+      variables: { granted: server.granted },
       settings: sources.read(JOB_SETTINGS),
       baseBranch,
       changedFiles,

@@ -1,5 +1,6 @@
 import type { RulesLookup } from "../config/repos-yaml/parse.ts";
 import { stageOf } from "../core/commands/action.ts";
+import { grantedVariables } from "../core/graph/environment.ts";
 import type { GitSource, Job, RepoRules } from "../core/jobs.ts";
 import type { Hook, Hooks } from "../core/projects/workflow.ts";
 import { COMMIT_HASH } from "../core/pull.ts";
@@ -40,6 +41,7 @@ export async function makeJob(
     ...(["discover", "plan"].includes(run.kind) && {
       accessHash: store.keyedHash(JSON.stringify([access, gates])),
     }),
+    ...(run.kind === "discover" && { grantedVariables: grantedVariables(access) }),
     git: { ...gitRefs(queries.forge, run), authorization: login?.authorization ?? "" },
     gitLogins: settings.writeGitCreds && login ? [login] : [],
   };

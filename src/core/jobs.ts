@@ -1,3 +1,4 @@
+import type { GrantedVariables } from "./graph/environment.ts";
 import type { Identity } from "./identity/targets.ts";
 import type { ProjectSettings } from "./projects/project.ts";
 import type { Hooks, Workflow } from "./projects/workflow.ts";
@@ -100,6 +101,8 @@ export interface Job extends Omit<QueuedRun, "identities">, JobSettings {
   access: Access;
   /** For a discovery or a plan. It changes with the repository's credentials, pools and requirements, and shows nothing of them. */
   accessHash?: string;
+  /** For a discovery. */
+  grantedVariables?: GrantedVariables;
   /** Empty unless the operator has chosen to let runs fetch private modules. */
   gitLogins: GitLogin[];
   /** For scripts to read. Absent unless the run has some. */

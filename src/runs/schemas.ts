@@ -94,6 +94,12 @@ const input = exactObject<Input>({
   origin: text.optional(),
 });
 
+const reason = exactObject<Reason>({
+  kind: z.enum([...INPUT_KINDS, "when_modified"]),
+  file: text,
+  origin: text.optional(),
+}).optional();
+
 const projectVersion = exactObject<ProjectVersion>({
   inputs: text,
   config: text,
@@ -111,11 +117,8 @@ const project = exactObject<Project>({
   upstreamInputs: z.array(input).optional(),
   hasUnknownUpstream: z.literal(true).optional(),
   readers: z.array(exactObject<Reader>({ ...projectName, outputs: texts.nullable() })).optional(),
-  reason: exactObject<Reason>({
-    kind: z.enum([...INPUT_KINDS, "when_modified"]),
-    file: text,
-    origin: text.optional(),
-  }).optional(),
+  reason,
+  dataScript: text.optional(),
   digest: text.optional(),
   version: projectVersion,
   workflow: exactObject<Workflow>({
@@ -132,6 +135,7 @@ const project = exactObject<Project>({
   lockMode: z.enum(LOCK_MODES).optional(),
   orderGroup: z.number().optional(),
   dependsOn: texts.optional(),
+  unknownDependencies: z.array(z.strictObject({ name: text, nearest: text.optional() })).optional(),
   silenced: z.array(z.enum(["plan", "apply"])).optional(),
   policyCheck: flag.optional(),
   customPolicyCheck: flag.optional(),
@@ -216,6 +220,7 @@ const RESULTS: Record<Exclude<Outcome["outcome"], "blocked">, z.ZodType<RunResul
             version: projectVersion,
             by: text,
             isCertain: flag,
+            reason,
           }),
         )
         .optional(),
@@ -229,6 +234,7 @@ const RESULTS: Record<Exclude<Outcome["outcome"], "blocked">, z.ZodType<RunResul
         }),
       ),
       notDestroyable: z.array(z.strictObject({ label: text, why: message })),
+      unreadSubmodules: texts.optional(),
     }).optional(),
     parallelism: exactObject<Parallelism>({
       parallelPlan: flag,

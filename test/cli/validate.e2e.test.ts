@@ -58,6 +58,14 @@ test("the two examples together plan what their comments say", async () => {
   ]);
 });
 
+test("a misspelt depends_on is a warning that gives the nearest name", async () => {
+  const projects = "[{name: network, dir: a}, {name: app, dir: b, depends_on: [netwrok]}]";
+  const root = repository({ "atlantis.yaml": `{version: 3, projects: ${projects}}` });
+  const { stderr, exitCode } = await validateAsProgram("--root", root);
+  expect(stderr).toMatch(/app has netwrok in depends_on.*Did you mean network\?/);
+  expect(exitCode).toBe(0);
+});
+
 test("a change that deletes a project says what the server does about it", async () => {
   const said = await validate("--root", root, "--changed", "old/main.tf");
   expect(said.split("\n").slice(1)).toEqual([

@@ -7,18 +7,22 @@ import type { Project, ProjectSettings } from "../../core/projects/project.ts";
 import type { Step, Workflow } from "../../core/projects/workflow.ts";
 import type { Parallelism } from "../../core/runs.ts";
 import { isGlob } from "../../core/text/glob.ts";
-import { didYouMean } from "../../core/text/spelling.ts";
+import { didYouMean, nearMiss } from "../../core/text/spelling.ts";
 import { OVERRIDES, type Overrides, overrideProjectSettings } from "../common/keys.ts";
 import { DEFAULT_WORKFLOW, findWorkflow } from "../common/workflows.ts";
 import { parseYamlFile } from "../common/yaml-file.ts";
 import { type ProjectEntry, type RepoFile, repoFileSchema } from "./schema.ts";
 
 const MAX_PROJECTS = 50_000;
+/** Each compares a name with all the others. */
+const MAX_HINTS = 100;
 
 export interface RepoConfig {
   projects: (ConfiguredProject & { deleteSourceBranch?: boolean })[];
   /** True even if none of them is for this branch, or a pattern finds no directory. */
   listsProjects?: boolean;
+  /** The `dir`s for this branch that are patterns. */
+  dirPatterns?: string[];
   autodiscover?: Autodiscover;
   allowedRegexpPrefixes?: string[];
   parallelism?: Partial<Parallelism>;
@@ -55,6 +59,9 @@ export function parseRepoFile(
     return {
       projects: projectsOf(file, rules, matchContext, reportError),
       listsProjects: file.projects.length > 0,
+      dirPatterns: file.projects
+        .filter(({ dir, branch }) => isGlob(dir) && branch?.(matchContext.baseBranch) !== false)
+        .map(({ dir }) => dir),
       autodiscover: file.autodiscover,
       allowedRegexpPrefixes: file.allowed_regexp_prefixes,
       parallelism: {
@@ -108,6 +115,7 @@ function projectsOf(
   }
   checkDistinct(listed, reportError);
   checkOrder(listed, reportError);
+  markUnknownDependencies(listed, file);
   return listed;
 }
 
@@ -214,6 +222,20 @@ function checkOrder(listed: Listed[], reportError: ReportError): void {
       ["projects", one.index, "depends_on"],
       `makes a cycle: ${own} → ${other} → ${own}, because execution_order_group puts ${other} (${groupOf(later)}) after ${own} (${groupOf(one)}).`,
     );
+  }
+}
+
+/** Atlantis ignores a name in `depends_on` that no project has, so it is no error. */
+function markUnknownDependencies(listed: Listed[], file: RepoFile): void {
+  const names = new Set(file.projects.flatMap(({ name }) => name ?? []));
+  let hints = 0;
+  for (const { project } of listed) {
+    const unknown = [...new Set(project.dependsOn)].filter((name) => !names.has(name));
+    if (unknown.length === 0) continue;
+    project.unknownDependencies = unknown.map((name) => {
+      const others = hints++ < MAX_HINTS ? [...names].filter((other) => other !== project.name) : [];
+      return { name, nearest: nearMiss(name, others) };
+    });
   }
 }
 

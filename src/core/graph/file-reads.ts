@@ -30,7 +30,7 @@ export interface TraceContext {
   /** Whether the paths in a module's or a unit's arguments go to code that is read here too. */
   isLocalCall(block: Block | undefined): boolean;
   /** For the calls that only Terragrunt has. */
-  onCall?(name: string, args: Lazy[]): void;
+  onCall?(call: Call, args: Lazy[]): void;
 }
 
 /** Adds the files that one file names to the project's inputs. */
@@ -60,7 +60,7 @@ function traceCall(call: Call, source: Source, context: TraceContext): void {
     if (texts.includes(null)) reads.addUnknown(`${call.name}() at ${source.path}:${call.line}`);
     return texts.filter((text) => text !== null);
   };
-  context.onCall?.(call.name, args);
+  context.onCall?.(call, args);
   if (call.name === "fileset") {
     for (const base of resolved(0)) {
       // Even with an unknown pattern it stays below its directory, unless it spells out a way up.

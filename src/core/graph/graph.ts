@@ -2,6 +2,7 @@ import { posix } from "node:path";
 import { addTo } from "../group-by.ts";
 import { childOf } from "../projects/links.ts";
 import { DEFAULT_WORKSPACE, isValidWorkspace, type Project, projectId } from "../projects/project.ts";
+import type { OutsideVariables } from "./environment.ts";
 import { type StateConfig, stateConfigOf, traceProject } from "./project-reads.ts";
 import type { Reads, StateName } from "./reads.ts";
 import type { Sources } from "./sources.ts";
@@ -20,14 +21,16 @@ const CLOUD_BLOCK = /\bcloud"?\s*[{:]/;
 export class DependencyGraph {
   readonly sources: Sources;
   readonly #inDirectory: (dir: string) => Project;
+  readonly #outside: OutsideVariables;
   readonly #reads = new Map<string, Reads>();
   readonly #states = new Map<string, StateConfig>();
   #users: { callers: Map<string, string[]>; included: Set<string> } | undefined;
 
   /** `inDirectory` gives a directory's first listed project, or else the default one. */
-  constructor(sources: Sources, inDirectory: (dir: string) => Project) {
+  constructor(sources: Sources, inDirectory: (dir: string) => Project, outside: OutsideVariables = {}) {
     this.sources = sources;
     this.#inDirectory = inDirectory;
+    this.#outside = outside;
   }
 
   readsOf(project: Project): Reads {
@@ -96,12 +99,14 @@ export class DependencyGraph {
   #remember<Answer>(
     known: Map<string, Answer>,
     project: Project,
-    find: (project: Project, sources: Sources) => Answer,
+    find: (project: Project, sources: Sources, outside: OutsideVariables) => Answer,
   ): Answer {
     const id = projectId(project);
     if (known.has(id)) return known.get(id) as Answer;
     const { misses } = this.sources;
-    const answer = this.sources.track(`the project in ${project.dir}`, () => find(project, this.sources));
+    const answer = this.sources.track(`the project in ${project.dir}`, () =>
+      find(project, this.sources, this.#outside),
+    );
     if (misses === this.sources.misses) known.set(id, answer);
     return answer;
   }

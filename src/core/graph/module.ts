@@ -8,6 +8,7 @@ import { scopeWithin } from "./instances.ts";
 import { addLocalModule, checkSource } from "./module-sources.ts";
 import { absolute, locate, type Provenance, type Reads } from "./reads.ts";
 import { MAY_HAVE_REFERENCES } from "./references.ts";
+import { traceCommand } from "./scripts.ts";
 import { outputsRead, type Source } from "./sources.ts";
 import { type BackendConfig, stateNames } from "./states.ts";
 import { type Block, blocksIn } from "./syntax.ts";
@@ -20,6 +21,7 @@ import {
   objectOf,
   oneOf,
   orElse,
+  textsIn,
   textsOf,
   UNKNOWN,
   type Value,
@@ -87,7 +89,8 @@ export class Module {
         const [type] = block.labels;
         if (block.type === "module") this.#traceCall(block, source);
         else if (block.type === "data" && STATE_READERS.includes(type ?? "")) this.#traceRemoteState(block);
-        else if (runsScript(block)) reads.runsScripts = true;
+        else if (block.type === "data" && type === "external") this.#traceProgram(block, source);
+        else if (blocksIn([block], "provisioner").length > 0) reads.runsScripts = true;
       }
     }
   }
@@ -230,6 +233,16 @@ export class Module {
     for (const child of this.#childrenOf(call)) child.trace({ kind: "module", origin: child.#dir });
   }
 
+  #traceProgram(block: Block, { path }: Source): void {
+    const { reads, dir } = this.#root;
+    reads.runsScripts = true;
+    if (attributeOf(block, "count", this.#scope) === 0) return;
+    reads.dataScript ??= `${path}:${block.line}`;
+    const scope = scopeWithin(this.#scope, block);
+    const [workingDir] = textsOf(attributeOf(block, "working_dir", scope));
+    traceCommand(reads, textsIn(attributeOf(block, "program", scope)), locate(dir, workingDir ?? ".") ?? dir);
+  }
+
   #traceRemoteState(block: Block): void {
     const { reads, dir } = this.#root;
     if (attributeOf(block, "count", this.#scope) === 0) return;
@@ -244,10 +257,6 @@ export class Module {
     for (const state of stateNames(backend, argument("workspace"), dir))
       reads.upstreams.push({ block: name, outputs, target: { state } });
   }
-}
-
-function runsScript({ type, labels: [name], blocks }: Block): boolean {
-  return (type === "data" && name === "external") || blocks.some(({ type }) => type === "provisioner");
 }
 
 function memoized(lookUp: Namespace): Namespace {

@@ -1,5 +1,6 @@
 import { childOf } from "../projects/links.ts";
 import type { Project } from "../projects/project.ts";
+import type { OutsideVariables } from "./environment.ts";
 import { FUNCTIONS } from "./functions.ts";
 import { Module, type RootContext } from "./module.ts";
 import { addLocalModule } from "./module-sources.ts";
@@ -12,13 +13,13 @@ import { automaticFiles, lastOf, valuesIn, valuesOf } from "./variables.ts";
 import { traceWorkflow, type WorkflowValues } from "./workflow-reads.ts";
 
 /** Finds all that a project reads, from its files alone. */
-export function traceProject(project: Project, sources: Sources): Reads {
+export function traceProject(project: Project, sources: Sources, outside: OutsideVariables): Reads {
   const reads = new Reads(sources);
   withinLimits(reads, project, () => {
     reads.addDirectory({ kind: "directory" }, project.dir);
     const { real } = sources.layout.links.resolve(project.dir);
     if (real === null) return;
-    const workflow = traceWorkflow(reads, project, real);
+    const workflow = traceWorkflow(reads, project, real, outside);
     if (sources.layout.isFile(childOf(real, STACK_FILE))) traceStack(reads, real);
     // From a linked directory, Terragrunt may go by either path.
     const own = sources.layout.isFile(childOf(real, UNIT_FILE)) ? [real, project.dir] : [real];
@@ -39,12 +40,12 @@ export interface StateConfig {
   workspace: Value;
 }
 
-export function stateConfigOf(project: Project, sources: Sources): StateConfig {
+export function stateConfigOf(project: Project, sources: Sources, outside: OutsideVariables): StateConfig {
   const reads = new Reads(sources);
   const found: StateConfig = { backend: { type: UNKNOWN, config: UNKNOWN }, workspace: UNKNOWN };
   withinLimits(reads, project, () => {
     const real = sources.layout.links.realPath(project.dir);
-    const workflow = traceWorkflow(reads, project, real);
+    const workflow = traceWorkflow(reads, project, real, outside);
     const { unit, modules } = open(reads, workflow.otherDirs[0] ?? real, workflow);
     const own = unit?.backend() ?? modules[0]?.module.backend();
     const config =
@@ -80,7 +81,7 @@ function open(reads: Reads, dir: string, workflow: WorkflowValues): Opened {
     const dirs = [...new Set([sourceDir, real])];
     const given = lastOf([
       ...(unit ? [unit.inputs] : []),
-      workflow.environment,
+      ...workflow.environment,
       ...fromUnit.environment,
       ...dirs.flatMap((one) => automaticFiles(reads, one)).map((file) => valuesIn(reads, file)),
       ...generated.filter(isValues).map((source) => lazy(() => valuesOf(reads, source))),

@@ -65,6 +65,10 @@ export class Reads {
   readsOutside = false;
   /** Whether it runs a script, which may read any file. */
   runsScripts = false;
+  /** Where it first runs a command whose output goes into its plan: an `external` data source, or `run_cmd`. */
+  dataScript: string | undefined;
+  /** The first of the repository's scripts that its plan steps or Terragrunt's hooks run. */
+  stepScript: string | undefined;
   /** Whether a script may write files before they are read. */
   mayGainFiles = false;
   readonly #inputs = new Map<string, Input>();

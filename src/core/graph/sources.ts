@@ -1,3 +1,4 @@
+import { posix } from "node:path";
 import { parse as parseYaml } from "yaml";
 import { addTo } from "../group-by.ts";
 import { memoize } from "../memoize.ts";
@@ -34,6 +35,7 @@ const YAML_OPTIONS: Parameters<typeof parseYaml>[2] = {
     },
   ],
 };
+const WORD = /(?:\$\{\w+\}|[\p{L}\p{N}_$./@+*-])+/gu;
 const OUTPUT_READ =
   /\b(?:terraform_remote_state|tfe_outputs|dependency)\.([\w-]+)(?:\[[^\]\n]{1,100}\])?(?:\.(?:outputs|values|nonsensitive_values)(?:\.([\w-]+)|\["([\w-]+)"\]))?/g;
 
@@ -45,6 +47,7 @@ export class SourceFile {
   readonly #references = new Map<Syntax, Reference[]>();
   readonly #mentions = new Map<RegExp, boolean>();
   #outputs: Map<string, (string | null)[]> | undefined;
+  #pathWords: string[] | undefined;
 
   constructor(text: string, parse: Parse) {
     this.text = text;
@@ -61,6 +64,12 @@ export class SourceFile {
 
   references(syntax: Syntax): Reference[] {
     return memoize(this.#references, syntax, () => findReferences(this.parsed(syntax)));
+  }
+
+  /** For a script in any language: the words that have a dot or a slash. */
+  pathWords(): string[] {
+    this.#pathWords ??= [...new Set(this.text.match(WORD))].filter((word) => /[./]/.test(word));
+    return this.#pathWords;
   }
 
   /** The outputs that it takes from a `terraform_remote_state` or `dependency` block. Null stands for all. */
@@ -98,6 +107,7 @@ export class Sources {
   readonly #loaded = new Map<string, SourceFile | null>();
   readonly #configDirs: PathIndex;
   readonly #nested = new Map<string, string[]>();
+  readonly #filesByDir = new Map<string, string[]>();
   readonly #generated = new Map<string, SourceFile>();
   readonly #decoded = new Map<string, Value>();
 
@@ -132,6 +142,13 @@ export class Sources {
     return [...paths.filter((path) => !OVERRIDE.test(path)), ...paths.filter((path) => OVERRIDE.test(path))]
       .map((path) => this.at(path))
       .filter((source) => source !== undefined);
+  }
+
+  /** Without those in its subdirectories. */
+  filesIn(dir: string): string[] {
+    return memoize(this.#filesByDir, dir, () =>
+      this.files.below(dir).filter((path) => posix.dirname(path) === dir && this.layout.isFile(path)),
+    );
   }
 
   /** The topmost directories below this one that have Terraform or Terragrunt files. */

@@ -8,9 +8,10 @@ import { addPattern, traceFile } from "./file-reads.ts";
 import { FUNCTIONS, type HclFunction, ofTexts } from "./functions.ts";
 import { checkSource, isRemote } from "./module-sources.ts";
 import { absolute, locate, type Reads } from "./reads.ts";
+import { traceCommand } from "./scripts.ts";
 import { outputsRead, type Source } from "./sources.ts";
 import type { BackendConfig } from "./states.ts";
-import { type Block, type Body, blocksIn } from "./syntax.ts";
+import { type Block, type Body, blocksIn, type Call } from "./syntax.ts";
 import {
   across,
   get,
@@ -30,7 +31,7 @@ import {
   type Value,
 } from "./values.ts";
 import { lastOf, valuesIn } from "./variables.ts";
-import { addNamedFiles, traceArguments, variablesIn } from "./workflow-reads.ts";
+import { traceArguments, variablesIn } from "./workflow-reads.ts";
 
 export const UNIT_FILE = "terragrunt.hcl";
 export const STACK_FILE = "terragrunt.stack.hcl";
@@ -59,6 +60,8 @@ export class Unit {
   /** The later ones override the earlier. */
   readonly #configs: Config[] = [];
   #isTraced = false;
+  /** A generated file with lines that cannot be worked out. */
+  #partlyGenerated: string | undefined;
 
   constructor(reads: Reads, path: string, parent?: Unit) {
     this.#reads = reads;
@@ -105,7 +108,7 @@ export class Unit {
     const reads = this.#reads;
     for (const config of this.#configs) {
       const { source, scope } = config;
-      const onCall = (name: string, args: Lazy[]): void => this.#traceCall(name, args);
+      const onCall = (call: Call, args: Lazy[]): void => this.#traceCall(call, args, source);
       const dir = posix.dirname(source.path);
       traceFile(source, {
         reads,
@@ -124,12 +127,13 @@ export class Unit {
     for (const { block, config } of this.#blocks("terraform")) {
       const hooks = block.blocks.filter(({ type }) => type.endsWith("_hook"));
       if (hooks.length > 0) reads.runsScripts = true;
-      addNamedFiles(
-        reads,
-        hooks.flatMap((hook) => textsIn(attributeOf(hook, "execute", config.scope))),
-        this.#dir,
-      );
+      const words = hooks.flatMap((hook) => textsIn(attributeOf(hook, "execute", config.scope)));
+      const [script] = traceCommand(reads, words, this.#dir);
+      reads.stepScript ??= script?.path;
     }
+    // Such blocks may call any module and read any file.
+    if (this.#partlyGenerated && reads.dataScript)
+      reads.addUnknown(`the generated ${this.#partlyGenerated}, which may come from a command`);
     this.#traceDependencies();
   }
 
@@ -178,7 +182,10 @@ export class Unit {
       if (!isUnknown(name) && !GENERATED_FILE.test(name)) return [];
       return partlyKnownTextsOf(get(one, "contents")).map((given) => {
         const text = given.replace(UNKNOWN_LINE, "");
-        if (text !== given) this.#reads.readsOutside = true;
+        if (text !== given) {
+          this.#reads.readsOutside = true;
+          this.#partlyGenerated ??= isUnknown(name) ? "file" : name;
+        }
         return this.#reads.sources.generated(childOf(this.#dir, name), text);
       });
     });
@@ -236,11 +243,17 @@ export class Unit {
     }
   }
 
-  #traceCall(name: string, args: Lazy[]): void {
+  #traceCall({ name, line }: Call, args: Lazy[], source: Source): void {
     const reads = this.#reads;
     const texts = (): (string | null)[] => textsOf(args[0]?.() ?? UNIT_FILE);
     if (name === "get_env") reads.readsOutside = true;
-    if (name === "run_cmd") reads.runsScripts = true;
+    if (name === "run_cmd") {
+      reads.runsScripts = true;
+      reads.dataScript ??= `${source.path}:${line}`;
+      const words = args.flatMap((arg) => textsIn(arg()));
+      // In an included file, its paths may be meant from either directory.
+      for (const dir of new Set([this.#dir, posix.dirname(source.path)])) traceCommand(reads, words, dir);
+    }
     // A file that is added nearer to the unit takes over.
     if (name === "find_in_parent_folders")
       for (const path of texts().flatMap((file) => (file === null ? [] : this.#searchPath(file))))

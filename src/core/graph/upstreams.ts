@@ -10,7 +10,7 @@ import {
   type Upstream,
 } from "../projects/project.ts";
 import type { DependencyGraph } from "./graph.ts";
-import type { StateName, UpstreamRead } from "./reads.ts";
+import type { Reads, StateName, UpstreamRead } from "./reads.ts";
 import { mayBeSameState } from "./states.ts";
 
 /** Null if it may be any of them. */
@@ -58,6 +58,15 @@ export function withUpstreams(projects: Project[], graph: DependencyGraph): Proj
   return linked.map((project) =>
     readers.has(keyOf(project)) ? { ...project, readers: readers.get(keyOf(project)) } : project,
   );
+}
+
+/** Whether a project reads one of these states. `maybe` is for a read that cannot be told from them. */
+export function readsOneOf(states: StateName[], { upstreams }: Reads): "yes" | "maybe" | "no" {
+  const read = upstreams
+    .flatMap(({ target }) => (target && "state" in target ? target.state : []))
+    .filter((state) => states.some((other) => mayBeSameState(state, other)));
+  if (read.length === 0) return "no";
+  return read.some(({ name }) => name !== null) ? "yes" : "maybe";
 }
 
 /** Gives the known inputs of a project's upstreams among these, without those that it has itself. */

@@ -4,13 +4,16 @@ import { childOf } from "../projects/links.ts";
 import type { Project } from "../projects/project.ts";
 import { hasScripts } from "../projects/workflow.ts";
 import { shellWords } from "../text/extra-args.ts";
+import { type OutsideVariables, variablesFor } from "./environment.ts";
 import { addPattern } from "./file-reads.ts";
-import { absolute, locate, mayBePath, type Reads } from "./reads.ts";
+import { absolute, locate, type Reads } from "./reads.ts";
+import { expand, traceCommand } from "./scripts.ts";
 import {
   get,
   INVALID,
   isUnknown,
   type Lazy,
+  lazy,
   objectOf,
   oneOf,
   UNKNOWN,
@@ -19,11 +22,13 @@ import {
 } from "./values.ts";
 import { valuesIn } from "./variables.ts";
 
-const VARIABLE = /\$(?:(\w+)|\{([^}]*)\}|\([^)]*\))/g;
+/** Without a name, or with one that goes on in a variable, it may be any. */
+const SETS_VARIABLE = /(?<![\w$]|\$\{)TF_VAR_([\w-]*[$%{]?)/g;
+const PASSES_VARIABLES = /\s-?-var\b/;
 
 /** What a workflow gives Terraform. In each list the later objects override the earlier. */
 export interface WorkflowValues {
-  environment: Lazy;
+  environment: Lazy[];
   variables: Lazy[];
   backend: Lazy[];
   /** A step may choose another than the project's. */
@@ -33,37 +38,50 @@ export interface WorkflowValues {
 }
 
 /** Adds the files that a project's workflow names to its inputs. What a script does is not read, only its words. */
-export function traceWorkflow(reads: Reads, project: Project, dir: string): WorkflowValues {
+export function traceWorkflow(
+  reads: Reads,
+  project: Project,
+  dir: string,
+  outside: OutsideVariables,
+): WorkflowValues {
   const { workflow, workspace } = project;
   const environment: Record<string, string> = {
+    ...variablesFor(outside, project),
     WORKSPACE: workspace,
     DIR: absolute(dir),
     PWD: absolute(dir),
     REPO_REL_DIR: project.dir,
     PROJECT_NAME: project.name ?? "",
   };
-  const expand = (text: string): string =>
-    text.replace(VARIABLE, (_all, bare?: string, braced?: string) => {
-      const name = bare ?? braced ?? "";
-      return (Object.hasOwn(environment, name) ? environment[name] : undefined) ?? UNKNOWN_PART;
-    });
+  const expanded = (text: string): string => expand(text, environment);
   const args: string[] = [];
   for (const step of workflow.plan) {
-    if ("extraArgs" in step) args.push(...step.extraArgs.map(expand));
-    if ("command" in step) args.push(...wordsOf(expand(step.command)));
+    if ("extraArgs" in step) args.push(...step.extraArgs.map(expanded));
+    if ("command" in step) args.push(...wordsOf(expanded(step.command)));
     if (step.type === "env") environment[step.name] = "value" in step ? step.value : UNKNOWN_PART;
   }
   const policyArgs = workflow.policy_check.flatMap((step) =>
-    "extraArgs" in step ? step.extraArgs.map(expand) : [],
+    "extraArgs" in step ? step.extraArgs.map(expanded) : [],
   );
   const all = [...cliArgsIn(environment, "init"), ...cliArgsIn(environment, "plan"), ...args];
   const { variables, backend } = traceArguments(reads, all, dir);
-  addNamedFiles(reads, [...all, ...policyArgs], dir);
+  const scripts = traceCommand(reads, [...all, ...policyArgs], dir, environment);
+  reads.stepScript = scripts[0]?.path;
+  if (cliArgsIn(environment, "plan").includes(UNKNOWN_PART)) variables.unshift(maybe(() => UNKNOWN));
 
-  if (workflow.plan.some(({ type }) => type === "plan"))
-    variables.push(valuesIn(reads, childOf(dir, `env/${workspace}.tfvars`)));
+  const isScripted = !workflow.plan.some(({ type }) => type === "plan");
+  if (!isScripted) variables.push(valuesIn(reads, childOf(dir, `env/${workspace}.tfvars`)));
   // The script may pass any of the project's own variable files.
   else if (flagValues("var-file", all).length === 0) variables.push(anyFileOf(reads, dir, "**/*.tfvars*"));
+  const files = isScripted ? scripts.flatMap(({ file }) => file ?? []) : [];
+  for (const { text } of files.filter((file) => file.mentions(PASSES_VARIABLES)))
+    variables.push(...traceArguments(reads, wordsOf(expanded(text)), dir).variables.map(maybe));
+  const commands = isScripted ? workflow.plan.flatMap((step) => ("command" in step ? step.command : [])) : [];
+  const exported = lazy(() =>
+    workflow.plan.some(({ type }) => type === "multienv")
+      ? UNKNOWN
+      : variablesSetBy([...commands, ...files.map(({ text }) => text)]),
+  );
   // Policies that a pull request can name may be anywhere in it.
   if (hasScripts([...workflow.plan, ...workflow.apply, ...workflow.policy_check]) || policyArgs.length > 0)
     reads.runsScripts = true;
@@ -74,7 +92,7 @@ export function traceWorkflow(reads: Reads, project: Project, dir: string): Work
   const selected =
     selecting < 0 ? undefined : args.slice(selecting + 1).find((word) => !word.startsWith("-"));
   return {
-    environment: () => variablesIn(objectOf(environment)),
+    environment: [() => variablesIn(objectOf(environment)), maybe(exported)],
     variables,
     backend,
     workspace: environment.TF_WORKSPACE || selected || workspace,
@@ -84,12 +102,17 @@ export function traceWorkflow(reads: Reads, project: Project, dir: string): Work
   };
 }
 
-/** For the words of a command that happen to be the paths of files. */
-export function addNamedFiles(reads: Reads, words: string[], dir: string): void {
-  for (const word of words.filter(mayBePath)) {
-    const path = locate(dir, word.replace(/^[\w-]+=/, ""));
-    if (path !== null && reads.sources.layout.isFile(path)) reads.add({ kind: "file" }, path);
-  }
+/** The variables whose `TF_VAR_` these scripts may set, each with an unknown value. */
+function variablesSetBy(scripts: string[]): Value {
+  const names = scripts.flatMap((text) => [...text.matchAll(SETS_VARIABLE)].map(([, name = ""]) => name));
+  return names.every((name) => /^[\w-]+$/.test(name))
+    ? new Map(names.map((name): [string, Lazy] => [name, () => UNKNOWN]))
+    : UNKNOWN;
+}
+
+/** For values that Terraform may or may not get, so that those they would override count too. */
+function maybe(values: Lazy): Lazy {
+  return () => (name) => oneOf([get(values(), name), INVALID]);
 }
 
 /** The `TF_VAR_`s among an object of environment variables. */

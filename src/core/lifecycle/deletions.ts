@@ -86,13 +86,17 @@ export function revokeDestroys(transition: Transition, { destroyable }: Deletion
 /** For what has gone and gets no destroy plan, whose resources would otherwise run on unnoticed. */
 export function unplannedDeletions(
   { tasks }: Command,
-  { destroyable, notDestroyable }: Deletions,
+  { destroyable, notDestroyable, unreadSubmodules = [] }: Deletions,
 ): Message[] {
   const planned = new ProjectIndex(tasks, ({ project }) => project);
   return [
     ...notDestroyable.map(
       ({ label, why }) =>
         say`**No destroy is offered for ${label}**, which this pull request takes away: ${why}. Whatever it managed still exists.`,
+    ),
+    ...unreadSubmodules.map(
+      (dir) =>
+        say`**Landfall cannot tell whether a project was deleted from the submodule ${dir}**, since it cannot read the target branch's version. Whatever such a project managed still exists.`,
     ),
     ...destroyable
       .filter(({ project }) => !planned.find(project))

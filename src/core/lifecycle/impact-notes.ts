@@ -1,8 +1,8 @@
 import { STACK_FILE } from "../graph/unit.ts";
 import { groupBy } from "../group-by.ts";
-import type { LeftOut } from "../projects/choice.ts";
+import { type LeftOut, UNTRACED_SCRIPT } from "../projects/choice.ts";
 import { commandFor, type ProjectName, projectId, projectLabel } from "../projects/project.ts";
-import { describeReason } from "../projects/reasons.ts";
+import { describeReason, describeUnknownDependencies } from "../projects/reasons.ts";
 import { shortCommit } from "../pull.ts";
 import { showsPlan } from "../reports.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
@@ -17,7 +17,14 @@ const MAX_REPEATED_NAMES = 3;
 /** What a comment says of the dependency graph: what was kept, why each project is there, and who reads its outputs. */
 export function impactNotes(view: StateView, command: Command, tasks: Task[]): Message[] {
   const ofPlan = command.kind === "plan" ? [...keptNotes(tasks), ...reasonNotes(tasks)] : [];
-  return [...ofPlan, ...listUnder(say`**Changed outputs:**`, readerLines(view, tasks))];
+  const typos = ["plan", "apply"].includes(command.kind)
+    ? tasks.flatMap(({ project }) => describeUnknownDependencies(project))
+    : [];
+  return [
+    ...listUnder(say`**Check the order of applies:**`, typos),
+    ...ofPlan,
+    ...listUnder(say`**Changed outputs:**`, readerLines(view, tasks)),
+  ];
 }
 
 /** An unknown input makes every change count, so those projects are named only if there is a comment anyway. */
@@ -26,11 +33,19 @@ export function leftOutNotes(
   { tasks, trigger }: Command,
   leftOut: LeftOut[],
 ): Message[] {
-  const isNews = trigger === "comment" || leftOut.some(({ isCertain }) => isCertain);
+  const isNews =
+    trigger === "comment" || leftOut.some(({ isCertain, by }) => isCertain || by === UNTRACED_SCRIPT);
   if (tasks.length === 0 && (facts.settings.silenceNoProjects || !isNews)) return [];
   const lines = linesFor(
-    leftOut.map((project) => ({ project, by: project.by, isCertain: project.isCertain })),
-    ({ by, isCertain }, labels, advice) => {
+    leftOut.map((project) => ({
+      project,
+      by: project.by,
+      isCertain: project.isCertain,
+      reason: project.reason,
+    })),
+    ({ by, isCertain, reason }, labels, advice) => {
+      if (reason)
+        return say`${labels}: may be affected, since ${describeReason(reason)}. To plan, comment ${advice}.`;
       const why =
         by === STACK_FILE
           ? say`Landfall does not plan a ${by}`

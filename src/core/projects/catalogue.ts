@@ -54,6 +54,11 @@ export class Catalogue {
     return this.listedIn(dir).length === 0 && this.#ignores.some((matches) => matches(dir));
   }
 
+  /** Whether discovery makes a project of this directory, if it is a root. */
+  isDiscoverable(dir: string): boolean {
+    return this.discovers && this.listedIn(dir).length === 0 && !this.isIgnored(dir);
+  }
+
   /** A project that was chosen before, as the tree has it now. */
   find(name: ProjectName): Project | undefined {
     const listed = this.listedIn(name.dir).find((project) => sameProject(project, name));

@@ -5,7 +5,7 @@ import { didYouMean } from "../text/spelling.ts";
 import { UserError } from "../user-error.ts";
 import { Catalogue, type CatalogueInput } from "./catalogue.ts";
 import type { Changes } from "./changes.ts";
-import { type AutoplanFlags, type Impact, Impacts } from "./impact.ts";
+import { type AutoplanFlags, type Impact, Impacts, isCertain } from "./impact.ts";
 import { type Layout, PROJECT_FILE, touchedBy } from "./layout.ts";
 import {
   DEFAULT_WORKSPACE,
@@ -45,12 +45,15 @@ export interface ProjectChoice {
 }
 
 /** A project that the pull request affects, and that the config keeps from being planned. */
-export interface LeftOut extends ProjectName, Pick<Project, "digest" | "version"> {
-  /** The key or flag that does so. */
+export interface LeftOut extends ProjectName, Pick<Project, "digest" | "version" | "reason"> {
+  /** The key or flag that does so, or `UNTRACED_SCRIPT`, which comes with a `reason`. */
   by: string;
-  /** False if only an unknown input may be affected. */
+  /** False if only an unknown input or a script may be affected. */
   isCertain: boolean;
 }
+
+/** Leaves out a project whose workflow runs a script, when a file changes that the script is not known to read. */
+export const UNTRACED_SCRIPT = "script";
 
 export function chooseProjects(input: ChoiceInput): ProjectChoice {
   const catalogue = new Catalogue(input);
@@ -106,7 +109,17 @@ export function chooseProjects(input: ChoiceInput): ProjectChoice {
     const id = projectId(project);
     if (selected.has(id)) selected.set(id, { ...project, reason });
     else if (input.selection.by === "changes")
-      leftOut.push({ ...nameOf(project), by: leftOutBy, isCertain: reason.kind !== "unknown" });
+      leftOut.push({ ...nameOf(project), by: leftOutBy, isCertain: isCertain(reason) });
+  }
+  if (input.selection.by === "changes") {
+    const reached = [...listed, ...found].map(({ project }) => project);
+    const covered = new Set([...reached.map(projectId), ...selected.keys()]);
+    const others = [
+      ...input.configured.flatMap((one) => (one.hasWhenModified ? [] : one.project)),
+      ...unlisted,
+    ].filter((project) => !covered.has(projectId(project)) && layout.hasDir(project.dir));
+    for (const { project, reason } of impacts.untraced(others, reached))
+      leftOut.push({ ...nameOf(project), by: UNTRACED_SCRIPT, isCertain: false, reason });
   }
   return {
     selected: [...selected.values()],
@@ -123,19 +136,23 @@ export function tooManyProjects(count: number, limit: number): string | undefine
   return `This would run ${count} projects, and --max-projects-per-command allows ${limit}. Split the pull request, or name some with -d or -p.`;
 }
 
+/** Every project that a tree has, listed or discovered. */
+export function allProjects(input: Pick<ChoiceInput, "graph" | "layout">, catalogue: Catalogue): Project[] {
+  return [
+    ...catalogue.listed.filter(({ dir }) => input.layout.hasDir(dir)),
+    ...unlistedProjects(input, catalogue),
+  ];
+}
+
 /** The roots that discovery finds. They are only directories as git has them, so a link to a project makes no second one. */
-export function unlistedProjects(
+function unlistedProjects(
   { graph, layout }: Pick<ChoiceInput, "graph" | "layout">,
   catalogue: Catalogue,
 ): Project[] {
   return [...(catalogue.discovers ? layout.projectFiles.keys() : [])]
-    .filter((dir) => isDiscoverable(dir, catalogue) && graph.isRoot(dir))
+    .filter((dir) => catalogue.isDiscoverable(dir) && graph.isRoot(dir))
     .sort()
     .map((dir) => catalogue.unlisted({ dir, workspace: DEFAULT_WORKSPACE }));
-}
-
-function isDiscoverable(dir: string, catalogue: Catalogue): boolean {
-  return catalogue.discovers && catalogue.listedIn(dir).length === 0 && !catalogue.isIgnored(dir);
 }
 
 function discoveredImpacts(
@@ -152,7 +169,7 @@ function discoveredImpacts(
   const found = impactsOn(unlisted);
   const dirs = new Set(found.map(({ project }) => project.dir));
   const replaced = replacedDirs
-    .filter((dir) => isDiscoverable(dir, catalogue) && !dirs.has(layout.links.realPath(dir)))
+    .filter((dir) => catalogue.isDiscoverable(dir) && !dirs.has(layout.links.realPath(dir)))
     .map((dir) => catalogue.unlisted({ dir, workspace: DEFAULT_WORKSPACE }));
   return [...found, ...impactsOn(replaced)];
 }
@@ -160,8 +177,8 @@ function discoveredImpacts(
 function affectedStacks({ graph }: ChoiceInput, catalogue: Catalogue, impacts: Impacts): LeftOut[] {
   return (catalogue.discovers ? graph.stacks() : []).flatMap((dir) => {
     const stack = catalogue.inDirectory(dir);
-    const reason = isDiscoverable(dir, catalogue) && impacts.reasonFor(stack);
-    return reason ? { ...nameOf(stack), by: STACK_FILE, isCertain: reason.kind !== "unknown" } : [];
+    const reason = catalogue.isDiscoverable(dir) && impacts.reasonFor(stack);
+    return reason ? { ...nameOf(stack), by: STACK_FILE, isCertain: isCertain(reason) } : [];
   });
 }
 

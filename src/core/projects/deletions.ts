@@ -2,7 +2,7 @@ import { flagName } from "../commands/terraform-args.ts";
 import { type Message, say } from "../text/message.ts";
 import type { ConfiguredProject } from "./catalogue.ts";
 import type { ProjectChoice } from "./choice.ts";
-import { commandFor, type Project, type ProjectName, projectId, sameProject } from "./project.ts";
+import { commandFor, type Project, type ProjectName, projectId, sameProject, sameTarget } from "./project.ts";
 import { isSelected, type Selection } from "./selection.ts";
 import type { Workflow } from "./workflow.ts";
 
@@ -12,6 +12,8 @@ export interface Deletions {
   destroyable: ConfiguredProject[];
   /** Removed from their directory, but not to be destroyed. `why` completes a sentence. */
   notDestroyable: { label: string; why: Message }[];
+  /** Changed submodules that may have had projects, and whose files on the target branch are not known. */
+  unreadSubmodules?: string[];
 }
 
 export const NO_DELETIONS: Deletions = { destroyable: [], notDestroyable: [] };
@@ -60,10 +62,12 @@ export function unfitForDestroy({ plan, apply }: Workflow): Message | null {
   return isPartial ? say`its workflow completes the backend with ${"-backend-config"}` : null;
 }
 
-/** The projects that depend on this one through `depends_on`, directly or not. */
-export function dependentsOf(project: Project, all: Project[]): Project[] {
-  const found = new Set([project]);
-  for (const { name } of found)
-    for (const other of all) if (name !== null && other.dependsOn?.includes(name)) found.add(other);
-  return [...found].slice(1);
+/** The projects that are applied after these because of `depends_on` or its state, directly or not. */
+export function dependentsOf(projects: Project[], all: Project[]): Project[] {
+  const follows = ({ dependsOn, upstreams }: Project, upstream: Project): boolean | undefined =>
+    (upstream.name !== null && dependsOn?.includes(upstream.name)) ||
+    upstreams?.some((one) => !one.unordered && sameTarget(one, upstream));
+  const found = new Set(projects);
+  for (const upstream of found) for (const other of all) if (follows(other, upstream)) found.add(other);
+  return [...found].slice(projects.length);
 }

@@ -8,6 +8,7 @@ import { INPUT_KINDS, type Input, PathIndex, type Reason } from "./inputs.ts";
 import type { Layout } from "./layout.ts";
 import { childOf, upFrom } from "./links.ts";
 import { isInside, type Project } from "./project.ts";
+import { isHousekeeping, readableIn } from "./script-inputs.ts";
 
 /** The server's flags that narrow what is planned. None is set by default. */
 export interface AutoplanFlags {
@@ -22,12 +23,17 @@ export interface Impact {
   leftOutBy?: string;
 }
 
+export function isCertain({ kind }: Reason): boolean {
+  return kind !== "unknown" && kind !== "script";
+}
+
 /** Says whether a change affects a project, by the graph, and whether the config has it planned for that. */
 export class Impacts {
   readonly #graph: DependencyGraph;
   readonly #layout: Layout;
   readonly #changes: Changes;
   readonly #changed: PathIndex;
+  readonly #readable: (dir: string) => string[];
   readonly #flags: AutoplanFlags;
   readonly #fitsList: (path: string) => boolean;
   readonly #wantsModules: ((path: string) => boolean) | undefined;
@@ -38,6 +44,7 @@ export class Impacts {
     this.#layout = graph.sources.layout;
     this.#changes = changes;
     this.#changed = new PathIndex([...changes.files]);
+    this.#readable = readableIn(this.#layout, [...changes.files]);
     this.#flags = flags;
     const [matches, verdicts] = [list && fileMatcher(list), new Map<string, boolean>()];
     this.#fitsList = (path) => !matches || memoize(verdicts, path, () => matches(path));
@@ -49,10 +56,13 @@ export class Impacts {
     project: Project,
     counts: (input: Input, file: string) => boolean = () => true,
   ): Reason | undefined {
-    const { inputs } = this.#graph.readsOf(project);
+    const { inputs, dataScript } = this.#graph.readsOf(project);
+    const anywhere: Input = { kind: "script", path: ".", origin: dataScript };
+    const all = dataScript ? [...inputs, anywhere] : inputs;
     for (const kind of INPUT_KINDS) {
-      for (const input of inputs.filter((one) => one.kind === kind)) {
-        const file = this.#changed.fitting(input).find((path) => counts(input, path));
+      for (const input of all.filter((one) => one.kind === kind)) {
+        const files = input === anywhere ? this.#readable(project.dir) : this.#fitting(input);
+        const file = files.find((path) => counts(input, path));
         if (file !== undefined)
           return { kind, file, ...(input.origin !== undefined && { origin: input.origin }) };
       }
@@ -70,8 +80,8 @@ export class Impacts {
     const file =
       this.#replacing(project.dir) ?? this.#indirectModuleChange(project) ?? this.#matching(project);
     const reason = this.reasonFor(project);
-    // A pattern that fits says more than an input that is unknown.
-    if (file !== undefined && (!reason || reason.kind === "unknown"))
+    // A pattern that fits says more than an input that is not certain.
+    if (file !== undefined && !(reason && isCertain(reason)))
       return { reason: { kind: "when_modified", file } };
     if (!reason) return undefined;
     if (allowed || file !== undefined) return { reason: allowed ?? reason };
@@ -100,8 +110,32 @@ export class Impacts {
     };
   }
 
+  /** For each of the projects that runs a script of the repository, a changed file that none of `affected` accounts for. */
+  untraced(projects: Project[], affected: Project[]): (Impact & { project: Project })[] {
+    const scripted = projects.filter((project) => this.#graph.readsOf(project).stepScript);
+    const traced = new Set(
+      (scripted.length > 0 ? affected : [])
+        .flatMap((project) => this.#graph.readsOf(project).inputs)
+        .flatMap((input) => (input.kind === "unknown" ? [] : this.#changed.fitting(input))),
+    );
+    const rest = [...this.#changes.files].filter(
+      (file) => !traced.has(file) && !isHousekeeping(file) && this.#fitsList(file),
+    );
+    const readable = readableIn(this.#layout, rest);
+    return scripted.flatMap((project) => {
+      const [file] = readable(project.dir);
+      const origin = this.#graph.readsOf(project).stepScript;
+      return file === undefined ? [] : { project, reason: { kind: "script" as const, file, origin } };
+    });
+  }
+
   isInFileList(project: Project): boolean {
     return this.#hasFileThat(this.#fitsList, project);
+  }
+
+  #fitting(input: Input): string[] {
+    const files = this.#changed.fitting(input);
+    return input.kind === "script" ? files.filter((file) => !isHousekeeping(file)) : files;
   }
 
   /** A module in the project's own directory is a part of it, whatever the flags say. */

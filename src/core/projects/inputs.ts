@@ -5,11 +5,14 @@ import { fileMatcher } from "./file-patterns.ts";
 import { upFrom } from "./links.ts";
 
 /** The plainest first. */
-export const INPUT_KINDS = ["directory", "variables", "file", "module", "unknown"] as const;
+export const INPUT_KINDS = ["directory", "variables", "file", "module", "script", "unknown"] as const;
 
 /** A file of the repository that a project's plan may read, or a directory with all that is below it. */
 export interface Input {
-  /** `module` is whatever it reaches through a module. An `unknown` one could not be resolved, so its path is the root. */
+  /**
+   * `module` is whatever it reaches through a module, and `script` what lies beside one of its scripts.
+   * An `unknown` one could not be resolved, so its path is the root.
+   */
   kind: (typeof INPUT_KINDS)[number];
   /** It need not exist. */
   path: string;
@@ -17,7 +20,7 @@ export interface Input {
   glob?: string;
   /** Directories below `path` that are other projects or modules. */
   except?: string[];
-  /** The module that reads it, or the file and line of what is unknown. */
+  /** The module or script that reads it, or the file and line of what is unknown. */
   origin?: string;
 }
 

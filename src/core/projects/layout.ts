@@ -4,6 +4,8 @@ import { dirMatcher, isGlob } from "../text/glob.ts";
 import { childOf, Links, StepLimit, upFrom } from "./links.ts";
 
 export const PROJECT_FILE = /(\.tf|\.tofu)(\.json)?$|(^|\/)terragrunt\.hcl$/;
+/** Up to a `**`, or braces around a slash, each part of a glob stands for one name. */
+const FREE_DEPTH = /\*\*|\{[^}]*$/;
 
 /** The directories of a tree. Its fields hold paths as git has them, and its methods follow links. */
 export class Layout {
@@ -84,6 +86,16 @@ export class Layout {
     );
   }
 
+  /** The submodules whose files are not known, and in which the glob may fit a directory. */
+  unreadFitting(glob: string): string[] {
+    const names = glob.split("/");
+    const free = names.findIndex((name) => FREE_DEPTH.test(name));
+    const fixed = free < 0 ? names : [...names.slice(0, free), "**"];
+    return [...this.#unread].filter((dir) =>
+      dirMatcher(fixed.slice(0, dir.split("/").length).join("/"))(dir),
+    );
+  }
+
   #isIn(dirs: Set<string>, path: string): boolean {
     const real = dirs.size > 0 ? this.links.resolve(path).real : null;
     return real !== null && upFrom(real).some((dir) => dirs.has(dir));
@@ -93,8 +105,7 @@ export class Layout {
   #linkedDirs(glob: string): string[] {
     if (this.links.targets.size === 0) return [];
     const names = glob.split("/");
-    // Up to a `**`, or braces around a slash, each part of the glob stands for one name.
-    const free = names.findIndex((name) => /\*\*|\{[^}]*$/.test(name));
+    const free = names.findIndex((name) => FREE_DEPTH.test(name));
     const levels = (free < 0 ? names : names.slice(0, free)).map((name) => ({
       name,
       fits: dirMatcher(name),

@@ -68,6 +68,8 @@ export interface Project extends ProjectName {
   hasUnknownUpstream?: true;
   readers?: Reader[];
   reason?: Reason;
+  /** The file and line of an `external` data source or a `run_cmd`, which may read more than its inputs. */
+  dataScript?: string;
   /** A hash of its inputs, config and tool. Absent if its plan could differ without a change to those. */
   digest?: string;
   /** Absent for a deleted project. */
@@ -86,6 +88,8 @@ export interface Project extends ProjectName {
   orderGroup?: number;
   /** Names of the projects that must be applied before this one. */
   dependsOn?: string[];
+  /** Those of them that atlantis.yaml has for no branch, each with the name that it may be a typo of. */
+  unknownDependencies?: { name: string; nearest?: string }[];
   /** The commands whose comments leave this project out unless it fails. */
   silenced?: Stage[];
   /** Follows `--enable-policy-checks` if unset. */

@@ -1,5 +1,6 @@
 import { type Message, say } from "../text/message.ts";
 import type { Reason } from "./inputs.ts";
+import { type Project, projectLabel } from "./project.ts";
 
 /** Follows the names of one or more projects. */
 export function describeReason({ kind, file, origin = "" }: Reason): Message {
@@ -12,9 +13,19 @@ export function describeReason({ kind, file, origin = "" }: Reason): Message {
       return say`the variable file ${file} changed`;
     case "file":
       return say`the input ${file} changed`;
+    case "script":
+      return say`${file} changed, and a script may read it (${origin})`;
     case "when_modified":
       return say`${file} changed, and fits ${"when_modified"}`;
     case "unknown":
       return say`any change counts, since an input is unknown (${origin})`;
   }
+}
+
+/** One warning for each name in its `depends_on` that no project has. */
+export function describeUnknownDependencies(project: Project): Message[] {
+  return (project.unknownDependencies ?? []).map(({ name, nearest }) => {
+    const hint = nearest === undefined ? [] : say` Did you mean ${nearest}?`;
+    return say`${projectLabel(project)} has ${name} in ${"depends_on"}, but no project has that name, so it sets no order.${hint}`;
+  });
 }

@@ -91,7 +91,10 @@ export function choosePool({ pool, projects }: AccessRules, target: LockTarget, 
   return (rulesMatching(projects ?? [], target).findLast((rule) => rule.pool)?.pool ?? pool)[stage];
 }
 
-export function rulesMatching(rules: ProjectRule[], { dir, workspace }: LockTarget): ProjectRule[] {
+export function rulesMatching<Rule extends ProjectRule>(
+  rules: Rule[],
+  { dir, workspace }: LockTarget,
+): Rule[] {
   return rules.filter(
     (rule) => dirMatcher(rule.dir)(dir) && (!rule.workspace || globMatcher(rule.workspace)(workspace)),
   );

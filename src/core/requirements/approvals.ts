@@ -1,8 +1,8 @@
 import { toRules } from "../projects/file-patterns.ts";
 import { amongInputs, type Input, PathIndex, splitGlob } from "../projects/inputs.ts";
-import { upFrom } from "../projects/links.ts";
 import type { Project, ProjectName, ProjectVersion } from "../projects/project.ts";
 import { ProjectIndex } from "../projects/project-index.ts";
+import { readableByScripts } from "../projects/script-inputs.ts";
 import { type Review, type Revision, sameUser } from "../pull.ts";
 import type { Discovery } from "../runs.ts";
 import { listOf, type Message, say } from "../text/message.ts";
@@ -98,20 +98,14 @@ export function changesSinceReview(
   );
   const index = new PathIndex(paths);
   const pathsLength = lengthOf(paths);
-  const projectDirs = new Set(present.projects.map(({ dir }) => dir));
-  const located = paths.map((path) => ({
-    path,
-    dirs: upFrom(path).filter((dir) => projectDirs.has(dir)),
-  }));
+  const readableFrom = readableByScripts(
+    paths,
+    present.projects.map(({ dir }) => dir),
+  );
   return (project) => {
     const [then, now] = heads.map((head) => head.find(project)?.version);
     const own = amongInputsOrNear(index, pathsLength, project.inputs ?? [], now?.watched ?? []);
-    // A script may read any file. Only one in another project's directory is taken to be that project's alone.
-    const around = new Set(upFrom(project.dir));
-    const readable = project.version?.mayReadMore
-      ? located.filter(({ dirs }) => dirs.every((dir) => around.has(dir)))
-      : [];
-    const files = [...new Set([...own, ...readable.map(({ path }) => path)])];
+    const files = [...new Set([...own, ...(project.version?.mayReadMore ? readableFrom(project.dir) : [])])];
     if (files.length > 0) return say`${listOf(files.sort())} changed after that`;
     if (!then || !now) return say`Landfall has no plan of this project at that commit to compare with`;
     if (then.config !== now.config) return say`the project's configuration changed after that`;

@@ -42,9 +42,10 @@ export async function apply(
   if (!run.isOnTarget) checkHead(run, tips.head);
   if (tips.base !== run.baseCommit) {
     const changed = await changesSincePlan(run, mirror, tips.base);
+    const baseTree = (): Promise<Tree> => mirror.tree(tips.base);
     // The server has checked what landed after a merge: the next merge is applied after this one.
-    if (!run.followsMerge) await checkInputs(run, manifest, changed, context.parser);
-    await checkDeletion(run, job.rules.configFile, changed, () => mirror.tree(tips.base), context.parser);
+    if (!run.followsMerge) await checkInputs(run, manifest, changed, baseTree, context.parser);
+    await checkDeletion(run, job.rules.configFile, changed, baseTree, context.parser);
   }
 
   // Restore the plan's directory, with its tool and providers. Nothing of the project runs for that.
@@ -104,6 +105,7 @@ async function checkInputs(
   { revision, project }: ApplyRun,
   { inputs }: Manifest,
   changed: string[],
+  baseTree: () => Promise<Tree>,
   parser: Parser,
 ): Promise<void> {
   const all = [
@@ -113,6 +115,19 @@ async function checkInputs(
   ];
   const query = { changed, inputs: all, whenModified: project.whenModified };
   const files = await parser.run("the project's inputs", "changedInputs", query);
+  if (files.length === 0 && project.dataScript) {
+    const trees = serveTrees(baseTree);
+    const read = await parser.run(
+      "the project's inputs",
+      "scriptInputs",
+      { changed, dir: project.dir },
+      trees,
+    );
+    if (read.length > 0)
+      throw new StalePlan(
+        `${revision.baseBranch} has changed ${shortList(read, FILES_NAMED)} since the plan, which a script may read (${project.dataScript}).`,
+      );
+  }
   if (files.length === 0) return;
   const unknown = project.inputs?.find(({ kind }) => kind === "unknown");
   const why = unknown

@@ -1,14 +1,15 @@
 import type { RepoConfig } from "../../config/atlantis-yaml/parse.ts";
 import { readsStates, upstreamInputsAmong, withUpstreams } from "../../core/graph/upstreams.ts";
 import {
+  allProjects,
   chooseProjects,
   type ProjectChoice,
   tooManyProjects,
-  unlistedProjects,
 } from "../../core/projects/choice.ts";
 import { watchedFiles } from "../../core/projects/impact.ts";
 import { amongInputs, PathIndex } from "../../core/projects/inputs.ts";
 import { type Project, projectId } from "../../core/projects/project.ts";
+import { readableIn } from "../../core/projects/script-inputs.ts";
 import type { Discovery } from "../../core/runs.ts";
 import { UserError } from "../../core/user-error.ts";
 import { Digests, kindsOf, versionsIn } from "./digest.ts";
@@ -64,16 +65,13 @@ async function describe(
   } = repository;
   const wanted = new Set([...selected, ...leftOut].map(projectId));
   if (wanted.size === 0) return new Map();
-  const known = [
-    ...catalogue.listed.filter(({ dir }) => layout.hasDir(dir)),
-    ...unlistedProjects(repository, catalogue),
-    ...selected,
-  ];
+  const known = [...allProjects(repository, catalogue), ...selected];
   const all = [...new Map(known.map((project) => [projectId(project), project])).values()];
   await loader.forEach(selected, (project) => graph.readsOf(project));
   if (readsStates(all, graph)) await loader.forEach(all, (project) => graph.statesOf(project));
 
   const lacking = new PathIndex(missing);
+  const lackedByScripts = readableIn(layout, missing);
   const explicit = new Set(
     repository.configured.filter((one) => one.hasWhenModified).map((one) => projectId(one.project)),
   );
@@ -85,19 +83,21 @@ async function describe(
   const digests = planSettings && new Digests(graph, { tree, base }, await planSettings(kindsOf(linked)));
   const versionOf = committed && versionsIn(committed, graph, hasHookFiles);
   await loader.forEach(linked, (found) => {
-    const { inputs } = graph.readsOf(found);
+    const { inputs, dataScript } = graph.readsOf(found);
     const whenModified = watchedFiles(found, layout, changes);
     const project: Project = {
       ...found,
       inputs,
       whenModified,
+      ...(dataScript && { dataScript }),
       ...(settings.disableRepoLocking && { lockMode: "disabled" }),
     };
     const upstreamInputs = upstreamInputsOf(found);
     if (upstreamInputs.length > 0) project.upstreamInputs = upstreamInputs;
     const watched = explicit.has(projectId(project)) ? whenModified : [];
     project.version = versionOf?.(project, watched);
-    if (missing.length > 0 && amongInputs(lacking, inputs, whenModified).length > 0) project.isBehind = true;
+    const lacksInput = missing.length > 0 && amongInputs(lacking, inputs, whenModified).length > 0;
+    if (lacksInput || (dataScript && lackedByScripts(project.dir).length > 0)) project.isBehind = true;
     else project.digest = digests?.of(project, watched);
     described.set(projectId(project), project);
   });

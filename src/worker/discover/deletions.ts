@@ -1,7 +1,8 @@
 import { posix } from "node:path";
+import { readsOneOf, withUpstreams } from "../../core/graph/upstreams.ts";
 import { addressOf, type Backend, movesWithItsDir } from "../../core/projects/backends.ts";
 import type { ConfiguredProject } from "../../core/projects/catalogue.ts";
-import { chooseProjects, removedDirs } from "../../core/projects/choice.ts";
+import { allProjects, chooseProjects, removedDirs } from "../../core/projects/choice.ts";
 import {
   type Deletions,
   dependentsOf,
@@ -37,6 +38,9 @@ interface Comparison extends Pick<History, "missing" | "hooksWroteFiles"> {
   before: Repository;
   after: Repository;
   gone: string[];
+  /** All the projects of the target branch, with their upstreams. */
+  former: Project[];
+  remaining: Project[];
   moves: Awaited<ReturnType<History["moves"]>>;
   inBase: StateUsers;
   inPull: StateUsers;
@@ -63,20 +67,26 @@ export async function findDeletions(after: Repository, history: History): Promis
       .filter((dir) => !before.layout.lacksProject(dir) && isTouched(dir) && layout.lacksProject(dir));
     const gone = [...new Set([...removed.filter((dir) => !isModule(dir, before)), ...emptied])].sort();
     const dropped = editsConfig ? droppedFromConfig(before, after) : [];
-    if (gone.length === 0) return { destroyable: [], notDestroyable: dropped };
+    const unread = unreadSubmodules(before, changedFiles);
+    if (gone.length === 0) return { destroyable: [], notDestroyable: dropped, ...unread };
 
+    const former = allProjects(before, before.catalogue);
+    const remaining = allProjects(after, after.catalogue).filter(({ dir }) => !gone.includes(dir));
+    await before.loader.forEach(former, (project) => before.graph.statesOf(project));
     const comparison: Comparison = {
       ...history,
       before,
       after,
       gone,
+      former: withUpstreams(former, before.graph),
+      remaining,
       moves: await history.moves(),
       inBase: await StateUsers.in(baseTree, [], hcl),
       inPull: await StateUsers.in(tree, changedFiles, hcl),
     };
     const { changed } = chooseProjects({ ...after, selection: { by: "changes" } });
     const { destroyable, notDestroyable } = classify(comparison, changed, after.settings.disableRepoLocking);
-    return { destroyable, notDestroyable: [...notDestroyable, ...dropped] };
+    return { destroyable, notDestroyable: [...notDestroyable, ...dropped], ...unread };
   } catch (error) {
     // A pull request may be the very repair of what is wrong on its target branch.
     if (!(error instanceof UserError)) throw error;
@@ -91,15 +101,24 @@ function isModule(dir: string, { layout, catalogue, graph }: Repository): boolea
   return isOwn && catalogue.discovers && catalogue.listedIn(dir).length === 0 && !graph.isRoot(dir);
 }
 
+/** A listed project is named whatever its submodule holds, but a pattern finds none in files that are not known. */
+function unreadSubmodules(
+  { repoConfig, layout }: Repository,
+  changed: string[],
+): Pick<Deletions, "unreadSubmodules"> {
+  const fitting = new Set(repoConfig.dirPatterns?.flatMap((glob) => layout.unreadFitting(glob)));
+  const dirs = changed.filter((path) => fitting.has(path));
+  return dirs.length > 0 ? { unreadSubmodules: dirs } : {};
+}
+
 function droppedFromConfig(before: Repository, after: Repository): Deletions["notDestroyable"] {
   const { catalogue } = after;
   const lives = (project: Project): boolean => {
     const listed = catalogue.listedIn(project.dir);
     if (listed.length > 0) return listed.some((other) => sameTarget(other, project));
     return (
-      catalogue.discovers &&
+      catalogue.isDiscoverable(project.dir) &&
       after.graph.isRoot(project.dir) &&
-      !catalogue.isIgnored(project.dir) &&
       project.workspace === DEFAULT_WORKSPACE
     );
   };
@@ -112,26 +131,43 @@ function droppedFromConfig(before: Repository, after: Repository): Deletions["no
 }
 
 function classify(comparison: Comparison, changed: string[], disableRepoLocking: boolean): Deletions {
-  const { before, gone } = comparison;
-  const { catalogue, graph } = before;
+  const { before, gone, former } = comparison;
   const deletions: Deletions = { destroyable: [], notDestroyable: [] };
-  const verdicts = new Map<Project, { autoplan: boolean; verdict: Backend | Message }>();
+  const verdicts = new Map<string, ConfiguredProject & { verdict: Backend | Message }>();
   for (const dir of gone) {
     const found = projectsIn(dir, before);
     if (found.length === 0) {
       const why = reasonInSubmodules(dir, comparison) ?? say`it is not a project of the target branch`;
       deletions.notDestroyable.push({ label: dir, why });
     }
-    for (const { project, autoplan } of found)
-      verdicts.set(project, {
-        autoplan,
-        verdict: reasonNotToDestroy(project, comparison) ?? stateOf(project, comparison),
-      });
+    for (const { project, autoplan } of found) {
+      const state = reasonNotToDestroy(project, comparison) ?? stateOf(project, comparison);
+      const verdict = Array.isArray(state) ? state : (reasonInReaders(project, comparison, changed) ?? state);
+      verdicts.set(projectId(project), { project, autoplan, verdict });
+    }
   }
 
-  const isKept = (project: Project): boolean => Array.isArray(verdicts.get(project)?.verdict);
-  for (const [project, { autoplan, verdict }] of verdicts) {
-    const dependents = dependentsOf(project, catalogue.listed);
+  const isDeleted = (project: Project): boolean => verdicts.has(projectId(project));
+  const isKept = (project: Project): boolean => Array.isArray(verdicts.get(projectId(project))?.verdict);
+  // A reader of an unknown state is destroyed first, but not before another such or its dependents, which could make a cycle.
+  const appliedLast = former.filter((one) => one.hasUnknownUpstream);
+  const late = new Set([...appliedLast, ...dependentsOf(appliedLast, former)].map(projectId));
+  for (const [id, { project, autoplan, verdict }] of verdicts) {
+    const {
+      orderGroup = 0,
+      dependsOn: _upstream,
+      unknownDependencies: _unknown,
+      silenced: _silenced,
+      ...rest
+    } = project;
+    const canGoFirst = (reader: Project): boolean =>
+      !isDeleted(reader) ||
+      isKept(reader) ||
+      (reader.hasUnknownUpstream === true && !late.has(id) && (reader.orderGroup ?? 0) >= orderGroup);
+    const dependents = [
+      ...dependentsOf([project], former),
+      ...formerReaders(project, comparison).filter(canGoFirst),
+    ];
     const keptDependent = dependents.find(isKept);
     if (Array.isArray(verdict) || keptDependent) {
       const why = Array.isArray(verdict)
@@ -140,17 +176,17 @@ function classify(comparison: Comparison, changed: string[], disableRepoLocking:
       deletions.notDestroyable.push({ label: projectLabel(project), why });
       continue;
     }
-    const { orderGroup = 0, dependsOn: _upstream, silenced: _silenced, ...rest } = project;
-    const after = new Set([
-      ...dependents.filter((other) => verdicts.has(other) || changed.includes(projectId(other))),
-      ...[...verdicts.keys()].filter((other) => (other.orderGroup ?? 0) > orderGroup && !isKept(other)),
-    ]);
-    const deletion = { state: verdict, after: [...after].map(nameOf) };
+    const after = [
+      ...dependents.filter((other) => isDeleted(other) || changed.includes(projectId(other))),
+      ...former.filter((other) => isDeleted(other) && (other.orderGroup ?? 0) > orderGroup && !isKept(other)),
+    ];
+    const { inputs, dataScript } = before.graph.readsOf(project);
     deletions.destroyable.push({
       project: {
         ...rest,
-        inputs: graph.readsOf(project).inputs,
-        deletion,
+        inputs,
+        ...(dataScript && { dataScript }),
+        deletion: { state: verdict, after: [...new Set(after)].map(nameOf) },
         ...(disableRepoLocking && { lockMode: "disabled" }),
       },
       autoplan,
@@ -159,11 +195,33 @@ function classify(comparison: Comparison, changed: string[], disableRepoLocking:
   return deletions;
 }
 
+/** The other projects that may read its state on the target branch. */
+function formerReaders(project: Project, { before: { graph }, former }: Comparison): Project[] {
+  const states = graph.statesOf(project);
+  return former.filter((one) => !sameTarget(one, project) && readsOneOf(states, graph.readsOf(one)) !== "no");
+}
+
+/** A project that stays needs the state until it has been applied without it. */
+function reasonInReaders(project: Project, comparison: Comparison, changed: string[]): Message | null {
+  const { before, after, remaining, gone } = comparison;
+  const states = before.graph.statesOf(project);
+  for (const other of remaining) {
+    const reads = readsOneOf(states, after.graph.readsOf(other));
+    if (reads === "yes") return say`${projectLabel(other)} still reads its state`;
+    if (reads === "maybe") return say`${projectLabel(other)} reads a state that may be its own`;
+  }
+  const unplanned = formerReaders(project, comparison).find(
+    (other) => !gone.includes(other.dir) && !changed.includes(projectId(other)),
+  );
+  return unplanned
+    ? say`${projectLabel(unplanned)} depends on it, and this pull request does not plan that project`
+    : null;
+}
+
 function projectsIn(dir: string, { configured, layout, catalogue, graph }: Repository): ConfiguredProject[] {
   if (layout.filesIn(dir).length === 0) return [];
   const listed = configured.filter(({ project }) => project.dir === dir);
-  if (listed.length > 0 || !catalogue.discovers || catalogue.isIgnored(dir) || !graph.isRoot(dir))
-    return listed;
+  if (!catalogue.isDiscoverable(dir) || !graph.isRoot(dir)) return listed;
   return [{ project: catalogue.unlisted({ dir, workspace: DEFAULT_WORKSPACE }), autoplan: true }];
 }
 

@@ -1,3 +1,4 @@
+import { terraformVariables } from "../../core/graph/environment.ts";
 import type { Job } from "../../core/jobs.ts";
 import { PROJECT_FILE } from "../../core/projects/layout.ts";
 import { isInside } from "../../core/projects/project.ts";
@@ -150,13 +151,22 @@ async function chooseFrom(
   };
   // A merged tree has all of the target branch, so only the head alone can lack something.
   const missing = job.checkoutStrategy === "branch" ? await mirror.changesOf(base, head) : [];
-  const { run: _run, git: _git, access: _access, gitLogins: _logins, rules, ...settings } = job;
+  const {
+    run: _run,
+    git: _git,
+    access: _access,
+    gitLogins: _logins,
+    grantedVariables,
+    rules,
+    ...settings
+  } = job;
   const { selection, automatic, applied } = run;
   const found = await new Parser(worker.parsers, signal).run(
     "the repository",
     "discover",
     {
       ...{ selection, automatic, applied, changedFiles, missing, baseBranch, settings, rules },
+      variables: { inherited: terraformVariables(worker.environment), granted: grantedVariables },
       isAsCommitted: tree === committed,
       hasHookFiles: hooksWroteFiles,
       findsDeletions: run.action === "plan" && !run.isOnTarget,

@@ -1,5 +1,6 @@
 import { parseRepoFile, type RepoConfig, serverWorkflow } from "../../config/atlantis-yaml/parse.ts";
 import { MAX_CONFIG_BYTES } from "../../config/common/yaml-file.ts";
+import type { OutsideVariables } from "../../core/graph/environment.ts";
 import { DependencyGraph } from "../../core/graph/graph.ts";
 import { type Track, untracked } from "../../core/graph/sources.ts";
 import type { JobSettings, RepoRules } from "../../core/jobs.ts";
@@ -23,6 +24,7 @@ export interface DiscoveryInput extends Pick<DiscoverRun, "selection" | "automat
   baseBranch: string;
   settings: JobSettings;
   rules: RepoRules;
+  variables?: OutsideVariables;
   hcl: HclParser;
   track?: Track;
   /** The most projects that may be chosen. */
@@ -67,7 +69,11 @@ export async function readRepository(request: DiscoveryInput): Promise<Repositor
   };
   const catalogue = new Catalogue(listing);
   const loader = await SourceLoader.open(tree, layout, request.hcl, request.sourceCache, track);
-  const graph: DependencyGraph = new DependencyGraph(loader.sources, (dir) => catalogue.inDirectory(dir));
+  const graph: DependencyGraph = new DependencyGraph(
+    loader.sources,
+    (dir) => catalogue.inDirectory(dir),
+    request.variables,
+  );
   const directories = catalogue.discovers ? graph.directories() : [];
   await loader.forEach([...catalogue.listed, ...directories], (project) => graph.readsOf(project));
   await loader.forEach(

@@ -2,7 +2,10 @@ import { parseOutline } from "../../config/atlantis-yaml/outline.ts";
 import type { Track } from "../../core/graph/sources.ts";
 import type { Backend } from "../../core/projects/backends.ts";
 import { amongInputs, type Input, PathIndex } from "../../core/projects/inputs.ts";
+import { describeUnknownDependencies } from "../../core/projects/reasons.ts";
+import { readableIn } from "../../core/projects/script-inputs.ts";
 import type { OutputOption } from "../../core/projects/workflow.ts";
+import { plainText } from "../../core/text/message.ts";
 import { describeState } from "../../runs/schemas.ts";
 import { stateDigestOf } from "../apply/state-digest.ts";
 import { choose } from "../discover/choose.ts";
@@ -11,7 +14,7 @@ import { findProjects, type ProjectQuery } from "../discover/find-projects.ts";
 import { type DiscoveryInput, readRepository } from "../discover/repository.ts";
 import { newSourceCache } from "../discover/source-loader.ts";
 import { StateUsers } from "../discover/state-users.ts";
-import type { Tree } from "../git/tree.ts";
+import { layoutOf, type Tree } from "../git/tree.ts";
 import { diffDigestOf } from "../plan/diff-digest.ts";
 import { missingIn } from "../plan/missing.ts";
 import { fingerprintOf } from "../plan/summary.ts";
@@ -22,7 +25,7 @@ import { remoteTree, type TreeCallbacks } from "./remote-tree.ts";
 
 type Query = Pick<
   DiscoveryInput,
-  "selection" | "automatic" | "applied" | "changedFiles" | "baseBranch" | "settings" | "rules"
+  "selection" | "automatic" | "applied" | "changedFiles" | "baseBranch" | "settings" | "rules" | "variables"
 >;
 
 type DiscoveryCallbacks = TreeCallbacks<"tree" | "committed" | "base"> & {
@@ -67,7 +70,8 @@ export async function createTasks(track: Track) {
         ...(choice.leftOut ?? []).flatMap((name) => catalogue.find(name) ?? []),
       ];
       const errors = all.flatMap((project) => [...graph.readsOf(project).syntaxErrors]);
-      return { choice, syntaxErrors: [...new Set(errors)] };
+      const warnings = catalogue.listed.flatMap(describeUnknownDependencies).map(plainText);
+      return { choice, syntaxErrors: [...new Set(errors)], warnings };
     },
 
     outline: ({ name, content }: { name: string; content: Buffer }) => parseOutline(name, content),
@@ -81,6 +85,10 @@ export async function createTasks(track: Track) {
 
     changedInputs: (query: { changed: string[]; inputs: Omit<Input, "kind">[]; whenModified: string[] }) =>
       amongInputs(new PathIndex(query.changed), query.inputs, query.whenModified),
+
+    async scriptInputs({ changed, dir }: { changed: string[]; dir: string }, worker: TreeCallbacks<"tree">) {
+      return readableIn(await layoutOf(await remoteTree(worker, "tree")), changed)(dir);
+    },
 
     blocks: ({ name, source, types }: { name: string; source: string; types?: string[] }) =>
       hcl.blocksOfFile(name, source, types),

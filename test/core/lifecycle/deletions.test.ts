@@ -1,4 +1,7 @@
 import { expect, test } from "vitest";
+import { unplannedDeletions } from "../../../src/core/lifecycle/deletions.ts";
+import { NO_DELETIONS } from "../../../src/core/projects/deletions.ts";
+import { plainText } from "../../../src/core/text/message.ts";
 import { apply, destroy, PARTIAL, plan, UNLOCK } from "./world/requests.ts";
 import {
   ask,
@@ -75,6 +78,11 @@ test("a project that is spared holds automerge back for good", () => {
   expect(said(world)).toContain("No destroy is offered for blue");
   ask(world, 1, apply());
   expect([applied(world), merges(world)]).toEqual([["network"], 0]);
+});
+
+test("a submodule that may hide a deletion is named", () => {
+  const [note] = unplannedDeletions({ tasks: [] }, { ...NO_DELETIONS, unreadSubmodules: ["sub"] });
+  expect(plainText(note)).toContain("cannot tell whether a project was deleted from the submodule sub");
 });
 
 test("the upstream project goes last", () => {

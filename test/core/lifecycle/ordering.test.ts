@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { plainText } from "../../../src/core/text/message.ts";
 import { apply, plan } from "./world/requests.ts";
 import { ask, lastComment, outcomes, runsOf, verdicts, worldUnder } from "./world/stories.ts";
 
@@ -35,6 +36,16 @@ test("groups order plans and applies", () => {
   expect(waves(world, plan())).toEqual(["staging", "blue", "network"]);
   // Each later stage is planned again before its apply.
   expect(waves(world, apply())).toEqual(["staging", "blue", "blue", "network", "network"]);
+});
+
+test("a name in depends_on that no project has is pointed out with the plan and with the apply", () => {
+  const world = ordered({ blue: { unknownDependencies: [{ name: "netwrok", nearest: "network" }] } });
+  for (const request of [plan(), apply()]) {
+    ask(world, 1, request);
+    expect(lastComment(world).notes.map(plainText).join()).toContain(
+      "blue has netwrok in depends_on, but no project has that name, so it sets no order. Did you mean network?",
+    );
+  }
 });
 
 test("a project is applied after those that it depends on, and never without them", () => {

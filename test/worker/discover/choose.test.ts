@@ -190,6 +190,15 @@ describe("order", () => {
     ]);
   });
 
+  test("a name that no project has is kept, with the nearest one", async () => {
+    const config = `projects: [{name: network, dir: a}, {name: old, dir: a, branch: /release/},
+      {name: app, dir: a, depends_on: [netwrok, network, old, apps]}]`;
+    expect((await projects({ config })).map((project) => project.unknownDependencies)).toEqual([
+      undefined,
+      [{ name: "netwrok", nearest: "network" }, { name: "apps" }],
+    ]);
+  });
+
   test.each([
     [chain("depends_on: [p0]"), "projects[0].depends_on makes a cycle: p0 → p0."],
     [

@@ -17,13 +17,16 @@ const s3 = (key, bucket = "b") => block(`backend "s3" {\nbucket = "${bucket}"\nk
 const config = (text) => ({ "atlantis.yaml": `{version: 3, ${text}}` });
 const workflow = (text) => config(`projects: [{dir: old, workflow: w}], workflows: {w: {${text}}}`);
 const OLD = { "old/main.tf": s3("old.tfstate") };
+const reads = (key) =>
+  `data "terraform_remote_state" "s" {\nbackend = "s3"\nconfig = { bucket = "b", key = ${key} }\n}\n`;
+const READER = { "a/main.tf": s3("a") + reads('"old.tfstate"') };
 const CLOUD = block('cloud {\norganization = "o"\nworkspaces { name = "old-prod" }\n}');
 
 /** The base has `OLD`, and the pull request deletes it, unless they say otherwise. */
 async function find(base, edits, history = {}) {
   const before = { ...OLD, ...base };
   const changes = { "old/main.tf": null, ...edits };
-  const { destroyable, notDestroyable } = await findDeletions(
+  const { destroyable, notDestroyable, unreadSubmodules } = await findDeletions(
     await readRepository({
       tree: treeOf({ ...before, ...changes }),
       changedFiles: Object.keys(changes).filter((path) => changes[path] !== before[path]),
@@ -43,6 +46,7 @@ async function find(base, edits, history = {}) {
       [project, ...project.deletion.after].map(projectLabel).join(" after "),
     ),
     notDestroyable: notDestroyable.map(({ label, why }) => `${label}: ${plainText(why)}`).join("\n"),
+    unreadSubmodules,
   };
 }
 
@@ -77,6 +81,21 @@ test.each([
     { ...config("projects: []"), "a/main.tf": null, "b/main.tf": null },
     ["a after b", "b", "old after a after b"],
   ],
+  ["a reader of its state first", READER, { "a/main.tf": null }, ["a", "old after a"]],
+  ["one that waits for a former reader's apply", READER, { "a/main.tf": s3("a") }, ["old after a"]],
+  [
+    "a reader of an unknown state first",
+    { "a/main.tf": s3("a") + reads("uuid()") },
+    { "a/main.tf": null },
+    ["a", "old after a"],
+  ],
+  [
+    "an order for two that read each other",
+    { ...READER, "old/main.tf": s3("old.tfstate") + reads('"a"') },
+    { "a/main.tf": null },
+    ["a", "old after a"],
+  ],
+  ["one whose neighbour reads another state", { "a/main.tf": reads('"other"') }, {}, ["old"]],
   ["no project, if a file stays", { "old/more.tf": "" }, {}, []],
   [
     "no project, if it is renamed",
@@ -126,6 +145,15 @@ test.each(
     ],
     ["a still depends on it", PAIR, {}],
     ["a depends on it, and is not destroyed", PAIR, { ...config("projects: []"), "a/main.tf": null }],
+    ["a still reads its state", READER, {}],
+    ["a still reads its state", { "a/main.tf": "" }, { "a/main.tf": reads('join(".", ["old", "tfstate"])') }],
+    ["a reads a state that may be its own", { "a/main.tf": reads("uuid()") }, {}],
+    ["a depends on it, and is not destroyed", { "a/main.tf": reads('"old.tfstate"') }, { "a/main.tf": null }],
+    [
+      "a depends on it, and this pull request does not plan",
+      { ...READER, ...config("projects: [{dir: old}, {dir: a, autoplan: {when_modified: [x]}}]") },
+      { "a/main.tf": s3("a") },
+    ],
     ["built-in", workflow("plan: {steps: [{run: make}]}"), {}],
     ["script or waits at apply", workflow("apply: {steps: [apply, {wait_for: {command: make}}]}"), {}],
     ["script or waits at apply", workflow("apply: {steps: [apply, {run: make}]}"), {}],
@@ -209,4 +237,14 @@ test("a project that may have moved into a submodule is offered no destroy", asy
     destroyable: [],
     notDestroyable: "old: it may have moved into the submodule sub",
   });
+});
+
+test.each([
+  ["sub/*", ["sub"]],
+  ["**/prod", ["sub"]],
+  ["envs/*", undefined],
+])("with the dir %s, the changed submodules that may hide a deletion are %j", async (dir, expected) => {
+  const base = { sub: SUBMODULE, ...config(`projects: [{dir: "${dir}"}]`) };
+  const found = await find(base, { ...OLD, sub: { ...SUBMODULE }, "sub/kept/main.tf": "" });
+  expect(found.unreadSubmodules).toEqual(expected);
 });

@@ -8,7 +8,22 @@ import { createProject } from "../../support/terraform-projects.ts";
 const scratch = new Scratch();
 let landfall: Installation;
 beforeAll(async () => {
-  landfall = await install(scratch, await scratch.own(startBitbucketForge()));
+  landfall = await install(scratch, await scratch.own(startBitbucketForge()), {
+    env: {
+      TF_VAR_of_worker: "../shared/real",
+      LANDFALL_REPO_CONFIG_JSON: JSON.stringify({
+        credentials: { paths: { TF_VAR_of_set: { value: "../shared/real" } } },
+        repos: [
+          {
+            id: "/.*/",
+            allowed_overrides: ["workflow"],
+            allow_custom_workflows: true,
+            credentials: ["paths"],
+          },
+        ],
+      }),
+    },
+  });
 });
 afterAll(() => scratch.stop());
 
@@ -143,4 +158,40 @@ test("a plan is stale once the target branch changes a file that it read, and on
   await repo.push("main", { "shared/other": "", "app/nested/main.tf": "# Another project" });
   await ask(pull, "apply");
   expect(project.applied()).toEqual(["large"]);
+});
+
+test("a file is followed through a variable of the worker or of a credential set, and through run_cmd", async () => {
+  const reading = (name) => `variable "${name}" { default = "unused" }\n${output("o", `file(var.${name})`)}`;
+  const { repo, pull } = await openPull(
+    {
+      "shared/real": "small",
+      "a/main.tf": reading("of_worker"),
+      "b/main.tf": reading("of_set"),
+      "c/terragrunt.hcl": 'inputs = { size = run_cmd("sh", "-c", "cd ..; cd shared; cat real") }',
+      "c/main.tf": `variable "size" {}\n${output("o", "var.size")}`,
+      "d/main.tf": output("o", 1),
+    },
+    { "shared/real": "large" },
+  );
+  expect(await planned(pull)).toMatch(/#### 2 projects.*o = "large".*#### `c`.*o = "large"/s);
+  expect(await plannedProjects(pull)).toEqual(["a", "b", "c"]);
+  await repo.push("main", { "shared/other": "", "d/main.tf": output("o", 2) });
+  expect(await ask(pull, "apply -d c")).toContain(
+    "main has changed shared/other since the plan, which a script may read (c/terragrunt.hcl:1)",
+  );
+});
+
+test("a change that a workflow's script may read gets a comment", async () => {
+  const { pull } = await openPull(
+    {
+      "atlantis.yaml":
+        "{version: 3, projects: [{dir: a, workflow: w}], workflows: {w: {plan: {steps: [run: sh ../bin/plan.sh]}}}}",
+      "a/main.tf": "",
+      "bin/plan.sh": "",
+    },
+    { "shared/size": "large" },
+  );
+  expect(await commentWith(pull, "Not planned")).toContain(
+    "`a`: may be affected, since `shared/size` changed, and a script may read it (`bin/plan.sh`).",
+  );
 });
