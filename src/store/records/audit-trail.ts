@@ -8,6 +8,8 @@ import {
   type Found,
   facet,
   Journal,
+  type ProjectFilter,
+  projectFacet,
   type Search,
   termsAbout,
   wordsOf,
@@ -26,6 +28,7 @@ export interface AuditEntry
 
 export interface AuditFilter {
   q?: string | undefined;
+  project?: ProjectFilter | undefined;
   action?: string | undefined;
 }
 
@@ -65,6 +68,6 @@ function markIfAssumed(entry: AuditEntry): AuditEntry {
   return entry.action === "approve" && !entry.commitSource ? { ...entry, commitSource: "assumed" } : entry;
 }
 
-function termsOf({ q, action }: AuditFilter): string[] {
-  return [...wordsOf(q), ...facet("action", action)];
+function termsOf({ q, project, action }: AuditFilter): string[] {
+  return [...wordsOf(q), ...projectFacet(project), ...facet("action", action)];
 }

@@ -12,7 +12,9 @@ import {
   type Found,
   facet,
   Journal,
+  type ProjectFilter,
   positionOf,
+  projectFacet,
   type Search,
   termsAbout,
   whereOf,
@@ -44,6 +46,7 @@ export interface RunRecord extends Entry, EntryContext {
 
 export interface RunFilter extends Omit<Search, "terms"> {
   q?: string | undefined;
+  project?: ProjectFilter | undefined;
   kind?: string | undefined;
   /** A state, or `finished`. */
   state?: string | undefined;
@@ -119,8 +122,8 @@ export class History extends StorePart {
     return (await this.#withProgress(await this.#journal.read([runId])))[0] ?? null;
   }
 
-  async search({ q, kind, state, before, limit }: RunFilter): Promise<Found<RunRecord>> {
-    const terms = [...wordsOf(q), ...facet("kind", kind)];
+  async search({ q, project, kind, state, before, limit }: RunFilter): Promise<Found<RunRecord>> {
+    const terms = [...wordsOf(q), ...projectFacet(project), ...facet("kind", kind)];
     if (state === "queued" || state === "running") {
       const all = (await this.unfinished(terms)).filter(
         (run) => run.state === state && (!before || positionOf(run) < before),

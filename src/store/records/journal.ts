@@ -169,7 +169,21 @@ export function whereOf({ subject, url }: SubjectLink): Pick<EntryContext, "repo
 
 export function termsAbout({ user, repository, pull, project }: EntryContext): string[] {
   const shortName = repository?.split("/").at(-1);
-  return wordsOf(user, repository, shortName, pull && `#${pull.number}`, project?.dir, project?.name);
+  return [
+    ...wordsOf(user, repository, shortName, pull && `#${pull.number}`, project?.dir, project?.name),
+    ...projectFacet(repository && project ? { repository, ...project } : undefined),
+  ];
+}
+
+/** Names exactly one project. `repository` is the repository's id. */
+export interface ProjectFilter {
+  repository: string;
+  dir: string;
+  workspace: string;
+}
+
+export function projectFacet(project: ProjectFilter | undefined): string[] {
+  return facet("project", project && JSON.stringify([project.repository, project.dir, project.workspace]));
 }
 
 /** A term that no typed word can be, since it holds a space. */

@@ -1,9 +1,9 @@
 import { z } from "zod";
 import { shortCommit } from "../../core/pull.ts";
 import type { AuditEntry } from "../../store/records/audit-trail.ts";
-import { cursor, definePage, listQuery } from "../page.ts";
+import { cursor, definePage, listQuery, type View } from "../page.ts";
 import { changesText, resultBadge, timestamp } from "../view/format.ts";
-import { html } from "../view/html.ts";
+import { type Html, html } from "../view/html.ts";
 import {
   aside,
   choice,
@@ -71,26 +71,6 @@ export const auditPage = definePage({
   render({ entries, next }, view, query) {
     const { q, action, before } = query;
     const url = href(view, "/audit");
-    const list = table(entries, {
-      When: ({ at }) => timestamp(at),
-      Who: ({ user }) => user,
-      Action: ({ action, runId }) =>
-        runId ? html`<a href="${runHref(view, runId)}">${ACTIONS[action]}</a>` : ACTIONS[action],
-      What: ({ project, repository, pull, user }) =>
-        repository
-          ? html`${project ? projectText(project) : "All projects"}${aside(html`${repository} ${pullLink(pull, user)}`)}`
-          : "All repositories",
-      Commit: ({ commit, commitSource = "forge" }) => [
-        commitText(commit),
-        COMMIT_NOTES[commitSource] && aside(COMMIT_NOTES[commitSource]),
-      ],
-      Result: ({ result, detail, changes, approvals }) => [
-        resultBadge(result),
-        changes ? aside(changesText(changes)) : "",
-        detail && aside(detail),
-        approvals === undefined ? "" : aside(approvalsText(approvals)),
-      ],
-    });
     const nothing =
       q || action || before
         ? noMatch(url)
@@ -102,7 +82,30 @@ export const auditPage = definePage({
       title: "Audit trail",
       content: html`<div class="title"><h1>Audit trail</h1><a class="button" href="${href(view, "/audit.jsonl", { q, action })}">Export JSON Lines</a></div>
 ${searchForm(url, q, choice("action", "Any action", ACTIONS, action))}
-${live("audit", [entries.length > 0 ? list : nothing, cursorPager(view, "/audit", query, next)])}`,
+${live("audit", [entries.length > 0 ? auditTable(entries, view) : nothing, cursorPager(view, "/audit", query, next)])}`,
     };
   },
 });
+
+export function auditTable(entries: AuditEntry[], view: View): Html {
+  return table(entries, {
+    When: ({ at }) => timestamp(at),
+    Who: ({ user }) => user,
+    Action: ({ action, runId }) =>
+      runId ? html`<a href="${runHref(view, runId)}">${ACTIONS[action]}</a>` : ACTIONS[action],
+    What: ({ project, repository, pull, user }) =>
+      repository
+        ? html`${project ? projectText(project) : "All projects"}${aside(html`${repository} ${pullLink(pull, user)}`)}`
+        : "All repositories",
+    Commit: ({ commit, commitSource = "forge" }) => [
+      commitText(commit),
+      COMMIT_NOTES[commitSource] && aside(COMMIT_NOTES[commitSource]),
+    ],
+    Result: ({ result, detail, changes, approvals }) => [
+      resultBadge(result),
+      changes ? aside(changesText(changes)) : "",
+      detail && aside(detail),
+      approvals === undefined ? "" : aside(approvalsText(approvals)),
+    ],
+  });
+}

@@ -1,8 +1,8 @@
 import { z } from "zod";
 import type { RunRecord } from "../../store/records/history.ts";
-import { cursor, definePage, listQuery } from "../page.ts";
+import { cursor, definePage, listQuery, type View } from "../page.ts";
 import { ago, capitalised, changesText, duration, KINDS, resultBadge } from "../view/format.ts";
-import { html } from "../view/html.ts";
+import { type Html, html } from "../view/html.ts";
 import {
   aside,
   choice,
@@ -52,16 +52,6 @@ export const runsPage = definePage({
   render({ runs, next }, view, query) {
     const { q, kind, state, before } = query;
     const url = href(view, "/runs");
-    const list = table(runs, {
-      Run: ({ id, kind, project, repository }) =>
-        html`<a class="name" href="${runHref(view, id)}"><span class="kind">${KINDS[kind]}</span> ${project ? projectText(project) : ""}</a>${aside(repository ?? "")}`,
-      State: (run) => resultBadge(run.state),
-      Changes: ({ changes }) => changesText(changes),
-      "Pull request": (run) => [pullAndUser(run), aside(run.branch)],
-      Queued: ({ at }) => ago(at, view.now),
-      Took: ({ start, endedAt }) =>
-        start ? html`<span class="whole">${duration((endedAt ?? view.now) - start.at)}</span>` : "",
-    });
     const nothing =
       q || kind || state || before
         ? noMatch(url)
@@ -74,7 +64,20 @@ export const runsPage = definePage({
       title: "Runs",
       content: html`<div class="title"><h1>Runs</h1></div>
 ${searchForm(url, q, [choice("kind", "Any kind", KINDS, kind), choice("state", "Any state", states, state)])}
-${live("runs", [runs.length > 0 ? list : nothing, cursorPager(view, "/runs", query, next)])}`,
+${live("runs", [runs.length > 0 ? runTable(runs, view) : nothing, cursorPager(view, "/runs", query, next)])}`,
     };
   },
 });
+
+export function runTable(runs: ReturnType<typeof runInfo>[], view: View): Html {
+  return table(runs, {
+    Run: ({ id, kind, project, repository }) =>
+      html`<a class="name" href="${runHref(view, id)}"><span class="kind">${KINDS[kind]}</span> ${project ? projectText(project) : ""}</a>${aside(repository ?? "")}`,
+    State: (run) => resultBadge(run.state),
+    Changes: ({ changes }) => changesText(changes),
+    "Pull request": (run) => [pullAndUser(run), aside(run.branch)],
+    Queued: ({ at }) => ago(at, view.now),
+    Took: ({ start, endedAt }) =>
+      start ? html`<span class="whole">${duration((endedAt ?? view.now) - start.at)}</span>` : "",
+  });
+}
