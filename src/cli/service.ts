@@ -148,7 +148,7 @@ export class Service {
     return () => {
       const worker = start();
       this.#worker = worker;
-      this.onStop(startHeartbeat(this, store, worker));
+      this.onStop(startHeartbeat(this, store, worker, dataDir));
       this.onStop(() => worker.stop());
     };
   }
@@ -177,6 +177,7 @@ function startHeartbeat(
   { settings: { pool, workers: slots }, metrics, log }: Service,
   store: PoolStore,
   { runsInProgress, slotsInUse, sandbox }: Worker,
+  { path: dataDir }: DataDir,
 ): () => Promise<void> {
   metrics.gauge("worker_slots", "Runs that this worker takes at once", ["pool"], async () => [
     [{ pool }, slots],
@@ -185,7 +186,11 @@ function startHeartbeat(
     [{ pool }, runsInProgress()],
   ]);
   const worker = { id: randomUUID(), name: hostname(), pool, version: version(), slots, running: 0, sandbox };
-  const beat = (): Promise<void> => store.beat({ ...worker, running: slotsInUse() });
+  let startedAt: number | undefined;
+  const beat = async (): Promise<void> => {
+    startedAt ??= await store.database.now();
+    await store.beat({ ...worker, dataDir, startedAt, running: slotsInUse() });
+  };
   const onError = (error: unknown): void => log.debug({ err: error }, "A heartbeat failed");
   void beat().catch(onError);
   const stop = repeat(HEARTBEAT_MS, beat, onError);

@@ -25,6 +25,9 @@ export interface Heartbeat {
   running: number;
   /** The version of Landlock that confines its runs, or 0 if none does. */
   sandbox: number;
+  /** Both are absent from an earlier release's. The time is on the store's clock. */
+  dataDir?: string | undefined;
+  startedAt?: number | undefined;
 }
 
 export type SeenWorker = Heartbeat & { seenAt: number };
@@ -37,6 +40,8 @@ const seenSchema: z.ZodType<SeenWorker> = z.object({
   slots: z.int(),
   running: z.int(),
   sandbox: z.int().default(0),
+  dataDir: z.string().optional(),
+  startedAt: timeSchema.optional(),
   seenAt: timeSchema,
 });
 
@@ -69,7 +74,7 @@ export class Workers extends StorePart {
         return seen?.pool === pool.name ? [seen] : [];
       }),
     );
-    return workers.flat();
+    return workers.flat().filter((worker, _index, all) => !all.some((other) => replaces(other, worker)));
   }
 
   async #findKeys(): Promise<void> {
@@ -79,4 +84,14 @@ export class Workers extends StorePart {
     this.#known = [...new Set(found)].sort();
     this.#scannedAt = Date.now();
   }
+}
+
+/** One process at a time has a data directory, so a later one on the same host is that worker, started again. */
+function replaces({ name, pool, dataDir, startedAt = 0 }: SeenWorker, earlier: SeenWorker): boolean {
+  return (
+    startedAt > earlier.seenAt &&
+    name === earlier.name &&
+    pool === earlier.pool &&
+    dataDir === earlier.dataDir
+  );
 }

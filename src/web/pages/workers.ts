@@ -4,7 +4,7 @@ import { SILENT_MS } from "../../store/records/workers.ts";
 import { definePage } from "../page.ts";
 import { ago, duration } from "../view/format.ts";
 import { html } from "../view/html.ts";
-import { badge, empty, href, live, table } from "../view/parts.ts";
+import { aside, badge, empty, href, live, table } from "../view/parts.ts";
 
 const SERVER_QUEUES = [
   ["events", "Pull requests with events to handle"],
@@ -56,15 +56,21 @@ export const workersPage = definePage({
       "Longest wait": ({ oldestQueuedAt }) => (oldestQueuedAt ? duration(view.now - oldestQueuedAt) : ""),
     });
     const workerTable = table(workers, {
-      Worker: ({ name }) => html`<strong>${name}</strong>`,
+      Worker: ({ name, dataDir, id }) => [
+        html`<strong>${name}</strong>`,
+        dataDir && workers.some((other) => other.name === name && other.id !== id) ? aside(dataDir) : "",
+      ],
       State: ({ isSilent, running }) =>
         isSilent ? badge("bad", "Silent") : running > 0 ? badge("busy", "Busy") : badge("good", "Idle"),
       Pool: ({ pool }) => pool,
       Version: ({ version }) => version,
       Sandbox: ({ sandbox }) =>
         sandbox > 0 ? enforcementOf(sandbox).summary : badge("bad", enforcementOf(sandbox).summary),
-      Load: ({ running, slots }) =>
-        html`<progress value="${running}" max="${slots}" aria-label="Load"></progress> ${running} of ${slots}`,
+      Load: ({ running, slots, isSilent }) =>
+        isSilent
+          ? ""
+          : html`<progress value="${running}" max="${slots}" aria-label="Load"></progress> ${running} of ${slots}`,
+      Started: ({ startedAt }) => (startedAt ? ago(startedAt, view.now) : ""),
       "Last seen": ({ seenAt }) => ago(seenAt, view.now),
     });
     const nobody = empty(
