@@ -3,7 +3,8 @@ import type { Message, MessagePart } from "../../core/text/message.ts";
 import type { Markup } from "../../forges/forge.ts";
 import { sliceWhole, takeWhileFits } from "./fit.ts";
 
-const MAX_CODE_LENGTH = 400;
+/** The longest reason of the global apply lock must fit. */
+const MAX_CODE_LENGTH = 500;
 
 /** What rendering needs to know of the forge and the server. */
 export interface Style extends Markup {

@@ -19,7 +19,8 @@ export class ApplyLock extends StorePart {
   }
 
   /** False if it was held already, in which case its holder and reason stay. */
-  take(lock: ApplyLockHolder): Promise<boolean> {
+  take(holder: ApplyLockHolder): Promise<boolean> {
+    const lock = { ...holder, reason: holder.reason.trim() };
     return this.database.transact(
       [this.isFree],
       [
