@@ -1,6 +1,6 @@
 import { isCancel } from "../core/lifecycle/events.ts";
 import { runsOfCommands } from "../core/lifecycle/state.ts";
-import { requestStop } from "../runs/dispatch.ts";
+import { requestCancel } from "../runs/dispatch.ts";
 import { reconcileRun } from "../runs/reconcile.ts";
 import { type InboxEvent, inboxOf } from "../store/mailbox/inboxes.ts";
 import type { PendingWork } from "../store/mailbox/queues.ts";
@@ -50,9 +50,9 @@ async function stopRunsFor(context: CoordinatorContext, cancel: InboxEvent): Pro
   const permissions = new Permissions(context, new ForgeQueries(context, { ...state, subject }, cancel));
   if (await permissions.whyEventForbidden(state, event)) return;
   const runIds = runsOfCommands(state);
-  const stops = await Promise.all(runIds.map((runId) => requestStop(store, runId, "interrupt")));
+  const stops = await requestCancel(store, runIds, event.user);
   await store.queues.commit({
-    writes: [...store.inboxes.replace(cancel, { ...event, isAllowed: true }), ...stops.flat()],
+    writes: [...store.inboxes.replace(cancel, { ...event, isAllowed: true }), ...stops],
     wakeUps: [inboxOf(subject)],
   });
   await Promise.all(runIds.map((runId) => reconcileRun(store, runId)));

@@ -27,5 +27,7 @@ export function startSweeper(
     repeat(PRUNE_MS, () => store.logs.prune(settings.logBudget * 1024 * 1024), onError),
     repeat(PRUNE_MS, () => store.planChunks.prune(), onError),
     repeat(PRUNE_MS, () => store.audit.prune(settings.auditRetention * DAY_MS), onError),
+    repeat(PRUNE_MS, (stopping) => store.history.refreshSummaries(stopping), onError),
+    repeat(PRUNE_MS, (stopping) => store.audit.refreshSummaries(stopping), onError),
   ]);
 }

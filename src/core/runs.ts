@@ -88,6 +88,14 @@ export interface Changes {
   any: boolean;
 }
 
+/** What the history says of a run, and its worker need not know. */
+export interface RunOrigin {
+  /** Of an apply. */
+  plan?: { changes: Changes | null; partial: boolean };
+  /** The run that it tries again. */
+  retryOf?: string | undefined;
+}
+
 /** Whether a command's projects run at once or one by one. */
 export interface Parallelism {
   parallelPlan: boolean;
@@ -176,6 +184,10 @@ export type Outcome =
   /** Cut short: its worker died or shut down, or an apply was stopped midway. */
   | { outcome: "interrupted"; reason: string };
 
+/** How a project's part of a command can end before it has a run. */
+export type UnstartedOutcome =
+  Extract<Outcome, { outcome: "blocked" | "cancelled" }> | { outcome: "skipped"; because: Message };
+
 /** When a run was taken, on the store's clock, and by which host. */
 export interface RunStart {
   at: number;
@@ -214,6 +226,14 @@ export interface RunOutput {
 
 /** `interrupt` stops any run. `withdraw` lets an apply finish if it has already claimed its plan. */
 export type StopMode = "interrupt" | "withdraw";
+
+export interface RunStop {
+  mode: StopMode;
+  /** Ends the sentence "Stopped because". */
+  reason: Message;
+  /** Set if a person asked for just this, and not for something that makes the run pointless. */
+  cancelledBy?: string;
+}
 
 /** Why a run did not succeed, if its result says. */
 export function reasonOf(result: Outcome): string | null {

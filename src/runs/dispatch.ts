@@ -1,7 +1,7 @@
 import { changesState } from "../core/commands/action.ts";
 import type { QueuedRun } from "../core/jobs.ts";
 import { repoKey } from "../core/pull.ts";
-import type { Run, StopMode } from "../core/runs.ts";
+import type { Run, RunOrigin, StopMode } from "../core/runs.ts";
 import { rulesOf, subjectKey } from "../core/subject.ts";
 import type { TransactionPart } from "../store/mailbox/queues.ts";
 import type { RunEntry } from "../store/mailbox/run-queues.ts";
@@ -46,7 +46,12 @@ function priorityOf(run: Run): RunEntry["priority"] {
 }
 
 /** Queues a run. Its pool learns only its entry, until it is allowed to start. */
-export function dispatchRun(store: Store, queued: QueuedRun, now: number): TransactionPart {
+export function dispatchRun(
+  store: Store,
+  queued: QueuedRun,
+  now: number,
+  origin?: RunOrigin,
+): TransactionPart {
   const { id } = queued.run;
   const { pool } = queued.rules;
   const key = keys.run(id);
@@ -54,7 +59,7 @@ export function dispatchRun(store: Store, queued: QueuedRun, now: number): Trans
     ["HSET", key, "job", store.cipher.encrypt(key, queued), "pool", pool, "start", "queued"],
     ["SET", poolKeys(pool).run(id).queued, 1],
     store.queues.markPending(queueOf(queued), RECONCILE_MS),
-    ...store.history.begin(queued, now),
+    ...store.history.begin(queued, now, origin),
   ];
   return { writes, wakeUps: [entryOf(store, queued)] };
 }
@@ -91,4 +96,13 @@ export async function requestStop(
   // A `withdraw` must not undo an `interrupt` that was written before its event was handled.
   const unlessSet = mode === "withdraw" ? ["NX"] : [];
   return [["SET", poolKeys(name).run(runId).stop, mode, "EX", RETENTION_SECONDS, ...unlessSet]];
+}
+
+/** Interrupts runs in a user's name, ahead of the event that does the rest. */
+export async function requestCancel(store: Store, runIds: string[], user: string): Promise<Write[]> {
+  const cancel = async (runId: string): Promise<Write[]> => {
+    const stop = await requestStop(store, runId, "interrupt");
+    return stop.length > 0 ? [...stop, ...store.history.note(runId, { cancelledBy: user })] : [];
+  };
+  return (await Promise.all(runIds.map(cancel))).flat();
 }

@@ -1,7 +1,8 @@
 import { randomUUID } from "node:crypto";
 import express, { type Request, type RequestHandler, type Response, Router } from "express";
 import { z } from "zod";
-import { requestStop } from "../runs/dispatch.ts";
+import { commandOfRun, runsOfCommands } from "../core/lifecycle/state.ts";
+import { requestCancel } from "../runs/dispatch.ts";
 import { reconcileRun } from "../runs/reconcile.ts";
 import type { Store } from "../store/store.ts";
 import { limitBodies, MAX_BODY_BYTES } from "./bodies.ts";
@@ -17,7 +18,9 @@ type Action = (request: Request, user: string) => Promise<{ page: string; answer
 
 const lockQuery = z.object({ id: z.string(), hold: z.string().optional() });
 const stateQuery = z.object({ digest: z.string().optional() });
-const stopForm = z.object({ reason: z.string().trim().max(500).default("") });
+const cancelQuery = z.object({ scope: z.enum(["run", "command"]).default("run") });
+/** Only the dashboard's form has a token. */
+const stopForm = z.object({ reason: z.string().trim().max(500).default(""), token: z.string().optional() });
 
 const STATE_CHANGED = "Its worker has sent a newer state since you were asked. Download that one first.";
 
@@ -32,14 +35,19 @@ export function actionRoutes(store: Store, options: { base: string; hasApplyLock
     await store.inboxes.deliver(lock.holder.subject, { type: "release", user, target }, randomUUID());
     return { page: href(options, "/", { freed: 1 }), answer: { unlocking: true } };
   };
-  const cancel: Action = async ({ params }, user) => {
+  const cancel: Action = async ({ params, query }, user) => {
+    const { scope } = readInput(cancelQuery, query);
     const run = await store.history.read(String(params.id));
     if (!run) throw new HttpError(404, NO_RUN);
-    if (run.endedAt !== null) throw new HttpError(409, "The run has already ended.");
-    // The run is told to stop now, since the event may have to wait in its inbox.
-    const stop = await requestStop(store, run.id, "interrupt");
-    await store.inboxes.deliver(run.subject, { type: "cancel-run", user, runId: run.id }, randomUUID(), stop);
-    await reconcileRun(store, run.id);
+    const state = scope === "command" ? await store.states.loadState(run.subject) : null;
+    const command = state ? commandOfRun(state, run.id) : undefined;
+    if (!command && run.endedAt !== null) throw new HttpError(409, `The ${scope} has already ended.`);
+    const runIds = command ? runsOfCommands({ commands: [command] }) : [run.id];
+    // The runs are told to stop now, since the event may have to wait in its inbox.
+    const stops = await requestCancel(store, runIds, user);
+    const event = { type: "cancel-run", user, runId: run.id, commandId: command?.id } as const;
+    await store.inboxes.deliver(run.subject, event, randomUUID(), stops);
+    await Promise.all(runIds.map((runId) => reconcileRun(store, runId)));
     return { page: runHref(options, run.id), answer: { cancelling: true } };
   };
   const dismissState: Action = async ({ params, query }, user) => {
@@ -57,7 +65,12 @@ export function actionRoutes(store: Store, options: { base: string; hasApplyLock
     return { page: runHref(options, state.runId), answer: { forgotten: true } };
   };
   const stopApplies: Action = async ({ body }, user) => {
-    const { reason } = readInput(stopForm, body ?? {});
+    const { reason, token } = readInput(stopForm, body ?? {});
+    if (token && !reason)
+      throw new HttpError(
+        400,
+        "Applies are not stopped yet. Give a reason, which is shown to whoever tries to apply.",
+      );
     await store.applyLock.take({ user, reason, since: await store.now() });
     return { page: href(options, "/"), answer: { locked: true } };
   };

@@ -86,7 +86,9 @@ test.each(["refused", "withdrawn", "lost"])(
     const planId = await harness.storePlan();
     const first = await harness.startRun({ planId, pool: "a" });
     if (how === "withdrawn") {
-      await (await harness.beginDecision())([{ type: "stop-run", runId: first.id, mode: "withdraw" }]);
+      await (await harness.beginDecision())([
+        { type: "stop-run", runId: first.id, mode: "withdraw", reason: [] },
+      ]);
       expect(await first.lease.claimPlan(planId)).toBe("stopped");
     }
     if (how === "lost") await loseWorker(first, "a");

@@ -79,6 +79,24 @@ test.each(["1", "2"])("work goes on from a data set that was saved in format %s"
   await goOn(await open(OLD));
 });
 
+test.each(["1", "2"])(
+  "entries of format %s are found by parts of names, and leave no index behind",
+  async (format) => {
+    await load(format);
+    const { history, audit, logs } = (await open(OLD)).store;
+    const [run] = (await history.search({ q: "ann", kind: "plan", limit: 9 })).entries;
+    const project = { repository: run.repository, ...run.project };
+    for (const filter of [{ q: `PP ${run.commit.slice(0, 7)}` }, { project }]) {
+      expect((await history.search({ ...filter, limit: 9 })).entries).toEqual([run]);
+      expect((await audit.search({ ...filter, limit: 9 })).entries).toContainEqual(
+        expect.objectContaining({ runId: run.id }),
+      );
+    }
+    await Promise.all([logs.prune(0), audit.prune(-Date.now())]);
+    expect(await redis.use((client) => client.keys(`${keys.journal("")}*`))).toEqual([]);
+  },
+);
+
 test("a rescued state that was saved in format 2 can be read", async () => {
   await load("2");
   const { rescuedStates } = (await open(OLD)).store;

@@ -1,4 +1,4 @@
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
 import { Redis } from "ioredis";
 import { pino } from "pino";
 import type { Deployment } from "../../src/core/deployments.ts";
@@ -29,6 +29,10 @@ export function sampleSubject(n: number): PullSubject {
     repo: { forge: "gitea", uid: name, id: `git.example.com/platform/${name}`, owner: "platform", name },
     number: 1 + (n % 997),
   };
+}
+
+export function sampleCommit(n: number): string {
+  return createHash("sha1").update(String(n)).digest("hex");
 }
 
 export function sampleLink(n: number) {
@@ -116,7 +120,7 @@ export async function seedRuns(store: Store, redis: Redis, numbers: number[], ti
       kind: n % 2 ? "apply" : "plan",
       subject,
       user: `user-${n % 7}`,
-      revision: { url, head: "5e".repeat(20), headBranch: `change-${subject.number}` },
+      revision: { url, head: sampleCommit(n), headBranch: `change-${subject.number}` },
       project: { dir: `prod/service-${n % 100}`, workspace: "default", name: null },
     };
     const success = n % 2 ? { outcome: "applied" } : { outcome: "planned", changes: null };

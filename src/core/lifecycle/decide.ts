@@ -108,7 +108,7 @@ function handle(transition: Transition, event: SubjectEvent): void {
   else if (event.type === "run-ended") recordResult(transition, event.runId, event.result);
   else if (event.type === "state-rescued") reportLateRescue(transition, event.runId);
   else if (event.type === "release") release(transition, event.user, event.target);
-  else if (event.type === "cancel-run") cancelRun(transition, event.user, event.runId);
+  else if (event.type === "cancel-run") cancelRun(transition, event);
   else if (event.type === "probe") followProbe(transition, event);
   else if (event.type === "deadlock") reportDeadlock(transition, event.cycle);
   // `observePull` has handled a close, and what follows from the locks is worked out for every event.

@@ -9,7 +9,7 @@ import type { Approval, HeadInputs } from "../requirements/approvals.ts";
 import type { FindingsUpdate } from "../requirements/findings.ts";
 import type { PolicyRules } from "../requirements/policies.ts";
 import type { RescuedState } from "../rescued-states.ts";
-import type { Run, RunResult, RunStart, StopMode } from "../runs.ts";
+import type { Run, RunOrigin, RunResult, RunStart, RunStop, UnstartedOutcome } from "../runs.ts";
 import type { Subject, SubjectLink } from "../subject.ts";
 import type { Message } from "../text/message.ts";
 import type { WebhookOutcome } from "../webhooks.ts";
@@ -38,7 +38,8 @@ export type SubjectEvent =
   | ({ type: "drift-check"; id: string } & RefRequest)
   /** An operator frees one lock, or cancels one run, on the dashboard. */
   | { type: "release"; user: string; target: LockTarget }
-  | { type: "cancel-run"; user: string; runId: string }
+  /** With `commandId`, all of the run's command is cancelled. */
+  | { type: "cancel-run"; user: string; runId: string; commandId?: string }
   /** A worker has taken a run, and asks for permission to start it. */
   | { type: "start-requested"; runId: string }
   | {
@@ -150,10 +151,20 @@ export interface Settings {
 
 export type Effect =
   /** Queues a run for its pool. It starts only after `allow-start`. */
-  | { type: "dispatch-run"; run: Run }
-  | { type: "allow-start"; runId: string }
+  | { type: "dispatch-run"; run: Run; origin?: RunOrigin }
+  | { type: "allow-start"; runId: string; approvals?: AuditedAction["approvals"] }
   | { type: "refuse-start"; runId: string; reasons: Message[] }
-  | { type: "stop-run"; runId: string; mode: StopMode }
+  | ({ type: "stop-run"; runId: string } & RunStop)
+  /** For the history: `intended` would have carried out a task that has ended without one. */
+  | {
+      type: "unstarted-run";
+      intended: Run;
+      origin: RunOrigin;
+      result: UnstartedOutcome;
+      stop: RunStop | null;
+    }
+  /** For the history: a plan failed only because the projects labelled `on` are not applied yet. */
+  | { type: "deferred-run"; runId: string; on: string[] }
   | { type: "drop-plan"; planId: string }
   | { type: "findings"; update: FindingsUpdate }
   | { type: "deployment"; deployment: Deployment }
@@ -162,7 +173,7 @@ export type Effect =
   | { type: "report"; report: Report; to?: Subject }
   | { type: "webhook-outcome"; webhookId: string; outcome: WebhookOutcome }
   /** `url` is the subject's page. */
-  | { type: "audit"; url: string; entry: AuditedAction }
+  | { type: "audit"; url: string; branch?: string; entry: AuditedAction }
   | { type: "reply"; apiRunId: string; reply: Reply }
   | { type: "send"; subject: Subject; event: SubjectEvent };
 

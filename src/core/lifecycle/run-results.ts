@@ -44,7 +44,8 @@ export function recordResult(transition: Transition, runId: string, result: RunR
   for (const command of state.commands) {
     if (command.discovery && isInRun(command.discovery, runId)) {
       reportHooks(transition, command.revision, runId, result);
-      if (shouldRetry(command.discovery, result)) command.discovery.status = "queued";
+      if (shouldRetry(command.discovery, result))
+        Object.assign(command.discovery, { status: "queued", retryOf: runId });
       else endDiscovery(transition, command, runId, withinProjectLimit(transition, result));
     }
     const task = command.tasks.find((one) => isInRun(one, runId));
@@ -81,7 +82,7 @@ function recordPlan(
       digest: undefined,
       version: entry.project.version && { ...entry.project.version, mayReadMore: true },
     };
-  if (result === null || shouldRetry(task, ending)) requeue(task);
+  if (result === null || shouldRetry(task, ending)) requeue(task, task.runId ?? undefined);
   else if (task.isReplanning && result.outcome === "planned") compareWithReviewed(transition, task, result);
   else endTask(transition, task, result);
 }
@@ -105,8 +106,8 @@ function compareWithReviewed(
     endTask(transition, task, { outcome: "replanned", changes: result.changes, isFirst: reviewed === null });
 }
 
-function requeue(task: Task): void {
-  Object.assign(task, { status: "queued", runId: null, isReplanning: false });
+function requeue(task: Task, retryOf?: string): void {
+  Object.assign(task, { status: "queued", runId: null, isReplanning: false, retryOf });
 }
 
 function shouldRetry(work: Work, result: RunResult): boolean {

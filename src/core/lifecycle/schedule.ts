@@ -18,6 +18,7 @@ import {
 } from "./state.ts";
 import { reportTaskStatus } from "./statuses.ts";
 import { endTask } from "./task-results.ts";
+import { originOf, runOfTask } from "./task-run.ts";
 import type { Transition } from "./transition.ts";
 
 const BACKGROUND_RUNS = 2;
@@ -31,6 +32,7 @@ export function dispatchReadyWork(transition: Transition): void {
     transition.effects.push({
       type: "dispatch-run",
       run: firstRun(transition, choosing, newRunId(transition, choosing.discovery)),
+      origin: { retryOf: choosing.discovery.retryOf },
     });
   }
 
@@ -122,40 +124,8 @@ function dispatchStateChange(transition: Transition, command: Command, task: Tas
 function dispatchTask(transition: Transition, command: Command, task: Task): void {
   const entry = transition.entryOf(task.project);
   if (entry && task.kind === "plan" && isOwnedBy(entry, task)) entry.upstreamChanged = false;
-  // A repeated plan is made as the reviewed one was.
-  const { args, hookFilesId } = task.isReplanning && entry ? entry : command;
-  const { user, verbose, operands = [] } = command;
-  const { kind, project, baseCommit, plan } = task;
-  const base = {
-    id: newRunId(transition, task),
-    subject: transition.state.subject,
-    ...revisionOfRun(command, baseCommit),
-    user,
-    project,
-    baseCommit,
-    args,
-    hookFilesId,
-    verbose,
-  };
-  const run: Run =
-    plan && !task.isReplanning
-      ? {
-          ...base,
-          kind: "apply",
-          planId: plan.id,
-          keptAt: plan.keptAt,
-          ...(command.trigger === "merge" && { followsMerge: true }),
-          ...(plan.localState && { hasLocalState: true }),
-        }
-      : kind === "plan" || kind === "apply"
-        ? {
-            ...base,
-            kind: "plan",
-            discoveryId: (kind === "plan" && command.discovery?.runId) || undefined,
-            ...(kind === "apply" && { isPartOfApply: true }),
-          }
-        : { ...base, kind, operands, askedAt: command.startedAt };
-  transition.effects.push({ type: "dispatch-run", run });
+  const run = runOfTask(transition, command, task, newRunId(transition, task));
+  transition.effects.push({ type: "dispatch-run", run, origin: originOf(task) });
   reportTaskStatus(transition, command, task, null);
 }
 

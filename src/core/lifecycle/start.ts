@@ -38,7 +38,7 @@ export function decideStart(transition: Transition, runId: string): void {
   task.startedAt = facts.receivedAt;
   if (task.kind === "plan") command.requirementStatus ??= facts.requirementStatus;
   if (changesState(task.kind) && !task.isReplanning) recordStateChange(transition, command, task);
-  effects.push({ type: "allow-start", runId });
+  effects.push({ type: "allow-start", runId, approvals: task.approvals });
 }
 
 function reasonsToRefuse(transition: Transition, command: Command, task: Task): Message[] {

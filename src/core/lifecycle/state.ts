@@ -6,7 +6,7 @@ import type { AuditedAction, CommandAnswer, CommitStatus, StatusValue, TaskOutco
 import type { SeenHead } from "../requirements/approvals.ts";
 import type { PolicySetVerdict } from "../requirements/findings.ts";
 import type { PlannedFrom } from "../rescued-states.ts";
-import type { Changes, Parallelism, Run, StopMode } from "../runs.ts";
+import type { Changes, Parallelism, Run, RunStop } from "../runs.ts";
 import type { Subject, SubjectLink } from "../subject.ts";
 import type { Message } from "../text/message.ts";
 
@@ -144,7 +144,9 @@ export interface Work {
   status: "queued" | "running" | "done";
   runId: string | null;
   attempts: number;
-  stop: { mode: StopMode; reason: Message } | null;
+  stop: RunStop | null;
+  /** The run that its present or next run tries again. */
+  retryOf?: string;
 }
 
 export interface Task extends Work {
@@ -361,8 +363,20 @@ export function taskOfRun(state: SubjectState, runId: string): { command: Comman
   return undefined;
 }
 
+/** The command that a run is or was for, until that command has ended. */
+export function commandOfRun({ commands }: SubjectState, runId: string): Command | undefined {
+  return commands.find(({ discovery, tasks }) =>
+    [discovery, ...tasks].some((work) => hasHadRun(work, runId)),
+  );
+}
+
+/** A task that ended without a run is in the history under its own id. */
+export function hasHadRun(work: Work | Task | null, runId: string): boolean {
+  return work !== null && [work.runId, work.retryOf, "id" in work && work.id].includes(runId);
+}
+
 /** The ids of the runs that commands wait for. */
-export function runsOfCommands({ commands }: SubjectState): string[] {
+export function runsOfCommands({ commands }: Pick<SubjectState, "commands">): string[] {
   return commands
     .flatMap(({ discovery, tasks }) => [discovery, ...tasks])
     .flatMap((work) => (work?.status === "running" && work.runId ? [work.runId] : []));

@@ -1,4 +1,4 @@
-import { changesState } from "../commands/action.ts";
+import { changesState, commandName } from "../commands/action.ts";
 import {
   type LockTarget,
   nameOf,
@@ -9,8 +9,9 @@ import {
 } from "../projects/project.ts";
 import { ProjectIndex } from "../projects/project-index.ts";
 import { type Selection, selector } from "../projects/selection.ts";
-import type { StopMode } from "../runs.ts";
+import type { RunStop, StopMode } from "../runs.ts";
 import { comment, listOf, type Message, say } from "../text/message.ts";
+import type { SubjectEvent } from "./events.ts";
 import {
   allTasks,
   type Command,
@@ -38,26 +39,43 @@ function safeMode({ kind }: Command | Task): StopMode {
 }
 
 export function stopCommand(transition: Transition, command: Command, mode: StopMode, reason: Message): void {
-  if (command.discovery && command.discovery.status !== "done") {
-    requestStop(transition, command.discovery, mode, reason);
-    // Discovery changes nothing, so there is no need to wait for it to end.
-    command.discovery.status = "done";
-    command.notes.push(say`Stopped because ${reason}.`);
-  }
-  for (const task of command.tasks) stopTask(transition, task, mode, reason);
+  stopAllWork(transition, command, { mode, reason });
 }
 
 export function stopTask(transition: Transition, task: Task, mode: StopMode, reason: Message): void {
+  stopWork(transition, task, { mode, reason });
+}
+
+function stopAllWork(transition: Transition, command: Command, stop: RunStop): void {
+  if (command.discovery && command.discovery.status !== "done") {
+    requestStop(transition, command.discovery, stop);
+    // Discovery changes nothing, so there is no need to wait for it to end.
+    command.discovery.status = "done";
+    command.notes.push(say`Stopped because ${stop.reason}.`);
+  }
+  for (const task of command.tasks) stopWork(transition, task, stop);
+}
+
+function stopWork(transition: Transition, task: Task, stop: RunStop): void {
   if (task.status === "done") return;
-  requestStop(transition, task, mode, reason);
+  requestStop(transition, task, stop);
   if (task.status === "queued") endTask(transition, task, { outcome: "cancelled" });
 }
 
-function requestStop(transition: Transition, work: Work, mode: StopMode, reason: Message): void {
-  if (work.stop?.mode === "interrupt" || work.stop?.mode === mode) return;
-  work.stop = { mode, reason };
+function requestStop(transition: Transition, work: Work, stop: RunStop): void {
+  if (work.stop?.mode === "interrupt" || work.stop?.mode === stop.mode) return;
+  work.stop = stop;
   if (work.status === "running" && work.runId)
-    transition.effects.push({ type: "stop-run", runId: work.runId, mode });
+    transition.effects.push({ type: "stop-run", runId: work.runId, ...stop });
+}
+
+function cancelBy(user: string): RunStop {
+  return { mode: "interrupt", reason: say`${user} cancelled it`, cancelledBy: user };
+}
+
+function cancelCommand(transition: Transition, command: Command, user: string): void {
+  if (isDiscovering(command)) abandonDiscovery(transition, command, "Plan cancelled.");
+  stopAllWork(transition, command, cancelBy(user));
 }
 
 export function cancel(transition: Transition, user: string): void {
@@ -67,28 +85,28 @@ export function cancel(transition: Transition, user: string): void {
     transition.notice(say`Nothing is running, so there is nothing to cancel.`);
     return;
   }
-  for (const command of commands) {
-    if (isDiscovering(command)) abandonDiscovery(transition, command, "Plan cancelled.");
-    stopCommand(transition, command, "interrupt", say`${user} cancelled it`);
-  }
+  for (const command of commands) cancelCommand(transition, command, user);
   transition.audit(user, "cancel");
   transition.notice(say`Cancelling. A running Terraform is interrupted and given time to save its state.`);
 }
 
-/** Stops one run. The rest of its command goes on. */
-export function cancelRun(transition: Transition, user: string, runId: string): void {
-  const reason = say`${user} cancelled it`;
+/** Stops one run. The rest of its command goes on, unless the event names that command. */
+export function cancelRun(
+  transition: Transition,
+  { user, runId, commandId }: SubjectEvent & { type: "cancel-run" },
+): void {
   for (const command of transition.state.commands) {
     const task = command.tasks.find((one) => isInRun(one, runId));
-    if (task) stopTask(transition, task, "interrupt", reason);
-    else if (isInRun(command.discovery, runId)) {
-      abandonDiscovery(transition, command, "Plan cancelled.");
-      stopCommand(transition, command, "interrupt", reason);
-    } else continue;
-    transition.audit(user, "cancel", { runId, project: task ? nameOf(task.project) : null });
+    if (command.id === commandId || isInRun(command.discovery, runId)) {
+      cancelCommand(transition, command, user);
+      transition.audit(user, "cancel", { runId, detail: `The whole ${commandName(command.kind)} command` });
+    } else if (task) {
+      stopWork(transition, task, cancelBy(user));
+      transition.audit(user, "cancel", { runId, project: nameOf(task.project) });
+    }
   }
   if (transition.state.postHooks.some((hooks) => hooks.runId === runId)) {
-    transition.effects.push({ type: "stop-run", runId, mode: "interrupt" });
+    transition.effects.push({ type: "stop-run", runId, ...cancelBy(user) });
     transition.audit(user, "cancel", { runId });
   }
 }

@@ -12,6 +12,7 @@ import {
   type ProjectPhase,
   type Task,
 } from "./state.ts";
+import { originOf, runOfTask } from "./task-run.ts";
 import type { Transition } from "./transition.ts";
 
 /** Ends a task and, unless something newer has taken its project over, moves the project on. */
@@ -20,10 +21,26 @@ export function endTask(transition: Transition, task: Task, result: TaskOutcome)
   task.result = result;
   const command = transition.state.commands.find(({ tasks }) => tasks.includes(task));
   if (command) auditTask(transition, command, task, result);
+  if (command && task.runId === null) recordUnstarted(transition, command, task, result);
+  if (task.runId && result.outcome === "deferred")
+    transition.effects.push({ type: "deferred-run", runId: task.runId, on: result.on });
   const entry = transition.entryOf(task.project);
   if (!entry || !isOwnedBy(entry, task)) return;
   entry.current = phaseAfter(transition, task, result);
   if (entry.unlockedBy && isAppliable(entry)) entry.current = { phase: "discarded" };
+}
+
+/** A plan that waits for a lock is left out, since it gets a run when its turn comes. */
+function recordUnstarted(transition: Transition, command: Command, task: Task, result: TaskOutcome): void {
+  if (result.outcome !== "blocked" && result.outcome !== "cancelled" && result.outcome !== "skipped") return;
+  const intended = runOfTask(transition, command, task, task.id);
+  transition.effects.push({
+    type: "unstarted-run",
+    intended,
+    origin: originOf(task),
+    result,
+    stop: task.stop,
+  });
 }
 
 function phaseAfter(transition: Transition, task: Task, result: TaskOutcome): ProjectPhase {

@@ -90,7 +90,7 @@ export class Transition extends StateView<Facts> {
   ): void {
     const commit = revision?.head || null;
     const entry = { user, action, commit, project: null, result: "done", detail: "", runId: null, ...more };
-    this.effects.push({ type: "audit", url: revision?.url ?? "", entry });
+    this.effects.push({ type: "audit", url: revision?.url ?? "", branch: revision?.headBranch, entry });
   }
 
   notice(message: Message): void {

@@ -5,14 +5,11 @@ import type { Write } from "../redis/database.ts";
 import {
   type Entry,
   type EntryContext,
+  type Filter,
   type Found,
   facet,
   Journal,
-  type ProjectFilter,
-  projectFacet,
-  type Search,
-  termsAbout,
-  wordsOf,
+  type Paging,
 } from "./journal.ts";
 
 const PRUNE_BATCH = 200;
@@ -26,31 +23,31 @@ export interface AuditEntry
   action: AuditedAction["action"] | "lock_applies" | "unlock_applies" | RescueAction;
 }
 
-export interface AuditFilter {
-  q?: string | undefined;
-  project?: ProjectFilter | undefined;
+export interface AuditFilter extends Filter {
   action?: string | undefined;
 }
 
 /** Who did what. It is outside the logs' budget, so that no flood of output can push an entry out. */
 export class AuditTrail extends StorePart {
-  readonly #journal = new Journal<AuditEntry>(this, "audit", (entry) => [
-    ...termsAbout(entry),
-    ...facet("action", entry.action),
-  ]);
+  readonly #journal = new Journal<AuditEntry>(this, "audit", ({ action }) => facet("action", action));
 
   /** `order` ranks entries that have the same time. */
   record(entry: Omit<AuditEntry, "id">, order = 0): Write[] {
     return this.#journal.add({ id: `${String(order).padStart(5, "0")}-${randomUUID()}`, ...entry }).writes;
   }
 
-  async search(filter: AuditFilter & Omit<Search, "terms">): Promise<Found<AuditEntry>> {
-    const found = await this.#journal.search({ ...filter, terms: termsOf(filter) });
+  async search({ action, ...filter }: AuditFilter & Paging): Promise<Found<AuditEntry>> {
+    const found = await this.#journal.search(facet("action", action), filter);
     return { ...found, entries: found.entries.map(markIfAssumed) };
   }
 
-  async *all(filter: AuditFilter): AsyncIterable<AuditEntry[]> {
-    for await (const entries of this.#journal.all(termsOf(filter))) yield entries.map(markIfAssumed);
+  async *all({ action, ...filter }: AuditFilter): AsyncIterable<AuditEntry[]> {
+    for await (const entries of this.#journal.all(facet("action", action), filter))
+      yield entries.map(markIfAssumed);
+  }
+
+  refreshSummaries(stopping?: AbortSignal): Promise<void> {
+    return this.#journal.refreshSummaries(stopping);
   }
 
   async prune(retentionMs: number): Promise<void> {
@@ -66,8 +63,4 @@ export class AuditTrail extends StorePart {
 /** Format 1 recorded an approval with the commit and time of the apply that it let through. */
 function markIfAssumed(entry: AuditEntry): AuditEntry {
   return entry.action === "approve" && !entry.commitSource ? { ...entry, commitSource: "assumed" } : entry;
-}
-
-function termsOf({ q, project, action }: AuditFilter): string[] {
-  return [...wordsOf(q), ...projectFacet(project), ...facet("action", action)];
 }

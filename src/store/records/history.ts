@@ -1,24 +1,32 @@
 import type { QueuedRun } from "../../core/jobs.ts";
 import { nameOf } from "../../core/projects/project.ts";
-import { type Changes, type Run, type RunResult, type RunStart, reasonOf } from "../../core/runs.ts";
+import type { AuditedAction } from "../../core/reports.ts";
+import {
+  type Changes,
+  type Run,
+  type RunOrigin,
+  type RunResult,
+  type RunStart,
+  reasonOf,
+  type UnstartedOutcome,
+} from "../../core/runs.ts";
 import type { Subject } from "../../core/subject.ts";
+import { plainText } from "../../core/text/message.ts";
 import { StorePart } from "../context.ts";
 import type { TransactionPart } from "../mailbox/queues.ts";
 import { Pool } from "../pool.ts";
 import type { Write } from "../redis/database.ts";
+import { fieldContext, keys, RETENTION_SECONDS } from "../redis/keys.ts";
 import {
   type Entry,
   type EntryContext,
+  type Filter,
   type Found,
   facet,
   Journal,
-  type ProjectFilter,
+  type Paging,
   positionOf,
-  projectFacet,
-  type Search,
-  termsAbout,
   whereOf,
-  wordsOf,
 } from "./journal.ts";
 import { charge } from "./logs.ts";
 
@@ -27,7 +35,8 @@ const UNFINISHED = facet("stage", "unfinished");
 /** Every command has a discovery run. The list shows it only while it runs, or if it fails. */
 const NOTABLE = facet("is", "notable");
 
-export type RunState = "queued" | "running" | Exclude<RunResult["outcome"], "blocked">;
+export type RunState =
+  "queued" | "running" | "skipped" | "deferred" | Exclude<RunResult["outcome"], "blocked">;
 
 /** `at` is when it was queued. All times are on the store's clock. */
 export interface RunRecord extends Entry, EntryContext {
@@ -40,13 +49,26 @@ export interface RunRecord extends Entry, EntryContext {
   state: RunState;
   start: RunStart | null;
   endedAt: number | null;
+  /** What its plan would change. */
   changes: Changes | null;
+  /** Set if that plan leaves part of the configuration out. */
+  partial?: true;
   reason: string | null;
+  /** The run that it tries again. */
+  retryOf?: string;
+  /** Who asked for it to stop. It may have ended by itself all the same. */
+  cancelledBy?: string;
+  /** Those that stood when a change of state started. Null if the forge would not tell. */
+  approvals?: AuditedAction["approvals"];
 }
 
-export interface RunFilter extends Omit<Search, "terms"> {
-  q?: string | undefined;
-  project?: ProjectFilter | undefined;
+/** What becomes known of a run between its dispatch and its end. */
+export interface RunNotes extends Pick<RunRecord, "cancelledBy" | "approvals"> {
+  /** Ends the sentence "Stopped because". */
+  stopReason?: string;
+}
+
+export interface RunFilter extends Filter, Paging {
   kind?: string | undefined;
   /** A state, or `finished`. */
   state?: string | undefined;
@@ -55,32 +77,38 @@ export interface RunFilter extends Omit<Search, "terms"> {
 /** Every run, from its creation until its log is dropped. Only servers write it. */
 export class History extends StorePart {
   readonly #journal = new Journal<RunRecord>(this, "runs", (run) => [
-    ...termsAbout(run),
     ...facet("kind", run.kind),
     ...(run.endedAt === null ? UNFINISHED : [...facet("state", run.state), ...facet("state", "finished")]),
+    // An apply that is cancelled midway ends as interrupted.
+    ...(run.state === "interrupted" && run.cancelledBy ? facet("state", "cancelled") : []),
     ...(run.state === "discovered" ? [] : NOTABLE),
+    ...facet("retries", run.retryOf),
   ]);
   readonly #listeners: ((run: RunRecord) => void)[] = [];
 
-  begin({ run, rules }: QueuedRun, at: number): Write[] {
-    return this.#journal.add({
-      id: run.id,
-      at,
-      subject: run.subject,
-      kind: run.kind,
-      user: run.user,
-      ...whereOf({ subject: run.subject, url: run.revision.url }),
-      project: "project" in run ? nameOf(run.project) : null,
-      commit: run.revision.head || null,
-      branch: run.revision.headBranch,
-      pool: rules.pool,
-      planId: run.kind === "apply" ? run.planId : null,
-      state: "queued",
-      start: null,
-      endedAt: null,
-      changes: null,
-      reason: null,
-    }).writes;
+  begin(queued: QueuedRun, at: number, origin: RunOrigin = {}): Write[] {
+    return this.#journal.add(newRecord(queued, at, origin)).writes;
+  }
+
+  /** Records a project's part of a command that ended before it had a run, such as an apply that a gate refused. */
+  addUnstarted(
+    queued: QueuedRun,
+    at: number,
+    origin: RunOrigin,
+    result: UnstartedOutcome,
+    notes: RunNotes,
+  ): Write[] {
+    const { writes, bytes } = this.#journal.add(ended(newRecord(queued, at, origin), result, notes, at));
+    return [...writes, ...charge(queued.run.id, bytes)];
+  }
+
+  /** The first value of each note stands. They are kept apart from the record, so that none can overwrite a run's end. */
+  note(runId: string, notes: RunNotes): Write[] {
+    const key = keys.runNotes(runId);
+    const writes = Object.entries(notes).flatMap(([name, value]): Write[] =>
+      value === undefined ? [] : [["HSETNX", key, name, this.cipher.encrypt(fieldContext(key, name), value)]],
+    );
+    return writes.length > 0 ? [...writes, ["EXPIRE", key, RETENTION_SECONDS]] : [];
   }
 
   /** Records a run's end, unless it has been recorded. */
@@ -90,21 +118,31 @@ export class History extends StorePart {
     start: RunStart | null,
     endedAt: number,
   ): Promise<TransactionPart> {
-    const [before] = await this.#journal.read([runId]);
+    const [[before], notes] = await Promise.all([this.#journal.read([runId]), this.#readNotes(runId)]);
     if (!before || before.endedAt !== null) return {};
-    const after: RunRecord = {
-      ...before,
-      state: result.outcome === "blocked" ? "refused" : result.outcome,
-      start,
-      endedAt,
-      changes: result.outcome === "planned" ? result.changes : null,
-      reason: reasonOf(result)?.slice(0, MAX_REASON_LENGTH) ?? null,
-    };
+    const after = ended({ ...before, start }, result, notes, endedAt);
     const { writes, bytes } = this.#journal.add(after);
     return {
-      writes: [...this.#journal.remove(before), ...writes, ...charge(after.id, bytes)],
+      writes: [
+        ...this.#journal.remove(before),
+        ...writes,
+        ...charge(runId, bytes),
+        ["DEL", keys.runNotes(runId)],
+      ],
       onCommit: this.#listeners.map((listener) => () => listener(after)),
     };
+  }
+
+  /** Corrects a failed plan, whose command has found that it only waits for other projects. */
+  async defer(runId: string, reason: string): Promise<TransactionPart> {
+    const [before] = await this.#journal.read([runId]);
+    if (before?.state !== "failed") return {};
+    const { writes } = this.#journal.add({
+      ...before,
+      state: "deferred",
+      reason: reason.slice(0, MAX_REASON_LENGTH),
+    });
+    return { guards: [this.#journal.holds(runId)], writes: [...this.#journal.remove(before), ...writes] };
   }
 
   /** Calls the listener for each run whose end this process records. */
@@ -119,28 +157,37 @@ export class History extends StorePart {
   }
 
   async read(runId: string): Promise<RunRecord | null> {
-    return (await this.#withProgress(await this.#journal.read([runId])))[0] ?? null;
+    return (await this.#withNotes(await this.#withProgress(await this.#journal.read([runId]))))[0] ?? null;
   }
 
-  async search({ q, project, kind, state, before, limit }: RunFilter): Promise<Found<RunRecord>> {
-    const terms = [...wordsOf(q), ...projectFacet(project), ...facet("kind", kind)];
+  /** The id of the run that tried this one again, if any has. */
+  async findRetry(runId: string): Promise<string | null> {
+    return (await this.#journal.search(facet("retries", runId), { limit: 1 })).entries[0]?.id ?? null;
+  }
+
+  async search({ kind, state, before, limit, ...filter }: RunFilter): Promise<Found<RunRecord>> {
+    const terms = facet("kind", kind);
     if (state === "queued" || state === "running") {
-      const all = (await this.unfinished(terms)).filter(
+      const all = (await this.unfinished(terms, filter)).filter(
         (run) => run.state === state && (!before || positionOf(run) < before),
       );
       const last = all.length > limit ? all[limit - 1] : undefined;
-      return { entries: all.slice(0, limit), next: last ? positionOf(last) : null };
+      return { entries: await this.#withNotes(all.slice(0, limit)), next: last ? positionOf(last) : null };
     }
     terms.push(...facet("state", state), ...(kind ? [] : NOTABLE));
-    const { entries, next } = await this.#journal.search({ terms, before, limit });
-    return { entries: await this.#withProgress(entries), next };
+    const { entries, next } = await this.#journal.search(terms, { ...filter, before, limit });
+    return { entries: await this.#withNotes(await this.#withProgress(entries)), next };
   }
 
-  async unfinished(terms: string[] = []): Promise<RunRecord[]> {
+  async unfinished(terms: string[] = [], filter: Filter = {}): Promise<RunRecord[]> {
     const runs: RunRecord[] = [];
-    for await (const page of this.#journal.all([...terms, ...UNFINISHED]))
+    for await (const page of this.#journal.all([...terms, ...UNFINISHED], filter))
       runs.push(...(await this.#withProgress(page)));
     return runs;
+  }
+
+  refreshSummaries(stopping?: AbortSignal): Promise<void> {
+    return this.#journal.refreshSummaries(stopping);
   }
 
   /** A worker notes its start in its pool's space, which is cleared when the run ends. */
@@ -153,4 +200,68 @@ export class History extends StorePart {
       }),
     );
   }
+
+  #withNotes(runs: RunRecord[]): Promise<RunRecord[]> {
+    return Promise.all(
+      runs.map(async (run): Promise<RunRecord> => {
+        if (run.endedAt !== null) return run;
+        const { stopReason: _stopReason, ...notes } = await this.#readNotes(run.id);
+        return { ...run, ...notes };
+      }),
+    );
+  }
+
+  async #readNotes(runId: string): Promise<RunNotes> {
+    const key = keys.runNotes(runId);
+    const stored = Object.entries(await this.database.redis.hgetallBuffer(key));
+    return Object.fromEntries(
+      stored.map(([name, value]) => [name, this.cipher.decrypt(fieldContext(key, name), value)]),
+    );
+  }
+}
+
+function newRecord({ run, rules }: QueuedRun, at: number, { plan, retryOf }: RunOrigin): RunRecord {
+  return {
+    id: run.id,
+    at,
+    subject: run.subject,
+    kind: run.kind,
+    user: run.user,
+    ...whereOf({ subject: run.subject, url: run.revision.url }),
+    project: "project" in run ? nameOf(run.project) : null,
+    commit: run.revision.head || null,
+    branch: run.revision.headBranch,
+    pool: rules.pool,
+    planId: run.kind === "apply" ? run.planId : null,
+    state: "queued",
+    start: null,
+    endedAt: null,
+    changes: plan?.changes ?? null,
+    ...(plan?.partial && { partial: true }),
+    reason: null,
+    ...(retryOf && { retryOf }),
+  };
+}
+
+function ended(
+  run: RunRecord,
+  result: RunResult | UnstartedOutcome,
+  { stopReason, ...notes }: RunNotes,
+  endedAt: number,
+): RunRecord {
+  const stopped = result.outcome === "cancelled" && stopReason && !notes.cancelledBy;
+  const reason =
+    result.outcome === "skipped"
+      ? `Nothing was run, because ${plainText(result.because)}.`
+      : stopped
+        ? `Stopped because ${stopReason}.`
+        : reasonOf(result);
+  return {
+    ...run,
+    ...notes,
+    ...(result.outcome === "planned" && { changes: result.changes, partial: result.partial }),
+    state: result.outcome === "blocked" ? "refused" : result.outcome,
+    endedAt,
+    reason: reason?.slice(0, MAX_REASON_LENGTH) ?? null,
+  };
 }

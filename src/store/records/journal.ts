@@ -1,11 +1,16 @@
 import type { ProjectName } from "../../core/projects/project.ts";
-import type { SubjectLink } from "../../core/subject.ts";
+import type { Repo } from "../../core/pull.ts";
+import type { Subject, SubjectLink } from "../../core/subject.ts";
 import { type StoreContext, StorePart } from "../context.ts";
-import type { Write } from "../redis/database.ts";
+import { Unreadable } from "../crypto/cipher.ts";
+import type { Guard, Write } from "../redis/database.ts";
 import { fieldContext, keys } from "../redis/keys.ts";
+import { type EntryFilter, matcherOf, type Summary } from "./entry-filter.ts";
+import { type Row, SummaryBlocks } from "./summary-blocks.ts";
 
 /** About what Redis spends on one member of a sorted set. */
 const INDEX_BYTES = 150;
+const SUMMARY_BYTES = 250;
 const MAX_BATCH = 2_000;
 const EVERYTHING = "";
 /** Gives those of its arguments that each key has as a member. Redis 6.0 lacks ZMSCORE. */
@@ -23,9 +28,13 @@ export interface Entry {
   at: number;
 }
 
-export interface Search {
-  /** An entry must have all of them. */
-  terms: string[];
+export interface Filter extends EntryFilter {
+  /** The earliest time, and the first that is too late. */
+  since?: number | undefined;
+  until?: number | undefined;
+}
+
+export interface Paging {
   /** The `next` of the page before. */
   before?: string | undefined;
   limit: number;
@@ -36,42 +45,51 @@ export interface Found<T> {
   next: string | null;
 }
 
-/** The terms by which some texts are found, and by which they are searched for. */
-export function wordsOf(...texts: (string | null | undefined)[]): string[] {
-  return texts.flatMap((text) => text?.toLowerCase().match(/\S+/g) ?? []);
-}
-
 /**
- * Encrypted entries, newest first. Each term has an index of its own under a keyed hash, so a search
- * decrypts only the entries that it returns.
+ * Encrypted entries, newest first. Each term, such as a state, has an index of its own under a keyed hash.
+ * Names and commits are searched in the entries' summaries.
  */
-export class Journal<T extends Entry> extends StorePart {
+export class Journal<T extends Entry & EntryContext> extends StorePart {
   readonly #name: string;
   readonly #termsOf: (entry: T) => string[];
+  readonly #summaries: SummaryBlocks;
 
   constructor(context: StoreContext, name: string, termsOf: (entry: T) => string[]) {
     super(context);
     this.#name = name;
     this.#termsOf = termsOf;
+    this.#summaries = new SummaryBlocks(context, {
+      key: keys.journalSummaries(name),
+      index: () => this.#index(EVERYTHING),
+      summarise: (positions) => this.#summarise(positions),
+    });
   }
 
   add(entry: T): { writes: Write[]; bytes: number } {
     const encrypted = this.cipher.encrypt(this.#fieldContext(entry.id), entry);
-    const indexes = this.#indexes(this.#termsOf(entry));
+    const indexes = this.#indexes([
+      ...this.#termsOf(entry),
+      ...wordsOf(entry.repository, entry.project?.dir),
+    ]);
     return {
       writes: [
         ["HSET", keys.journal(this.#name), entry.id, encrypted],
         ...indexes.map((index) => ["ZADD", index, 0, positionOf(entry)]),
       ],
-      bytes: encrypted.length + indexes.length * INDEX_BYTES,
+      bytes: encrypted.length + indexes.length * INDEX_BYTES + SUMMARY_BYTES,
     };
   }
 
   remove(entry: T): Write[] {
+    const indexes = this.#indexes([...this.#termsOf(entry), ...allWordsOf(entry)]);
     return [
       ["HDEL", keys.journal(this.#name), entry.id],
-      ...this.#indexes(this.#termsOf(entry)).map((index) => ["ZREM", index, positionOf(entry)]),
+      ...indexes.map((index) => ["ZREM", index, positionOf(entry)]),
     ];
+  }
+
+  holds(id: string): Guard {
+    return { read: ["HEXISTS", keys.journal(this.#name), id], equals: 1 };
   }
 
   async read(ids: string[]): Promise<T[]> {
@@ -82,25 +100,34 @@ export class Journal<T extends Entry> extends StorePart {
     );
   }
 
-  /** Walks the shortest index, and keeps what the others have too. */
-  async search({ terms, before, limit }: Search): Promise<Found<T>> {
+  /** Walks the shortest index of the terms, and keeps what the others have too and the filter lets through. */
+  async search(
+    terms: string[],
+    { before, limit, since, until, ...filter }: Filter & Paging,
+  ): Promise<Found<T>> {
     const { redis } = this.database;
+    const matches = matcherOf(filter);
+    const keepMatches = matches && (await this.#summaries.filter(matches));
+    // These indexes only narrow the walk. They know neither case nor workspace.
+    const all = [...terms, ...wordsOf(filter.project?.repository, filter.project?.dir)];
     const sized = await Promise.all(
-      (terms.length > 0 ? terms : [EVERYTHING]).map(async (term) => {
+      (all.length > 0 ? all : [EVERYTHING]).map(async (term) => {
         const index = this.#index(term);
         return { index, size: await redis.zcard(index) };
       }),
     );
     const [shortest = "", ...others] = sized.sort((a, b) => a.size - b.size).map(({ index }) => index);
     const found: string[] = [];
-    let from = before ? `(${before}` : "+";
+    const [end] = [before, until === undefined ? "" : firstPositionAt(until)].filter(Boolean).sort();
+    const oldest = since === undefined ? "-" : `[${firstPositionAt(since)}`;
+    let from = end ? `(${end}` : "+";
     for (let size = limit + 1; found.length <= limit; size = Math.min(size * 4, MAX_BATCH)) {
-      let batch = await redis.zrevrangebylex(shortest, from, "-", "LIMIT", 0, size);
+      let batch = await redis.zrevrangebylex(shortest, from, oldest, "LIMIT", 0, size);
       const isLast = batch.length < size;
       from = `(${batch.at(-1)}`;
       if (others.length > 0)
         batch = (await redis.eval(IN_ALL, others.length, ...others, ...batch)) as string[];
-      found.push(...batch);
+      found.push(...(keepMatches ? await keepMatches(batch) : batch));
       if (isLast) break;
     }
     const page = found.slice(0, limit);
@@ -111,10 +138,10 @@ export class Journal<T extends Entry> extends StorePart {
   }
 
   /** Every match, a page at a time. */
-  async *all(terms: string[]): AsyncGenerator<T[]> {
+  async *all(terms: string[], filter: Filter = {}): AsyncGenerator<T[]> {
     let before: string | undefined;
     do {
-      const { entries, next } = await this.search({ terms, before, limit: 500 });
+      const { entries, next } = await this.search(terms, { ...filter, before, limit: 500 });
       yield entries;
       before = next ?? undefined;
     } while (before);
@@ -122,10 +149,31 @@ export class Journal<T extends Entry> extends StorePart {
 
   async oldestBefore(at: number, limit: number): Promise<T[]> {
     const { redis } = this.database;
-    const end = `(${positionOf({ at, id: "" })}`;
+    const end = `(${firstPositionAt(at)}`;
     return this.read(
       (await redis.zrangebylex(this.#index(EVERYTHING), "-", end, "LIMIT", 0, limit)).map(idOf),
     );
+  }
+
+  refreshSummaries(stopping?: AbortSignal): Promise<void> {
+    return this.#summaries.refresh(stopping);
+  }
+
+  /** Leaves out a damaged entry, which would otherwise fail every search. */
+  async #summarise(positions: string[]): Promise<Row[]> {
+    if (positions.length === 0) return [];
+    const values = await this.database.redis.hmgetBuffer(keys.journal(this.#name), ...positions.map(idOf));
+    return positions.flatMap((position, index): Row[] => {
+      const value = values[index];
+      try {
+        return value
+          ? [[position, summaryOf(this.cipher.decrypt<T>(this.#fieldContext(idOf(position)), value))]]
+          : [];
+      } catch (error) {
+        if (error instanceof Unreadable) return [];
+        throw error;
+      }
+    });
   }
 
   #indexes(terms: string[]): string[] {
@@ -146,6 +194,10 @@ export function positionOf({ at, id }: Entry): string {
   return `${String(at).padStart(14, "0")}.${id}`;
 }
 
+function firstPositionAt(at: number): string {
+  return positionOf({ at: Math.max(0, at), id: "" });
+}
+
 function idOf(position: string): string {
   return position.slice(position.indexOf(".") + 1);
 }
@@ -154,39 +206,52 @@ function idOf(position: string): string {
 export interface EntryContext {
   user: string;
   repository: string | null;
+  /** The repository's `owner/name`, if its id does not end so. Bitbucket Data Center's has the project's name, not its key. */
+  fullName?: string;
   /** Null for a subject that is no pull request. */
   pull: { number: number; url: string } | null;
   project: ProjectName | null;
   commit: string | null;
+  /** Absent from audit entries that are about no branch, and from those of earlier releases. */
+  branch?: string;
 }
 
-export function whereOf({ subject, url }: SubjectLink): Pick<EntryContext, "repository" | "pull"> {
+export function whereOf({
+  subject,
+  url,
+}: SubjectLink): Pick<EntryContext, "repository" | "fullName" | "pull"> {
+  const fullName = otherNameOf(subject.repo);
   return {
     repository: subject.repo.id,
+    ...(fullName && { fullName }),
     pull: subject.kind === "pull" ? { number: subject.number, url } : null,
   };
 }
 
-export function termsAbout({ user, repository, pull, project }: EntryContext): string[] {
+function otherNameOf({ id, owner, name }: Repo): string {
+  return id.endsWith(`/${owner}/${name}`) ? "" : `${owner}/${name}`;
+}
+
+function summaryOf(entry: EntryContext & { subject?: Subject }): Summary {
+  const { user, repository, project, branch = "", commit, pull, subject } = entry;
+  const { dir = "", workspace = "", name } = project ?? {};
+  // The runs of earlier releases have it only in their subject.
+  const fullName = entry.fullName ?? (subject && otherNameOf(subject.repo));
+  const names = [name, branch, fullName].filter(Boolean).join(" ");
+  return [user, repository ?? "", dir, workspace, names, commit ?? "", pull?.number ?? null];
+}
+
+/** Earlier releases indexed all of these, not only the repository and directory. No index may outlast its entries. */
+function allWordsOf({ user, repository, pull, project }: EntryContext): string[] {
   const shortName = repository?.split("/").at(-1);
-  return [
-    ...wordsOf(user, repository, shortName, pull && `#${pull.number}`, project?.dir, project?.name),
-    ...projectFacet(repository && project ? { repository, ...project } : undefined),
-  ];
+  return wordsOf(user, repository, shortName, pull && `#${pull.number}`, project?.dir, project?.name);
 }
 
-/** Names exactly one project. `repository` is the repository's id. */
-export interface ProjectFilter {
-  repository: string;
-  dir: string;
-  workspace: string;
+export function wordsOf(...texts: (string | null | undefined)[]): string[] {
+  return texts.flatMap((text) => text?.toLowerCase().match(/\S+/g) ?? []);
 }
 
-export function projectFacet(project: ProjectFilter | undefined): string[] {
-  return facet("project", project && JSON.stringify([project.repository, project.dir, project.workspace]));
-}
-
-/** A term that no typed word can be, since it holds a space. */
+/** The term of a property, if it has a value. */
 export function facet(name: string, value: string | undefined): string[] {
   return value ? [`${name} ${value}`] : [];
 }

@@ -89,6 +89,10 @@ export const keys = {
   journal: (name: string): string => `${PREFIX}:journal:${name}`,
   /** Sorted set of the entries that have one term. */
   journalIndex: (name: string, term: string): string => `${PREFIX}:journal:${name}:${term}`,
+  /** Hash: the entries' summaries, in blocks that are named by their last position and their size. */
+  journalSummaries: (name: string): string => `${PREFIX}:journal-summaries:${name}`,
+  /** Hash: what has become known of a run since it was queued. It goes into the history when the run ends. */
+  runNotes: (id: string): string => `${PREFIX}:run-notes:${id}`,
   session: (id: string): string => `${PREFIX}:session:${id}`,
   output: (id: string): string => `${PREFIX}:output:${id}`,
 } as const;

@@ -2,21 +2,23 @@ import { z } from "zod";
 import type { RunRecord } from "../../store/records/history.ts";
 import { cursor, definePage, listQuery, type View } from "../page.ts";
 import { ago, capitalised, changesText, duration, KINDS, resultBadge } from "../view/format.ts";
-import { type Html, html } from "../view/html.ts";
+import { type Html, html, type Insertion } from "../view/html.ts";
 import {
   aside,
+  badge,
   choice,
   cursorPager,
   empty,
   href,
   live,
-  noMatch,
   projectText,
   pullAndUser,
   runHref,
-  searchForm,
   table,
 } from "../view/parts.ts";
+import { entryFilterOf, entryQuery, entrySearchForm, noEntryMatches } from "./entry-search.ts";
+
+const REASON_LENGTH = 60;
 
 const STATES = [
   "queued",
@@ -28,10 +30,14 @@ const STATES = [
   "interrupted",
   "refused",
   "cancelled",
+  "skipped",
+  "deferred",
 ];
 
+export type RunInfo = Omit<RunRecord, "subject">;
+
 /** A run as the pages and their JSON show it. Its subject is internal. */
-export function runInfo({ subject: _subject, ...run }: RunRecord): Omit<RunRecord, "subject"> {
+export function runInfo({ subject: _subject, ...run }: RunRecord): RunInfo {
   return run;
 }
 
@@ -39,22 +45,22 @@ export const runsPage = definePage({
   path: "/runs",
   api: "/runs",
   tab: "Runs",
-  query: z.object({
-    ...listQuery,
+  query: entryQuery.extend({
+    limit: listQuery.limit,
     before: cursor,
     kind: z.enum(Object.keys(KINDS)).optional(),
     state: z.enum(STATES).optional(),
   }),
   async load({ history }, query) {
-    const { entries, next } = await history.search(query);
+    const { entries, next } = await history.search({ ...query, ...entryFilterOf(query) });
     return { runs: entries.map(runInfo), next };
   },
   render({ runs, next }, view, query) {
-    const { q, kind, state, before } = query;
+    const { q, dir, kind, state, before } = query;
     const url = href(view, "/runs");
     const nothing =
-      q || kind || state || before
-        ? noMatch(url)
+      q || dir || kind || state || before
+        ? noEntryMatches(url)
         : empty(
             "Nothing has run yet",
             html`Open a pull request that changes Terraform files, or comment <code>plan</code> on one. Its runs appear here at once.`,
@@ -63,21 +69,55 @@ export const runsPage = definePage({
     return {
       title: "Runs",
       content: html`<div class="title"><h1>Runs</h1></div>
-${searchForm(url, q, [choice("kind", "Any kind", KINDS, kind), choice("state", "Any state", states, state)])}
+${entrySearchForm(url, query, [choice("kind", "Any kind", KINDS, kind), choice("state", "Any state", states, state)])}
 ${live("runs", [runs.length > 0 ? runTable(runs, view) : nothing, cursorPager(view, "/runs", query, next)])}`,
     };
   },
 });
 
-export function runTable(runs: ReturnType<typeof runInfo>[], view: View): Html {
+export function runTable(runs: RunInfo[], view: View): Html {
   return table(runs, {
     Run: ({ id, kind, project, repository }) =>
       html`<a class="name" href="${runHref(view, id)}"><span class="kind">${KINDS[kind]}</span> ${project ? projectText(project) : ""}</a>${aside(repository ?? "")}`,
-    State: (run) => resultBadge(run.state),
-    Changes: ({ changes }) => changesText(changes),
+    State: (run) => [stateBadge(run), stateNote(run)],
+    Changes: runChanges,
     "Pull request": (run) => [pullAndUser(run), aside(run.branch)],
     Queued: ({ at }) => ago(at, view.now),
     Took: ({ start, endedAt }) =>
       start ? html`<span class="whole">${duration((endedAt ?? view.now) - start.at)}</span>` : "",
   });
+}
+
+export function stateBadge({ state, endedAt, cancelledBy }: RunInfo): Html {
+  return endedAt === null && cancelledBy ? badge("warn", "Cancelling") : resultBadge(state);
+}
+
+function stateNote({ state, endedAt, cancelledBy, reason }: RunInfo): Insertion {
+  if (cancelledBy && (endedAt === null || state === "cancelled")) return aside(`By ${cancelledBy}`);
+  if (cancelledBy && state === "interrupted") return aside(`Cancelled by ${cancelledBy}`);
+  // A failure's reason is only an exit code.
+  if (!reason || state === "failed") return "";
+  return aside(reason.length > REASON_LENGTH ? `${reason.slice(0, REASON_LENGTH)}…` : reason);
+}
+
+/** How much of its plan an apply has carried out. Null for any other run. */
+export function appliedShare({
+  kind,
+  state,
+  endedAt,
+}: RunInfo): "all" | "none" | "unknown" | "pending" | null {
+  if (kind !== "apply") return null;
+  if (endedAt === null) return "pending";
+  if (state === "applied") return "all";
+  return state === "failed" || state === "interrupted" ? "unknown" : "none";
+}
+
+export function runChanges(run: RunInfo): Insertion {
+  const share = run.changes?.any ? appliedShare(run) : null;
+  return [
+    changesText(run.changes),
+    run.partial ? aside("Partial plan") : "",
+    share === "none" ? aside("Planned, not applied") : "",
+    share === "unknown" ? aside("Perhaps applied in part") : "",
+  ];
 }

@@ -2,11 +2,12 @@ import { Redis } from "ioredis";
 import { pino } from "pino";
 import { afterAll, beforeAll, beforeEach, expect, test } from "vitest";
 import { splitLog } from "../../../src/store/records/logs.ts";
+import { keys } from "../../../src/store/redis/keys.ts";
 import { openStore, type Store } from "../../../src/store/store.ts";
 import { Trust } from "../../../src/system/trust.ts";
 import { encryptionKey, startRedis } from "../../support/redis.ts";
 import { Scratch } from "../../support/scratch.ts";
-import { seedRuns, write } from "../../support/seed.ts";
+import { sampleCommit, seedRuns, write } from "../../support/seed.ts";
 
 const scratch = new Scratch();
 let store: Store;
@@ -53,6 +54,52 @@ test("history is sealed, shares the logs' budget, and leaves nothing behind", as
   expect((await store.history.search({ limit: 9 })).entries.map(({ id }) => id)).toEqual([newer.id]);
   await store.logs.prune(0);
   expect(await redis.keys("*")).toEqual(["{landfall}:log-sizes"]);
+});
+
+test("a search finds the same entries before and after they are summarised, late and dropped ones too", async () => {
+  const numbers = [...Array(1200).keys()];
+  const runs = await seedRuns(store, redis, numbers, (n) => 1000 + n);
+  const found = async () => {
+    const ids = [];
+    for (let before: string | undefined, pages = 0; pages === 0 || (before && pages < 50); pages++) {
+      const { entries, next } = await store.history.search({ q: "VICE-7 platform/", limit: 40, before });
+      ids.push(...entries.map(({ id }) => id));
+      before = next ?? undefined;
+    }
+    return ids;
+  };
+  const expected = runs.flatMap(({ id, project }) => (project.dir.includes("vice-7") ? id : [])).reverse();
+  expect(await found()).toEqual(expected);
+  await Promise.all([store.history.refreshSummaries(), store.history.refreshSummaries()]);
+  const blocks = await redis.hgetall(keys.journalSummaries("runs"));
+  expect(Object.keys(blocks)).toHaveLength(2);
+  expect(JSON.stringify(blocks)).not.toMatch(/user-1|service-1|stack-1/);
+  expect(await found()).toEqual(expected);
+
+  const [late] = await seedRuns(store, redis, [7], () => 1);
+  await write(redis, await store.history.forget(expected[0]));
+  expect(await found()).toEqual([...expected.slice(1), late.id]);
+  await store.history.refreshSummaries();
+  expect(await found()).toEqual([...expected.slice(1), late.id]);
+
+  await store.logs.prune(0);
+  await store.history.refreshSummaries();
+  expect(await redis.keys("*")).toEqual(["{landfall}:log-sizes"]);
+});
+
+test.each([
+  ["#12", [11]],
+  ["platform/stack-12#13", [12]],
+  ["!12", [11]],
+  ["./prod/service-1/", [1]],
+  ["1", [1, 0]],
+  ["e", []],
+  [sampleCommit(11).slice(0, 4).toUpperCase(), [11]],
+  [sampleCommit(11).slice(10, 20), []],
+  ["service-.*", []],
+])("a search for %s", async (q, expected) => {
+  await seedRuns(store, redis, [0, 1, 11, 12], (n) => n);
+  expect((await store.history.search({ q, limit: 9 })).entries.map(({ at }) => at)).toEqual(expected);
 });
 
 test("the audit trail outlasts the budget, and ends with its retention", async () => {

@@ -217,7 +217,7 @@ export class World {
     else if (effect.type === "audit") this.audit.push(effect.entry);
     else if (effect.type === "deployment")
       this.deployments.set(projectId(effect.deployment.project), effect.deployment);
-    else if (effect.type === "head-inputs") return;
+    else if (["head-inputs", "unstarted-run", "deferred-run"].includes(effect.type)) return;
     else if (effect.type === "reply") this.replies.push(effect.reply);
     else if (effect.type === "findings") this.findings.push(effect.update);
     else this.#append(effect.subject.number, effect.event);
