@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { launchChromium } from "../../scripts/lib/browser.ts";
@@ -196,8 +197,13 @@ resource "terraform_data" "main" {
 
   test("a cancel shows at once and by whom, and the rest of its command can be cancelled too", async () => {
     const [first, second] = [createGate(scratch), createGate(scratch)];
-    // Each ignores the interrupt, as a Terraform that is saving its state does for a while.
-    const workflow = (gate) => ({ apply: { steps: [{ run: `trap '' INT; ${gate.command}` }, "apply"] } });
+    const interrupts = scratch.path("interrupts");
+    const interrupted = (times: number) =>
+      expect.poll(() => readFileSync(interrupts, "utf8")).toHaveLength(times);
+    // Each goes on after the interrupt, as a Terraform that is saving its state does for a while.
+    const workflow = (gate) => ({
+      apply: { steps: [{ run: `trap 'printf x >> ${interrupts}' INT; ${gate.command}` }, "apply"] },
+    });
     const dirs = ["one", "two", "three"];
     const config = {
       version: 3,
@@ -220,14 +226,16 @@ resource "terraform_data" "main" {
     await sees("atlantis cancelled it", "#summary");
     await expectAccessible(page);
 
+    await interrupted(1);
     first.open();
     await second.reached();
     await sees("Interrupted", "#heading");
     await sees("only planned", "#resources");
     await sees("2 other projects of this command are not cancelled");
-    await press("Cancel the whole command");
+    await Promise.all([page.waitForEvent("load"), press("Cancel the whole command")]);
     await open("/runs?state=running");
     expect(await column("State")).toEqual(["Cancelling By atlantis"]);
+    await interrupted(2);
     second.open();
     expect(await commentWith(three, "`atlantis` cancelled it")).toContain("Not applied");
     await open("/runs?state=cancelled");
