@@ -1,5 +1,6 @@
-import type { ProjectName } from "./projects/project.ts";
+import type { Edges, ProjectName } from "./projects/project.ts";
 import type { Repo } from "./pull.ts";
+import type { AuditedApproval } from "./reports.ts";
 import type { SubjectLink } from "./subject.ts";
 
 /** A project's inputs at one commit. */
@@ -17,8 +18,15 @@ export interface LastApply extends SubjectLink, InputsAt {
   at: number;
   /** `failed` covers one that was interrupted. */
   result: "applied" | "destroyed" | "partial" | "failed";
+  isInterrupted?: true;
   /** The target branch, or the ref that an API run named. */
   branch: string;
+  /** Its pull request's own branch. */
+  headBranch?: string;
+  /** Those that stood when it started. Null if the forge would not tell, and absent if it was not asked. */
+  approvals?: AuditedApproval[] | null;
+  /** What the applied code depends on. Its dependents are not kept, since their code was not applied. */
+  upstreams?: ProjectName[];
   /** What has become of its pull request. Null for an API run on a ref. */
   pull: "open" | "merged" | "closed" | null;
 }
@@ -31,7 +39,7 @@ export interface Deployment {
   /** Where a whole plan has found nothing to change since that apply. */
   unchanged: InputsAt[];
   /** The project on the default branch, as a close, a merge, a drift check or an API run last found it. */
-  defaultBranch: (Required<InputsAt> & { name: string; readAt: number }) | null;
+  defaultBranch: (Required<InputsAt> & { name: string; readAt: number; edges?: Edges }) | null;
   /** When the latest merge that changed it happened, on the forge's clock. */
   lastMergedAt?: number;
   /** The latest pull request that was merged with changes to it that nothing has applied since. */

@@ -92,8 +92,12 @@ export function recordDeployment(
       user: command.user,
       at: facts.receivedAt,
       result: outcome,
+      ...(result.outcome === "interrupted" && { isInterrupted: true }),
       branch: branch ?? command.revision.baseBranch,
+      ...(state.subject.kind === "pull" && { headBranch: command.revision.headBranch }),
       pull: state.subject.kind === "pull" ? pull : null,
+      approvals: task.approvals,
+      upstreams: outcome === "destroyed" ? undefined : task.project.edges?.upstreams,
     };
     deployment.unchanged = [];
     if (outcome !== "applied") return;
@@ -147,14 +151,16 @@ export function recordDefaultBranch(
   // The branch has changed a project that is behind again since this commit.
   const versions = [
     ...found.flatMap((project) =>
-      project.version && !project.isBehind ? { project, inputs: project.version.inputs } : [],
+      project.version && !project.isBehind
+        ? { project, inputs: project.version.inputs, edges: project.edges }
+        : [],
     ),
-    ...gone.map((project) => ({ project, inputs: null })),
+    ...gone.map((project) => ({ project, inputs: null, edges: undefined })),
   ];
-  for (const { project, inputs } of versions) {
+  for (const { project, inputs, edges } of versions) {
     const deployment = transition.deploymentOf(project);
     if ((deployment.defaultBranch?.readAt ?? 0) <= startedAt)
-      deployment.defaultBranch = { name, commit, inputs, readAt: startedAt };
+      deployment.defaultBranch = { name, commit, inputs, readAt: startedAt, edges };
   }
 }
 

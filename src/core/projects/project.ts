@@ -44,6 +44,16 @@ export interface Reader extends ProjectName {
   outputs: string[] | null;
 }
 
+/** A project's place in its repository's graph: by remote state, Terragrunt's dependencies and `depends_on`. */
+export interface Edges {
+  upstreams: ProjectName[];
+  dependents: ProjectName[];
+  /** Set if it reads a state that may be any project's. */
+  hasUnknownUpstream?: true;
+  /** Set if another project does. */
+  hasUnknownDependent?: true;
+}
+
 /** What a project is made from in the repository. Unlike a digest it leaves out the worker's tool and the server's settings. */
 export interface ProjectVersion {
   /** A hash of the files among its inputs, its plan and apply steps, and the tool that it asks for. */
@@ -72,6 +82,8 @@ export interface Project extends ProjectName {
   digest?: string;
   /** Absent for a deleted project. */
   version?: ProjectVersion;
+  /** Only for the record of what is deployed. No decision reads it. */
+  edges?: Edges;
   workflow: Workflow;
   /** An exact version, which overrides `required_version`. */
   terraformVersion?: string;

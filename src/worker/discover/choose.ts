@@ -6,6 +6,7 @@ import {
   tooManyProjects,
   unlistedProjects,
 } from "../../core/projects/choice.ts";
+import { edgesAmong } from "../../core/projects/edges.ts";
 import { watchedFiles } from "../../core/projects/impact.ts";
 import { amongInputs, PathIndex } from "../../core/projects/inputs.ts";
 import { type Project, projectId } from "../../core/projects/project.ts";
@@ -78,7 +79,9 @@ async function describe(
     repository.configured.filter((one) => one.hasWhenModified).map((one) => projectId(one.project)),
   );
   const described = new Map<string, Project>();
-  const linked = withUpstreams(all, graph).filter((project) => wanted.has(projectId(project)));
+  const allLinked = withUpstreams(all, graph);
+  const linked = allLinked.filter((project) => wanted.has(projectId(project)));
+  const edgesOf = edgesAmong(allLinked);
   const upstreamInputsOf = upstreamInputsAmong(all, graph);
   const needsBase = linked.some(({ upstreams, dependsOn }) => upstreams ?? dependsOn);
   const base = needsBase ? await repository.baseTree?.() : undefined;
@@ -99,7 +102,8 @@ async function describe(
     project.version = versionOf?.(project, watched);
     if (missing.length > 0 && amongInputs(lacking, inputs, whenModified).length > 0) project.isBehind = true;
     else project.digest = digests?.of(project, watched);
-    described.set(projectId(project), project);
+    // After the digest, since a new dependent changes no plan.
+    described.set(projectId(project), { ...project, edges: edgesOf(project) });
   });
   return described;
 }

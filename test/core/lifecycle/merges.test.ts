@@ -70,6 +70,16 @@ test("an apply that ends after the close is told of too, though the branch canno
   expect(standing(world)).toEqual([false, "apply-failed", "closed-with-changes-live"]);
 });
 
+test("an interrupted apply is recorded as such, until the next apply", () => {
+  const world = worldUnder({}, ["network"]);
+  ask(world, 1, apply(), ({ kind }) => (kind === "apply" ? "is lost" : "succeeds"));
+  expect(recordOf(world).applied).toMatchObject({ result: "failed", isInterrupted: true });
+  ask(world, 1, plan());
+  expect(standing(world)).toEqual([false, "apply-failed"]);
+  ask(world, 1, apply());
+  expect([recordOf(world).applied.isInterrupted, standing(world)]).toEqual([undefined, [false]]);
+});
+
 test("a plan without changes needs no apply, and its apply leaves nothing live", () => {
   for (const end of [merge, close]) {
     const world = worldUnder({ disableAutoplan: true }, ["network"]);

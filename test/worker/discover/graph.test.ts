@@ -591,6 +591,15 @@ inputs = { id = dependency.net.outputs.id }`,
       [{ dir: "app", workspace: "default", name: null, outputs: ["id"] }],
       undefined,
     ]);
+    const dirs = (projects) => projects.map(({ dir }) => dir).join(" ");
+    expect([first, db, net, off].map(({ edges }) => [dirs(edges.upstreams), dirs(edges.dependents)])).toEqual(
+      [
+        ["net db", ""],
+        ["", "app"],
+        ["", "app"],
+        ["", ""],
+      ],
+    );
   });
 
   test.each([
