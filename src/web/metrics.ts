@@ -26,8 +26,15 @@ export function measureWebhooks(metrics: Metrics): Router {
   });
 }
 
+/** The metrics that a server reads from the store. */
+export function measureStore(metrics: Metrics, store: Store): void {
+  measureRuns(metrics, store);
+  measurePools(metrics, store);
+  measureHealth(metrics, store);
+}
+
 /** Each run is counted by the one server that records its end, also if its worker was lost. */
-export function measureRuns(metrics: Metrics, store: Store): void {
+function measureRuns(metrics: Metrics, store: Store): void {
   const by = ["pool", "kind"];
   const ended = metrics.counter("runs_total", "Runs that have ended", [...by, "outcome"]);
   const wait = metrics.runTimer("queue_wait_seconds", "From a run's creation to its start", by);
@@ -38,8 +45,6 @@ export function measureRuns(metrics: Metrics, store: Store): void {
     wait.observe({ pool, kind }, (start.at - at) / 1000);
     work.observe({ pool, kind }, (endedAt - start.at) / 1000);
   });
-  measurePools(metrics, store);
-  measureStore(metrics, store);
 }
 
 /** The default pool always has values. Another has them while it has unfinished runs. */
@@ -66,8 +71,8 @@ function measurePools(metrics: Metrics, store: Store): void {
   });
 }
 
-/** Every server gives the same values. */
-function measureStore(metrics: Metrics, store: Store): void {
+/** Redis, rescued states and deliveries. Every server gives the same values. */
+function measureHealth(metrics: Metrics, store: Store): void {
   const measurements = new Measurements(store);
   const gauge = (name: string, help: string, read: () => Promise<number>): void =>
     metrics.gauge(name, help, [], async () => [[{}, await read()]]);
