@@ -13,16 +13,20 @@ import { limitBodies } from "./bodies.ts";
 import { download, HttpError, readInput } from "./http.ts";
 import { logRoutes } from "./logs/routes.ts";
 import { maySee, type Page, type Rendered, type View } from "./page.ts";
+import { attentionPage } from "./pages/attention.ts";
 import { auditFilter, auditPage } from "./pages/audit.ts";
 import { driftPage } from "./pages/drift.ts";
-import { lockPage, locksPage } from "./pages/locks.ts";
+import { lockPage } from "./pages/locks.ts";
+import { overviewPage } from "./pages/overview.ts";
 import { policiesPage } from "./pages/policies.ts";
+import { projectPage } from "./pages/project.ts";
 import { projectsPage } from "./pages/projects.ts";
 import { statesPage } from "./pages/rescued-states.ts";
 import { runPage } from "./pages/run.ts";
 import { runsPage } from "./pages/runs.ts";
 import { webhooksPage } from "./pages/webhooks.ts";
 import { workersPage } from "./pages/workers.ts";
+import type { Rules } from "./rules.ts";
 import {
   askToSignIn,
   authenticate,
@@ -39,11 +43,13 @@ import { prose } from "./view/parts.ts";
 
 const ASSETS = fileURLToPath(new URL("static", import.meta.url));
 
-const LOCK_PAGES: readonly Page[] = [locksPage, lockPage];
+const LOCK_PAGES: readonly Page[] = [overviewPage, lockPage];
 
 /** A page that is listed here gets its route, its JSON, its tab and the sign-in. */
 const OTHER_PAGES: readonly Page[] = [
+  attentionPage,
   projectsPage,
+  projectPage,
   runsPage,
   runPage,
   statesPage,
@@ -61,6 +67,7 @@ const PASSWORD_ADVICE =
 
 interface Dashboard {
   store: Store;
+  rules: Rules;
   base: string;
   hasApplyLock: boolean;
 }
@@ -73,14 +80,14 @@ export function prepareDashboard(
   settings: Settings,
   http: HttpClient,
   log: Logger,
-): (store: Store, generatedPasswords: string[], metrics: Router) => Router {
+): (store: Store, generatedPasswords: string[], metrics: Router, rules: Rules) => Router {
   const login = basicLogin(settings);
   const provider = oidcSettings(settings);
   const base = basePathOf(settings.atlantisUrl);
   const isGenerated = usesGeneratedPassword(settings);
-  return (store, generatedPasswords, metrics) => {
+  return (store, generatedPasswords, metrics, rules) => {
     const { sessions } = store;
-    const dashboard = { store, base, hasApplyLock: !settings.disableGlobalApplyLock };
+    const dashboard = { store, rules, base, hasApplyLock: !settings.disableGlobalApplyLock };
     const oidc = provider && oidcSignIn(provider, sessions, http, log);
     const logins = isGenerated
       ? generatedPasswords.map((password) => ({ name: settings.webUsername, password }))
@@ -127,9 +134,10 @@ function pageRoutes(dashboard: Dashboard, pages: readonly Page[]): Router {
     const open = ({ query, params }: Request, response: Response): ReturnType<Page["open"]> => {
       response.locals.tab = page.tab;
       if (!page.isPublic) refuseGuests(response);
-      if (!maySee(userOf(response), page))
+      const user = userOf(response);
+      if (!maySee(user, page))
         throw new HttpError(403, "Only an operator can see that, and you are a viewer.");
-      return page.open(dashboard.store, { ...query, ...params });
+      return page.open(dashboard.store, { ...query, ...params }, dashboard.rules, user);
     };
     router.get(`/api/v1${page.api}`, async (request, response) => {
       response.json((await open(request, response)).data);
@@ -137,7 +145,7 @@ function pageRoutes(dashboard: Dashboard, pages: readonly Page[]): Router {
     router.get(page.path, async (request, response) => {
       const { render } = await open(request, response);
       const view = await viewOf(dashboard, response);
-      response.send(layout(view, PAGES, page.tab, render(view)));
+      response.send(layout(view, PAGES, page.tab, await render(view)));
     });
   }
   return router;
@@ -181,7 +189,7 @@ function sendHttpErrors(dashboard: Dashboard): ErrorRequestHandler {
     const { base } = dashboard;
     if (!("user" in response.locals))
       return void response.send(bareLayout(base, messagePage(title, error.message, base, "Sign in")));
-    const page = messagePage(title, error.message, base, "Go to the locks");
+    const page = messagePage(title, error.message, base, "Go to the first page");
     response.send(layout(await viewOf(dashboard, response), PAGES, response.locals.tab ?? null, page));
   };
 }

@@ -4,6 +4,7 @@ import type { ApplyLockHolder } from "../store/records/apply-lock.ts";
 import type { ReloadFailure } from "../store/records/reload-failures.ts";
 import type { Store } from "../store/store.ts";
 import { readInput } from "./http.ts";
+import type { Rules } from "./rules.ts";
 import type { WebUser } from "./sign-in/access.ts";
 import type { Html } from "./view/html.ts";
 
@@ -36,7 +37,7 @@ interface Definition<Query, Data> extends PageRoute {
   /** Reads the query string and the path's parameters. */
   query: z.ZodType<Query>;
   /** The result is the JSON, so it holds nothing that the page's readers may not see. */
-  load(store: Store, query: Query): Promise<Data>;
+  load(store: Store, query: Query, rules: Rules, user: WebUser): Promise<Data>;
   render(data: Data, view: View, query: Query): Rendered;
 }
 
@@ -46,7 +47,12 @@ export interface Rendered {
 }
 
 export interface Page extends PageRoute {
-  open(store: Store, input: object): Promise<{ data: unknown; render(view: View): Rendered }>;
+  open(
+    store: Store,
+    input: object,
+    rules: Rules,
+    user: WebUser,
+  ): Promise<{ data: unknown; render(view: View): Promise<Rendered> }>;
 }
 
 /** Whoever has the API's secret can apply, and so sees what an operator does. */
@@ -57,10 +63,10 @@ export function maySee({ role, name, hasSession }: WebUser, { isForOperators }: 
 export function definePage<Query, Data>({ query, load, render, ...route }: Definition<Query, Data>): Page {
   return {
     ...route,
-    async open(store, input) {
+    async open(store, input, rules, user) {
       const asked = readInput(query, input);
-      const data = await load(store, asked);
-      return { data, render: (view) => render(data, view, asked) };
+      const data = await load(store, asked, rules, user);
+      return { data, render: async (view) => render(data, view, asked) };
     },
   };
 }

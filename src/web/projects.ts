@@ -7,11 +7,24 @@ import {
   newDeployment,
 } from "../core/deployments.ts";
 import type { DriftRecord, ProjectDrift } from "../core/drift.ts";
-import { lockKey, nameOf, type ProjectName, projectId } from "../core/projects/project.ts";
+import type { Lock } from "../core/lifecycle/state.ts";
+import {
+  type LockTarget,
+  lockKey,
+  nameOf,
+  type ProjectName,
+  projectId,
+  sameProject,
+  sameTarget,
+} from "../core/projects/project.ts";
 import { type Repo, repoKey, shortRef } from "../core/pull.ts";
+import type { AuditedApproval } from "../core/reports.ts";
+import type { RescuedState } from "../core/rescued-states.ts";
 import { type EntryContext, whereOf } from "../store/records/journal.ts";
 import type { Store } from "../store/store.ts";
+import { HttpError } from "./http.ts";
 import { type LockUser, lockInfo } from "./locks.ts";
+import type { Searchable } from "./search.ts";
 
 /** How what is deployed relates to the default branch. */
 export type DeploymentStatus =
@@ -35,6 +48,9 @@ export interface ProjectInfo extends ProjectName {
   applied:
     | (Pick<LastApply, "result" | "commit" | "branch" | "user" | "at" | "runId"> & {
         inputs: string | null;
+        interrupted: boolean;
+        headBranch: string | null;
+        approvals: Pick<AuditedApproval, "user" | "commit" | "counts">[] | null;
         pull: (PullInfo & { state: NonNullable<LastApply["pull"]> }) | null;
       })
     | null;
@@ -53,6 +69,21 @@ export interface ProjectInfo extends ProjectName {
   rescuedState: { runId: string; at: number } | null;
 }
 
+/** A project, with the records that its `info` is made from. */
+interface KnownProject {
+  info: ProjectInfo;
+  repo: Repo;
+  deployment: Deployment;
+  lock: Lock | null;
+  drift: ProjectDrift | null;
+}
+
+/** A project's drift result, and why its repository's last check could choose no projects. */
+interface LatestDrift {
+  result: ProjectDrift;
+  checkError: string | null;
+}
+
 /** A record that names a project, and when it was written. */
 interface Mention {
   repo: Repo;
@@ -60,8 +91,8 @@ interface Mention {
   at: number;
 }
 
-/** Every project that has a deployment record, a lock, a drift result or a rescued state. */
-export async function listProjects(store: Store): Promise<ProjectInfo[]> {
+/** Every project that has a deployment record, a lock, a drift result or a rescued state, the latest first. */
+export async function listProjects(store: Store): Promise<KnownProject[]> {
   const [deployments, locks, checks, rescues] = await Promise.all([
     store.deployments.list(),
     store.locks.list(),
@@ -95,25 +126,89 @@ export async function listProjects(store: Store): Promise<ProjectInfo[]> {
   const lockOf = new Map(locks.map((lock) => [lockKey(lock.holder.subject.repo, lock), lock]));
   const rescueOf = latestBy(held, ({ subject, project }) => lockKey(subject.repo, project));
 
-  return [...projects].map(([key, { repo, project }]) => {
-    const deployment = deploymentOf.get(key) ?? newDeployment(repo, project);
+  const latestFirst = [...projects].sort(([, a], [, b]) => b.at - a.at);
+  return latestFirst.map(([key, { repo, project }]) => {
     const target = lockKey(repo, project);
-    const [lock, rescue, drift] = [lockOf.get(target), rescueOf.get(target), driftOf.get(key)];
-    return {
-      repository: (repos.get(repoKey(repo))?.repo ?? repo).id,
-      ...nameOf(project),
-      attention: [
-        ...(rescue ? (["rescued-state"] as const) : []),
-        ...attentionFor(deployment),
-        ...(drift?.verdict === "drifted" ? (["drifted"] as const) : []),
-        ...(drift && drift.error !== null ? (["drift-check-failed"] as const) : []),
-      ],
-      ...deploymentInfo(deployment),
-      lock: lock ? { id: target, ...lockInfo(lock).holder, waiting: lock.queue.length } : null,
-      drift: drift ?? null,
-      rescuedState: rescue ? { runId: rescue.runId, at: rescue.at } : null,
-    };
+    return knownProject(
+      repos.get(repoKey(repo))?.repo ?? repo,
+      deploymentOf.get(key) ?? newDeployment(repo, project),
+      { lock: lockOf.get(target), rescue: rescueOf.get(target), drift: driftOf.get(key) },
+    );
   });
+}
+
+function knownProject(
+  repo: Repo,
+  deployment: Deployment,
+  { lock, rescue, drift }: { lock?: Lock; rescue?: RescuedState; drift?: LatestDrift } = {},
+): KnownProject {
+  const drifted = drift && driftInfo(drift);
+  const info: ProjectInfo = {
+    repository: repo.id,
+    ...nameOf(deployment.project),
+    attention: [
+      ...(rescue ? (["rescued-state"] as const) : []),
+      ...attentionFor(deployment),
+      ...(drifted?.verdict === "drifted" ? (["drifted"] as const) : []),
+      ...(drifted && drifted.error !== null ? (["drift-check-failed"] as const) : []),
+    ],
+    ...deploymentInfo(deployment),
+    lock: lock ? { id: lockKey(repo, lock), ...lockInfo(lock).holder, waiting: lock.queue.length } : null,
+    drift: drifted ?? null,
+    rescuedState: rescue ? { runId: rescue.runId, at: rescue.at } : null,
+  };
+  return { info, repo, deployment, lock: lock ?? null, drift: drift?.result ?? null };
+}
+
+function driftInfo({ result, checkError }: LatestDrift): NonNullable<ProjectInfo["drift"]> {
+  const { verdict, commit, checkedAt, runId } = result;
+  return { verdict, commit, checkedAt, runId, error: result.verdict === "error" ? result.error : checkError };
+}
+
+/** One project and the records of its repository. Without a `name`, any of its directory and workspace will do. */
+export async function findProject(
+  store: Store,
+  { repository, name, ...target }: LockTarget & { repository: string; name?: string | undefined },
+): Promise<{ found: KnownProject; records: Deployment[] }> {
+  const all = await listProjects(store);
+  // A lock or a record may have its repository's former name. Of two repositories with one name, the latest counts.
+  const repo = all.find((one) =>
+    [one.repo, one.deployment.repo, one.lock?.holder.subject.repo].some((known) => known?.id === repository),
+  )?.repo;
+  const own = all.filter((one) => one.repo === repo);
+  const records = own.map(({ deployment }) => deployment);
+  const choose = <T extends ProjectName>(projects: T[]): T | undefined =>
+    projects.find((one) => sameProject(one, { ...target, name: name ?? null })) ??
+    projects.find((one) => name === undefined && sameTarget(one, target));
+  const info = choose(own.map((one) => one.info));
+  const found = own.find((one) => one.info === info);
+  if (found) return { found, records };
+  // A project that nothing has touched yet may be at the other end of an edge.
+  const project = choose(
+    records.flatMap(({ applied, defaultBranch }) => [
+      ...(applied?.upstreams ?? []),
+      ...(defaultBranch?.edges?.upstreams ?? []),
+      ...(defaultBranch?.edges?.dependents ?? []),
+    ]),
+  );
+  if (!repo || !project)
+    throw new HttpError(
+      404,
+      "Landfall has no record of this project. One is made when a pull request locks or applies it, or a drift check plans it.",
+    );
+  const lock = own.find((one) => sameTarget(one.info, target))?.lock ?? undefined;
+  return { found: knownProject(repo, newDeployment(repo, project), { lock }), records };
+}
+
+export function searchableProject({ info, repo }: KnownProject): Searchable {
+  const { name, dir, workspace, applied, unapplied, defaultBranch, drift } = info;
+  const pulls = [applied?.pull, unapplied?.pull].map((pull) => pull && `#${pull.number}`);
+  const otherBranch = applied?.branch === defaultBranch?.name ? null : applied?.branch;
+  return {
+    names: [repo.id, `${repo.owner}/${repo.name}`, name, dir, workspace, applied?.headBranch, otherBranch],
+    words: [applied?.user, defaultBranch?.name, ...pulls],
+    commits: [applied?.commit, defaultBranch?.commit, drift?.commit],
+  };
 }
 
 function keyOf({ repo, project }: Pick<Mention, "repo" | "project">): string {
@@ -130,10 +225,7 @@ function latestBy<T extends { at: number }>(items: T[], groupOf: (item: T) => st
 }
 
 /** By project. A repository can change its default branch, so the latest record that names it counts. */
-function defaultBranchDrift(
-  checks: DriftRecord[],
-  deployments: Deployment[],
-): Map<string, ProjectInfo["drift"]> {
+function defaultBranchDrift(checks: DriftRecord[], deployments: Deployment[]): Map<string, LatestDrift> {
   const named = [
     ...checks.flatMap(({ repo, ref, checkedAt, isDefaultBranch }) =>
       isDefaultBranch ? [{ repo, name: ref, at: checkedAt }] : [],
@@ -147,11 +239,10 @@ function defaultBranchDrift(
     checks
       .filter(({ repo, ref }) => defaults.get(repoKey(repo))?.name === ref)
       .flatMap((check) =>
-        check.projects.map((one) => {
-          const { project, verdict, commit, checkedAt, runId } = one;
-          const error = one.verdict === "error" ? one.error : check.error;
-          return [keyOf({ repo: check.repo, project }), { verdict, commit, checkedAt, runId, error }];
-        }),
+        check.projects.map((result) => [
+          keyOf({ repo: check.repo, project: result.project }),
+          { result, checkError: check.error },
+        ]),
       ),
   );
 }
@@ -166,6 +257,9 @@ function deploymentInfo(
       result: applied.result,
       commit: applied.commit,
       inputs: applied.inputs ?? null,
+      interrupted: applied.isInterrupted ?? false,
+      headBranch: applied.headBranch ?? null,
+      approvals: applied.approvals?.map(({ user, commit, counts }) => ({ user, commit, counts })) ?? null,
       branch: shortRef(applied.branch),
       pull: pull && applied.pull ? { ...pull, state: applied.pull } : null,
       user: applied.user,

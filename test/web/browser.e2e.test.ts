@@ -81,7 +81,7 @@ describe.skipIf(skipsBrowser)("in Chromium, with two servers behind a balancer a
     expect(page.url()).toBe(`${balancer.url}/runs?kind=plan`);
     await sees("the-operator", "header");
     for (const [tab, advice] of [
-      ["Locks", "Open one that changes"],
+      ["Overview", "Open one that changes"],
       ["Runs", "Open a pull request"],
       ["Audit trail", "Comment plan"],
       ["Projects", "A project is listed once"],

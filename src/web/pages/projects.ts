@@ -1,8 +1,10 @@
 import { z } from "zod";
 import type { LastApply } from "../../core/deployments.ts";
-import { wordsOf } from "../../store/records/journal.ts";
+import { holderStates, searchableLock } from "../locks.ts";
 import { definePage, listQuery, offset, type View } from "../page.ts";
-import { type DeploymentStatus, listProjects, type ProjectInfo } from "../projects.ts";
+import { type DeploymentStatus, listProjects, type ProjectInfo, searchableProject } from "../projects.ts";
+import { searchFor } from "../search.ts";
+import { sortedBy } from "../sort.ts";
 import { ago } from "../view/format.ts";
 import { type Html, html, type Insertion } from "../view/html.ts";
 import {
@@ -16,7 +18,7 @@ import {
   live,
   noMatch,
   offsetPager,
-  projectText,
+  projectLink,
   pullAndUser,
   pullLink,
   runHref,
@@ -24,6 +26,7 @@ import {
   table,
 } from "../view/parts.ts";
 import { VERDICTS } from "./drift.ts";
+import { lockHref } from "./locks.ts";
 
 const PATH = "/projects";
 
@@ -51,10 +54,25 @@ export const projectsPage = definePage({
   tab: "Projects",
   query: z.object({ ...listQuery, offset, attention: z.literal("true").optional() }),
   async load(store, { q, attention, offset, limit }) {
-    const words = wordsOf(q);
-    const found = (await listProjects(store)).filter((project) => matches(project, words));
+    const all = await listProjects(store);
+    const matches = searchFor(q);
+    const stateOf = await holderStates(store, matches ? all.flatMap(({ lock }) => lock ?? []) : []);
+    const found = all
+      .filter((one) => {
+        const { lock } = one;
+        return (
+          matches?.([searchableProject(one), ...(lock ? [searchableLock(lock, stateOf(lock))] : [])]) ?? true
+        );
+      })
+      .map(({ info }) => info);
     const needing = found.filter(needsAttention);
-    const listed = (attention ? needing : found).sort(byAttentionAndName);
+    const listed = sortedBy(attention ? needing : found, (one) => [
+      needsAttention(one) ? "0" : "1",
+      one.repository,
+      one.dir,
+      one.workspace,
+      one.name ?? "",
+    ]);
     return {
       total: listed.length,
       needingAttention: needing.length,
@@ -66,10 +84,14 @@ export const projectsPage = definePage({
     const url = href(view, PATH);
     const list = html`<p class="muted">${count(total, "project")}, ${needingAttention.toLocaleString("en")} needing attention</p>
 <div class="projects">${table(projects, {
-      Project: (one) => [projectText(one), one.name ? aside(one.dir) : "", aside(one.repository)],
-      Attention: (one) => attentionCell(one, view),
+      Project: (one) => [
+        projectLink(view, one),
+        one.name && one.name !== one.dir ? aside(one.dir) : "",
+        aside(one.repository),
+      ],
+      Attention: (one) => attentionText(one, view),
       Deployed: (one) => deployedCell(one, view),
-      "On default branch": (one) => defaultBranchCell(one, view),
+      "On default branch": (one) => defaultBranchText(one, view),
       Lock: (one) => lockCell(one, view),
       Drift: (one) => driftCell(one, view),
     })}</div>
@@ -78,7 +100,7 @@ ${offsetPager(view, PATH, query, total)}`;
     return {
       title: "Projects",
       content: html`<div class="title"><h1>Projects</h1></div>
-${searchForm(url, q, filter, "Name, directory or repository")}
+${searchForm(url, q, filter, "Name, repository, branch or commit")}
 ${live("projects", projects.length > 0 ? list : nothing(url, query))}`,
     };
   },
@@ -88,28 +110,12 @@ function needsAttention({ attention }: ProjectInfo): boolean {
   return attention.length > 0;
 }
 
-function matches({ repository, name, dir, workspace }: ProjectInfo, words: string[]): boolean {
-  const text = `${repository} ${name ?? ""} ${dir} ${workspace}`.toLowerCase();
-  return words.every((word) => text.includes(word));
-}
-
-function byAttentionAndName(a: ProjectInfo, b: ProjectInfo): number {
-  const compare = (x: string, y: string): number => (x === y ? 0 : x < y ? -1 : 1);
-  return (
-    Number(needsAttention(b)) - Number(needsAttention(a)) ||
-    compare(a.repository, b.repository) ||
-    compare(a.dir, b.dir) ||
-    compare(a.workspace, b.workspace) ||
-    compare(a.name ?? "", b.name ?? "")
-  );
-}
-
 function nothing(
   url: string,
   { q, attention, offset }: { q?: string | undefined; attention?: string | undefined; offset: number },
 ): Html {
   if (q || offset > 0)
-    return noMatch(url, "Search looks in names, directories, workspaces and repositories.");
+    return noMatch(url, "Search by name, directory, repository, workspace, branch, commit or #12.");
   if (attention) return empty("No project needs attention", html`<a href="${url}">Show everything</a>`);
   return empty(
     "No project is known yet",
@@ -117,9 +123,15 @@ function nothing(
   );
 }
 
-function attentionCell({ attention, unapplied, rescuedState }: ProjectInfo, view: View): Insertion {
+export function attentionText(
+  { attention, applied, unapplied, rescuedState }: ProjectInfo,
+  view: View,
+): Insertion {
   return attention.map((reason) => {
-    const text = ATTENTION[reason];
+    const text =
+      reason === "apply-failed" && applied?.interrupted
+        ? "The last apply was interrupted"
+        : ATTENTION[reason];
     if (reason === "rescued-state" && rescuedState)
       return html`<a class="attention" href="${runHref(view, rescuedState.runId)}">${text}</a>`;
     const which =
@@ -130,14 +142,18 @@ function attentionCell({ attention, unapplied, rescuedState }: ProjectInfo, view
   });
 }
 
+export function resultText({ result, interrupted }: NonNullable<ProjectInfo["applied"]>): string {
+  return interrupted ? "Interrupted" : RESULTS[result];
+}
+
 function deployedCell({ applied }: ProjectInfo, view: View): Insertion {
   if (!applied) return html`<span class="muted">Unknown</span>${aside("Landfall has seen no apply")}`;
-  const { commit, pull, result, runId, at, user } = applied;
-  const run = html`<a href="${runHref(view, runId)}">${RESULTS[result]} ${ago(at, view.now)}</a>`;
+  const { commit, pull, runId, at, user } = applied;
+  const run = html`<a href="${runHref(view, runId)}">${resultText(applied)} ${ago(at, view.now)}</a>`;
   return html`${commitText(commit)} ${pullLink(pull)}${aside(html`${run} by ${user}`)}`;
 }
 
-function defaultBranchCell(project: ProjectInfo, view: View): Insertion {
+export function defaultBranchText(project: ProjectInfo, view: View): Insertion {
   const { applied, onDefaultBranch, defaultBranch } = project;
   if (!applied) return badge("plain", "Unknown");
   const verdict =
@@ -149,13 +165,12 @@ function defaultBranchCell(project: ProjectInfo, view: View): Insertion {
   const asOf = defaultBranch
     ? html`As of ${ago(defaultBranch.readAt, view.now)}, at ${commitText(defaultBranch.commit)}`
     : "The default branch has not been read";
-  return html`${verdict} ${explain(project, applied)}${aside(asOf)}`;
+  return html`${verdict} ${statusText(project)}${aside(asOf)}`;
 }
 
-function explain(
-  { status, defaultBranch }: ProjectInfo,
-  { pull, branch }: NonNullable<ProjectInfo["applied"]>,
-): string {
+export function statusText({ status, defaultBranch, applied }: ProjectInfo): string {
+  if (!applied) return "Unknown";
+  const { pull, branch } = applied;
   const name = defaultBranch?.name;
   const origin = pull ? `Merged into ${branch}` : `Applied from ${branch}`;
   const remains = defaultBranch?.hasProject ? `but ${name} still has it` : `and ${name} does not have it`;
@@ -176,7 +191,7 @@ function explain(
 
 function lockCell({ lock }: ProjectInfo, view: View): Insertion {
   if (!lock) return "";
-  const since = html`<a href="${href(view, "/lock", { id: lock.id })}">Locked ${ago(lock.since, view.now)}</a>`;
+  const since = html`<a href="${lockHref(view, lock)}">Locked ${ago(lock.since, view.now)}</a>`;
   return [pullAndUser(lock), aside(since), lock.waiting > 0 ? aside(`${lock.waiting} waiting`) : ""];
 }
 

@@ -8,9 +8,27 @@ const regions = [...document.querySelectorAll("[data-live]")];
 /** Each region's HTML as the server sent it, so that opening or closing a <details> does not count as a change. */
 const sent = new Map(regions.map((region) => [region, region.innerHTML]));
 
+/** Browsers break a line at no slash, dot or underscore, and would cut a long name inside a word instead. */
+function allowBreaks(root) {
+  const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
+  const texts = [];
+  while (walker.nextNode()) texts.push(walker.currentNode);
+  for (const text of texts) {
+    if (!/\S{16}/.test(text.data) || text.parentElement.closest("pre, option, .whole")) continue;
+    // A slash is the best place, so the others count only in a long piece.
+    const parts = text.data
+      .split(/(?<=\/)/)
+      .flatMap((part) => (/\S{20}/.test(part) ? part.split(/(?<=[._:@])/) : part));
+    text.replaceWith(...parts.flatMap((part) => [document.createElement("wbr"), part]).slice(1));
+  }
+}
+
 async function refresh() {
   if (!source) return;
   const response = await fetch(source, { signal: AbortSignal.timeout(10_000) }).catch(() => null);
+  // What the page shows is gone, as when a lock is freed. A proxy's own 404 is no JSON.
+  if (response?.status === 404 && response.headers.get("content-type")?.includes("json"))
+    return location.reload();
   const text = response?.ok ? await response.text().catch(() => null) : null;
   document.getElementById("offline").hidden = text !== null;
   if (text === null) return;
@@ -34,6 +52,7 @@ function isSelected(region) {
 function replace(region, fresh) {
   const focused = region.contains(document.activeElement) ? document.activeElement.outerHTML : null;
   sent.set(region, fresh.innerHTML);
+  allowBreaks(fresh);
   region.replaceChildren(...fresh.childNodes);
   if (!focused) return;
   const controls = [...region.querySelectorAll("a, button, summary")];
@@ -45,6 +64,7 @@ async function keepFresh() {
   setTimeout(keepFresh, REFRESH_MS);
 }
 
+allowBreaks(document.querySelector("main"));
 setTimeout(keepFresh, REFRESH_MS);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 

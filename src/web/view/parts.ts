@@ -30,6 +30,16 @@ export function runHref(
   return href(view, `/jobs/${encodeURIComponent(id)}${more}`, parameters);
 }
 
+type ProjectAddress = ProjectName & { repository: string };
+
+export function projectHref(
+  view: Pick<View, "base">,
+  { repository, dir, workspace, name }: ProjectAddress,
+  parameters: Parameters = {},
+): string {
+  return href(view, "/project", { repository, dir, workspace, name, ...parameters });
+}
+
 /** On a phone each row becomes a card, whose cells carry their headings. */
 export function table<Row>(rows: readonly Row[], columns: Record<string, (row: Row) => Insertion>): Html {
   const cells = Object.entries(columns);
@@ -67,8 +77,8 @@ export function prose(text: string): Insertion {
     .map((part, at) => (at % 2 ? html`<code class="whole">${part}</code>` : part));
 }
 
-export function count(amount: number, noun: string): string {
-  return `${amount.toLocaleString("en")} ${noun}${amount === 1 ? "" : "s"}`;
+export function count(amount: number, noun: string, plural = `${noun}s`): string {
+  return `${amount.toLocaleString("en")} ${amount === 1 ? noun : plural}`;
 }
 
 export function pullLink(pull: EntryContext["pull"], user?: string): Insertion {
@@ -83,6 +93,10 @@ export function pullAndUser({ pull, user }: Pick<EntryContext, "pull" | "user">)
 export function projectText({ name, dir, workspace }: ProjectName): Html {
   const note = workspace === DEFAULT_WORKSPACE ? "" : html` <span class="tag">${workspace}</span>`;
   return html`<strong>${name ?? dir}</strong>${note}`;
+}
+
+export function projectLink(view: View, project: ProjectAddress): Html {
+  return html`<a class="name" href="${projectHref(view, project)}">${projectText(project)}</a>`;
 }
 
 export function commitText(commit: string | null): Insertion {
