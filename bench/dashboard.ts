@@ -23,6 +23,7 @@ import {
   sampleDeployment,
   sampleDrift,
   sampleLink,
+  sampleSubject,
   seedRuns,
   write,
 } from "../test/support/seed.ts";
@@ -56,7 +57,7 @@ const projectOf = (n: number): ProjectName => sampleDeployment(n, 0).project;
 const LOCK_PATHS = [
   "/",
   ...searchesOf("/"),
-  `/lock?id=${encodeURIComponent(lockKey(sampleLink(5).subject.repo, projectOf(5)))}`,
+  `/lock?id=${encodeURIComponent(lockKey(sampleSubject(5).repo, projectOf(5)))}`,
 ];
 
 const OTHER_PATHS = [
@@ -64,7 +65,7 @@ const OTHER_PATHS = [
   "/projects",
   ...searchesOf("/projects"),
   "/api/v1/projects?limit=500",
-  `/project?repository=${sampleLink(7).subject.repo.id}&dir=${projectOf(7).dir}`,
+  `/project?repository=${sampleSubject(7).repo.id}&dir=${projectOf(7).dir}`,
   "/runs",
   ...searchesOf("/runs"),
   "/runs?q=stack-7+user-3&state=failed",
@@ -102,7 +103,7 @@ async function fillProjects(store: Store, redis: Redis): Promise<void> {
     );
     for (const one of check.projects)
       if (one.verdict === "drifted") one.resources = { listed: RESOURCES, total: RESOURCES.length };
-    const { repo } = sampleLink(first).subject;
+    const { repo } = sampleSubject(first);
     const checked = (n: number): CheckedProject => ({
       project: projectOf(n),
       commit: sampleCommit(n),
@@ -140,7 +141,7 @@ function verdictOf(set: string, n: number): PolicySetVerdict {
 async function fillRest(store: Store, redis: Redis): Promise<void> {
   const at = Date.now();
   const webhooks = Array.from({ length: 1_000 }, (_, n) => {
-    const { repo, number: pull } = sampleLink(n).subject;
+    const { repo, number: pull } = sampleSubject(n);
     const received = { id: `webhook-${n}`, at, forge: "gitea", event: "issue_comment", user: "developer" };
     return store.webhooks.put({ ...received, repository: repo.id, pull, result: "handled" });
   });
