@@ -48,8 +48,8 @@ const RESOURCES = Array.from({ length: 50 }, (_, n) => ({
   address: `module.service.aws_security_group_rule.ingress["port-${n}"]`,
 }));
 
-/** Two long indexes with nothing in common: the worst case, and the only page that may be empty. */
-const NO_MATCH = "/runs?kind=plan&state=applied";
+/** The worst cases, since they read everything and find nothing. No other page may be empty. */
+const NO_MATCH = ["/runs?kind=plan&state=applied", "/runs?q=prod+nothing", "/audit?q=prod+nothing"];
 const SEARCHES = ["vice-107", "platform/stack-7", "change-108", sampleCommit(107).slice(0, 7)];
 const searchesOf = (path: string): string[] => SEARCHES.map((q) => `${path}?q=${q}`);
 const projectOf = (n: number): ProjectName => sampleDeployment(n, 0).project;
@@ -69,7 +69,7 @@ const OTHER_PATHS = [
   "/runs",
   ...searchesOf("/runs"),
   "/runs?q=stack-7+user-3&state=failed",
-  NO_MATCH,
+  ...NO_MATCH,
   "/audit",
   ...searchesOf("/audit"),
   "/states",
@@ -234,7 +234,8 @@ async function timePage(url: string): Promise<Timing> {
     const text = await response.text();
     times.push(Math.round(performance.now() - start));
     if (!response.ok) throw new Error(`${url} answered ${response.status}`);
-    if (text.includes('class="empty"') && !url.endsWith(NO_MATCH)) throw new Error(`${url} shows nothing`);
+    if (text.includes('class="empty"') && !NO_MATCH.some((path) => url.endsWith(path)))
+      throw new Error(`${url} shows nothing`);
   }
   return { first: times[0] ?? 0, median: median(times), p95: percentile(times, 0.95) };
 }
