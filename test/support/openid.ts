@@ -6,6 +6,10 @@ import type { Pki } from "./network/pki.ts";
 
 const GROUPS = { operator: ["staff", "platform"], viewer: ["staff"], outsider: ["sales"] };
 const CLIENT_SECRET = "the client's secret/+";
+const SIGN_IN_PAGE = `<form method="post"><input name="account"></form>
+<form method="post"><button name="error" value="access_denied">Cancel</button>
+<button name="error" value="server_error">Fail</button></form>`;
+export const DENIAL = "<b>End-User</b> aborted interaction";
 
 interface Options {
   /**
@@ -65,11 +69,11 @@ export async function startOpenIdProvider(
         .writeHead(401, { "content-type": "application/json" })
         .end('{"error":"invalid_client"}');
     if (!request.url?.startsWith("/interaction/")) return callback(request, response);
-    if (request.method === "GET")
-      return response
-        .setHeader("content-type", "text/html")
-        .end('<form method="post"><input name="account"></form>');
-    const accountId = new URLSearchParams(await text(request)).get("account") ?? "";
+    if (request.method === "GET") return response.setHeader("content-type", "text/html").end(SIGN_IN_PAGE);
+    const form = new URLSearchParams(await text(request));
+    const error = form.get("error");
+    if (error) return provider.interactionFinished(request, response, { error, error_description: DENIAL });
+    const accountId = form.get("account") ?? "";
     const grant = new provider.Grant({ accountId, clientId: "landfall" });
     grant.addOIDCScope("openid profile groups");
     return provider.interactionFinished(request, response, {

@@ -4,7 +4,10 @@ import { keys } from "../redis/keys.ts";
 
 export interface Session {
   name: string;
+  /** As it was at the sign-in. Only servers of an earlier release go by it. */
   role: "viewer" | "operator";
+  /** The user's groups at the sign-in, and the settings that they were read with. An earlier release kept neither. */
+  membership?: { groups: string[]; source: string };
 }
 
 /** Who is signed in, on every server. Redis never holds a token itself. */

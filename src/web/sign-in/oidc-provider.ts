@@ -4,10 +4,19 @@ import type { Settings } from "../../config/settings/settings.ts";
 import type { HttpClient } from "../../system/http-client.ts";
 
 const TIMEOUT_SECONDS = 10;
+const MAX_DENIAL_LENGTH = 300;
+/** The errors of OAuth and OpenID Connect that are about the user. Any other is the provider's or the settings' fault. */
+const DENIALS = [
+  "access_denied",
+  "login_required",
+  "consent_required",
+  "interaction_required",
+  "account_selection_required",
+];
 
 type Tokens = Awaited<ReturnType<typeof client.authorizationCodeGrant>>;
 
-const groupList = z.union([z.array(z.string()), z.string().transform((group) => [group])]).catch([]);
+const stringList = z.union([z.array(z.string()), z.string().transform((one) => [one])]).catch([]);
 
 /** Entra names the claims that a token has no room for, or only says `hasgroups`. */
 const overageSchema = z.object({
@@ -32,10 +41,17 @@ interface Identity {
   areGroupsOmitted: boolean;
 }
 
+/** The user cancelled, or the provider would not let them in. */
+interface Denial {
+  /** In the provider's words. */
+  denial: string;
+}
+
 export interface Provider {
-  signInUrl(attempt: Attempt): Promise<string>;
+  /** With `asksForAccount`, the provider does not reuse the account that is signed in there. */
+  signInUrl(attempt: Attempt, asksForAccount: boolean): Promise<string>;
   /** `query` is the callback URL's query string. */
-  identify(attempt: Attempt, query: string): Promise<Identity>;
+  identify(attempt: Attempt, query: string): Promise<Identity | Denial>;
 }
 
 /** The authorization code flow with PKCE. */
@@ -76,8 +92,11 @@ export async function discover(settings: OidcSettings, http: HttpClient): Promis
   }
 
   const callback = `${settings.atlantisUrl}/auth/callback`;
+  // Every provider must support `login`, while some refuse or ignore `select_account`.
+  const prompts = stringList.parse(server.prompt_values_supported);
+  const prompt = prompts.includes("select_account") ? "select_account" : "login";
   return {
-    signInUrl: async ({ state, nonce, verifier }) =>
+    signInUrl: async ({ state, nonce, verifier }, asksForAccount) =>
       client.buildAuthorizationUrl(config, {
         redirect_uri: callback,
         scope: [...new Set(["openid", ...settings.oidcScopes])].join(" "),
@@ -85,13 +104,15 @@ export async function discover(settings: OidcSettings, http: HttpClient): Promis
         nonce,
         code_challenge: await client.calculatePKCECodeChallenge(verifier),
         code_challenge_method: "S256",
+        ...(asksForAccount && { prompt }),
       }).href,
     async identify({ state, nonce, verifier }, query) {
       const tokens = await redeem(new URL(callback + query), {
         expectedState: state,
         expectedNonce: nonce,
         pkceCodeVerifier: verifier,
-      });
+      }).catch(asDenial);
+      if (isDenial(tokens)) return tokens;
       const token = tokens.claims();
       if (!token) throw new Error("it sent no ID token");
       const { _claim_names: elsewhere, hasgroups } = overageSchema.parse(token);
@@ -107,11 +128,20 @@ export async function discover(settings: OidcSettings, http: HttpClient): Promis
       const name = [claims.preferred_username, claims.email].find((value) => typeof value === "string");
       return {
         name: name || token.sub,
-        groups: groupList.parse(claims[oidcGroupsClaim]),
+        groups: stringList.parse(claims[oidcGroupsClaim]),
         areGroupsOmitted: isOverage && !(oidcGroupsClaim in claims),
       };
     },
   };
+}
+
+function asDenial(error: unknown): Denial {
+  if (!(error instanceof client.AuthorizationResponseError && DENIALS.includes(error.error))) throw error;
+  return { denial: (error.error_description || error.error).slice(0, MAX_DENIAL_LENGTH) };
+}
+
+function isDenial(answer: Tokens | Denial): answer is Denial {
+  return !("access_token" in answer);
 }
 
 /** The form comes first, since providers disagree on how Basic encodes a secret. Basic is the standard's default. */
