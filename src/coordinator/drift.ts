@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { isSlashed } from "../config/common/patterns.ts";
-import type { DriftSchedule } from "../core/drift.ts";
+import { type DriftRecord, type DriftSchedule, shorten } from "../core/drift.ts";
 import type { SubjectEvent } from "../core/lifecycle/events.ts";
 import { type Repo, repoKey } from "../core/pull.ts";
 import { isAllowlisted } from "../core/requirements/allowlist.ts";
@@ -15,11 +15,11 @@ const MAX_PROBLEMS = 20;
 const RECENT_MS = 10_000;
 const FOLLOW_MS = 500;
 
-/** Where to ask for a repository. One that is not `isKnown` is a guess from an entry's id. */
+/** Where to ask for a repository. One that is not `known` is a guess from an entry's id. */
 interface Candidate {
   forge: Forge;
   fullName: string;
-  isKnown: boolean;
+  known: Repo | null;
 }
 
 /** Keeps the schedules those of the present rules, and handles their firings. */
@@ -101,7 +101,7 @@ export class DriftScheduler {
 
   async #lookUp(schedule: DriftSchedule): Promise<void> {
     const candidates = await this.#candidates(schedule);
-    if (!candidates.some(({ isKnown }) => isKnown)) await this.#inspect(schedule, candidates);
+    if (!candidates.some(({ known }) => known)) await this.#inspect(schedule, candidates);
   }
 
   /** A firing that is tried again has the same id, so it starts no repository's check twice. */
@@ -143,11 +143,11 @@ export class DriftScheduler {
       .flatMap(({ repo }) =>
         forges
           .filter(({ name }) => name === repo.forge)
-          .map((forge) => ({ forge, fullName: `${repo.owner}/${repo.name}`, isKnown: true })),
+          .map((forge) => ({ forge, fullName: `${repo.owner}/${repo.name}`, known: repo })),
       );
     const { entry } = schedule;
     if (known.length > 0 || isSlashed(entry) || !isCovered(entry)) return known;
-    return forges.map((forge) => ({ forge, fullName: entry.slice(entry.indexOf("/") + 1), isKnown: false }));
+    return forges.map((forge) => ({ forge, fullName: entry.slice(entry.indexOf("/") + 1), known: null }));
   }
 
   /** Asks the forge for each repository as it is now, and records any problems for the dashboard. */
@@ -159,18 +159,26 @@ export class DriftScheduler {
     const found: FoundRepo[] = [];
     const problems: string[] = [];
     let outage: ForgeError | undefined;
-    for (const { forge, fullName, isKnown } of candidates) {
+    for (const { forge, fullName, known } of candidates) {
+      const leaveOut = async (why: string, obsolete?: DriftRecord["obsolete"]): Promise<void> => {
+        problems.push(`${fullName}: ${why}`);
+        const marks = obsolete
+          ? { obsolete }
+          : { missed: shorten(`A scheduled check could not start: ${why}`) };
+        for (const record of known ? await store.drift.listAsStored(known) : [])
+          if (obsolete || record.isDefaultBranch) await store.drift.mark(record, marks);
+      };
       try {
         const one = await forge.findRepo(fullName);
-        if (!one && isKnown) problems.push(`${fullName}: the forge does not show this repository.`);
+        if (!one && known) await leaveOut("the forge does not show this repository.", "repository-gone");
         // A new name may put it under another entry, or outside the allowlist.
         if (one) await this.remember(one.repo);
         if (!one || this.#scheduleOf(one.repo.id) !== scheduleId(schedule)) continue;
         if (one.defaultBranch) found.push(one);
-        else problems.push(`${fullName}: it has no default branch.`);
+        else await leaveOut("it has no default branch.");
       } catch (error) {
         if (!(error instanceof ForgeError)) throw error;
-        problems.push(`${fullName}: ${error.message}`);
+        await leaveOut(error.message);
         if (error.isTransient) outage = error;
       }
     }
@@ -178,7 +186,9 @@ export class DriftScheduler {
     for (const reason of problems) log.warn({ entry, reason }, "A drift schedule left a repository out");
     if (found.length + problems.length === 0)
       log.warn({ entry }, "A drift schedule has no repository yet. A webhook or an API call makes one known");
-    await store.driftSchedules.noteProblems(schedule, problems.slice(0, MAX_PROBLEMS));
+    const more = problems.length - MAX_PROBLEMS;
+    const rest = more > 0 ? [`${more} more are in the server's log.`] : [];
+    await store.driftSchedules.noteProblems(schedule, [...problems.slice(0, MAX_PROBLEMS), ...rest]);
     return { found, outage };
   }
 }

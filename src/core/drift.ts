@@ -1,11 +1,13 @@
 import { type ProjectName, projectId } from "./projects/project.ts";
 import type { Repo } from "./pull.ts";
 import type { Row } from "./reports.ts";
-import type { Changes, ResourceChange, RunOutput } from "./runs.ts";
+import { type Changes, type ResourceChange, type RunOutput, reasonOf } from "./runs.ts";
 import { summaryLine } from "./text/change-counts.ts";
+import { plainText, say } from "./text/message.ts";
 
 const MAX_RESOURCES = 50;
 const MAX_ERROR_LENGTH = 1_000;
+const MAX_CAUSE_LINES = 8;
 
 /** The `drift` of one entry of repos.yaml. */
 export interface DriftSchedule {
@@ -17,7 +19,8 @@ export interface DriftSchedule {
 
 export type Verdict =
   | { verdict: "clean" }
-  | { verdict: "error"; error: string }
+  /** `cause` is from the run's output, and outlasts it. */
+  | { verdict: "error"; error: string; cause?: string }
   /** `resources` holds the most destructive, and is null if the run's output was dropped before it was read. */
   | {
       verdict: "drifted";
@@ -32,7 +35,12 @@ export type ProjectDrift = Verdict & {
   checkId: string;
   commit: string;
   checkedAt: number;
+  /** Set on reading, if the project has been applied since the check. */
+  appliedAt?: number;
 };
+
+/** Why results no longer describe anything that Landfall serves. */
+export type Obsolete = "repository-gone" | "not-served" | "ref-gone" | "former-default-branch";
 
 /** What is known of one branch, tag or commit. */
 export interface DriftRecord {
@@ -44,17 +52,17 @@ export interface DriftRecord {
   checkedAt: number;
   /** Why the last check could choose no projects. Those listed are then from earlier checks. */
   error: string | null;
+  /** Why a scheduled check could not start, if none has run since. */
+  missed?: string;
+  obsolete?: Obsolete;
   projects: ProjectDrift[];
 }
 
 /** Only a plan that Terraform could read says anything about drift. */
-export function verdictOf({ result }: Row, output: RunOutput | null): Verdict {
-  if (result?.outcome !== "planned") {
-    return {
-      verdict: "error",
-      error: shorten(result && "reason" in result ? result.reason : "It was stopped."),
-    };
-  }
+export function verdictOf(row: Row, output: RunOutput | null): Verdict {
+  const { result } = row;
+  if (result?.outcome !== "planned")
+    return { verdict: "error", error: shorten(whyNotPlanned(row)), cause: causeIn(output) };
   if (!result.changes) return { verdict: "error", error: "The workflow left no plan at $PLANFILE to read." };
   if (!result.changes.any) return { verdict: "clean" };
   const { resources, text = "" } = output ?? {};
@@ -66,15 +74,35 @@ export function verdictOf({ result }: Row, output: RunOutput | null): Verdict {
   };
 }
 
+function whyNotPlanned({ result, stopped }: Row): string {
+  if (stopped) return plainText(say`It was stopped because ${stopped}.`);
+  if (result?.outcome === "skipped") return plainText(say`It was skipped because ${result.because}.`);
+  if (result?.outcome === "blocked") return reasonOf(result) ?? "";
+  return result && "reason" in result ? result.reason : "It was stopped.";
+}
+
+/** The start of Terraform's first error, or else the end of the output. */
+function causeIn(output: RunOutput | null): string | undefined {
+  const lines = (output?.text ?? "")
+    .split("\n")
+    .map((line) => line.replace(/^[╷│╵]/, "").trim())
+    .filter((line) => line !== "");
+  const first = lines.findIndex((line) => line.startsWith("Error: "));
+  const wanted = first < 0 ? lines.slice(-MAX_CAUSE_LINES) : lines.slice(first, first + MAX_CAUSE_LINES);
+  return shorten(wanted.join("\n")) || undefined;
+}
+
 export function shorten(error: string): string {
-  return error.slice(0, MAX_ERROR_LENGTH);
+  return error.length > MAX_ERROR_LENGTH ? `${error.slice(0, MAX_ERROR_LENGTH - 1)}…` : error;
 }
 
 /** A check of the whole tree replaces what was known. Any other replaces only the projects that it planned. */
 export function updated(before: DriftRecord | null, check: DriftRecord, isWhole: boolean): DriftRecord {
   if (!before || (isWhole && check.error === null)) return check;
   const byId = new Map([...before.projects, ...check.projects].map((one) => [projectId(one.project), one]));
-  return { ...check, error: isWhole ? check.error : before.error, projects: [...byId.values()] };
+  const { error, missed } = isWhole ? check : before;
+  const obsolete = check.error === null ? undefined : before.obsolete;
+  return { ...check, error, missed, obsolete, projects: [...byId.values()] };
 }
 
 /** Whether to notify. A new clean project does not count, nor does an error's wording, which varies from run to run. */

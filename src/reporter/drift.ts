@@ -16,9 +16,9 @@ export async function recordCheck(
   const { id, answer } = check;
   const isCalled = !isScheduled;
   const reply = isCalled ? store.replies.put(id, { answers: [answer], refusal: null }) : [];
-  // The caller may only have misspelt a ref or a project, so nobody else is told.
-  if (isCalled && answer.error !== null) return reply;
   const before = await store.drift.read(repo, check.ref);
+  // The caller may only have misspelt a ref or a project, so nobody else is told.
+  if (isCalled && answer.error !== null && !(before && answer.whole)) return reply;
   const after = updated(before, await store.drift.findingsOf(repo, check), answer.whole);
   const notifications = hasChanged(before, after)
     ? notificationsFor(receivers, announce(id, after, serverUrl))

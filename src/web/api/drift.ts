@@ -140,7 +140,7 @@ async function status(api: Api, query: unknown): Promise<object> {
   };
 }
 
-function toProject({ ref, baseBranch }: DriftRecord, one: ProjectDrift): object {
+function toProject({ ref, baseBranch, error }: DriftRecord, one: ProjectDrift): object {
   const { summary, ...counts } = countsOf(one);
   const total = Object.values(counts).reduce((sum, count) => sum + count);
   return {
@@ -157,7 +157,9 @@ function toProject({ ref, baseBranch }: DriftRecord, one: ProjectDrift): object 
         ? { ...counts, total_changes: total, summary, changes_outside: one.changedOutside }
         : undefined,
     last_checked: new Date(one.checkedAt),
-    error: one.verdict === "error" ? one.error : undefined,
+    check_error: error ?? undefined,
+    applied_since_check: one.appliedAt === undefined ? undefined : true,
+    error: one.verdict === "error" ? [one.error, one.cause].filter(Boolean).join("\n") : undefined,
   };
 }
 
