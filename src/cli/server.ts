@@ -10,6 +10,7 @@ import { startCoordinator } from "../coordinator/coordinator.ts";
 import { DriftScheduler, startDrift } from "../coordinator/drift.ts";
 import { startLockSweep } from "../coordinator/lock-sweep.ts";
 import { lookUpRepository } from "../coordinator/lookups.ts";
+import { startResultSweep } from "../coordinator/result-sweep.ts";
 import { startSweeper } from "../coordinator/sweeper.ts";
 import { UserError } from "../core/user-error.ts";
 import { intakeRoutes } from "../intake/intake.ts";
@@ -81,7 +82,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       };
       const drift = new DriftScheduler(now);
       const ownMetrics = metricsRoutes(metrics, now.rulesFor.metrics?.prometheus?.endpoint);
-      const dashboard = now.dashboard(store, ring.map(webPassword), ownMetrics);
+      const dashboard = now.dashboard(store, ring.map(webPassword), ownMetrics, now);
       const webRoutes = Router().use(apiRoutes(now), driftRoutes(now), dashboard);
       return { ...now, drift, onRepo: drift.noteRepo.bind(drift), webRoutes };
     });
@@ -95,6 +96,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       startNotifier(context),
       startSweeper(context(), pools.isRemoved),
       startLockSweep(context(), () => context().forges),
+      startResultSweep(context),
       store.rotateKeys(log),
       ...(issuer ? [startKeyRotation(issuer, store, log)] : []),
     ]);

@@ -50,6 +50,25 @@ test.each([{ outcome: "planned", changes: null }, { outcome: "cancelled" }])("%j
   expect(verdictOf({ result } as never, null).verdict).toBe("error");
 });
 
+test.each([
+  [
+    "Terraform's first error",
+    "Refreshing\n╷\n│ Error: No role\n│ \n│ Ask for one.\n╵\n",
+    "Error: No role\nAsk for one.",
+  ],
+  ["the end of a script's output", "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "2\n3\n4\n5\n6\n7\n8\n9"],
+  ["absent without output", "", undefined],
+])("the cause of a failure is %s", (_name, text, cause) => {
+  const row = { result: { outcome: "failed", reason: "no" } };
+  expect(verdictOf(row as never, { text } as never)).toEqual({ verdict: "error", error: "no", cause });
+});
+
+test("a check of some projects does not make the others current", () => {
+  const before = { projects: [clean("a"), clean("b")], error: null, missed: "The forge is down." } as never;
+  expect(updated(before, record([clean("a")]), false).missed).toBe("The forge is down.");
+  expect(updated(before, record([clean("a")]), true).missed).toBeUndefined();
+});
+
 const load = (text) => parseReposFile("repos.yaml", Buffer.from(text));
 
 test.each([
@@ -151,13 +170,16 @@ test("a check plans two at a time in no order, refuses a second, and never goes 
   ]);
 });
 
-test("a failure is not deferred, holds nothing back, and clears no verdict", () => {
+test("a failure is not deferred, holds nothing back, and is reported as not checked", () => {
   const { end, of } = startCheck();
   end(2, { outcome: "failed", reason: "no", missing: [{ what: "state" }] });
   for (const index of [1, 3]) end(index, PLANNED);
   const [{ report }] = of("report");
   expect(report.answer.rows.map(({ result }) => result.outcome)).toEqual(["planned", "failed", "planned"]);
-  expect(of("findings")[0].update.isWhole).toBe(false);
+  expect(of("findings")[0].update).toMatchObject({
+    isWhole: true,
+    projects: [{ verdicts }, { verdicts: [], noPlan: "plan-failed" }, { verdicts }],
+  });
 });
 
 test("another branch's verdicts stay out of the report on policies", () => {

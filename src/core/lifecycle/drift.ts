@@ -1,12 +1,14 @@
+import { nameOf } from "../projects/project.ts";
 import { shortRef } from "../pull.ts";
 import type { CommandAnswer } from "../reports.ts";
+import type { CheckedProject } from "../requirements/findings.ts";
 import { DRIFT_USER } from "../subject.ts";
 import { plainText, say } from "../text/message.ts";
 import { toAnswer } from "./answers.ts";
 import { revisionOfRef } from "./api-runs.ts";
 import type { SubjectEvent } from "./events.ts";
 import { startCommand } from "./plan-command.ts";
-import { isDone } from "./state.ts";
+import { type Command, isDone } from "./state.ts";
 import type { Transition } from "./transition.ts";
 
 /** `id` names the check, and the reply if the API asked for it. */
@@ -34,20 +36,28 @@ export function endDriftCheck(transition: Transition): void {
   const { revision, selection, discovery, checkId: id } = command;
   const error = discovery?.stop ? plainText(say`Stopped because ${discovery.stop.reason}.`) : command.error;
   const answer = { ...toAnswer(transition, command), error, whole: selection.by === "all" };
-  if (error === null && subject.isDefaultBranch) recordVerdicts(transition, answer);
+  if (error === null && subject.isDefaultBranch) recordVerdicts(transition, command, answer);
   const { headBranch, baseBranch } = revision;
   transition.report({ kind: "drift", id, ref: shortRef(headBranch), baseBranch, answer });
   transition.endSubject();
 }
 
-/** A project whose plan failed keeps its earlier verdicts, or the report would say that it breaks no policy. */
-function recordVerdicts({ effects, facts }: Transition, { rows, head: commit, whole }: CommandAnswer): void {
+function recordVerdicts({ effects, facts }: Transition, { tasks }: Command, answer: CommandAnswer): void {
   const at = facts.receivedAt;
-  const projects = rows.flatMap(({ project, result }) =>
-    result?.outcome === "planned" && result.verdicts
-      ? [{ project, commit, checkedAt: at, verdicts: result.verdicts }]
-      : [],
+  const projects = tasks.map(
+    ({ project, result, runId }): CheckedProject => ({
+      project: nameOf(project),
+      policyCheck: project.policyCheck,
+      commit: answer.head,
+      checkedAt: at,
+      runId: runId ?? undefined,
+      ...(result?.outcome === "planned"
+        ? { verdicts: result.verdicts ?? [] }
+        : { verdicts: [], noPlan: "plan-failed" }),
+    }),
   );
-  const isWhole = whole && rows.every(({ result }) => result?.outcome === "planned");
-  effects.push({ type: "findings", update: { origin: "drift", url: "", at, projects, isWhole } });
+  effects.push({
+    type: "findings",
+    update: { origin: "drift", url: "", at, projects, isWhole: answer.whole },
+  });
 }

@@ -1,14 +1,7 @@
-import { nameOf, type Project } from "../projects/project.ts";
+import { nameOf, type Project, projectId } from "../projects/project.ts";
 import { sameUser } from "../pull.ts";
-import type { CheckedProject } from "../requirements/findings.ts";
-import {
-  blocks,
-  isApproved,
-  objection,
-  type PolicySet,
-  type PolicyStatus,
-  setsFor,
-} from "../requirements/policies.ts";
+import type { CheckedProject, CoveringApproval, FindingsUpdate } from "../requirements/findings.ts";
+import { blocks, objection, type PolicySet, type PolicyStatus, setsFor } from "../requirements/policies.ts";
 import type { Message } from "../text/message.ts";
 import type { Plan, PolicyApproval, ProjectState, SubjectState, Task } from "./state.ts";
 import { StateView } from "./state-view.ts";
@@ -26,10 +19,10 @@ export function whyCannotApprove(
   return preventSelfApprove && sameUser(user, author) ? "author" : null;
 }
 
-function covers(approval: PolicyApproval, set: PolicySet, plan: Plan, items: string[]): boolean {
+function covers(approval: PolicyApproval, isSticky: boolean, plan: Plan, items: string[]): boolean {
   if (approval.plan?.id === plan.id) return true;
   const isSamePlan = plan.fingerprint !== undefined && plan.fingerprint === approval.plan?.fingerprint;
-  return (isSamePlan || set.stickyApprovals) && items.every((item) => approval.items.includes(item));
+  return (isSamePlan || isSticky) && items.every((item) => approval.items.includes(item));
 }
 
 export function policyStatuses(view: StateView, project: Project, plan: Plan): PolicyStatus[] {
@@ -44,7 +37,7 @@ export function policyStatuses(view: StateView, project: Project, plan: Plan): P
       (approval) =>
         approval.set === name &&
         verdict?.result === "failed" &&
-        covers(approval, set, plan, verdict.items) &&
+        covers(approval, set.stickyApprovals, plan, verdict.items) &&
         whyCannotApprove(set, approval, state.revision?.author ?? approval.user) === null,
     );
     return {
@@ -71,60 +64,105 @@ export function detachedFromPlan(approvals: PolicyApproval[] | undefined): Polic
   return approvals?.map((approval) => ({ ...approval, plan: null }));
 }
 
-/** Updates the policy report with the verdicts and approvals that differ from `before`, and with the projects that have left. */
+/** Whether a project in the policy report has enough approvals under the set as it is now. */
+export function hasApprovals(
+  set: PolicySet,
+  {
+    approvals,
+    approved = [],
+    author = "",
+  }: Pick<CheckedProject & FindingsUpdate, "approvals" | "approved" | "author">,
+): boolean {
+  if (!approvals) return approved.includes(set.name);
+  const counting = approvals.filter(
+    (approval) =>
+      approval.set === set.name &&
+      (set.stickyApprovals || !approval.needsSticky) &&
+      whyCannotApprove(set, approval, author) === null,
+  );
+  return counting.length >= set.approveCount;
+}
+
+/**
+ * Updates the policy report with what differs from `before`. It does so even without a policy set, since the
+ * report must know which pull requests are open when a reload adds one.
+ */
 export function reportFindings(transition: Transition, before: SubjectState): void {
-  const { state, facts } = transition;
-  if (
-    !transition.rules.reportsTo.includes("policy-report") ||
-    facts.settings.policyRules.policies.sets.length === 0
-  )
-    return;
-  const earlier = new StateView(before, facts);
+  if (!transition.rules.reportsTo.includes("policy-report")) return;
+  const earlier = new StateView(before, transition.facts);
+  const update = findingsSince(earlier, transition, transition.facts.receivedAt);
+  if (update) transition.effects.push({ type: "findings", update });
+}
+
+/** Null if the policy report needs no change. */
+export function findingsSince(earlier: StateView, view: StateView, at: number): FindingsUpdate | null {
+  const [before, state] = [earlier.state, view.state];
+  const { revision } = state;
+  const wasOpen = before.revision !== null && !before.revision.merged;
+  if (!revision || revision.merged)
+    return wasOpen ? { origin: "pull", url: "", at, projects: [], isWhole: true } : null;
+
+  const { url, author, baseBranch, head: commit } = revision;
   const isSameRevision =
-    state.revision?.head === before.revision?.head && state.revision?.author === before.revision?.author;
-  const moved = state.projects.filter((entry, index) => {
+    wasOpen && commit === before.revision?.head && baseBranch === before.revision.baseBranch;
+  const news = state.projects.flatMap((entry, index) => {
     const old = before.projects[index];
     const isAsItWas =
       old?.project === entry.project &&
+      old.current === entry.current &&
       old.approvals === entry.approvals &&
-      earlier.livePlan(old) === transition.livePlan(entry);
-    return !isAsItWas || !isSameRevision;
+      earlier.livePlan(old) === view.livePlan(entry);
+    if (isAsItWas && isSameRevision) return [];
+    const now = checkedProject(view, entry, at);
+    const was = isSameRevision && earlier.entryOf(entry.project);
+    return was && JSON.stringify(checkedProject(earlier, was, at)) === JSON.stringify(now) ? [] : [now];
   });
-  const news = moved.flatMap((entry) => {
-    const [now, old] = [
-      checkedProject(transition, entry),
-      checkedProject(earlier, earlier.entryOf(entry.project)),
-    ];
-    return now && JSON.stringify(now) !== JSON.stringify(old) ? [now] : [];
-  });
-  const left = before.projects
-    .map(({ project }) => project)
-    .filter((project, index) => state.projects[index]?.project !== project && !transition.entryOf(project));
-  if (news.length + left.length === 0) return;
-  const isChecked = ({ verdicts }: CheckedProject): boolean => verdicts.length > 0;
-  const unchecked = news.filter((checked) => !isChecked(checked)).map(({ project }) => project);
-  transition.effects.push({
-    type: "findings",
-    update: {
-      origin: "pull",
-      url: state.revision?.url ?? "",
-      at: facts.receivedAt,
-      projects: news.filter(isChecked),
-      dropped: [...left.map(nameOf), ...unchecked],
-      isWhole: state.projects.length === 0,
-    },
-  });
+  const projects = news.filter(({ runId, noPlan }) => runId ?? noPlan);
+  const applied = news.filter(({ runId, noPlan }) => !(runId ?? noPlan));
+  const dropped: CheckedProject["project"][] = before.projects
+    .filter(({ project }, index) => state.projects[index]?.project !== project && !view.entryOf(project))
+    .map(({ project }) => nameOf(project));
+
+  const hasSameProjects =
+    state.required === before.required &&
+    state.projects.length === before.projects.length &&
+    dropped.length === 0;
+  if (!isSameRevision || !hasSameProjects) {
+    if (!hasUnplanned(state)) dropped.push(null);
+    else projects.push({ project: null, commit, checkedAt: at, verdicts: [], noPlan: "not-planned" });
+  }
+  if (projects.length + applied.length + dropped.length === 0) return null;
+  const isWhole = state.projects.length === 0;
+  return { origin: "pull", url, author, baseBranch, at, projects, applied, dropped, isWhole };
 }
 
-function checkedProject(view: StateView, entry: ProjectState | undefined): CheckedProject | null {
-  const plan = entry && view.livePlan(entry);
-  if (!plan) return null;
-  const approved = policyStatuses(view, entry.project, plan).filter(isApproved);
-  return {
-    project: nameOf(entry.project),
-    commit: view.state.revision?.head ?? "",
-    checkedAt: plan.finishedAt,
-    verdicts: plan.verdicts ?? [],
-    approved: approved.map(({ set }) => set.name),
-  };
+/** Whether the pull request may change projects that have no entry. */
+function hasUnplanned({ required, projects, changesNoProject }: SubjectState): boolean {
+  if (required === null || (projects.length === 0 && changesNoProject === false)) return true;
+  const ids = new Set(projects.map(({ project }) => projectId(project)));
+  return required.some((id) => !ids.has(id));
+}
+
+/** One that has been applied has neither `runId` nor `noPlan`. */
+function checkedProject(view: StateView, entry: ProjectState, at: number): CheckedProject {
+  const { project, current, approvals = [] } = entry;
+  const { policyCheck } = project;
+  const commit = view.state.revision?.head ?? "";
+  const unchecked = { project: nameOf(project), policyCheck, commit, checkedAt: at, verdicts: [] };
+  const plan = view.livePlan(entry);
+  if (plan) {
+    const { id: runId, finishedAt: checkedAt, verdicts = [] } = plan;
+    const covering = approvals.flatMap((approval) => coverOf(approval, plan));
+    return { ...unchecked, runId, checkedAt, verdicts, approvals: covering };
+  }
+  const { phase } = current;
+  if (phase === "applied" || phase === "apply-failed") return unchecked;
+  return { ...unchecked, noPlan: phase === "plan-failed" || phase === "waiting" ? phase : "not-planned" };
+}
+
+function coverOf(approval: PolicyApproval, plan: Plan): CoveringApproval[] {
+  const { set, user, teams } = approval;
+  const verdict = plan.verdicts?.find((one) => one.set === set);
+  if (verdict?.result !== "failed" || !covers(approval, true, plan, verdict.items)) return [];
+  return [{ set, user, teams, needsSticky: !covers(approval, false, plan, verdict.items) }];
 }

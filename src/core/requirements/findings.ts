@@ -26,14 +26,30 @@ export type PolicySetVerdict = {
   | { result: "broken"; reason: string }
 );
 
-/** The verdicts on a project's latest plan. */
+/** An approval that covers a plan's findings. Whether it counts depends on the present rules. */
+export interface CoveringApproval {
+  set: string;
+  user: string;
+  teams: string[];
+  /** Whether it was given for another plan, and so counts only with `sticky_policy_approvals`. */
+  needsSticky: boolean;
+}
+
+/** A project in the policy report, with the verdicts on its latest plan. */
 export interface CheckedProject {
-  project: ProjectName;
+  /** Null stands for those of a pull request's projects that no plan has chosen yet. */
+  project: ProjectName | null;
   commit: string;
   /** On the store's clock. */
   checkedAt: number;
   verdicts: PolicySetVerdict[];
-  /** The failed sets that owners have let through. */
+  /** Why it has no plan at that commit. */
+  noPlan?: "not-planned" | "plan-failed" | "waiting";
+  runId?: string;
+  /** Its own `policy_check`. */
+  policyCheck?: boolean;
+  approvals?: CoveringApproval[];
+  /** What an earlier release kept in place of `approvals`: the failed sets that owners had let through. */
   approved?: string[];
 }
 
@@ -42,11 +58,16 @@ export interface FindingsUpdate {
   origin: "pull" | "drift";
   /** Of the pull request; empty for drift. */
   url: string;
+  /** Of the pull request, as is `baseBranch`. */
+  author?: string;
+  baseBranch?: string;
   /** On the store's clock. */
   at: number;
   projects: CheckedProject[];
+  /** Projects whose plan an apply has used up. They keep the verdicts that the report has of it. */
+  applied?: CheckedProject[];
   /** Projects to forget. */
-  dropped?: ProjectName[];
+  dropped?: CheckedProject["project"][];
   /** Whether the origin's other projects are forgotten. */
   isWhole: boolean;
 }

@@ -207,19 +207,26 @@ test.each([
   expect(status(world)).toBe("failure");
 });
 
-test("the report hears of each plan and approval, and of the close", () => {
+test("the report hears of each plan, approval and apply, and of the close", () => {
   const world = judged({ network: failed("a") });
   approve(world, "olga");
   ask(world, 1, apply());
   world.forge.change(1, { open: false });
   world.settle();
-  expect(
-    world.findings.map(({ projects, isWhole }) => [projects.map((one) => one.approved), isWhole]),
-  ).toEqual([
-    [[[]], false],
-    [[["tags"]], false],
-    [[], true],
+  expect(world.findings).toMatchObject([
+    { projects: [{ project: null, noPlan: "not-planned" }] },
+    { projects: [{ project: { name: "network" }, noPlan: "not-planned" }], dropped: [null] },
+    { projects: [{ verdicts: [{ result: "failed" }], approvals: [] }] },
+    { projects: [{ approvals: [{ set: "tags", user: "olga", needsSticky: false }] }] },
+    { projects: [], applied: [{ project: { name: "network" } }] },
+    { projects: [], isWhole: true },
   ]);
+});
+
+test("the report still has a pull request that is unlocked, as not planned", () => {
+  const world = judged({ network: failed("a") });
+  ask(world, 1, UNLOCK);
+  expect(world.findings.at(-1)).toMatchObject({ projects: [{ project: null }], isWhole: true });
 });
 
 test("neither status passes while an apply holds a project that has never been planned", () => {

@@ -88,7 +88,7 @@ test("in audit, a violation is applied, and is in the report until its pull requ
   });
   expect((await fetch(`${landfall.url}/policies`)).status).toBe(401);
   await pull.close();
-  await waitFor("the report to be empty", async () => (await report()).sets.length === 0);
+  await waitFor("the report to be empty", async () => (await report()).chosen.rules.length === 0);
 });
 
 test.skipIf(skipsBrowser)("the page groups findings by rule and project, as masked text", async () => {
