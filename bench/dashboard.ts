@@ -188,6 +188,8 @@ async function fillRuns(store: Store, redis: Redis): Promise<string> {
     });
     await write(redis, entries);
   }
+  // A server would have done so as they came.
+  await Promise.all([store.history.refreshSummaries(), store.audit.refreshSummaries()]);
   await write(redis, store.logs.keepLog(runId, [...splitLog(LINE.repeat(3_000))]));
   return runId;
 }

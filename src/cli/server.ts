@@ -30,7 +30,7 @@ import { driftRoutes } from "../web/api/drift.ts";
 import { apiRoutes } from "../web/api/routes.ts";
 import { basePathOf, stripBasePath } from "../web/app.ts";
 import { issuerRoutes } from "../web/issuer.ts";
-import { measureRuns, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
+import { measureStore, measureWebhooks, metricsRoutes } from "../web/metrics.ts";
 import { inheritedEnvironment, withoutSecrets } from "../worker/executor/variables.ts";
 import { publishReloadFailures } from "./reload-status.ts";
 import { loadCertificate, NO_ISSUER, requireAllowlist } from "./server-settings.ts";
@@ -88,7 +88,7 @@ export async function server(sources: SettingSources, env: Environment): Promise
       return { ...now, drift, onRepo: drift.noteRepo.bind(drift), webRoutes };
     });
     routes.use((request, response, next) => context().webRoutes(request, response, next));
-    measureRuns(metrics, store);
+    measureStore(metrics, store);
     const stopParts = stopAll([
       await startDrift(() => context().drift, context()),
       startCoordinator(context),

@@ -8,6 +8,7 @@ import type { Deletions } from "../core/projects/deletions.ts";
 import { INPUT_KINDS, type Input, type Reason } from "../core/projects/inputs.ts";
 import {
   DISTRIBUTIONS,
+  type Edges,
   isValidWorkspace,
   LOCK_MODES,
   normaliseDir,
@@ -121,6 +122,12 @@ const project = exactObject<Project>({
   dataScript: text.optional(),
   digest: text.optional(),
   version: projectVersion,
+  edges: exactObject<Edges>({
+    upstreams: z.array(exactObject<ProjectName>(projectName)),
+    dependents: z.array(exactObject<ProjectName>(projectName)),
+    hasUnknownUpstream: z.literal(true).optional(),
+    hasUnknownDependent: z.literal(true).optional(),
+  }).optional(),
   workflow: exactObject<Workflow>({
     plan: steps,
     apply: steps,

@@ -29,7 +29,7 @@ test("blocked pull requests wait in line, and each is planned by itself in its t
   await commentWith(third, "number 2 in line");
   expect((await statusBecomes(third, "plan", "pending")).state).toBe("pending");
   expect(await ask(second, "apply")).toContain("it is waiting for a lock");
-  expect((await landfall.locksOf(repo))[0]?.match(/#\d+/g)).toEqual(
+  expect((await landfall.locksOf(repo))[0]?.match(/(?<!&)#\d+/g)).toEqual(
     [first, second, third].map(({ number }) => `#${number}`),
   );
 

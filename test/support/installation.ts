@@ -68,7 +68,10 @@ export async function install(scratch: Scratch, forge: TestForge, options: Optio
     page,
     /** The rows of the locks page for one repository. */
     async locksOf(repo: TestRepo) {
-      return (await page("/")).split("<tr>").filter((row) => row.includes(repo.id));
+      return (await page("/"))
+        .split("<tr>")
+        .slice(1)
+        .filter((row) => row.includes(repo.id));
     },
   };
 }

@@ -99,7 +99,7 @@ export async function write(redis: Redis, writes: Write[]): Promise<void> {
 }
 
 /** The writes that put a plan into the history, and leave it unfinished. */
-export function beginPlan(store: Store, id: string): Write[] {
+export function beginPlan(store: Store, id: string, pool = "default"): Write[] {
   const { subject, url } = sampleLink(0);
   const run = {
     id,
@@ -108,11 +108,17 @@ export function beginPlan(store: Store, id: string): Write[] {
     user: "developer",
     revision: { url, head: "", headBranch: "change" },
   };
-  return store.history.begin({ run, rules: { pool: "default" } } as unknown as Job, Date.now());
+  return store.history.begin({ run, rules: { pool } } as unknown as Job, Date.now());
 }
 
 /** Puts runs into the history as a server does, without running them. Even ones are plans; every third fails. */
-export async function seedRuns(store: Store, redis: Redis, numbers: number[], timeOf: (n: number) => number) {
+export async function seedRuns(
+  store: Store,
+  redis: Redis,
+  numbers: number[],
+  timeOf: (n: number) => number,
+  projects = 100,
+) {
   const runs = numbers.map((n) => {
     const { subject, url } = sampleLink(n);
     const run = {
@@ -121,7 +127,7 @@ export async function seedRuns(store: Store, redis: Redis, numbers: number[], ti
       subject,
       user: `user-${n % 7}`,
       revision: { url, head: sampleCommit(n), headBranch: `change-${subject.number}` },
-      project: { dir: `prod/service-${n % 100}`, workspace: "default", name: null },
+      project: { dir: `prod/service-${n % projects}`, workspace: "default", name: null },
     };
     const success = n % 2 ? { outcome: "applied" } : { outcome: "planned", changes: null };
     const result = (n % 3 ? success : { outcome: "failed", reason: "It exited with code 1." }) as RunResult;

@@ -209,7 +209,7 @@ test("the JSON has the documented keys, and no others", async () => {
           verdict: "drifted",
           commit: defaultBranch.commit,
           checkedAt: NOW - 3 * HOUR,
-          runId: "drift-2-0",
+          runId: null,
           error: null,
         },
         rescuedState: null,

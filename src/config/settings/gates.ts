@@ -38,7 +38,7 @@ export const GATE_SETTINGS = {
   },
   disableUnlockLabel: { help: "A label that stops `unlock`", schema: optionalText },
   lockSweepInterval: {
-    help: "Seconds between checks for closed pull requests that still hold a lock; 0 for none",
+    help: "Seconds between checks for closed pull requests, and for deleted repositories and branches; 0 for none",
     schema: wholeNumber(0, 30 * 24 * 60 * 60),
     default: "900",
   },

@@ -14,7 +14,7 @@ interface Undelivered {
   report?: { kind: string };
 }
 
-/** What only the metrics ask of the store. It writes nothing, and scans no keys. */
+/** What the metrics and the first page ask of the store. It writes nothing, and scans no keys. */
 export class Measurements extends StorePart {
   async hasWorker(pool: string): Promise<boolean> {
     return (await this.database.redis.exists(poolKeys(pool).hasWorker)) === 1;

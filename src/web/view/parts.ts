@@ -157,7 +157,7 @@ export function offsetPager(
   });
 }
 
-export function noMatch(url: string, advice = WHOLE_WORDS): Html {
+export function noMatch(url: string, advice: string): Html {
   return empty("Nothing matches", html`${advice} <a href="${url}">Show everything</a>`);
 }
 
@@ -168,5 +168,3 @@ function pager(links: Record<string, string | null>): Insertion {
   );
   return shown.length > 0 ? html`<nav class="pager" aria-label="Pages">${shown}</nav>` : "";
 }
-
-const WHOLE_WORDS = "Search takes whole words: a repository, a directory, a project, a user, or #12.";
