@@ -45,7 +45,24 @@ export abstract class GuardedHash<Value> extends StorePart {
     sizeCalculation: ({ byField }) => Math.min(byField.size, CACHED_RECORDS),
   });
 
+  /** The last list, by field. Few records change between two pages, and decrypting them all is slow. */
+  #listed = new Map<string, { encrypted: Buffer; value: Value }>();
+
   protected abstract fieldOf(repo: Repo, name: string): string;
+
+  /** Those of every repository. They are shared with later callers, and must not be changed. */
+  async list(): Promise<Value[]> {
+    const stored = Object.entries(await this.database.redis.hgetallBuffer(this.key));
+    this.#listed = new Map(
+      stored.map(([field, encrypted]) => {
+        const known = this.#listed.get(field);
+        if (known?.encrypted.equals(encrypted)) return [field, known];
+        // A copy, since the bytes are a part of Redis's whole answer.
+        return [field, { encrypted: Buffer.from(encrypted), value: this.decrypt(field, encrypted) }];
+      }),
+    );
+    return [...this.#listed.values()].map(({ value }) => value);
+  }
 
   async load(subject: Subject, names: string[]): Promise<LoadedRecords<Value>> {
     const { repo } = subject;

@@ -1,4 +1,3 @@
-import { LRUCache } from "lru-cache";
 import type { Lock } from "../../core/lifecycle/state.ts";
 import { type LockTarget, lockKey } from "../../core/projects/project.ts";
 import type { Repo } from "../../core/pull.ts";
@@ -6,17 +5,9 @@ import type { Write } from "../redis/database.ts";
 import { keys } from "../redis/keys.ts";
 import { GuardedHash } from "./guarded-hash.ts";
 
-const LOCKS_KEPT = 50_000;
-
 /** Who holds each directory and workspace, and who waits for it, by the lock's key. */
 export class Locks extends GuardedHash<Lock> {
   protected readonly key: string = keys.locks;
-  /** Each page reads all the locks there are. Few change in between. */
-  readonly #listed = new LRUCache<string, { encrypted: Buffer; lock: Lock }>({
-    maxSize: LOCKS_KEPT,
-    sizeCalculation: () => 1,
-  });
-
   readonly #keys = new WeakMap<LockTarget, string>();
 
   /** `lockKey`, worked out once for each project of a state that is in memory. */
@@ -31,17 +22,6 @@ export class Locks extends GuardedHash<Lock> {
   async read(key: string): Promise<Lock | null> {
     const encrypted = await this.database.redis.hgetBuffer(this.key, key);
     return encrypted && this.decrypt(key, encrypted);
-  }
-
-  async list(): Promise<Lock[]> {
-    return Object.entries(await this.database.redis.hgetallBuffer(this.key)).map(([key, encrypted]) => {
-      const known = this.#listed.get(key);
-      if (known?.encrypted.equals(encrypted)) return known.lock;
-      const lock = this.decrypt(key, encrypted);
-      // A copy, since the bytes are a part of Redis's whole answer.
-      this.#listed.set(key, { encrypted: Buffer.from(encrypted), lock });
-      return lock;
-    });
   }
 
   /** To fill a store that no server is using. A decision saves what it has loaded. */
