@@ -1,18 +1,27 @@
-import { lstat, mkdir, rm, stat, writeFile } from "node:fs/promises";
+import { lstatSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { rm, stat } from "node:fs/promises";
 import { join } from "node:path";
 import type { Job } from "../../core/jobs.ts";
-import { namesIn, removeTree } from "../../system/files.ts";
-import { ACCESS, followLinks, type Permission, RIGHTS } from "../../system/sandbox/permissions.ts";
+import { type PullSubject, subjectKey } from "../../core/subject.ts";
+import { ifExistsSync, namesIn, removeTree, tryOrNull } from "../../system/files.ts";
+import {
+  ACCESS,
+  followLinks,
+  isAtOrBelow,
+  type Permission,
+  RIGHTS,
+} from "../../system/sandbox/permissions.ts";
 
 /** Recipes spell it out, whatever TMPDIR says. */
 export const TMP = "/tmp";
 
 /**
  * `/tmp/<owner>-<repository>-<number>`, where Infracost's recipe has a pull request's plans write for its hooks.
- * The runs of that pull request share it, and no other run can read it.
+ * The runs of that pull request share it, and no other run can read it. Two pull requests can have the same
+ * name, so the first keeps the directory until it is dropped.
  */
 export class PullDirectories {
-  /** Has an empty file for each such directory, whose time says when it was last used. */
+  /** Has a file for each such directory, which names its pull request, and whose time says when it was last used. */
   readonly #uses: string;
 
   constructor(dataDir: string) {
@@ -23,9 +32,7 @@ export class PullDirectories {
   async permissionsFor({ run, rules }: Job, mayRemake: boolean): Promise<Permission[]> {
     const { subject } = run;
     const hasOne = subject.kind === "pull" && rules.hooks.post.length > 0;
-    const own = hasOne
-      ? await this.#make(`${subject.repo.owner}-${subject.repo.name}-${subject.number}`)
-      : null;
+    const own = hasOne ? await this.#make(subject) : null;
     // Landlock gives these rights for all of /tmp or not at all. They can only make and remove empty directories.
     const remake = own !== null && mayRemake && !("project" in run) ? RIGHTS.makeDir | RIGHTS.removeDir : 0;
     // With one such path at least, /tmp gets a rule for each entry, and so none for a directory that is made later.
@@ -39,20 +46,31 @@ export class PullDirectories {
   async dropUnusedSince(time: number): Promise<void> {
     for (const name of this.#names()) {
       if ((await stat(this.#useOf(name))).mtimeMs >= time) continue;
-      if (await isOurs(pathOf(name))) await removeTree(pathOf(name));
+      if (isOurs(pathOf(name))) await removeTree(pathOf(name));
       await rm(this.#useOf(name));
     }
   }
 
-  async #make(name: string): Promise<string | null> {
-    const path = pathOf(name);
+  async #make(subject: PullSubject): Promise<string | null> {
+    const name = `${subject.repo.owner}-${subject.repo.name}-${subject.number}`;
+    const [path, key] = [pathOf(name), subjectKey(subject)];
     if (path !== `${pathOf("")}/${name}`) return null;
+    // An earlier release did not record whose files these are.
+    if (this.#userOf(name) === "" && isOurs(path)) await removeTree(path);
+    // Nothing is awaited from here on, so two runs cannot both find it free.
+    const isNested = (other: string): boolean => isAtOrBelow(other, path) || isAtOrBelow(path, other);
+    if ((this.#userOf(name) || key) !== key) return null;
+    if (this.#names().some((other) => other !== name && isNested(pathOf(other)))) return null;
     // Anyone can write in /tmp, so what is there may be another user's.
-    await mkdir(path, { recursive: true, mode: 0o700 }).catch(() => undefined);
-    if (!(await isOurs(path))) return null;
-    await mkdir(this.#uses, { recursive: true });
-    await writeFile(this.#useOf(name), "");
+    tryOrNull(() => mkdirSync(path, { recursive: true, mode: 0o700 }));
+    if (!isOurs(path)) return null;
+    mkdirSync(this.#uses, { recursive: true });
+    writeFileSync(this.#useOf(name), key);
     return path;
+  }
+
+  #userOf(name: string): string | null {
+    return ifExistsSync(() => readFileSync(this.#useOf(name), "utf8"));
   }
 
   #names(): string[] {
@@ -69,7 +87,7 @@ function pathOf(name: string): string {
   return join(followLinks(TMP).real, name);
 }
 
-async function isOurs(path: string): Promise<boolean> {
-  const stats = await lstat(path).catch(() => null);
+function isOurs(path: string): boolean {
+  const stats = tryOrNull(() => lstatSync(path));
   return !!stats?.isDirectory() && stats.uid === process.getuid?.() && followLinks(path).real === path;
 }
