@@ -12,11 +12,13 @@ import { killGroup, scriptShell } from "./programs.ts";
  * - The command writes to a file through `cat`, never to a pipe of ours, and `cat` ends only when every
  *   descendant has let go. So a shell that dies at once does not hide a Terraform that is still saving.
  *   Where nothing was interrupted, a descendant is a background job, and is given only a second.
+ * - It also waits for each command that `shielded` runs, which may have outlived its caller and its pipes.
  * - It is a shell script because starting Node for each command costs as much as a small plan.
  */
 const SCRIPT = `
 log=$1 out=$2 grace=$3
 shift 3
+export landfall_log="$log"
 exec 3<&0 </dev/null
 (
   trap '' INT
@@ -33,6 +35,9 @@ trap : INT
   trap 'interrupted=yes' INT
   if [ -n "$out" ]; then "$@" 4>&- 2>&1 >"$out"; else "$@" 4>&- 2>&1; fi
   code=$?
+  for marker in "$log".running.*; do
+    while [ -e "$marker" ] && kill -0 "\${marker##*.}"; do sleep 0.2; done
+  done
   echo $code >"$log.code"
   if [ -z "$interrupted" ]; then echo "$code for now" >&4; fi
 } | { trap '' INT; cat >>"$log" || cat; } >/dev/null
@@ -54,7 +59,7 @@ export interface SupervisedCommand {
   argv: string[];
   cwd: string;
   env: Record<string, string>;
-  /** Takes stdout and stderr. No file may have this name plus `.code` or `.done`. */
+  /** Takes stdout and stderr. No file may have this name plus `.code`, `.done` or `.running.*`. */
   logFile: string;
   /** Takes stdout instead, if given. */
   stdoutFile?: string;

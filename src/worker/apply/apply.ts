@@ -14,6 +14,7 @@ import { layoutOf, type Tree } from "../git/tree.ts";
 import { openProject } from "../open-project.ts";
 import type { Parser } from "../parser/parser.ts";
 import { serveTrees } from "../parser/remote-tree.ts";
+import { checkUnsavedVariables } from "../steps/apply-variables.ts";
 import type { ProjectContext } from "../steps/project-context.ts";
 import { runSteps } from "../steps/steps.ts";
 import { checkTerragrunt } from "../steps/terragrunt.ts";
@@ -57,6 +58,9 @@ export async function apply(
   const locked = await lockedProviders(project, dirs, manifest.initVariables);
   await restoreProviders(project, [...manifest.providers, ...locked], moves);
   if (project.usesTerragrunt && steps.some(({ type }) => type === "apply")) await checkTerragrunt(project);
+  // A script may yet give a variable or write a file, so after one the step checks for itself.
+  const first = steps.find((step) => step.type === "apply" || !("extraArgs" in step));
+  if (first?.type === "apply") checkUnsavedVariables(project, first.extraArgs);
 
   // Claim the plan. From here on it is used up, whatever happens.
   const refusal = await context.claim(run.planId);

@@ -69,11 +69,11 @@ export async function readOutput(
     tool,
     dirs: [...new Set([workingDir, ...plans.map(({ dir }) => dir)])],
     invocation: made,
+    invocations,
     planFile: existsSync(planFile) ? planFile : ((made && savedAt(made)) ?? planFile),
     environment: env,
-    setBySteps: variables.setBySteps,
   };
-  const unsavedVariables = await findUnsavedVariables(madePlan, files, project.parser);
+  const unsavedVariables = await findUnsavedVariables(project, madePlan);
   // A value may be a passphrase, so it stays out of the command line.
   const flags = unsavedVariables.decrypts && flagsNow(unsavedVariables);
   const showEnv = { ...made?.variables, ...(flags && { TF_CLI_ARGS_show: flags }) };

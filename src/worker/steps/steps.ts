@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { Readable } from "node:stream";
-import { flagName, flagValues } from "../../core/commands/terraform-args.ts";
+import { cliArgsIn, flagName, flagValues } from "../../core/commands/terraform-args.ts";
 import { isInside } from "../../core/projects/project.ts";
 import {
   argvOf,
@@ -23,11 +23,13 @@ import type { Command } from "../executor/commands.ts";
 import { expandVariables } from "../executor/variables.ts";
 import { explainChecksumRefusal, isChecksumRefusal, runInit } from "../terraform/init.ts";
 import { savedAt } from "../terraform/invocations.ts";
-import { mocksOf, refuseMocks } from "../terraform/mocks.ts";
+import { mocksOf, mocksOfPlan, refuseMocks } from "../terraform/mocks.ts";
 import { TerragruntCopy } from "../terraform/terragrunt.ts";
+import { checkUnsavedVariables, passUnsavedVariables } from "./apply-variables.ts";
 import { editOutput, parseAssignments } from "./output.ts";
 import { type ProjectContext, selectedWorkspace, terraform } from "./project-context.ts";
 import { runTerragrunt, type ToolOptions, terragruntSucceeds } from "./terragrunt.ts";
+import { readVarFiles } from "./unsaved-variables.ts";
 
 const UNATTENDED = ["-input=false", "-no-color"];
 const WAIT_FOR_REQUEST_MS = 10_000;
@@ -61,16 +63,15 @@ async function runBuiltInStep(project: ProjectContext, step: BuiltInStep): Promi
     case "apply": {
       // Terraform would apply a first plan to whichever workspace is selected, without a warning.
       const workspace = project.plannedWorkspace ?? run.project.workspace;
-      const env: Variables = {};
-      const { applyFlags, environment } = variables;
-      if (applyFlags) env.TF_CLI_ARGS_apply = `${applyFlags.flags} ${environment.TF_CLI_ARGS_apply ?? ""}`;
+      checkUnsavedVariables(project, extraArgs);
+      const env = await passUnsavedVariables(project);
       const args = ["apply", ...UNATTENDED, ...extraArgs, ...run.args, planFile];
       return runTool(project, args, { env, workspace, shown: true });
     }
     case "show":
       return show(project, extraArgs);
     case "import":
-      refuseMocks(await mocksOf(project, "import"));
+      refuseMocks(await mocksOf(project, ["import"]));
       // The providers must be configured as they are for a plan. A variable that the comment gives still wins.
       return runStateCommand(project, ["import", ...UNATTENDED, ...workspaceVarFile(project), ...extraArgs]);
     case "state_rm":
@@ -114,13 +115,11 @@ async function plan(project: ProjectContext, extraArgs: string[]): Promise<void>
   await selectWorkspace(project, { mayCreate: !rulesOf(run.subject).isReadOnly });
   checkVarFiles(project, { mustExist: true });
   const args = [`-out=${planFile}`, ...UNATTENDED, ...extraArgs, ...run.args, ...workspaceVarFile(project)];
-  // Afterwards, a dependency that was applied meanwhile would hide them. The plan still runs, to show its own errors.
-  const mocks = await mocksOf(project, "plan");
-  recordPlan(project, args);
   // It is left out of the record, where it would mark the plan as partial.
   const mode = run.project.deletion ? ["-destroy"] : [];
-  await runTool(project, ["plan", ...args, ...mode], { shown: true });
-  refuseMocks(mocks);
+  const command = ["plan", ...args, ...mode];
+  await recordPlan(project, args);
+  refuseMocks(await mocksOfPlan(project, command, () => runTool(project, command, { shown: true })));
 }
 
 /** Reads the plan where it was made, which Terragrunt or a script may have chosen. */
@@ -153,17 +152,16 @@ export async function runTool(
 }
 
 /** Terragrunt's are recorded by the tool's wrapper, with the directory and arguments that it chose. */
-function recordPlan(project: ProjectContext, args: string[]): void {
-  const { invocations, tool, dir, variables } = project;
-  if (!project.usesTerragrunt)
-    invocations.add({
-      program: tool,
-      command: "plan",
-      cwd: dir,
-      dir,
-      args,
-      variables: variables.environment,
-    });
+async function recordPlan(project: ProjectContext, args: string[]): Promise<void> {
+  if (project.usesTerragrunt) return;
+  const { invocations, tool, dir, variables, files } = project;
+  const { environment } = variables;
+  const real = realPathOf(dir) ?? dir;
+  const varFiles = await readVarFiles(files, {
+    dir: real,
+    args: [...cliArgsIn(environment, "plan"), ...args],
+  });
+  invocations.add({ program: tool, command: "plan", cwd: dir, dir, args, variables: environment, varFiles });
 }
 
 async function runStateCommand(project: ProjectContext, command: string[]): Promise<void> {
@@ -216,9 +214,8 @@ export function checkVarFiles(
 }
 
 async function runScriptStep(project: ProjectContext, step: ScriptStep): Promise<void> {
-  const { commands, transcript, invocations } = project;
-  const { applyFlags } = project.variables;
-  if (applyFlags) await invocations.passToApply(applyFlags.planFile, applyFlags.flags);
+  const { commands, transcript } = project;
+  await passUnsavedVariables(project);
   if (step.type === "env") {
     const { name } = step;
     if ("value" in step) return setVariables(project, { [name]: step.value });

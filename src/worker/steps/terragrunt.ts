@@ -5,6 +5,7 @@ import { join as joinWords, quote } from "shlex";
 import { rulesOf } from "../../core/subject.ts";
 import { UserError } from "../../core/user-error.ts";
 import { findBash } from "../../system/programs.ts";
+import { shielded } from "../../system/shielded.ts";
 import { type Command, CommandFailed } from "../executor/commands.ts";
 import { findTerragrunt, UNATTENDED_VARIABLES } from "../terraform/terragrunt-config.ts";
 import { TOOL_NAMES } from "../terraform/tool.ts";
@@ -41,7 +42,7 @@ export async function runTerragrunt(
   );
   const code = await project.files.read(exitFile);
   const title = `${TOOL_NAMES[project.tool.distribution].program} ${args[0]}`;
-  // Terragrunt does not wait long for a tool that was interrupted.
+  // The tool started, and never ended.
   if (code === "") throw new CommandFailed(title, null, failure?.output ?? "");
   if (failure) throw failure;
   if (code === null)
@@ -129,18 +130,17 @@ function toolWrapper(
   const bash = requireBash(project);
   const [tool, exit] = [quote(project.invocations.wrapperFor(project.tool)), quote(exitFile)];
   const once = `[[ -e ${exit} ]] && { echo "Landfall runs ${action} only once." >&2; exit 1; }`;
+  const run = `${tool} "$@" ${operands ? joinWords([...lastFlags, "--", ...operands]) : ""} ${stdoutFile ? `>${quote(stdoutFile)}` : ""}
+  landfall_code=$?
+  printf %s $landfall_code >${exit}
+  exit $landfall_code`;
   return `#!${bash} -p
 if [[ $1 == ${action} ]]; then
   ${CHANGING_STATE.includes(action) ? once : ""}
   ${workspace === undefined ? "" : `export TF_WORKSPACE=${quote(workspace)}`}
   : >${exit}
-  # The tool gets an interrupt with its process group. A second one, from Terragrunt, would end it at once.
-  trap : INT
   ${action === "apply" ? unsetChangedVariables(project) : ""}
-  ${tool} "$@" ${operands ? joinWords([...lastFlags, "--", ...operands]) : ""} ${stdoutFile ? `>${quote(stdoutFile)}` : ""}
-  landfall_code=$?
-  printf %s $landfall_code >${exit}
-  exit $landfall_code
+  ${shielded(run)}
 elif [[ $1 == init ]]; then
   [[ . -ef ${quote(project.initialisedCopy ?? "")} ]] && exit
   exec ${tool} "$@" >/dev/null

@@ -5,7 +5,7 @@ import { inheritedSecrets } from "../../core/text/secret-variables.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { Variables } from "../../core/variables.ts";
 import type { Plan } from "../terraform/plan-json.ts";
-import { flagsNow, type UnsavedVariables } from "./unsaved-variables.ts";
+import type { UnsavedVariables } from "./unsaved-variables.ts";
 
 /** Linux passes on no longer variable, so a longer value can never be given again. */
 const MAX_VARIABLE_LENGTH = 128 * 1024;
@@ -40,7 +40,7 @@ export class StepVariables {
   readonly granted: string[];
   /** From the plan that is being applied. */
   readonly saved: SavedVariable[];
-  readonly #unsaved: UnsavedVariables | undefined;
+  readonly unsaved: UnsavedVariables | undefined;
   readonly #skipsStateLock: boolean;
 
   constructor({ initial, secrets, granted, skipsStateLock, saved = [], unsaved }: Options) {
@@ -50,7 +50,7 @@ export class StepVariables {
     this.secrets = [...secrets];
     this.granted = granted;
     this.saved = saved;
-    this.#unsaved = unsaved;
+    this.unsaved = unsaved;
     this.#skipsStateLock = skipsStateLock;
   }
 
@@ -64,12 +64,10 @@ export class StepVariables {
     return environment;
   }
 
-  /** The flags that the plan's `apply` needs at this moment, if it needs any. */
-  get applyFlags(): { planFile: string; flags: string } | null {
-    if (!this.#unsaved?.flags.length) return null;
+  /** Those that this run's credential sets and steps give. They win over what the plan had. */
+  get own(): Variables {
     const granted = Object.entries(this.initial).filter(([name]) => this.granted.includes(name));
-    const own = { ...Object.fromEntries(granted), ...this.setBySteps };
-    return { planFile: this.#unsaved.planFile, flags: flagsNow(this.#unsaved, own) };
+    return { ...Object.fromEntries(granted), ...this.setBySteps };
   }
 
   /**

@@ -4,17 +4,22 @@ import { quote } from "shlex";
 import { z } from "zod";
 import { cliArgsIn, flagValues } from "../../core/commands/terraform-args.ts";
 import { DISTRIBUTIONS } from "../../core/projects/project.ts";
+import type { Variables } from "../../core/variables.ts";
 import { ifExistsSync, namesIn, realPathOf, yielder } from "../../system/files.ts";
 import type { LineConnection } from "../../system/line-server.ts";
 import { findBash } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
+import { shielded } from "../../system/shielded.ts";
 import type { RunContext } from "../context.ts";
 import { type Program, TOOL_NAMES, type Tool, versionedName } from "./tool.ts";
 import { serveWrappers } from "./wrapped-init.ts";
 
 const COMMANDS = ["init", "plan"] as const;
-const APPLY_FLAGS = "apply-flags";
-const CALLER_VARIABLES = "caller-variables";
+/** The commands that may lock or write the state. */
+const USING_STATE = "plan|apply|destroy|refresh|import|taint|untaint|state";
+const BEFORE_APPLY = "before-apply";
+const CALLER = "caller";
+const OUTPUTS = "outputs";
 const MAX_RECORD_BYTES = 4 * 1024 * 1024;
 export const CLI_CONFIG_VARIABLES = ["TF_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
 /** With the tokens, the variables that decide how `init` gets a provider. */
@@ -43,6 +48,21 @@ export interface Invocation {
   args: string[];
   /** Of a script's, only those that Terraform itself reads, and no `TF_VAR_`. */
   variables: Record<string, string>;
+  /** A script's `TF_VAR_`. */
+  inputs?: Variables;
+  /** The name of a wrapper's record, which starts with the id of the process that called it. */
+  record?: string;
+  /** The text of a built-in plan's variable files, by their paths. */
+  varFiles?: Record<string, string>;
+}
+
+/** The Terragrunt that ran a `plan`. */
+export interface Caller {
+  id: string;
+  /** With those that only its script set, and without a unit's inputs and role. */
+  variables: Variables;
+  /** Empty without `/proc`. */
+  argv: string[];
 }
 
 /** Tells the wrapper of an `init` what to run. It must not reject. */
@@ -97,19 +117,35 @@ export class Invocations {
     return invocation;
   }
 
-  /** Gives these flags to a script's `apply` of this plan, and to no other. */
-  passToApply(planFile: string, flags: string): Promise<void> {
-    return this.#files.write(join(this.#recordsDir, APPLY_FLAGS), `${planFile}\0${flags}\0`);
+  /** Has the wrapper of an `apply` run the bash code of its plan file, and of no other. */
+  beforeApply(plans: { planFile: string; code: string }[]): Promise<void> {
+    const cases = plans.map(
+      ({ planFile, code }) => `if [[ $landfall_plan -ef ${quote(planFile)} ]]; then\n${code}\nreturn\nfi\n`,
+    );
+    return this.#files.write(join(this.#recordsDir, BEFORE_APPLY), cases.join(""));
   }
 
-  /**
-   * All the variables of the Terragrunt that last ran a `plan`, with those that only its script set. They are
-   * taken when it asks for the tool's version, which is before it adds a unit's inputs and role.
-   */
-  async terragruntVariables(): Promise<Record<string, string> | null> {
-    const text = await this.#files.read(join(this.#recordsDir, CALLER_VARIABLES), MAX_RECORD_BYTES);
-    const pairs = text?.split("\0").slice(0, -1);
-    return pairs ? Object.fromEntries(pairs.map((pair) => pair.split(/=(.*)/s, 2))) : null;
+  /** Terragrunt is known by asking for the tool's version first. */
+  async callerOf({ record }: Invocation): Promise<Caller | null> {
+    const [id] = record?.split("-") ?? [];
+    const fields = id ? await this.#fields(`${CALLER}.${id}`) : undefined;
+    if (!id || !fields) return null;
+    const end = fields.indexOf("");
+    return { id, variables: variablesIn(fields.slice(0, end)), argv: fields.slice(end + 1) };
+  }
+
+  /** Names each answer that `output` has given to this Terragrunt, or to any. */
+  outputRecords(caller?: Caller): string[] {
+    return namesIn(this.#recordsDir)
+      .filter((name) => name.startsWith(caller ? `${OUTPUTS}.${caller.id}.` : `${OUTPUTS}.`))
+      .map((name) => join(this.#recordsDir, name));
+  }
+
+  /** The text that a plan's variable files had when it started, by their paths. */
+  async varFilesOf({ record, dir, varFiles = {} }: Invocation): Promise<Record<string, string>> {
+    const fields = (record && (await this.#fields(`${record}.files`))) || [];
+    const pairs = fields.flatMap((path, at) => (at % 2 ? [] : [[resolve(dir, path), fields[at + 1] ?? ""]]));
+    return { ...varFiles, ...Object.fromEntries(pairs) };
   }
 
   /** The wrapper that scripts get for this program. */
@@ -124,7 +160,7 @@ export class Invocations {
     for (const name of namesIn(this.#recordsDir)) {
       await letOthersRun();
       const stats = ifExistsSync(() => lstatSync(join(this.#recordsDir, name)));
-      if (!stats?.isFile()) continue;
+      if (!stats?.isFile() || name.includes(".")) continue;
       const invocation = await this.#read(name);
       if (invocation) all.push({ atMs: stats.mtimeMs, invocation });
     }
@@ -134,18 +170,23 @@ export class Invocations {
       .map(({ invocation: one }) => ({ ...one, dir: realPathOf(one.dir) ?? one.dir }));
   }
 
-  async #read(name: string): Promise<Invocation | null> {
-    const text = await this.#files.read(join(this.#recordsDir, name), MAX_RECORD_BYTES);
-    const { data } = recordSchema.safeParse(text?.split("\0").slice(0, -1));
+  async #fields(name: string): Promise<string[] | undefined> {
+    return (await this.#files.read(join(this.#recordsDir, name), MAX_RECORD_BYTES))?.split("\0").slice(0, -1);
+  }
+
+  async #read(record: string): Promise<Invocation | null> {
+    const { data } = recordSchema.safeParse(await this.#fields(record));
     if (!data) return null;
     const [distribution, command, cwd, ...rest] = data;
     const program = this.#programs.find((one) => one.distribution === distribution);
-    const pairs = rest.slice(0, rest.indexOf("")).map((pair) => pair.split(/=(.*)/s, 2));
+    const pairs = rest.slice(0, rest.indexOf(""));
     const words = rest.slice(rest.indexOf("") + 1);
     const at = words.indexOf(command);
     const dir = resolve(cwd, ...flagValues("chdir", words.slice(0, at)));
-    const variables = Object.fromEntries(pairs);
-    return program ? withCliArgs({ program, command, cwd, dir, args: words.slice(at + 1), variables }) : null;
+    const variables = variablesIn(pairs.filter((pair) => !pair.startsWith("TF_VAR_")));
+    const inputs = variablesIn(pairs.filter((pair) => pair.startsWith("TF_VAR_")));
+    const args = words.slice(at + 1);
+    return program ? withCliArgs({ program, command, cwd, dir, args, variables, inputs, record }) : null;
   }
 
   #writeWrappers(named: [string, Program][], bash: string | null, askWorker: string): void {
@@ -174,10 +215,44 @@ export function savedAt({ command, dir, args }: Invocation): string | undefined 
   return out && resolve(dir, out);
 }
 
+function variablesIn(pairs: string[]): Variables {
+  return Object.fromEntries(pairs.map((pair) => pair.split(/=(.*)/s, 2)));
+}
+
 function withCliArgs(invocation: Invocation): Invocation {
   const { command, variables, args } = invocation;
   return { ...invocation, args: [...cliArgsIn(variables, command), ...args] };
 }
+
+/** Copies a plan's variable files, which its script may remove. A pipe can be read once, so the tool gets its copy. */
+const COPY_VAR_FILES = `landfall_copy() {
+      [[ $1 == /* ]] && landfall_path=$1 || landfall_path=$landfall_dir$1
+      [[ -r $landfall_path && ! -d $landfall_path ]] || return
+      IFS= read -rd '' landfall_text <"$landfall_path"
+      if [[ ! -f $landfall_path || $1 == /dev/fd/* || $1 == /dev/stdin || $1 == /proc/* ]]; then
+        landfall_file=$landfall_record.\${#landfall_args[@]}.\${1##*/}
+        printf %s "$landfall_text" >"$landfall_file"
+        set -- "$landfall_file"
+      fi
+      printf '%s\\0' "$1" "$landfall_text" >>"$landfall_record.files"
+    }
+    for landfall_file in "$landfall_dir"{terraform,*.auto}.tfvars{,.json} $TF_CLI_ARGS $TF_CLI_ARGS_plan; do
+      landfall_file=\${landfall_file#"$landfall_dir"}
+      landfall_file=\${landfall_file#-*var-file=}
+      [[ -f $landfall_file || -f $landfall_dir$landfall_file ]] && landfall_copy "$landfall_file"
+    done
+    landfall_args=()
+    for landfall_arg; do
+      landfall_file=\${landfall_arg#-*=}
+      if [[ $landfall_arg =~ ^--?var-file= || $landfall_last =~ ^--?var-file$ ]]; then
+        landfall_flag=\${landfall_arg%"$landfall_file"}
+        landfall_copy "$landfall_file"
+        landfall_arg=$landfall_flag$landfall_file
+      fi
+      landfall_args+=("$landfall_arg")
+      landfall_last=$landfall_arg
+    done
+    set -- "\${landfall_args[@]}"`;
 
 /** Even without the worker an `init` gets a plugin cache of its own, since two cannot share one at once. */
 function wrapperOf(
@@ -188,17 +263,30 @@ function wrapperOf(
 ): string {
   return `#!${bash} -p
 for landfall_word; do [[ $landfall_word == -* ]] || break; done
-landfall_caller=${quote(join(recordsDir, CALLER_VARIABLES))}
+landfall_records=${quote(recordsDir)}
+landfall_caller=$landfall_records/${CALLER}.$PPID
+[[ $1 == -chdir=* ]] && landfall_dir=\${1#*=}/
 if [[ $1 == -version ]]; then
-  for landfall_name in $(compgen -e); do printf '%s\\0' "$landfall_name=\${!landfall_name}"; done >"$landfall_caller.$PPID"
+  {
+    for landfall_name in $(compgen -e); do printf '%s\\0' "$landfall_name=\${!landfall_name}"; done
+    printf '\\0'
+    while IFS= read -rd '' landfall_arg; do printf '%s\\0' "$landfall_arg"; done </proc/$PPID/cmdline
+  } >"$landfall_caller" 2>/dev/null
+elif [[ $1 == output && -e $landfall_caller ]]; then
+  set -o pipefail
+  ${quote(path)} "$@" | command -p tee "$landfall_records/${OUTPUTS}.$PPID.$$"
+  exit
 elif [[ $landfall_word == init || $landfall_word == plan ]]; then
-  landfall_record=${quote(recordsDir)}/$$-$RANDOM
+  landfall_record=$landfall_records/$PPID-$$-$RANDOM
+  if [[ $landfall_word == plan ]]; then
+    ${COPY_VAR_FILES}
+  fi
   landfall_names=(${INSTALL_VARIABLES.join(" ")})
   [[ $landfall_word == init ]] && landfall_names+=(${HOME_VARIABLES.join(" ")})
   {
     printf '%s\\0' ${distribution} "$landfall_word" "$PWD"
     for landfall_name in "\${!TF_@}" "\${landfall_names[@]}"; do
-      [[ $landfall_name == TF_VAR_* || -z \${!landfall_name} ]] || printf '%s\\0' "$landfall_name=\${!landfall_name}"
+      [[ $landfall_name != TF_VAR_* && -z \${!landfall_name} ]] || printf '%s\\0' "$landfall_name=\${!landfall_name}"
     done
     printf '%s\\0' '' "$@"
   } >"$landfall_record"
@@ -206,13 +294,13 @@ elif [[ $landfall_word == init || $landfall_word == plan ]]; then
     ${askWorker}
     export TF_PLUGIN_CACHE_DIR=$landfall_record.cache
     command -p mkdir "$TF_PLUGIN_CACHE_DIR"
-  elif [[ -e $landfall_caller.$PPID ]]; then
-    command -p ln -f "$landfall_caller.$PPID" "$landfall_caller" 2>/dev/null
   fi
-elif [[ $landfall_word == apply && -e ${quote(join(recordsDir, APPLY_FLAGS))} ]]; then
-  { IFS= read -rd '' landfall_plan; IFS= read -rd '' landfall_flags; } <${quote(join(recordsDir, APPLY_FLAGS))}
-  [[ $1 == -chdir=* && \${!#} != /* ]] && landfall_dir=\${1#*=}/
-  [[ $landfall_dir\${!#} -ef $landfall_plan ]] && export TF_CLI_ARGS_apply="$landfall_flags $TF_CLI_ARGS_apply"
+elif [[ $landfall_word == apply && -e $landfall_records/${BEFORE_APPLY} ]]; then
+  [[ \${!#} == /* ]] && landfall_plan=\${!#} || landfall_plan=$landfall_dir\${!#}
+  source "$landfall_records/${BEFORE_APPLY}"
+fi
+if [[ -e $landfall_caller && $landfall_word =~ ^(${USING_STATE})$ && $2 != pull ]]; then
+  ${shielded(`${quote(path)} "$@"`)}
 fi
 exec ${quote(path)} "$@"
 `;

@@ -2,22 +2,24 @@ import { realpath } from "node:fs/promises";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { childOf } from "../../core/projects/links.ts";
+import { flagName } from "../../core/commands/terraform-args.ts";
 import type { Missing } from "../../core/runs.ts";
 import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { Variables } from "../../core/variables.ts";
 import { realPathOf } from "../../system/files.ts";
-import { TERRAGRUNT_CACHE, walk } from "../files.ts";
+import { walk } from "../files.ts";
 import type { PlanOutput } from "../plan/output.ts";
 import type { ProjectContext } from "../steps/project-context.ts";
 import { readSource } from "./hcl.ts";
-import type { Invocation } from "./invocations.ts";
 import type { Plan } from "./plan-json.ts";
-import { isUnit, TerragruntCopy } from "./terragrunt.ts";
-import { type Dependency, type Rendered, render } from "./terragrunt-config.ts";
+import { isOwnDirectory, plannedUnits } from "./planned-units.ts";
+import { isUnit } from "./terragrunt.ts";
+import { type Dependency, type Rendered, render, renderRead } from "./terragrunt-config.ts";
+import { TRACED } from "./terragrunt-trace.ts";
 
-const NO_OUTPUTS = /Config (.+) is a dependency of (.+) that has no outputs, but mock outputs provided/g;
+const READS_COMMAND = /get_terraform_(command|cli_args)\s*\(/;
+const MOCKS_OF_READ_FILE = /(?<!\/terragrunt\.hcl) that has no outputs, but mock outputs provided/;
 /** Terragrunt takes a state that S3 does not have for one without outputs. */
 const UNREADABLE = /Failed to read outputs from (?!.*NoSuchKey)/;
 
@@ -29,6 +31,18 @@ interface Mock {
   description: string;
   /** Empty if applying the dependency would change nothing. */
   missing: Missing[];
+  /** Landfall could not tell whether there are any. */
+  isUnknown?: boolean;
+}
+
+/** How Terragrunt is run in a unit. */
+interface UnitRun {
+  unit: string;
+  env: Variables;
+  /** The tool's command, with its arguments. */
+  command: string[];
+  /** Set if the plan has already been made: what it has, and the outputs that Terragrunt read for it. */
+  made?: { plan: Plan | null; outputs: unknown[] };
 }
 
 export class MockedOutputs extends UserError {
@@ -43,94 +57,160 @@ export class MockedOutputs extends UserError {
 }
 
 export function refuseMocks(mocks: Mock[]): void {
-  if (mocks.length > 0) throw new MockedOutputs(mocks);
+  const known = mocks.filter(({ isUnknown }) => !isUnknown);
+  if (known.length > 0) throw new MockedOutputs(known);
+  if (mocks[0])
+    throw new UserError(
+      `Landfall cannot tell whether Terragrunt uses the mock_outputs of ${mocks[0].description}.`,
+    );
 }
 
 /** The mocks that a built-in step's command would get. */
-export async function mocksOf(project: ProjectContext, command: "plan" | "import"): Promise<Mock[]> {
+export async function mocksOf(project: ProjectContext, command: string[]): Promise<Mock[]> {
   const { dir, tool, variables, invocations } = project;
   if (!isUnit(dir) || !(await declaresMocks(project))) return [];
   const env = { ...variables.environment, TG_TF_PATH: invocations.wrapperFor(tool) };
-  return mocksOfUnit(project, dir, env, command, null);
+  return mocksOfUnit(project, { unit: dir, env, command });
+}
+
+/** The mocks that a built-in step's plan got. The plan runs even with mocks, to show its own errors. */
+export async function mocksOfPlan(
+  project: ProjectContext,
+  command: string[],
+  plan: () => Promise<void>,
+): Promise<Mock[]> {
+  // Afterwards, a dependency that was applied meanwhile would hide them.
+  const [mocks, checked] = await withOutputsRead(project, () => mocksOf(project, command));
+  const [, used] = await withOutputsRead(project, plan);
+  // A dependency may also have lost its outputs since.
+  return mocks.length > 0 || areAmong(used, checked) ? mocks : mocksOf(project, command);
 }
 
 /** The mocks of each unit that a plan stage's scripts planned. */
 export async function mocksOfScripts(project: ProjectContext, output: PlanOutput): Promise<Mock[]> {
-  const { run, dir, variables, invocations } = project;
-  if (run.project.workflow.plan.every(({ type }) => type !== "run")) return [];
-  const plans = output.invocations.filter(({ command }) => command === "plan");
-  const units = await unitsOf(plans, dir);
-  if (units.length === 0 || !(await declaresMocks(project))) return [];
-  const env = {
-    ...variables.environment,
-    ...(await invocations.terragruntVariables()),
-    TG_TF_PATH: invocations.wrapperFor(plans.at(-1)?.program ?? output.tool),
-  };
+  if (project.run.project.workflow.plan.every(({ type }) => type !== "run")) return [];
+  const planned = (await plannedUnits(project, output)).filter(
+    ({ units, caller, env }) => units.length > 0 || (caller && env.TG_CONFIG),
+  );
+  if (planned.length === 0 || !(await declaresMocks(project))) return [];
   const mocks: Mock[] = [];
-  for (const unit of units) mocks.push(...(await mocksOfUnit(project, unit, env, "plan", output.plan)));
+  for (const { caller, units, env, args } of planned) {
+    if (units.length === 0) mocks.push(unknown(`${env.TG_CONFIG}, since that file was not found`));
+    const outputs = await outputsIn(project, caller ? project.invocations.outputRecords(caller) : []);
+    const [command, made] = [["plan", ...args], { plan: output.plan, outputs }];
+    for (const unit of units) mocks.push(...(await mocksOfUnit(project, { unit, env, command, made })));
+  }
   return mocks;
-}
-
-/** A copy is beside its unit, unless the cache was moved. Then it is the project's, or that of any unit below it. */
-async function unitsOf(plans: Invocation[], projectDir: string): Promise<string[]> {
-  const originOf = ({ dir }: Invocation): string | undefined => {
-    const [above = dir, below] = dir.split(`/${TERRAGRUNT_CACHE}/`);
-    if (below === undefined) return TerragruntCopy.around(dir, projectDir) ? undefined : dir;
-    return isUnit(above) ? above : undefined;
-  };
-  const origins = plans.map(originOf);
-  if (origins.length > 0 && origins.every((dir) => dir !== undefined))
-    return [...new Set(origins)].filter(isUnit);
-  if (isUnit(projectDir)) return [projectDir];
-  const below: string[] = [];
-  if (plans.length > 0)
-    for await (const { path, entry } of walk(projectDir, isOwnDirectory))
-      if (entry.name === "terragrunt.hcl") below.push(dirname(path));
-  return below.filter((dir) => !TerragruntCopy.around(dir, projectDir));
-}
-
-function isOwnDirectory(name: string): boolean {
-  return ![".git", ".terraform", TERRAGRUNT_CACHE].includes(name);
 }
 
 /** A repository without mocks is spared the questions, which an old Terragrunt cannot answer. */
-async function declaresMocks({ root, files }: ProjectContext): Promise<boolean> {
-  for await (const { path, entry } of walk(root, isOwnDirectory)) {
-    const isConfig = /(?<!\.lock)\.hcl(\.json)?$/.test(entry.name) && !entry.isDirectory();
-    if (isConfig && (await readSource(files, path)).includes("mock_outputs")) return true;
-  }
+async function declaresMocks(project: ProjectContext): Promise<boolean> {
+  for await (const { text } of configsIn(project)) if (text.includes("mock_outputs")) return true;
   return false;
 }
 
-/** `plan` is one that has already been made. */
-async function mocksOfUnit(
-  project: ProjectContext,
-  unit: string,
-  env: Variables,
-  command: string,
-  plan: Plan | null,
-): Promise<Mock[]> {
-  const { config, log } = await render(project, unit, env);
+async function* configsIn({ root, files }: ProjectContext): AsyncIterable<{ name: string; text: string }> {
+  for await (const { path, entry } of walk(root, isOwnDirectory))
+    if (/(?<!\.lock)\.hcl(\.json)?$/.test(entry.name) && !entry.isDirectory())
+      yield { name: entry.name, text: await readSource(files, path) };
+}
+
+/** Looks at the unit's own `dependency` blocks, and at those that it reaches through other files. */
+async function mocksOfUnit(project: ProjectContext, run: UnitRun): Promise<Mock[]> {
+  const { unit, env } = run;
+  const ownFile = resolve(unit, env.TG_CONFIG || "terragrunt.hcl");
+  const traced = await render(project, unit, { ...env, ...TRACED });
+  // A Terragrunt that `run_cmd` starts prints its trace too, which may spoil its answer.
+  const rendered = traced.config ? traced : await render(project, unit, env);
+  const { config, parsed, log } = rendered;
   if (!config) throw cannotTell(project, log);
-  const mocks = await mocksOfReadFiles(project, log);
-  for (const [block, dependency] of Object.entries(config.dependency ?? {})) {
-    if (!mayMock(dependency, command)) continue;
-    const path = resolve(unit, dependency.config_path ?? "");
-    const dir = await dirInRepository(project, path);
-    const add = (why: string, missing: Missing[] = []): number =>
-      mocks.push({ description: `the dependency "${block}" (${dir}), which ${why}`, missing });
-    if (dependency.enabled === false) add("is not enabled");
-    else if (dependency.skip) add("has skip_outputs");
-    else {
-      const { real, given } = await readOutputs(project, unit, env, path, dependency);
-      const mocked = Object.keys(given).filter((name) => !isDeepStrictEqual(given[name], real[name]));
-      const missing = mocked.map((output): Missing => ({ what: "output", block, dir, output }));
-      if (Object.keys(real).length === 0) add("has no outputs", [{ what: "state", block, dir }]);
-      else if (mocked.length > 0) add(`lacks ${mocked.join(", ")}`, missing);
-      else if (plan && hasMockValue(plan, config, dependency)) add("had no outputs when the plan read them");
+  const mention = async (files: string[], words: RegExp): Promise<boolean> => {
+    for (const file of files) if (words.test(await readSource(project.files, file))) return true;
+    return false;
+  };
+  const { read = [], included = [] } = parsed ?? {};
+  const command = run.command.filter((arg) => flagName(arg) !== "out");
+  const readAgain = (file: string, more: Variables = {}): Promise<Rendered> =>
+    renderRead(project, dirname(ownFile), { ...env, ...more }, file, command);
+  const all = [ownFile, ...read, ...included];
+  const needsCommand = (await mention(all, READS_COMMAND)) && (await mention(all, /mock_outputs/));
+  const own = needsCommand ? await readAgain(ownFile, parsed ? TRACED : {}) : rendered;
+  const byFile = new Map([[ownFile, own]]);
+  for (const file of [...read, ...(own.parsed?.read ?? [])])
+    if (!byFile.has(file) && (await mention([file], /mock_outputs|^[ \t]*"?include\b/m)))
+      byFile.set(file, await readAgain(file));
+
+  const mocks: Mock[] = [];
+  for (const [file, { config: found }] of byFile) {
+    if (!found) mocks.push(unknown(`${basename(file)}, since Terragrunt could not evaluate that file again`));
+    for (const [block, dependency] of Object.entries(found?.dependency ?? {})) {
+      if (!mayMock(dependency, command[0] ?? "")) continue;
+      const name = file === ownFile ? `"${block}"` : `"${block}" in ${basename(file)}`;
+      const path = resolve(dirname(file), dependency.config_path ?? "");
+      const mock = await mockOf(project, run, config, { block, path, dependency });
+      if (mock) mocks.push({ ...mock, description: `the dependency ${name} ${mock.description}` });
     }
   }
+  if (!parsed && (MOCKS_OF_READ_FILE.test(log) || (await readsFileWithMocks(project))))
+    mocks.push(
+      unknown(
+        "a file that read_terragrunt_config reads, since Terragrunt did not say which files it read. It does from version 0.99",
+      ),
+    );
   return mocks;
+}
+
+/** Its description starts with the dependency's directory. */
+async function mockOf(
+  project: ProjectContext,
+  { unit, env, made }: UnitRun,
+  config: NonNullable<Rendered["config"]>,
+  { block, path, dependency }: { block: string; path: string; dependency: Dependency },
+): Promise<Mock | null> {
+  const dir = await dirInRepository(project, path);
+  const mock = (why: string, missing: Missing[] = []): Mock => ({
+    description: `(${dir}), which ${why}`,
+    missing,
+  });
+  if (dependency.enabled === false) return mock("is not enabled");
+  if (dependency.skip) return mock("has skip_outputs");
+  const [{ real, given }, now] = await withOutputsRead(project, () =>
+    readOutputs(project, unit, env, path, dependency),
+  );
+  if (Object.keys(real).length === 0) return mock("has no outputs", [{ what: "state", block, dir }]);
+  const mocked = Object.keys(given).filter((name) => !isDeepStrictEqual(given[name], real[name]));
+  const missing = mocked.map((output): Missing => ({ what: "output", block, dir, output }));
+  if (mocked.length > 0) return mock(`lacks ${mocked.join(", ")}`, missing);
+  if (made?.plan && hasMockValue(made.plan, config, dependency))
+    return mock("had no outputs when the plan read them");
+  if (!made?.outputs.length || areAmong(now, made.outputs)) return null;
+  return { ...mock("had other outputs when the plan read them. Plan again"), isUnknown: true };
+}
+
+/** Also returns the dependencies' outputs that Terragrunt read meanwhile. */
+async function withOutputsRead<T>(project: ProjectContext, work: () => Promise<T>): Promise<[T, unknown[]]> {
+  const earlier = project.invocations.outputRecords();
+  const result = await work();
+  const added = project.invocations.outputRecords().filter((file) => !earlier.includes(file));
+  return [result, await outputsIn(project, added)];
+}
+
+function areAmong(some: unknown[], all: unknown[]): boolean {
+  return some.every((one) => all.some((other) => isDeepStrictEqual(one, other)));
+}
+
+/** What `output -json` printed, which warnings may surround. */
+async function outputsIn({ files }: ProjectContext, records: string[]): Promise<unknown[]> {
+  const texts = await Promise.all(records.map((file) => readSource(files, file)));
+  return texts.map((text) =>
+    parseJsonOrNull(
+      boundedJson("A dependency's outputs", text.slice(text.indexOf("{"), text.lastIndexOf("}") + 1)),
+    ),
+  );
+}
+
+function unknown(description: string): Mock {
+  return { description, missing: [], isUnknown: true };
 }
 
 function mayMock(dependency: Dependency, command: string): boolean {
@@ -176,32 +256,20 @@ inputs = { real = dependency.real.outputs, given = dependency.given.outputs }
   return data;
 }
 
-/** A file that `read_terragrunt_config` reads may have dependencies too. Only a warning tells of those. */
-async function mocksOfReadFiles(project: ProjectContext, log: string): Promise<Mock[]> {
-  const mocks: Mock[] = [];
-  for (const [, target = "", reader = ""] of log.matchAll(NO_OUTPUTS)) {
-    // A dependency's own mocks do not reach its state, and the unit's own are asked for apart.
-    if (basename(reader) === "terragrunt.hcl" && !(await readsUnitFile(project, reader))) continue;
-    if (!(await readSource(project.files, reader)).includes("mock_outputs")) continue;
-    const dir = await dirInRepository(project, target);
-    mocks.push({
-      description: `a dependency in ${basename(reader)} (${dir}), which has no outputs`,
-      missing: [{ what: "state", dir }],
-    });
+/** For a Terragrunt that does not say which files it read. */
+async function readsFileWithMocks(project: ProjectContext): Promise<boolean> {
+  const [names, calls]: [string[], string[]] = [[], []];
+  for await (const { name, text } of configsIn(project)) {
+    if (text.includes("mock_outputs")) names.push(name);
+    calls.push(...(text.match(/read_terragrunt_config.*/g) ?? []));
   }
-  return mocks;
+  return names.some((name) => calls.some((call) => call.includes(name)));
 }
 
-async function readsUnitFile(project: ProjectContext, file: string): Promise<boolean> {
-  const [dir, ownDir] = [await dirInRepository(project, file), await dirInRepository(project, project.dir)];
-  const { inputs = [] } = project.run.project;
-  return (
-    dir !== ownDir &&
-    inputs.some(({ kind, path }) => kind === "unknown" || path === childOf(dir, basename(file)))
-  );
-}
-
-/** Whether the plan has a mock where the unit now has another value, as when the dependency was applied meanwhile. */
+/**
+ * Whether the plan has a mock where the unit now has another value, as when the dependency was applied meanwhile.
+ * This works even if Terragrunt read the outputs straight from S3.
+ */
 function hasMockValue(
   { variables }: Plan,
   config: NonNullable<Rendered["config"]>,

@@ -1,5 +1,6 @@
+import { randomUUID } from "node:crypto";
 import { existsSync } from "node:fs";
-import { basename, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { z } from "zod";
 import { DISTRIBUTIONS, type Distribution, isInside } from "../../core/projects/project.ts";
 import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
@@ -8,6 +9,7 @@ import { findProgram } from "../../system/programs.ts";
 import type { RunFiles } from "../../system/run-files.ts";
 import type { RunContext } from "../context.ts";
 import type { Commands } from "../executor/commands.ts";
+import { type ParsedFiles, parsedFiles, SPAN_START } from "./terragrunt-trace.ts";
 import { TOOL_NAMES } from "./tool.ts";
 
 const MAX_CONFIG_BYTES = 64 * 1024 * 1024;
@@ -44,6 +46,13 @@ export type Dependency = z.output<typeof dependencySchema>;
 export interface Rendered {
   config: z.output<typeof configSchema> | null;
   log: string;
+  /** Null unless it was traced. */
+  parsed: ParsedFiles | null;
+}
+
+interface Runner {
+  commands: Commands;
+  files: RunFiles;
 }
 
 export async function findTerragrunt({ PATH }: Record<string, string>): Promise<string> {
@@ -55,16 +64,70 @@ export async function findTerragrunt({ PATH }: Record<string, string>): Promise<
 }
 
 /** Has Terragrunt evaluate the unit in `dir`, or another file as if it were run there. The answer is never logged. */
-export async function render(
-  { commands, files }: { commands: Commands; files: RunFiles },
+export function render(
+  runner: Runner,
   dir: string,
   env: Record<string, string>,
   configFile = resolve(dir, env.TG_CONFIG || "terragrunt.hcl"),
 ): Promise<Rendered> {
+  return evaluate(runner, dir, env, ["render", "--json", "--working-dir", dir, "--config", configFile]);
+}
+
+/**
+ * Gives the `dependency` blocks of a file, as the unit in `dir` reads it during this command. `render` shows only
+ * the unit's own, and as they are for the command `render`. The tool itself is not run.
+ */
+export async function renderRead(
+  runner: Runner,
+  dir: string,
+  env: Record<string, string>,
+  file: string,
+  command: string[],
+): Promise<Rendered> {
+  const text = `inputs = {
+  printed = run_cmd("printf", "\\n%s\\n", jsonencode({
+    dependency = {
+      for name, block in lookup(read_terragrunt_config(${hclString(file)}), "dependency", {}) :
+      name => merge(block, { outputs = null, inputs = null })
+    }
+  }))
+}
+generate "code" {
+  path      = "landfall.tf"
+  if_exists = "skip"
+  contents  = "# Terragrunt asks for code before it looks at exclude."
+}
+exclude {
+  if      = true
+  no_run  = true
+  actions = ["all"]
+}
+`;
+  // It is beside the unit's own file, so that functions such as `get_original_terragrunt_dir` give the same.
+  const config = join(dir, `.landfall-${randomUUID()}.hcl`);
+  await runner.files.write(config, text);
+  // Terragrunt copies the directory first, which must not replace the unit's own copy.
+  const flags = ["--working-dir", dir, "--download-dir", runner.commands.newDir(), "--config", config];
+  return evaluate(runner, dir, env, ["run", ...flags, "--", ...command]).finally(() =>
+    runner.files.remove(config),
+  );
+}
+
+function hclString(text: string): string {
+  return JSON.stringify(text).replace(/([$%])\{/g, "$1$1{");
+}
+
+async function evaluate(
+  { commands, files }: Runner,
+  dir: string,
+  env: Record<string, string>,
+  args: string[],
+): Promise<Rendered> {
   const stdoutFile = commands.newFile();
   const { code, output } = await commands.execute({
     title: "terragrunt render",
-    argv: [await findTerragrunt(env), "render", "--json", "--working-dir", dir, "--config", configFile],
+    heading: ["terragrunt", ...args.slice(0, args.indexOf("--config") + 2)].join(" "),
+    argv: [await findTerragrunt(env), ...args],
     cwd: dir,
     env: {
       ...env,
@@ -77,12 +140,14 @@ export async function render(
   });
   const printed = code === 0 ? await files.read(stdoutFile, MAX_CONFIG_BYTES) : null;
   await files.remove(stdoutFile);
+  const lines = printed?.split("\n") ?? [];
   // What `run_cmd` and hooks print comes first.
-  const json = printed?.slice(printed.trimEnd().lastIndexOf("\n") + 1) ?? "";
+  const json = lines.findLast((line) => line.trim() !== "" && !line.includes(SPAN_START)) ?? "";
   return {
     config:
       configSchema.safeParse(parseJsonOrNull(boundedJson("The unit's configuration", json))).data ?? null,
     log: output,
+    parsed: parsedFiles(lines),
   };
 }
 

@@ -3,6 +3,8 @@ import { OWN_PROVIDER, resource, testWorkflows } from "../../support/workflow-ta
 const TOFU = { terraform_distribution: "opentofu" };
 const EPHEMERAL = 'variable "token" { ephemeral = true }\n';
 const HAS_TOKEN = `test "\${var.token}" = wanted`;
+/** OpenTofu gives an apply this default, whatever the plan had. */
+const WITH_DEFAULT = 'variable "token" {\n  ephemeral = true\n  default   = "default"\n}\n';
 const PASSPHRASE = "a passphrase that is long enough";
 
 const env = (name: string, value: string) => ({ env: { name, value } });
@@ -133,6 +135,43 @@ testWorkflows([
       { plan: { extra_args: ["-var-file=common.tfvars", "-var-file=secret.tfvars", "-var=token=wanted"] } },
       { run: "rm secret.tfvars" },
     ]),
+  },
+  ...Object.entries({
+    "a file that a step removes": [
+      { run: `echo 'token = "wanted"' > secret.tfvars` },
+      { plan: { extra_args: ["-var-file=secret.tfvars"] } },
+      { run: "rm secret.tfvars" },
+    ],
+    "an automatic file that a script removes": [
+      {
+        run: `echo 'token = "wanted"' > a.auto.tfvars; tofu plan -no-color -out $PLANFILE; rm a.auto.tfvars`,
+      },
+    ],
+    "a pipe": [{ run: `tofu plan -no-color -var-file <(echo 'token = "wanted"') -out $PLANFILE` }],
+    "a variable of one command": [{ run: "TF_VAR_token=wanted tofu plan -no-color -out $PLANFILE" }],
+  }).map(([source, steps]) => ({
+    name: `an ephemeral variable with a default is set by ${source}`,
+    files: ({ main }) => ({ "main.tf": main(HAS_TOKEN) + WITH_DEFAULT }),
+    project: TOFU,
+    stages: stages(["init", ...steps]),
+  })),
+  {
+    name: "an ephemeral variable with a default differs between the plans of one script",
+    files: ({ main, stateUrl }) => ({
+      "main.tf": "",
+      "a/main.tf": main(HAS_TOKEN) + WITH_DEFAULT,
+      "b/main.tf":
+        main(`test \${var.token} = other`).replace(`${stateUrl}/main`, `${stateUrl}/b`) + WITH_DEFAULT,
+    }),
+    project: TOFU,
+    stages: stages(
+      [
+        { run: "cd a; tofu init; tofu plan -no-color -var token=wanted -out p" },
+        { run: "cd b; tofu init; TF_VAR_token=other tofu plan -no-color -out p" },
+      ],
+      [{ run: "tofu -chdir=a apply -no-color p && cd b && tofu apply -no-color p" }],
+    ),
+    states: ["main", "b"],
   },
   {
     name: "the plan's flags reach no other apply, and stay out of the comment",

@@ -43,6 +43,9 @@ output "leak" { value = var.API_TOKEN }
     });
     await planned(pull);
 
+    await swapWorker({ ...unchanged, TF_VAR_needed: "write" });
+    expect(await ask(pull, "apply")).toContain("The plan had TF_VAR_optional, and this apply does not");
+
     await swapWorker({
       ...unchanged,
       TF_VAR_API_TOKEN: "token-of-the-apply",

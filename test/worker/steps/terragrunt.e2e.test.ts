@@ -33,10 +33,14 @@ describe("a unit without a workflow is applied on another worker", () =>
       planned: ["1 to add", "Terraform will perform"],
     },
     {
-      name: "with the distribution that an included file names, a plan that an input encrypts, and inputs that never stay the same",
+      name: "with the distribution that an included file names, a plan that an input encrypts, an ephemeral value for the plan alone, and inputs that never stay the same",
       files: ({ stateUrl }) => ({
         "root.hcl": rootOf(stateUrl, 'terraform_binary = "tofu"'),
-        "modules/app/main.tf": `${resource()}variable "passphrase" {}
+        "modules/app/main.tf": `${resource(`test \${var.token} = wanted`)}variable "passphrase" {}
+variable "token" {
+  ephemeral = true
+  default   = "default"
+}
 variable "id" {}
 variable "tags" { type = map(string) }
 terraform {
@@ -49,6 +53,9 @@ terraform {
         "main/terragrunt.hcl": unitOf(
           "app",
           'inputs = { passphrase = "sixteen-characters-or-more", id = uuid(), tags = { id = uuid() } }',
+        ).replace(
+          /terraform \{ (.*) \}/,
+          'terraform {\n$1\nextra_arguments "token" {\ncommands = ["plan"]\nenv_vars = { TF_VAR_token = "wanted" }\n}\n}',
         ),
       }),
       comment: "plan -d main",
@@ -195,13 +202,105 @@ output "id" { value = var.value }\n`;
       '"net" (vpc), which lacks tags',
       "which has skip_outputs",
       "which is not enabled",
-      "read.hcl (empty), which has no outputs",
+      "in read.hcl (empty), which has no outputs",
       '"empty" (empty), which has no outputs',
     ])
       expect(said).toContain(reason);
     await ask(pull, "apply");
     for (const [name] of all)
       expect(state.read(`own/${name}`) ?? "", name).toMatch(real.includes(name) ? /"real"/ : /^$/);
+  }, 240_000);
+
+  test("mocks are found in read files, behind the command or a script's flags, and after a race", async () => {
+    const onNet = (settings: string) =>
+      dependency(settings).replace("../vpc", `\${get_original_terragrunt_dir()}/../vpc`);
+    const merging = (name: string) =>
+      `mock_outputs = { ${name} = "mock" }\n  mock_outputs_merge_strategy_with_state = "shallow"`;
+    const shared = {
+      declared: onNet(`${merging("id")}\n  skip_outputs = get_terraform_command() == "validate"`),
+      skipped: onNet(`${MOCK}\n  skip_outputs = true`),
+      disabled: onNet(`${MOCK}\n  enabled = false`),
+      merged: dependency(merging("extra")).replace("../vpc", "vpc"),
+    };
+    const fromFile = (name: string) =>
+      unitOf(
+        "value",
+        `locals { shared = read_terragrunt_config("../${name}.hcl") }
+inputs = { value = local.shared.dependency.net.outputs.id, other = read_terragrunt_config("../vpc").inputs.value }`,
+      );
+    const units = {
+      ...Object.fromEntries(Object.keys(shared).map((name) => [name, fromFile(name)])),
+      command: reading(`${MOCK}\n  skip_outputs = get_terraform_command() == "plan"`),
+      feature: `${reading(`${MOCK}\n  skip_outputs = feature.fast.value`)}feature "fast" { default = false }\n`,
+      config: giving("unused"),
+      // Only the plan itself has -out, so the dependency loses its outputs after the check.
+      emptied: `${reading(MOCK).replace("../vpc", "../gone")}locals {
+  emptied = run_cmd("sh", "-c", "case $0 in *-out=*) ${process.execPath} ../empty.cjs;; esac", join(",", get_terraform_cli_args()))
+}\n`,
+      race: unitOf(
+        "value",
+        `${dependency(MOCK)}inputs = { value = "in-\${dependency.net.outputs.id}" }`,
+      ).replace("../vpc", "../late"),
+    };
+    const terragrunt = "TG_TF_PATH=terraform terragrunt run --log-level error";
+    const scripts = {
+      feature: `${terragrunt} --feature fast=true -- plan -out $PLANFILE`,
+      config: `${terragrunt} --config=other.hcl -- plan -out $PLANFILE`,
+      race: `${terragrunt} -- plan -out $PLANFILE && cd ../late && ${terragrunt} -- apply -auto-approve`,
+    };
+    const gone = `${state.url}/hidden-mocks/gone`;
+    const saving = (outputs: object) => ({
+      method: "POST",
+      headers: { "Content-Type": "application/json" },
+      body: JSON.stringify({ version: 4, serial: 1, lineage: "gone", outputs }),
+    });
+    await fetch(gone, saving({ id: { value: "real", type: "string" } }));
+    const repo = await landfall.createRepo({
+      ...base("hidden-mocks"),
+      "gone/terragrunt.hcl": giving("real"),
+      "empty.cjs": `fetch("${gone}", ${JSON.stringify(saving({}))});`,
+      "atlantis.yaml": JSON.stringify({
+        version: 3,
+        projects: ["vpc", ...Object.keys(units)].map((dir) => ({
+          name: dir,
+          dir,
+          workflow: dir in scripts ? dir : undefined,
+        })),
+        workflows: Object.fromEntries(
+          Object.entries(scripts).map(([name, command]) => [
+            name,
+            { plan: { steps: [{ run: { command, output: "hide" } }] } },
+          ]),
+        ),
+      }),
+      ...Object.fromEntries(Object.entries(shared).map(([name, text]) => [`${name}.hcl`, text])),
+      "vpc/terragrunt.hcl": giving("first"),
+      "late/terragrunt.hcl": giving("real"),
+    });
+    const first = await repo.openPull({ files: { "vpc/terragrunt.hcl": giving("real") } });
+    await commentWith(first, "Plan at");
+    expect(await ask(first, "apply")).toContain("Apply complete!");
+
+    const pull = await repo.openPull({
+      files: {
+        ...Object.fromEntries(Object.entries(units).map(([dir, text]) => [`${dir}/terragrunt.hcl`, text])),
+        "config/other.hcl": reading(`${MOCK}\n  skip_outputs = true`),
+      },
+    });
+    const comment = await commentWith(pull, "Plan at");
+    for (const name of Object.keys(units))
+      expect.soft(outcomeOf(comment, name), comment).toContain(name === "declared" ? "Planned" : "Failed");
+    const said = (await pull.botComments()).map(({ text }) => text).join("\n");
+    for (const reason of [
+      '"net" in skipped.hcl (vpc), which has skip_outputs',
+      '"net" in disabled.hcl (vpc), which is not enabled',
+      '"net" in merged.hcl (vpc), which lacks extra',
+      '"net" (gone), which has no outputs',
+      '"net" (late), which had other outputs when the plan read them',
+    ])
+      expect.soft(said).toContain(reason);
+    expect(said).not.toContain("had no outputs when");
+    expect(said).not.toContain("could not evaluate");
   }, 240_000);
 
   test("the default policy stage reads a unit's plan, whichever workflow made it", async () => {
