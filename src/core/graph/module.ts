@@ -8,7 +8,7 @@ import { scopeWithin } from "./instances.ts";
 import { addLocalModule, checkSource } from "./module-sources.ts";
 import { absolute, locate, type Provenance, type Reads } from "./reads.ts";
 import { MAY_HAVE_REFERENCES } from "./references.ts";
-import { traceCommand } from "./scripts.ts";
+import { leadsElsewhere, traceCommand } from "./scripts.ts";
 import { outputsRead, type Source } from "./sources.ts";
 import { type BackendConfig, stateNames } from "./states.ts";
 import { type Block, blocksIn } from "./syntax.ts";
@@ -20,6 +20,7 @@ import {
   type Namespace,
   objectOf,
   oneOf,
+  optionsOf,
   orElse,
   textsIn,
   textsOf,
@@ -237,10 +238,14 @@ export class Module {
     const { reads, dir } = this.#root;
     reads.runsScripts = true;
     if (attributeOf(block, "count", this.#scope) === 0) return;
-    reads.dataScript ??= `${path}:${block.line}`;
     const scope = scopeWithin(this.#scope, block);
     const [workingDir] = textsOf(attributeOf(block, "working_dir", scope));
-    traceCommand(reads, textsIn(attributeOf(block, "program", scope)), locate(dir, workingDir ?? ".") ?? dir);
+    const cwd = locate(dir, workingDir ?? ".") ?? dir;
+    const { mayReadMore } = traceCommand(reads, textsIn(attributeOf(block, "program", scope)), cwd);
+    const query = optionsOf(attributeOf(block, "query", scope)).flatMap((one) =>
+      one instanceof Map ? [...one.values()].flatMap((value) => textsIn(value())) : [],
+    );
+    if (mayReadMore || cwd !== dir || leadsElsewhere(query)) reads.dataScript ??= `${path}:${block.line}`;
   }
 
   #traceRemoteState(block: Block): void {

@@ -65,9 +65,10 @@ export class Reads {
   readsOutside = false;
   /** Whether it runs a script, which may read any file. */
   runsScripts = false;
-  /** Where it first runs a command whose output goes into its plan: an `external` data source, or `run_cmd`. */
+  hasRunCmd = false;
+  /** Its first `external` data source or `run_cmd` that may read a file elsewhere without naming it. */
   dataScript: string | undefined;
-  /** The first of the repository's scripts that its plan steps or Terragrunt's hooks run. */
+  /** The first such script of the repository that its plan steps or Terragrunt's hooks run. */
   stepScript: string | undefined;
   /** Whether a script may write files before they are read. */
   mayGainFiles = false;

@@ -1,15 +1,22 @@
 import { posix } from "node:path";
 import { splitGlob } from "../projects/inputs.ts";
+import { childOf } from "../projects/links.ts";
 import { isInside } from "../projects/project.ts";
 import { isHousekeeping } from "../projects/script-inputs.ts";
 import { addPattern } from "./file-reads.ts";
 import { absolute, locate, mayBePath, type Reads } from "./reads.ts";
 import type { Source } from "./sources.ts";
-import { UNKNOWN_PART } from "./values.ts";
+import { isUnknown, UNKNOWN_PART } from "./values.ts";
 
 const SCRIPT_NAME = /\.(sh|bash|zsh|py|rb|pl|[cm]?[jt]s|ps1|mk|env)$|(^|\/)Makefile$/;
 const HAS_EXTENSION = /\.[^/]*$/;
 const SHEBANG = /^#!/;
+const SHELL_NAME = /\.(sh|bash|zsh|mk|env)$|(^|\/)Makefile$/;
+const SHELL_SHEBANG = /^#!.*sh\b/;
+/** The signs that a script finds another directory than the one that it runs in. An ellipsis is none. */
+const WAY_OUT =
+  /(?<!\.)\.\.(?!\.)|\b(cd|pushd|git|make|npm|npx|yarn|go run)\s|["']git["']|chdir|dirname|__dir|__file__|\.parent|pardir|import\.meta|BASH_SOURCE|MAKEFILE_LIST|\$\{?0|\$[{(]?\w*(PWD|DIR|ROOT|pwd|dir|root|Root)/;
+const ONLY_PRINTS_ROOT = /^(--terragrunt-\S+ )*git rev-parse --show-toplevel$/;
 const VARIABLE = /\$(?:(\w+)|\{([^}]*)\}|\([^)]*\))/g;
 /** What is left of `$ROOT/a` or `$(dirname "$0")/a`. */
 const UNKNOWN_START = new RegExp(`^(${UNKNOWN_PART})?/`);
@@ -23,34 +30,78 @@ export function expand(text: string, environment: Record<string, string>): strin
   });
 }
 
+export interface TracedCommand {
+  /** The repository's files that it names, or that its scripts do. */
+  named: string[];
+  /** The scripts among them. */
+  scripts: Source[];
+  /** The first of those that may read a file elsewhere without naming it. */
+  openScript: string | undefined;
+  /** Whether a script or the words themselves may. */
+  mayReadMore: boolean;
+}
+
 /**
  * Adds the files that a command's words name. For a script among them, it also adds those that its text names
- * and those beside it. Returns these scripts. None is parsed or run, so they may read more.
+ * and those beside it that it may find. None is parsed or run, so they may read more.
  */
 export function traceCommand(
   reads: Reads,
   words: string[],
   dir: string,
   environment: Record<string, string> = {},
-): Source[] {
+): TracedCommand {
+  const named = new Set<string>();
   const scripts = new Map<string, Source>();
-  const follow = (names: string[], otherDirs: string[]): void => {
-    for (const path of names.filter(mayBePath).flatMap((name) => addNamed(reads, name, dir, otherDirs))) {
-      const script = scriptAt(reads, path);
-      if (script) scripts.set(path, script);
-    }
+  /** Whether the word names a script. */
+  const follow = (word: string, otherDirs: string[]): boolean => {
+    const paths = mayBePath(word) ? addNamed(reads, word, dir, otherDirs) : [];
+    const found = paths.flatMap((path) => scriptAt(reads, path) ?? []);
+    for (const path of paths) named.add(path);
+    for (const script of found) scripts.set(script.path, script);
+    return found.length > 0;
   };
-  follow(
-    words.map((word) => (word === "make" ? "Makefile" : word.replace(/^[\w-]+=/, ""))),
-    ["."],
+  const hasMakefile = reads.sources.layout.isFile(childOf(dir, "Makefile"));
+  const rest = words.filter((word) =>
+    word === "make"
+      ? !follow("Makefile", hasMakefile ? [] : ["."])
+      : !follow(word.replace(/^[\w-]+=/, ""), ["."]),
   );
+  // A word may be a whole command line, as after `sh -c`.
+  for (const line of rest.filter((word) => /\s/.test(word)))
+    for (const word of expand(line, environment).split(/[\s;&|<>()"'=]+/))
+      if (/[./]/.test(word)) follow(word, []);
   // The scripts that these name join the map while it is gone through.
-  for (const { path, file } of scripts.values()) {
-    const names = (file?.pathWords() ?? []).map((word) => expand(word, environment));
-    follow(names, [posix.dirname(path), "."]);
-  }
-  for (const path of scripts.keys()) addNeighbours(reads, path);
-  return [...scripts.values()];
+  for (const { path, file } of scripts.values())
+    for (const word of file?.pathWords() ?? []) follow(expand(word, environment), [posix.dirname(path), "."]);
+
+  const open = [...scripts.values()].filter((script) => mayLeaveDirectory(reads, script));
+  for (const script of scripts.values())
+    if (open.includes(script) || mayImport(script)) addNeighbours(reads, script.path);
+  return {
+    named: [...named],
+    scripts: [...scripts.values()],
+    openScript: open[0]?.path,
+    mayReadMore: open.length > 0 || rest.some(isUnknown) || leadsElsewhere(rest),
+  };
+}
+
+/** Whether these arguments show a program the way out of the directory that it runs in. */
+export function leadsElsewhere(words: string[]): boolean {
+  const line = words.join(" ");
+  return line.includes(absolute(".")) || (WAY_OUT.test(line) && !ONLY_PRINTS_ROOT.test(line));
+}
+
+/** Other languages than the shell's load the files beside a script by their bare names. */
+function mayImport({ path, file }: Source): boolean {
+  return !SHELL_NAME.test(path) && !file?.mentions(SHELL_SHEBANG);
+}
+
+function mayLeaveDirectory({ sources }: Reads, script: Source): boolean {
+  const extension = posix.extname(script.path);
+  const beside = extension && mayImport(script) ? sources.filesIn(posix.dirname(script.path)) : [];
+  const imported = beside.flatMap((path) => (path.endsWith(extension) && sources.at(path)) || []);
+  return [script, ...imported].some(({ file }) => file?.mentions(WAY_OUT) !== false);
 }
 
 /** A command runs in `dir`, and may change to one of `otherDirs`. Returns the files that the word names. */

@@ -128,11 +128,11 @@ export class Unit {
       const hooks = block.blocks.filter(({ type }) => type.endsWith("_hook"));
       if (hooks.length > 0) reads.runsScripts = true;
       const words = hooks.flatMap((hook) => textsIn(attributeOf(hook, "execute", config.scope)));
-      const [script] = traceCommand(reads, words, this.#dir);
-      reads.stepScript ??= script?.path;
+      const { openScript } = traceCommand(reads, words, this.#dir);
+      reads.stepScript ??= openScript;
     }
     // Such blocks may call any module and read any file.
-    if (this.#partlyGenerated && reads.dataScript)
+    if (this.#partlyGenerated && reads.hasRunCmd)
       reads.addUnknown(`the generated ${this.#partlyGenerated}, which may come from a command`);
     this.#traceDependencies();
   }
@@ -249,10 +249,14 @@ export class Unit {
     if (name === "get_env") reads.readsOutside = true;
     if (name === "run_cmd") {
       reads.runsScripts = true;
-      reads.dataScript ??= `${source.path}:${line}`;
+      reads.hasRunCmd = true;
       const words = args.flatMap((arg) => textsIn(arg()));
       // In an included file, its paths may be meant from either directory.
-      for (const dir of new Set([this.#dir, posix.dirname(source.path)])) traceCommand(reads, words, dir);
+      const dirs = [...new Set([this.#dir, posix.dirname(source.path)])];
+      const traced = dirs.map((dir) => traceCommand(reads, words, dir));
+      const found = traced.filter(({ scripts }) => scripts.length > 0);
+      if ((found.length > 0 ? found : traced).some(({ mayReadMore }) => mayReadMore))
+        reads.dataScript ??= `${source.path}:${line}`;
     }
     // A file that is added nearer to the unit takes over.
     if (name === "find_in_parent_folders")

@@ -65,8 +65,8 @@ export function traceWorkflow(
   );
   const all = [...cliArgsIn(environment, "init"), ...cliArgsIn(environment, "plan"), ...args];
   const { variables, backend } = traceArguments(reads, all, dir);
-  const scripts = traceCommand(reads, [...all, ...policyArgs], dir, environment);
-  reads.stepScript = scripts[0]?.path;
+  const { scripts, openScript } = traceCommand(reads, [...all, ...policyArgs], dir, environment);
+  reads.stepScript = openScript;
   if (cliArgsIn(environment, "plan").includes(UNKNOWN_PART)) variables.unshift(maybe(() => UNKNOWN));
 
   const isScripted = !workflow.plan.some(({ type }) => type === "plan");
@@ -77,11 +77,10 @@ export function traceWorkflow(
   for (const { text } of files.filter((file) => file.mentions(PASSES_VARIABLES)))
     variables.push(...traceArguments(reads, wordsOf(expanded(text)), dir).variables.map(maybe));
   const commands = isScripted ? workflow.plan.flatMap((step) => ("command" in step ? step.command : [])) : [];
-  const exported = lazy(() =>
-    workflow.plan.some(({ type }) => type === "multienv")
-      ? UNKNOWN
-      : variablesSetBy([...commands, ...files.map(({ text }) => text)]),
+  const printed = workflow.plan.flatMap((step) =>
+    step.type === "multienv" ? [step.command, ...textsBehind(reads, step.command, dir, environment)] : [],
   );
+  const exported = lazy(() => variablesSetBy([...commands, ...files.map(({ text }) => text), ...printed]));
   // Policies that a pull request can name may be anywhere in it.
   if (hasScripts([...workflow.plan, ...workflow.apply, ...workflow.policy_check]) || policyArgs.length > 0)
     reads.runsScripts = true;
@@ -102,8 +101,20 @@ export function traceWorkflow(
   };
 }
 
+/** The texts of a command's scripts and of the files that they name. Null stands for a program that cannot be seen. */
+function textsBehind(
+  reads: Reads,
+  command: string,
+  dir: string,
+  environment: Record<string, string>,
+): (string | null)[] {
+  const { named, scripts } = traceCommand(reads, wordsOf(expand(command, environment)), dir, environment);
+  return scripts.length === 0 ? [null] : named.map((path) => reads.sources.at(path)?.file?.text ?? null);
+}
+
 /** The variables whose `TF_VAR_` these scripts may set, each with an unknown value. */
-function variablesSetBy(scripts: string[]): Value {
+function variablesSetBy(scripts: (string | null)[]): Value {
+  if (!scripts.every((text) => text !== null)) return UNKNOWN;
   const names = scripts.flatMap((text) => [...text.matchAll(SETS_VARIABLE)].map(([, name = ""]) => name));
   return names.every((name) => /^[\w-]+$/.test(name))
     ? new Map(names.map((name): [string, Lazy] => [name, () => UNKNOWN]))

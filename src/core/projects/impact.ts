@@ -8,7 +8,7 @@ import { INPUT_KINDS, type Input, PathIndex, type Reason } from "./inputs.ts";
 import type { Layout } from "./layout.ts";
 import { childOf, upFrom } from "./links.ts";
 import { isInside, type Project } from "./project.ts";
-import { isHousekeeping, readableIn } from "./script-inputs.ts";
+import { isHousekeeping, isSourceCode, readableIn } from "./script-inputs.ts";
 
 /** The server's flags that narrow what is planned. None is set by default. */
 export interface AutoplanFlags {
@@ -119,7 +119,7 @@ export class Impacts {
         .flatMap((input) => (input.kind === "unknown" ? [] : this.#changed.fitting(input))),
     );
     const rest = [...this.#changes.files].filter(
-      (file) => !traced.has(file) && !isHousekeeping(file) && this.#fitsList(file),
+      (file) => !traced.has(file) && !isSourceCode(file) && this.#fitsList(file),
     );
     const readable = readableIn(this.#layout, rest);
     return scripted.flatMap((project) => {

@@ -5,6 +5,13 @@ import { upFrom } from "./links.ts";
 const HOUSEKEEPING =
   /\.(md|rst|adoc)$|(^|\/)((README|LICEN[CS]E|CHANGELOG|CODEOWNERS)[^/]*$|atlantis\.ya?ml$|\.git)/;
 
+const SOURCE_CODE = /\.(go|java|kt|scala|cs|rs|c|cc|cpp|h|swift|php|py|rb|[cm]?[jt]sx?|vue|s?css|html)$/;
+
+/** An application's code. A workflow's script that uses some is taken to name it. */
+export function isSourceCode(path: string): boolean {
+  return SOURCE_CODE.test(path);
+}
+
 /** Documents, and the files of git, the forge and Landfall. Lying near a script does not make one an input. */
 export function isHousekeeping(path: string): boolean {
   return HOUSEKEEPING.test(path);
@@ -23,9 +30,10 @@ export function readableByScripts(changed: string[], dirs: Iterable<string>): (d
   };
 }
 
-/** The same for a tree, in which a directory that the change has emptied counts as a project too. */
+/** The same for a tree, without housekeeping. A directory that the change has emptied counts as a project too. */
 export function readableIn({ projectFiles, links }: Layout, changed: string[]): (dir: string) => string[] {
   const edited = changed.filter((path) => PROJECT_FILE.test(path)).map(posix.dirname);
-  const readable = readableByScripts(changed, [...projectFiles.keys(), ...edited]);
+  const files = changed.filter((path) => !isHousekeeping(path));
+  const readable = readableByScripts(files, [...projectFiles.keys(), ...edited]);
   return (dir) => readable(links.realPath(dir));
 }

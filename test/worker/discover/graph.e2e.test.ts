@@ -175,7 +175,7 @@ test("a file is followed through a variable of the worker or of a credential set
   );
   expect(await planned(pull)).toMatch(/#### 2 projects.*o = "large".*#### `c`.*o = "large"/s);
   expect(await plannedProjects(pull)).toEqual(["a", "b", "c"]);
-  await repo.push("main", { "shared/other": "", "d/main.tf": output("o", 2) });
+  await repo.push("main", { "README.md": "", "shared/other": "", "d/main.tf": output("o", 2) });
   expect(await ask(pull, "apply -d c")).toContain(
     "main has changed shared/other since the plan, which a script may read (c/terragrunt.hcl:1)",
   );
@@ -187,7 +187,7 @@ test("a change that a workflow's script may read gets a comment", async () => {
       "atlantis.yaml":
         "{version: 3, projects: [{dir: a, workflow: w}], workflows: {w: {plan: {steps: [run: sh ../bin/plan.sh]}}}}",
       "a/main.tf": "",
-      "bin/plan.sh": "",
+      "bin/plan.sh": "cd ..",
     },
     { "shared/size": "large" },
   );

@@ -54,6 +54,8 @@ describe.each([
     ["other/main.tf", "nothing"],
     ["modules/m/notes.txt", "nothing"],
     ["deleted/main.tf", "nothing"],
+    ["README.md", "nothing"],
+    [".github/workflows/ci.yml", "nothing"],
   ])("a change to %s: %s", async (changed, expected) => {
     expect(await effectOf(changed, { files })).toBe(expected);
   });
@@ -71,6 +73,40 @@ describe.each([
       selected: [],
       leftOut: [{ by: "when_modified", isCertain: false }],
     });
+  });
+});
+
+describe("a command whose output goes into the plan", () => {
+  const SCRIPTS = {
+    "bin/token.sh": '#!/usr/bin/env bash\necho "Asking..." >&2\nvault read -format=json "$1"',
+    "bin/root.sh": 'cat "$(git rev-parse --show-toplevel)/$1"',
+    "py/main.py": "import helper",
+    "py/helper.py": "print(Path(__file__).parents[1])",
+  };
+
+  test.each([
+    ['"--terragrunt-quiet", "aws", "sts", "get-caller-identity"', "data/a.json", "nothing"],
+    ['"git", "rev-parse", "--show-toplevel"', "data/a.json", "nothing"],
+    [`"\${get_repo_root()}/bin/token.sh", "db"`, "data/a.json", "nothing"],
+    [`"\${get_repo_root()}/bin/token.sh", "db"`, "bin/token.sh", "planned"],
+    ['"../bin/token.sh", get_repo_root()', "data/a.json", "planned"],
+    ['"../bin/root.sh"', "data/a.json", "planned"],
+    ['"python3", "../py/main.py"', "data/a.json", "planned"],
+    ['"cat", get_env("FILE")', "data/a.json", "planned"],
+    ['"git", "describe"', "data/a.json", "planned"],
+    ['"sh", "-c", "jq . <../other/settings.json"', "other/settings.json", "planned"],
+  ])("run_cmd(%s), after a change to %s: %s", async (args, changed, expected) => {
+    const files = { ...SCRIPTS, "app/terragrunt.hcl": `inputs = { a = run_cmd(${args}) }` };
+    expect(await effectOf(changed, { files })).toBe(expected);
+  });
+
+  test.each([
+    ['query = { name = "db" }', "nothing"],
+    ['query = { from = ".." }', "planned"],
+    ['working_dir = ".."', "planned"],
+  ])("an external data source with %s: %s", async (argument, expected) => {
+    const files = { "app/main.tf": `data "external" "x" {\nprogram = ["lookup"]\n${argument}\n}` };
+    expect(await effectOf("data/a.json", { files })).toBe(expected);
   });
 });
 
@@ -95,11 +131,15 @@ describe("a workflow's script", () => {
     ["cat ../data/$WORKSPACE.json", "data/b.json", "named"],
     ["cp -r ../data .", "data/b.json", "planned"],
     ["../tools/next", "data/b.json", "planned"],
-    ["", "bin/lib/helper.py", "planned"],
-    ["", "bin/README.md", "nothing"],
+    ['cd "$(dirname "$0")"', "bin/lib/helper.py", "planned"],
+    ['cd "$(dirname "$0")"', "bin/README.md", "nothing"],
+    ['infracost breakdown --path "$SHOWFILE"', "bin/lib/helper.py", "nothing"],
+    ['infracost breakdown --path "$SHOWFILE"', "data/a.json", "nothing"],
     ["# See README.md\ncd ..; ls $A/$B ./*", "README.md", "nothing"],
     ["", "other/main.tf", "nothing"],
-    ["cd ..", "src/server.go", "named"],
+    ["cd ..", "data/a.json", "named"],
+    ["cd ..", "src/server.go", "nothing"],
+    ["cp -r ../src .", "src/server.go", "planned"],
   ])("%j, after a change to %s: %s", async (text, changed, expected) => {
     expect(await effectOf(changed, running(text))).toBe(expected);
   });
@@ -119,16 +159,21 @@ describe("a workflow's script", () => {
     ["versions.json", "planned"],
     ["README.md", "nothing"],
     ["atlantis.yaml", "nothing"],
-    ["src/server.go", "named"],
+    ["data/a.json", "named"],
   ])("in the root, after a change to %s: %s", async (changed, expected) => {
-    const files = { "plan.sh": "", "versions.json": "" };
+    const files = { "plan.sh": "cd ..", "versions.json": "" };
     expect(await effectOf(changed, { files, ...workflow([{ run: "sh ../plan.sh" }]) })).toBe(expected);
   });
 
+  test("is not the root's Makefile if the project has its own", async () => {
+    const files = { Makefile: "build:\n\tgo build src/server.go", "app/Makefile": "" };
+    expect(await effectOf("src/server.go", { files, ...workflow([{ run: "make plan" }]) })).toBe("nothing");
+  });
+
   test("gets no note if it is only a command line, or if when_modified decides", async () => {
-    expect(await effectOf("src/server.go", workflow([{ run: "terraform plan" }]))).toBe("nothing");
-    const explicit = running("", undefined, "autoplan: {when_modified: ['*.tf']}");
-    expect(await effectOf("src/server.go", explicit)).toBe("nothing");
+    expect(await effectOf("data/a.json", workflow([{ run: "terraform plan" }]))).toBe("nothing");
+    const explicit = running("cd ..", undefined, "autoplan: {when_modified: ['*.tf']}");
+    expect(await effectOf("data/a.json", explicit)).toBe("nothing");
   });
 });
 
@@ -142,6 +187,10 @@ describe("a path in a variable", () => {
     [[{ env: { name: "TF_VAR_p", command: "x" } }, "plan"], "planned"],
     [[{ env: { name: "TF_CLI_ARGS_plan", command: "x" } }, "plan"], "planned"],
     [[{ multienv: "x" }, "plan"], "planned"],
+    [[{ multienv: "./export.sh" }, "plan"], "planned"],
+    [[{ multienv: "./print.sh" }, "plan"], "planned"],
+    [[{ multienv: "./login.sh" }, "plan"], "nothing"],
+    [[{ multienv: "./login.sh" }, { multienv: "x" }, "plan"], "planned"],
     [[{ run: "TF_VAR_p=$(x) terraform plan" }], "planned"],
     [[{ run: "./export.sh" }], "planned"],
     [[{ run: "./pass.sh" }], "planned"],
@@ -150,6 +199,9 @@ describe("a path in a variable", () => {
   ])("with the steps %j: %s", async (steps, expected) => {
     const scripts = {
       "app/export.sh": 'export "TF_VAR_$name=$value"',
+      "app/login.sh": 'echo "AWS_SESSION_TOKEN=$(token)"',
+      "app/print.sh": "cat ./values.txt",
+      "app/values.txt": "TF_VAR_p=other",
       "app/pass.sh": "terraform plan -var-file=../data/b.tfvars",
     };
     expect(await effectOf("data/b.json", { files: { ...files, ...scripts }, ...workflow(steps) })).toBe(
