@@ -9,7 +9,19 @@ type Warning = [path: PropertyKey[], message: string];
 
 /** What a valid repos.yaml holds that will not do what its author is likely to expect. */
 export function warningsOf(file: File): Warning[] {
-  return [...unknownHookKeys(file), ...unusablePolicyPaths(file), ...shellArguments(file)];
+  return [
+    ...idsWithAddress(file),
+    ...unknownHookKeys(file),
+    ...unusablePolicyPaths(file),
+    ...shellArguments(file),
+  ];
+}
+
+function idsWithAddress({ repos }: File): Warning[] {
+  const problem = "has a scheme or a port, so it matches no repository. An id is host/owner/name.";
+  return repos.flatMap(({ id }, index): Warning[] =>
+    /^[^/]+:\d*\//.test(id.text) ? [[["repos", index, "id"], problem]] : [],
+  );
 }
 
 function unknownHookKeys({ repos }: File): Warning[] {

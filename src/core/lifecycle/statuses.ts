@@ -2,7 +2,7 @@ import type { Stage } from "../commands/action.ts";
 import { groupBy } from "../group-by.ts";
 import { type Project, projectId } from "../projects/project.ts";
 import type { CommitStatus, StatusValue, TaskOutcome } from "../reports.ts";
-import { checksPolicies } from "../requirements/policies.ts";
+import { checksPolicies, setsFor } from "../requirements/policies.ts";
 import type { Changes } from "../runs.ts";
 import { summaryLine } from "../text/change-counts.ts";
 import { isHeldByPolicy } from "./policies.ts";
@@ -169,10 +169,14 @@ function policyCheckStatus(
     state.projects.some(({ project }) => project.policyCheck && checksPolicies(policyRules, project)) ||
     state.statuses.some(({ name, commit }) => name === "policy_check" && commit === state.revision?.head);
   if (!isWanted) return {};
-  const total = state.projects.filter(countsTowardStatus).length;
-  if (held > 0) return { policy_check: failure(`${held}/${total} projects failed policy checks.`) };
+  const entries = state.projects.filter(countsTowardStatus);
+  const total = entries.length;
+  if (held > 0) return { policy_check: failure(`${held}/${total} projects are blocked by policies.`) };
   if (plan.state !== "success") return { policy_check: plan };
-  return { policy_check: success(`${total}/${total} projects had policies checked successfully.`) };
+  const checked = entries.filter(({ project }) => setsFor(policyRules, project).length > 0).length;
+  if (checked === 0 && total > 0)
+    return { policy_check: success("No policy set applies, so nothing was checked.") };
+  return { policy_check: success(`${checked}/${total} projects had policies checked successfully.`) };
 }
 
 function planAndApplyStatuses(
@@ -227,7 +231,7 @@ function planAndApplyStatuses(
       ),
     );
   if (held.some((entry) => appliesOnMerge || isUpToDate(entry)))
-    apply = failure(share(held.length, "failed policy checks"));
+    apply = failure(share(held.length, "are blocked by policies"));
   if (plan.state === "failure") apply = plan;
   if (state.unfinishedDestroys?.length) apply = failure("A destroy is unfinished.");
   if (count("apply-failed") > 0) apply = failure(share(count("apply-failed"), "failed to apply"));

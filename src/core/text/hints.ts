@@ -47,8 +47,14 @@ const DIAGNOSES = [
     advice: say`A host could not be reached. If it is on the internet, set ${"HTTPS_PROXY"}; if it is internal, check its name and that ${"NO_PROXY"} lists it.`,
   },
   {
+    cause: "sandbox-denied",
+    pattern: /Landfall's sandbox denied access to /,
+    advice: say`The sandbox denied access to a path. The end of the output names it, and says what to do.`,
+  },
+  {
     cause: "state-locked",
-    pattern: /Error acquiring the state lock/,
+    // Terraform reports any failure to lock with the first words.
+    pattern: /Error acquiring the state lock.{0,2000}Lock Info:/,
     advice: say`Terraform's own state lock is held. Wait for the run that holds it; if none does, free it with ${"terraform force-unlock"} and the ID above.`,
   },
 ] as const satisfies (Diagnosis & { pattern: RegExp })[];

@@ -13,6 +13,8 @@ test.each([
 ])("file %# gets no warning", (text) => expect(load(text).warnings).toEqual([]));
 
 test.each([
+  ["repos: [{id: git.example.com:3000/a/b}]", "1: repos[0].id has a scheme or a port"],
+  ["repos: [{id: https://git.example.com/a/b}]", "1: repos[0].id has a scheme or a port"],
   [withSet("path: policies"), "3: policies.policy_sets[0].path is relative"],
   [withSet("path: ~/policies"), "3: policies.policy_sets[0].path is relative"],
   [withSet(""), "3: policies.policy_sets[0].path is missing"],

@@ -238,3 +238,19 @@ test("neither status passes while an apply holds a project that has never been p
   world.settle();
   expect([verdicts(world)[0], status(world)]).toEqual(["success", "failure"]);
 });
+
+test("the status does not say that projects were checked if there is no set", () => {
+  const policyRules = {
+    enablePolicyChecks: true,
+    policies: { sets: [] },
+    projectSettings: {},
+    allowedOverrides: [],
+  };
+  const world = new World({ policyRules });
+  world.forge.open(1, ["app"]);
+  world.settle();
+  expect(world.forge.status(1, "policy_check")).toMatchObject({
+    state: "success",
+    description: "No policy set applies, so nothing was checked.",
+  });
+});

@@ -11,6 +11,12 @@ test.each([
     'Error acquiring the state lock\n\nStatusCode=403 Code="AuthorizationPermissionMismatch"',
     "azure-storage-role",
   ],
+  ["Error acquiring the state lock\n\nError message: locked\nLock Info:\n  ID: 1", "state-locked"],
+  ["Error acquiring the state lock\n\nError message: HTTP remote state endpoint requires auth", undefined],
+  [
+    "Error acquiring the state lock\n\nopen /s: permission denied\nLandfall's sandbox denied access to /s.",
+    "sandbox-denied",
+  ],
   ["sh: 1: az: not found", "no-azure-credential"],
   ["[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed", "unknown-ca"],
   ['Get "https://registry.example.test/v1": Forbidden', "proxy-refused"],
