@@ -41,7 +41,8 @@ export function actionRoutes(store: Store, options: { base: string; hasApplyLock
     if (!run) throw new HttpError(404, NO_RUN);
     const state = scope === "command" ? await store.states.loadState(run.subject) : null;
     const command = state ? commandOfRun(state, run.id) : undefined;
-    if (!command && run.endedAt !== null) throw new HttpError(409, `The ${scope} has already ended.`);
+    if (!command && run.endedAt !== null)
+      throw new HttpError(409, "The run has already ended, so nothing was cancelled.");
     const runIds = command ? runsOfCommands({ commands: [command] }) : [run.id];
     // The runs are told to stop now, since the event may have to wait in its inbox.
     const stops = await requestCancel(store, runIds, user);

@@ -49,8 +49,11 @@ function wrongRef(subject: Subject, { ref }: ApiRequest, { head, headBranch }: R
 
 /** An API run applies only the plans that it made itself. */
 function plansGone(transition: Transition, { answers }: ApiRun): Message | null {
-  const { cancelledAt = 0 } = transition.state;
-  if (answers.some(({ startedAt }) => startedAt < cancelledAt)) return say`The call was cancelled.`;
+  const { cancelledAt = 0, cancelledRunId } = transition.state;
+  const isCancelled = answers.some(
+    ({ startedAt, rows }) => startedAt < cancelledAt || rows.some(({ runId }) => runId === cancelledRunId),
+  );
+  if (isCancelled) return say`The call was cancelled.`;
   const choosing = transition.state.commands.filter(isChoosingPlans);
   const isChosen = selector({ by: "any", of: choosing.map(({ selection }) => selection) });
   const isReplaced = answers

@@ -64,6 +64,8 @@ export interface SubjectState {
   reportedWaits?: string;
   /** When `cancel` last arrived. An API run that is between its plan and its apply has no command to stop. */
   cancelledAt?: number;
+  /** The run whose whole command was last cancelled on the dashboard, kept for the same reason. */
+  cancelledRunId?: string;
   /** When the commands of the last minute arrived. */
   recentCommands?: number[];
   /** Recent deadlock probes and reported cycles, so that neither is handled twice. */

@@ -95,6 +95,7 @@ export function cancelRun(
   transition: Transition,
   { user, runId, commandId }: SubjectEvent & { type: "cancel-run" },
 ): void {
+  if (commandId) transition.state.cancelledRunId = runId;
   for (const command of transition.state.commands) {
     const task = command.tasks.find((one) => isInRun(one, runId));
     if (command.id === commandId || isInRun(command.discovery, runId)) {

@@ -37,14 +37,27 @@ test("an API run on a branch keeps no lock that comes to it while its other plan
   expect([claimants(world, "network"), world.states.has(BRANCH)]).toEqual([[], false]);
 });
 
-test("a cancel between an API run's plan and its apply keeps it from applying", () => {
+test.each([
+  ["a comment", (world) => world.comment(1, CANCEL)],
+  [
+    "the dashboard",
+    (world, { run }) =>
+      world.send(1, {
+        type: "cancel-run",
+        user: "operator",
+        runId: run.id,
+        commandId: world.states.get(1).commands[0].id,
+      }),
+  ],
+])("a cancel from %s between an API run's plan and its apply keeps it from applying", (_from, cancel) => {
   const world = worldWith(["network"]);
   world.call(1, apply());
   world.catchUp();
   world.end(world.workers.jobs[0], "succeeds");
   world.catchUp();
-  world.end(world.workers.jobs[0], "succeeds");
-  world.comment(1, CANCEL);
+  const [job] = world.workers.jobs;
+  world.end(job, "succeeds");
+  cancel(world, job);
   world.settle();
   expect([runsOf(world, "apply"), world.replies[0].refusal]).toEqual([[], ["The call was cancelled."]]);
 });
