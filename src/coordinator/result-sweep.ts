@@ -1,4 +1,5 @@
-import type { DriftRecord } from "../core/drift.ts";
+import type { DriftRecord, Obsolete } from "../core/drift.ts";
+import { groupBy } from "../core/group-by.ts";
 import { findingsSince } from "../core/lifecycle/policies.ts";
 import { newSubjectState } from "../core/lifecycle/state.ts";
 import { StateView } from "../core/lifecycle/state-view.ts";
@@ -9,6 +10,7 @@ import { withHint } from "../core/text/hints.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { ForgeError, nullOn } from "../forges/api.ts";
 import type { Forge, FoundRepo } from "../forges/forge.ts";
+import { unlessUnreadable } from "../store/pool.ts";
 import { listRemoteRefs } from "../system/git-refs.ts";
 import type { HttpClient } from "../system/http-client.ts";
 import { pause, repeat, type Stop, unlessAborted } from "../system/waiting.ts";
@@ -20,10 +22,10 @@ const BETWEEN_QUESTIONS_MS = 500;
 
 type Context = CoordinatorContext & { http: HttpClient };
 
-/** Something to ask a forge, and to record. */
+/** Something to ask a forge, and to record. The answer may lead to further questions. */
 interface Question {
   repo: Repo;
-  ask(): Promise<void>;
+  ask(): Promise<Question[]>;
 }
 
 /**
@@ -36,9 +38,7 @@ export function startResultSweep(current: () => Context): Stop {
   const sweep = async (stopping: AbortSignal): Promise<void> => {
     if (intervalMs === 0 || !(await store.periodicJobs.take(JOB, intervalMs))) return;
     const context = current();
-    const repos = new Map((await store.driftSchedules.knownRepos()).map(({ repo }) => [repoKey(repo), repo]));
-    const questions = [...(await driftQuestions(context, repos)), ...(await pullQuestions(context, repos))];
-    await askInTurn(context, questions, stopping);
+    await askInTurn(context, await repoQuestions(context), stopping);
   };
   return repeat(POLL_MS, sweep, (error) => log.debug({ err: error }, "A sweep of the results failed"));
 }
@@ -49,7 +49,9 @@ async function askInTurn({ store, log }: Context, questions: Question[], signal:
     if (signal.aborted) return;
     if (refusing.has(repo.forge)) continue;
     await store.periodicJobs.keep(JOB);
-    await unlessAborted(ask(), signal).catch((error: unknown) => {
+    try {
+      questions.push(...(await unlessAborted(ask(), signal)));
+    } catch (error) {
       if (signal.aborted) return;
       log.warn(
         { repo: repo.id, ...withHint(errorMessage(error)) },
@@ -57,21 +59,34 @@ async function askInTurn({ store, log }: Context, questions: Question[], signal:
       );
       if (error instanceof ForgeError && (error.status === 401 || error.status === 429))
         refusing.add(repo.forge);
-    });
+    }
     await pause(BETWEEN_QUESTIONS_MS, signal);
   }
 }
 
-async function driftQuestions(context: Context, repos: Map<string, Repo>): Promise<Question[]> {
-  const checked = new Set((await context.store.drift.listAsStored()).map(({ repo }) => repoKey(repo)));
-  return [...checked]
-    .flatMap((key) => repos.get(key) ?? [])
-    .map((repo) => ({ repo, ask: () => markDrift(context, repo) }));
+/** One for each repository that has drift results, or pull requests in the policy report. */
+async function repoQuestions(context: Context): Promise<Question[]> {
+  const { store, rulesFor } = context;
+  const withLocks = await reportPullsWithLocks(context);
+  const known = [...withLocks.values(), ...(await store.driftSchedules.knownRepos())];
+  const checked = new Set((await store.drift.listAsStored()).map(({ repo }) => repoKey(repo)));
+  const origins = groupBy(await store.findings.origins(), (origin) => origin.repoKey);
+  return [...new Map(known.map(({ repo }) => [repoKey(repo), repo]))].flatMap(([key, repo]) => {
+    const listed = rulesFor(repo.id).policies.sets.length > 0 ? (origins.get(key) ?? []) : [];
+    const pulls = listed.flatMap(({ number }): PullSubject[] =>
+      number > 0 ? [{ kind: "pull", repo, number }] : [],
+    );
+    // The sweep of the locks asks about the others.
+    const withoutLocks = pulls.filter((pull) => !withLocks.has(subjectKey(pull)));
+    return checked.has(key) || pulls.length > 0
+      ? { repo, ask: () => checkRepo(context, repo, withoutLocks) }
+      : [];
+  });
 }
 
-/** A mark is lifted again if its cause has gone, as when the token gets its access back. */
-async function markDrift(context: Context, repo: Repo): Promise<void> {
-  const { store, http, allowlist } = context;
+/** A forge also answers 404 for a repository that the token no longer sees, so results are marked and never dropped. */
+async function checkRepo(context: Context, repo: Repo, pulls: PullSubject[]): Promise<Question[]> {
+  const { store, http } = context;
   const records = await store.drift.listAsStored(repo);
   const markAll = async (
     marksOf: (record: DriftRecord) => Pick<DriftRecord, "repo" | "obsolete">,
@@ -82,16 +97,33 @@ async function markDrift(context: Context, repo: Repo): Promise<void> {
         await store.drift.mark(record, marks);
     }
   };
-  const forge = servingForge(context, repo);
-  if (!forge) return markAll(() => ({ repo, obsolete: "not-served" }));
-  const found = await forge.findRepo(`${repo.owner}/${repo.name}`);
-  // Another repository may have taken its name.
-  if (found?.repo.uid !== repo.uid) return markAll(() => ({ repo, obsolete: "repository-gone" }));
-  if (!isAllowlisted(allowlist, found.repo.id)) return markAll(() => ({ repo, obsolete: "not-served" }));
+  const served = await findServed(context, repo);
+  await store.findings.setHidden(repo, typeof served === "string");
+  if (typeof served === "string") {
+    await markAll(() => ({ repo, obsolete: served }));
+    return [];
+  }
+  const { forge, found } = served;
   const refs = records.some(({ ref }) => mayBeGone(ref, found))
     ? await listRemoteRefs(http, found.url, (await forge.gitLogin(found.repo)).authorization)
     : new Set<string>();
-  return markAll((record) => ({ repo: found.repo, obsolete: whyObsolete(record, found, refs) }));
+  await markAll((record) => ({ repo: found.repo, obsolete: whyObsolete(record, found, refs) }));
+  return pulls.map((pull) => ({
+    repo,
+    ask: () => forgetIfClosed(context, forge, { ...pull, repo: found.repo }).then(() => []),
+  }));
+}
+
+async function findServed(
+  { forges, allowlist }: Context,
+  repo: Repo,
+): Promise<{ forge: Forge; found: FoundRepo } | Obsolete> {
+  const forge = forges.find(({ name }) => name === repo.forge);
+  if (!forge || !isAllowlisted(allowlist, repo.id)) return "not-served";
+  const found = await forge.findRepo(`${repo.owner}/${repo.name}`);
+  // Another repository may have taken its name.
+  if (found?.repo.uid !== repo.uid) return "repository-gone";
+  return isAllowlisted(allowlist, found.repo.id) ? { forge, found } : "not-served";
 }
 
 function mayBeGone(ref: string, { defaultBranch }: FoundRepo): boolean {
@@ -108,23 +140,20 @@ function whyObsolete(
   return isDefaultBranch ? "former-default-branch" : undefined;
 }
 
-/** The sweep of the locks asks about the pull requests that have one, so they are only put into the report. */
-async function pullQuestions(context: Context, repos: Map<string, Repo>): Promise<Question[]> {
-  const { store, rulesFor } = context;
+/** Returns, by their keys, the pull requests that hold a lock or wait for one. */
+async function reportPullsWithLocks(context: Context): Promise<Map<string, PullSubject>> {
+  const { store } = context;
   const withLocks = new Map(
     (await store.locks.list())
       .flatMap(({ holder, queue }) => [holder, ...queue])
       .flatMap(({ subject }) => (subject.kind === "pull" ? [[subjectKey(subject), subject] as const] : [])),
   );
-  const listed = (await store.findings.origins()).flatMap(({ repoKey, number }): PullSubject[] => {
-    const repo = repos.get(repoKey);
-    return repo && number > 0 ? [{ kind: "pull", repo, number }] : [];
-  });
-  const listedKeys = new Set(listed.map(subjectKey));
-  for (const [key, subject] of withLocks) if (!listedKeys.has(key)) await addToReport(context, subject);
-  return listed
-    .filter((pull) => !withLocks.has(subjectKey(pull)) && rulesFor(pull.repo.id).policies.sets.length > 0)
-    .map((pull) => ({ repo: pull.repo, ask: () => forgetIfClosed(context, pull) }));
+  const origins = groupBy(await store.findings.origins(), (origin) => origin.repoKey);
+  for (const subject of withLocks.values()) {
+    if (!origins.get(repoKey(subject.repo))?.some(({ number }) => number === subject.number))
+      await unlessUnreadable(addToReport(context, subject), undefined);
+  }
+  return withLocks;
 }
 
 /** For a pull request whose records have expired, or that an earlier release did not record. */
@@ -140,16 +169,12 @@ async function addToReport({ store, rulesFor, settings }: Context, subject: Pull
     await store.queues.commit({ guards: save(state).guards, writes: store.findings.put(subject, update) });
 }
 
-async function forgetIfClosed(context: Context, subject: PullSubject): Promise<void> {
-  const { store } = context;
+/** The forge has just shown its repository, so a 404 means that the pull request is deleted. */
+async function forgetIfClosed({ store }: Context, forge: Forge, subject: PullSubject): Promise<void> {
   const { state, save } = await store.states.load(subject);
-  const found = await servingForge(context, subject.repo)?.getPull(subject).catch(nullOn(404));
+  const found = await forge.getPull(subject).catch(nullOn(404));
   if (found?.pull.open) return;
   const writes = store.findings.put(subject, { origin: "pull", url: "", at: 0, projects: [], isWhole: true });
   // An event that was handled meanwhile may have opened it again.
   await store.queues.commit({ guards: save(state).guards, writes });
-}
-
-function servingForge({ forges, allowlist }: Context, repo: Repo): Forge | undefined {
-  return isAllowlisted(allowlist, repo.id) ? forges.find(({ name }) => name === repo.forge) : undefined;
 }

@@ -145,6 +145,21 @@ describe.skipIf(skipsBrowser)("the Policies page, in Chromium", () => {
     await forgets(repo.id);
   });
 
+  test("pull requests are left out while the forge does not show their repository, and then come back", async () => {
+    const repo = await landfall.createRepo();
+    await planned(await repo.openPull({ files: { "locked/main.tf": source(1) } }));
+    const draft = await repo.openPull({ files: { "a/main.tf": source(1) }, draft: true });
+    const both = new RegExp(`#${draft.number} .*Not planned.*main.deny_many fails 1 project`);
+    await shows(both);
+    const { repositories } = forge.instance;
+    const hidden = repositories.splice(repositories.indexOf(forge.repositoryOf(repo)), 1);
+    await forgets(repo.id);
+    repositories.push(...hidden);
+    await shows(both);
+    repositories.pop();
+    await forgets(repo.id);
+  });
+
   test("a default branch's projects leave once they are deleted, as do a deleted repository's", async () => {
     await serve([tags]);
     const repo = await landfall.createRepo({

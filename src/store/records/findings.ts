@@ -1,5 +1,5 @@
 import { projectId } from "../../core/projects/project.ts";
-import { repoKey } from "../../core/pull.ts";
+import { type Repo, repoKey } from "../../core/pull.ts";
 import type { CheckedProject, FindingsUpdate, PolicySetVerdict } from "../../core/requirements/findings.ts";
 import { pullNumber, repoKeyIn, type Subject, subjectKey } from "../../core/subject.ts";
 import { StorePart } from "../context.ts";
@@ -68,9 +68,19 @@ export class Findings extends StorePart {
       ...applied.flatMap((checked) => store("HSETNX", checked)),
       ["EXPIRE", key, RETENTION_SECONDS],
       ["ZADD", keys.findingsIndex, at, key],
+      ["ZREM", keys.hiddenRepos, repoKey(subject.repo)],
       ["ZREMRANGEBYSCORE", keys.findingsIndex, "-inf", at - RETENTION_SECONDS * 1000],
       ["ZREMRANGEBYRANK", keys.findingsIndex, 0, -MAX_ORIGINS - 1],
     ];
+  }
+
+  /** Leaves a repository's pull requests out of the list, or puts them back. Their records stay either way. */
+  async setHidden(repo: Repo, isHidden: boolean): Promise<void> {
+    const now = await this.database.now();
+    await this.database.write([
+      isHidden ? ["ZADD", keys.hiddenRepos, now, repoKey(repo)] : ["ZREM", keys.hiddenRepos, repoKey(repo)],
+      ["ZREMRANGEBYSCORE", keys.hiddenRepos, "-inf", now - RETENTION_SECONDS * 1000],
+    ]);
   }
 
   /** Those of the origin that changed last come first. They are shared with other readers, and must not be changed. */
@@ -83,7 +93,10 @@ export class Findings extends StorePart {
     };
     const listed = new Map(await Promise.all((await this.#keys()).map(read)));
     this.#listed = listed;
-    return [...listed.values()].flatMap(({ records }) => records);
+    const hidden = new Set(await this.database.redis.zrevrange(keys.hiddenRepos, 0, -1));
+    return [...listed.values()]
+      .flatMap(({ records }) => records)
+      .filter((record) => record.origin !== "pull" || !hidden.has(record.repoKey));
   }
 
   #decrypt(key: string, values: Buffer[]): FindingsRecord[] {

@@ -64,6 +64,8 @@ export const keys = {
   /** Hash: project id to its latest policy verdicts. The index holds these keys, scored by when they were written. */
   findings: (origin: string): string => `${PREFIX}:findings:${origin}`,
   findingsIndex: `${PREFIX}:findings`,
+  /** Sorted set of the repositories that the forge does not show, scored by when it was last asked. */
+  hiddenRepos: `${PREFIX}:hidden-repos`,
   /** Hash: `bundle`, `chunks` if it has any, and `lentTo` while an apply has a copy that it can claim. */
   plan: (id: string): string => `${PREFIX}:plan:${id}`,
   /** Hash: the ids of a large plan's chunks, each under a keyed hash. */
