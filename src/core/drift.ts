@@ -3,11 +3,11 @@ import type { Repo } from "./pull.ts";
 import type { Row } from "./reports.ts";
 import { type Changes, type ResourceChange, type RunOutput, reasonOf } from "./runs.ts";
 import { summaryLine } from "./text/change-counts.ts";
+import { errorsIn } from "./text/errors.ts";
 import { plainText, say } from "./text/message.ts";
 
 const MAX_RESOURCES = 50;
 const MAX_ERROR_LENGTH = 1_000;
-const MAX_CAUSE_LINES = 8;
 
 /** The `drift` of one entry of repos.yaml. */
 export interface DriftSchedule {
@@ -61,8 +61,10 @@ export interface DriftRecord {
 /** Only a plan that Terraform could read says anything about drift. */
 export function verdictOf(row: Row, output: RunOutput | null): Verdict {
   const { result } = row;
-  if (result?.outcome !== "planned")
-    return { verdict: "error", error: shorten(whyNotPlanned(row)), cause: causeIn(output) };
+  if (result?.outcome !== "planned") {
+    const cause = errorsIn(output?.text ?? "", 1) || undefined;
+    return { verdict: "error", error: shorten(whyNotPlanned(row)), cause };
+  }
   if (!result.changes) return { verdict: "error", error: "The workflow left no plan at $PLANFILE to read." };
   if (!result.changes.any) return { verdict: "clean" };
   const { resources, text = "" } = output ?? {};
@@ -79,17 +81,6 @@ function whyNotPlanned({ result, stopped }: Row): string {
   if (result?.outcome === "skipped") return plainText(say`It was skipped because ${result.because}.`);
   if (result?.outcome === "blocked") return reasonOf(result) ?? "";
   return result && "reason" in result ? result.reason : "It was stopped.";
-}
-
-/** The start of Terraform's first error, or else the end of the output. */
-function causeIn(output: RunOutput | null): string | undefined {
-  const lines = (output?.text ?? "")
-    .split("\n")
-    .map((line) => line.replace(/^[╷│╵]/, "").trim())
-    .filter((line) => line !== "");
-  const first = lines.findIndex((line) => line.startsWith("Error: "));
-  const wanted = first < 0 ? lines.slice(-MAX_CAUSE_LINES) : lines.slice(first, first + MAX_CAUSE_LINES);
-  return shorten(wanted.join("\n")) || undefined;
 }
 
 export function shorten(error: string): string {

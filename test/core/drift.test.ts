@@ -54,9 +54,21 @@ test.each([
   [
     "Terraform's first error",
     "Refreshing\n╷\n│ Error: No role\n│ \n│ Ask for one.\n╵\n",
-    "Error: No role\nAsk for one.",
+    "Error: No role\n\nAsk for one.",
   ],
-  ["the end of a script's output", "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "2\n3\n4\n5\n6\n7\n8\n9"],
+  [
+    "Terraform's error under Terragrunt",
+    ["Error: No role", ...Array(8).fill("Detail")]
+      .map((line) => `10:11:12.123 STDERR tofu: │ ${line}\n`)
+      .join(""),
+    expect.stringMatching(/^Error: No role\nDetail/),
+  ],
+  [
+    "at the end of a long error",
+    `Error: The program failed\n${"Working\n".repeat(40)}No quota\n`,
+    expect.stringMatching(/^Error: The program failed.*No quota$/s),
+  ],
+  ["the end of a script's output", "1\n2\n3\n4\n5\n6\n7\n8\n9\n", "4\n5\n6\n7\n8\n9"],
   ["absent without output", "", undefined],
 ])("the cause of a failure is %s", (_name, text, cause) => {
   const row = { result: { outcome: "failed", reason: "no" } };

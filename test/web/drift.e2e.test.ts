@@ -142,9 +142,15 @@ describe.skipIf(skipsBrowser)("the Drift page, in Chromium", () => {
     await shows(/Next check .*net Drifted/);
   });
 
-  test("a result from before an apply is marked", async () => {
+  test("a result from before an apply is marked, unless that apply failed", async () => {
     const body = JSON.stringify(target({ ref: "main", paths: [{ directory: "net" }] }));
-    expect((await fetch(`${landfall.url}/api/apply`, { method: "POST", body, headers })).status).toBe(200);
+    const apply = () => fetch(`${landfall.url}/api/apply`, { method: "POST", body, headers });
+    const workflows = { default: { apply: { steps: [{ run: "exit 3" }] } } };
+    await reloadWith(landfall.server(), rulesFile, { repos: [], workflows });
+    expect((await apply()).status).toBe(500);
+    expect(await text()).toMatch(/1 drifted.*net Drifted/);
+    await serve();
+    expect((await apply()).status).toBe(200);
     expect(await text()).toMatch(/0 drifted, 0 failed, 0 clean, 1 applied since.*net Was drifted Applied/);
     await expectAccessible(page);
     expect((await status()).projects).toMatchObject([{ applied_since_check: true }]);

@@ -97,7 +97,8 @@ export class DriftResults extends StorePart {
       const projects = record.projects.flatMap((one): ProjectDrift[] => {
         const { defaultBranch: branch, applied } = own.get(projectId(one.project)) ?? {};
         if (branch?.name === record.ref && branch.inputs === null && branch.readAt > one.checkedAt) return [];
-        const appliedAt = applied && applied.at > one.checkedAt ? applied.at : undefined;
+        const isApplied = applied && applied.result !== "failed" && applied.at > one.checkedAt;
+        const appliedAt = isApplied ? applied.at : undefined;
         return [{ ...one, appliedAt, runId: kept.has(one.runId) ? one.runId : null }];
       });
       return { ...record, projects };

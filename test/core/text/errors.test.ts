@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { errorsIn } from "../../../src/web/logs/errors.ts";
+import { errorsIn } from "../../../src/core/text/errors.ts";
 
 test("every error is kept, without warnings, frames or Terragrunt's prefix", () => {
   const lines = [
