@@ -221,7 +221,7 @@ resource "terraform_data" "main" {
     await press("Cancel…");
     await sees("2 other projects", "#cancel");
     await expectAccessible(page);
-    await press("Cancel this run");
+    await Promise.all([page.waitForEvent("load"), press("Cancel this run")]);
     await sees("Cancelling", "#heading");
     await sees("atlantis cancelled it", "#summary");
     await expectAccessible(page);
@@ -248,7 +248,7 @@ resource "terraform_data" "main" {
     expect(await column("State")).toHaveLength(2);
   });
 
-  test("a plan that waits for an earlier stage is not shown as failed", async () => {
+  test("a plan that waits for an earlier stage is not shown as failed, nor its skipped apply as a plan", async () => {
     const network = createProject(scratch);
     const staged = await landfall.openPull({
       "network/main.tf": `${network.backend}output "id" { value = "n-1" }\n`,
@@ -264,6 +264,12 @@ resource "terraform_data" "main" {
     await page.getByRole("link", { name: "Plan cluster" }).click();
     await sees("cannot be planned until network is applied", "#summary");
     await expectAccessible(page);
+
+    await operator.send("POST", "/apply/lock");
+    await ask(staged, "apply");
+    await operator.send("DELETE", "/apply/unlock");
+    await open("/runs?q=cluster&limit=1");
+    expect(await column("Run")).toEqual([expect.stringMatching(/^Apply cluster/)]);
   });
 
   test("after a worker's crash its plan links to the retry, and the worker is listed once", async () => {

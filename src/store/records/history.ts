@@ -98,8 +98,12 @@ export class History extends StorePart {
     result: UnstartedOutcome,
     notes: RunNotes,
   ): Write[] {
-    const { writes, bytes } = this.#journal.add(ended(newRecord(queued, at, origin), result, notes, at));
-    return [...writes, ...charge(queued.run.id, bytes)];
+    const { run } = queued;
+    // An apply of a project that has no plan yet would have begun with one.
+    const kind = run.kind === "plan" && run.isPartOfApply ? "apply" : run.kind;
+    const record = ended({ ...newRecord(queued, at, origin), kind }, result, notes, at);
+    const { writes, bytes } = this.#journal.add(record);
+    return [...writes, ...charge(run.id, bytes)];
   }
 
   /** The first value of each note stands. They are kept apart from the record, so that none can overwrite a run's end. */
