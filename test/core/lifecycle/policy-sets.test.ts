@@ -247,7 +247,7 @@ test("the status does not say that projects were checked if there is no set", ()
     allowedOverrides: [],
   };
   const world = new World({ policyRules });
-  world.forge.open(1, ["app"]);
+  world.forge.open(1, ["network"]);
   world.settle();
   expect(world.forge.status(1, "policy_check")).toMatchObject({
     state: "success",
