@@ -65,6 +65,13 @@ const PAGES = [...LOCK_PAGES, ...OTHER_PAGES];
 const PASSWORD_ADVICE =
   "Sign in first, with the password that `landfall password` prints. The user is `atlantis`, unless --web-username names another.";
 
+const ERROR_TITLES: Record<number, string> = {
+  400: "That request is not valid",
+  401: "This needs a sign-in",
+  403: "Not allowed",
+  404: "Not found",
+};
+
 interface Dashboard {
   store: Store;
   rules: Rules;
@@ -124,6 +131,7 @@ export function prepareDashboard(
     return router.use(
       askToSignIn(methods, isGenerated ? PASSWORD_ADVICE : "Sign in first."),
       sendHttpErrors(dashboard),
+      sendFailurePage(dashboard, log),
     );
   };
 }
@@ -178,14 +186,8 @@ function sendHttpErrors(dashboard: Dashboard): ErrorRequestHandler {
   return async (error: unknown, request, response, next) => {
     if (!(error instanceof HttpError)) return next(error);
     response.status(error.status);
-    if (!wantsPage(request) || request.path.startsWith("/api/"))
-      return void response.json({ error: error.message });
-    const title =
-      error.status === 401
-        ? "This needs a sign-in"
-        : error.status === 404
-          ? "Not found"
-          : "That did not work";
+    if (!getsErrorPage(request)) return void response.json({ error: error.message });
+    const title = ERROR_TITLES[error.status] ?? "That did not work";
     const { base } = dashboard;
     if (!("user" in response.locals))
       return void response.send(bareLayout(base, messagePage(title, error.message, base, "Sign in")));
@@ -194,9 +196,31 @@ function sendHttpErrors(dashboard: Dashboard): ErrorRequestHandler {
   };
 }
 
+/** The page has no tabs or banners, since those need the store. */
+function sendFailurePage({ store, base }: Dashboard, log: Logger): ErrorRequestHandler {
+  return async (error: unknown, request, response, next) => {
+    const isClientError = error instanceof Error && "status" in error;
+    if (isClientError || response.headersSent || !getsErrorPage(request)) return next(error);
+    log.error({ err: error, method: request.method }, "A request failed");
+    const hasRedis = (await store.whyUnready()) === null;
+    const [title, text] = hasRedis
+      ? ["Something went wrong", "The server's log says what."]
+      : ["Landfall cannot use Redis", "Try again when Redis is back. The server's log has the cause."];
+    const page = messagePage(title, text, base, "Go to the first page");
+    response.status(hasRedis ? 500 : 503).send(bareLayout(base, page));
+  };
+}
+
+function getsErrorPage(request: Request): boolean {
+  return wantsPage(request) && !request.path.startsWith("/api/");
+}
+
 function messagePage(title: string, text: string, base: string, linkText: string): Rendered {
+  const words = text
+    .split(/`([^`]+)`/)
+    .map((part, at) => (at % 2 ? html`<code>${part}</code>` : prose(part)));
   return {
     title,
-    content: html`<div class="empty" data-refresh=""><h1>${title}</h1><p>${prose(text)}</p><a class="button" href="${base}/">${linkText}</a></div>`,
+    content: html`<div class="empty" data-refresh=""><h1>${title}</h1><p>${words}</p><a class="button" href="${base}/">${linkText}</a></div>`,
   };
 }

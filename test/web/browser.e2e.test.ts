@@ -193,11 +193,16 @@ describe.skipIf(skipsBrowser)("in Chromium, with two servers behind a balancer a
       "Unlock",
     ]);
 
+    await viewer.goto(`${balancer.url}/webhooks`);
+    await sees("Only an operator can see that", "main", viewer);
+    await expectAccessible(viewer);
+
     const cookie = (await viewer.context().cookies()).map(({ name, value }) => `${name}=${value}`).join("; ");
     const status = async () => (await fetch(`${balancer.url}/api/v1/runs`, { headers: { cookie } })).status;
     expect(await status()).toBe(200);
     await press("Sign out", viewer);
     await sees("Your session has ended", "main", viewer);
+    await expectAccessible(viewer);
     expect(await status()).toBe(401);
   });
 

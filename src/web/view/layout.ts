@@ -14,7 +14,7 @@ export function layout(view: View, pages: readonly Page[], tab: string | null, p
     );
   return frame(view.base, "/static", html`<nav aria-label="Main">${tabs}</nav>${account(view)}`, {
     title: page.title,
-    content: html`<p id="offline" class="banner warn" role="status" hidden>This page has stopped updating: the server does not answer, or you are signed out. <a href="">Reload</a></p>
+    content: html`<p id="offline" class="banner warn" role="status" hidden>This page has stopped updating: the server cannot answer, or you are signed out. <a href="">Reload</a></p>
 ${live("reload-failures", reloadBanners(view))}${live("apply-stop", applyBanner(view))}${page.content}`,
   });
 }
