@@ -18,7 +18,7 @@ function allowBreaks(root) {
     // A slash is the best place, so the others count only in a long piece.
     const parts = text.data
       .split(/(?<=\/)/)
-      .flatMap((part) => (/\S{20}/.test(part) ? part.split(/(?<=[._:@])/) : part));
+      .flatMap((part) => (/\S{20}/.test(part) ? part.split(/(?<=[._:@|])/) : part));
     text.replaceWith(...parts.flatMap((part) => [document.createElement("wbr"), part]).slice(1));
   }
 }
@@ -37,7 +37,7 @@ async function refresh() {
   for (const region of regions) {
     const fresh = page.getElementById(region.id);
     if (!fresh || fresh.innerHTML === sent.get(region)) continue;
-    if (isSelected(region)) isBehind = true;
+    if (isSelected(region) || isConfirming(region, fresh)) isBehind = true;
     else replace(region, fresh);
   }
   if (!isBehind && page.querySelector("[data-refresh]")?.dataset.refresh === "") source = "";
@@ -48,15 +48,30 @@ function isSelected(region) {
   return !selection.isCollapsed && selection.containsNode(region, true);
 }
 
-/** Keeps keyboard focus on the same control, even if it has moved. */
+/** What someone is about to confirm must not change under them. It goes only when it can no longer be done. */
+function isConfirming(region, fresh) {
+  return region.querySelector(".ask[open]") !== null && fresh.querySelector(".ask") !== null;
+}
+
+/** Keeps lists open or closed as they were, and keyboard focus on the same control, even if it has moved. */
 function replace(region, fresh) {
-  const focused = region.contains(document.activeElement) ? document.activeElement.outerHTML : null;
+  const focused = document.activeElement;
+  const place = controlsLike(focused, region).indexOf(focused);
   sent.set(region, fresh.innerHTML);
+  const [lists, freshLists] = [region, fresh].map((one) => one.querySelectorAll("details"));
+  if (lists.length === freshLists.length)
+    for (const [at, { open }] of lists.entries()) freshLists[at].open = open;
   allowBreaks(fresh);
   region.replaceChildren(...fresh.childNodes);
-  if (!focused) return;
-  const controls = [...region.querySelectorAll("a, button, summary")];
-  controls.find((control) => control.outerHTML === focused)?.focus({ preventScroll: true });
+  if (place >= 0) controlsLike(focused, region)[place]?.focus({ preventScroll: true });
+}
+
+/** A link is known by its address, since its text may hold a time. */
+function controlsLike(control, region) {
+  const identity = (one) => one.href ?? one.outerHTML;
+  return [...region.querySelectorAll("a, button, summary")].filter(
+    (one) => one.tagName === control?.tagName && identity(one) === identity(control),
+  );
 }
 
 async function keepFresh() {
