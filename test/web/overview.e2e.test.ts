@@ -92,6 +92,9 @@ describe.skipIf(skipsBrowser)("the overview, a project's page and a lock's, in C
     await sees("No project is locked");
     expect(await json("/attention")).toMatchObject({ total: 0, items: [] });
     await expectAccessible(page);
+    await open("/attention");
+    await sees("Nothing needs attention");
+    await expectAccessible(page);
   });
 
   test("a real apply shows on its lock, and its merge records what is deployed, who approved, and the graph", async () => {
@@ -121,6 +124,7 @@ describe.skipIf(skipsBrowser)("the overview, a project's page and a lock's, in C
     await page.getByRole("link", { name: "network", exact: true }).click();
     await sees("Landfall has seen no apply");
     await sees("has not read this project's dependencies", "#dependencies");
+    await expectAccessible(page);
     const projectUrl = page.url();
 
     await page.getByRole("link", { name: "Unlock…" }).click();
@@ -352,6 +356,70 @@ describe.skipIf(skipsBrowser)("the overview, a project's page and a lock's, in C
     const { defaultBranch } = sampleDeployment(20, NOW);
     await put(record(20, named("halfway"), { applied: interrupted, unchanged: [defaultBranch] }));
     await page.locator("#interrupted-apply").waitFor({ state: "detached" });
+  });
+
+  test("a drift result that may be out of date is not green, and a failed one has its cause", async () => {
+    const [old, broken] = [named("old"), named("broken")];
+    const failing = sampleDrift(22, [[broken, "error"]], NOW);
+    failing.projects[0].cause = "Error: No valid credentials";
+    await put(
+      connection.store.drift.put({ ...sampleDrift(21, [[old, "clean"]], NOW), error: "It is not valid." }),
+      connection.store.drift.put(failing),
+    );
+    for (const path of ["/drift?q=stack-21", "/projects?q=stack-21", projectPath(repoOf(21).id, "old")]) {
+      await open(path);
+      expect(await texts(".badge"), path).toContain("Was clean");
+    }
+    await open("/attention?kind=drift");
+    await page.locator("li", { hasText: "stack-22" }).getByRole("link", { name: "See why" }).click();
+    expect(await page.innerText("#drift")).toContain("No valid credentials");
+    await page.getByRole("heading", { name: "broken", exact: true }).waitFor();
+  });
+
+  test("the audit trail does not give a failed apply's counts as done", async () => {
+    const changes = { any: true, add: 3, change: 0, destroy: 0, import: 0, forget: 0, move: 0 };
+    const entry = { at: NOW, user: "counter", action: "apply", detail: "", commit: null, changes };
+    const where = { repository: repoOf(24).id, pull: null, project: named("counted") };
+    for (const result of ["applied", "refused", "failed"])
+      await put(connection.store.audit.record({ ...entry, ...where, result }));
+    await open("/audit?q=counted");
+    expect((await texts("[data-label=Result]")).sort()).toEqual([
+      "Applied3 to add",
+      "Failed3 to add Perhaps applied in part",
+      "Refused3 to add Planned, not applied",
+    ]);
+  });
+
+  test("a confirmation is on the screen, and a refresh keeps it and what is typed or focused", async () => {
+    const { store } = connection;
+    const rescue = async (digest: string) => {
+      const files = [{ path: "errored.tfstate", bytes: 100, version: null }];
+      const state = { ...sampleLink(23), runId: "held", project: named("held"), user: "developer", at: NOW };
+      const { replaceWith } = await store.rescuedStates.load(repoOf(23));
+      await put(replaceWith([{ ...state, hasLocalState: false, files, digest }]).writes);
+    };
+    await rescue("seen");
+    await open("/states");
+    await expectAccessible(page);
+    await page.getByRole("link", { name: "held" }).click();
+    await page.getByText("Dismiss…").click();
+    const dismiss = page.getByRole("button", { name: "Dismiss this state" });
+    expect((await dismiss.boundingBox()).x).toBeGreaterThan(0);
+    await expectAccessible(page);
+    await rescue("unseen");
+    await put(store.logs.keepOutput("held", { text: "", resources: { listed: [], total: 7 } }));
+    await sees("7 more", "#resources");
+    expect(await dismiss.isVisible()).toBe(true);
+    expect(await page.locator(".ask form").getAttribute("action")).toContain("digest=seen");
+
+    await put(record(23, named("focused")));
+    await open("/projects?q=focused");
+    await page.getByRole("searchbox").fill("half a wo");
+    await page.getByRole("link", { name: "Applied 2 h ago" }).focus();
+    await put(record(23, named("focused"), { applied: { at: NOW - 3 * HOUR } }));
+    await sees("Applied 3 h ago");
+    expect(await texts(":focus")).toEqual(["Applied 3 h ago"]);
+    expect(await page.getByRole("searchbox").inputValue()).toBe("half a wo");
   });
 });
 

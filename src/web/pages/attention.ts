@@ -5,7 +5,17 @@ import { definePage, listQuery, offset, type View } from "../page.ts";
 import type { ProjectInfo } from "../projects.ts";
 import { ago } from "../view/format.ts";
 import { type Html, html, type Insertion } from "../view/html.ts";
-import { count, href, live, offsetPager, projectLink, pullLink, runHref, type Tone } from "../view/parts.ts";
+import {
+  count,
+  href,
+  live,
+  offsetPager,
+  projectHref,
+  projectLink,
+  pullLink,
+  runHref,
+  type Tone,
+} from "../view/parts.ts";
 import { statusText } from "./projects.ts";
 
 const PATH = "/attention";
@@ -127,11 +137,12 @@ function differenceText(project: ProjectInfo, when: Insertion): Insertion {
   return html`${statusText(project)}. The last apply was ${when}. Plan it in a pull request to see the difference.`;
 }
 
-function driftText({ drift, applied }: ProjectInfo, when: Insertion, view: View): Insertion {
+function driftText(project: ProjectInfo, when: Insertion, view: View): Insertion {
+  const { drift, applied } = project;
   if (!drift) return "";
-  if (drift.error !== null)
-    return html`The last drift check failed. <a href="${href(view, "/drift")}">See why</a>.`;
-  const url = drift.runId ? runHref(view, drift.runId) : href(view, "/drift");
+  const details = `${projectHref(view, project)}#drift`;
+  if (drift.error !== null) return html`The last drift check failed. <a href="${details}">See why</a>.`;
+  const url = drift.runId ? runHref(view, drift.runId) : details;
   const isOlder = applied && applied.at > drift.checkedAt;
-  return html`A check found drift ${when}${isOlder ? ", before the last apply" : ""}. <a href="${url}">See its plan</a>.`;
+  return html`A check found drift ${when}${isOlder ? ", before the last apply" : ""}. <a href="${url}">See what it found</a>.`;
 }

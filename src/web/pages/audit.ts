@@ -18,6 +18,7 @@ import {
   table,
 } from "../view/parts.ts";
 import { entryFilterOf, entryQuery, entrySearchForm, noEntryMatches } from "./entry-search.ts";
+import { plannedNote } from "./runs.ts";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 
@@ -135,9 +136,10 @@ export function auditTable(entries: AuditEntry[], view: View): Html {
       commitText(commit),
       COMMIT_NOTES[commitSource] && aside(COMMIT_NOTES[commitSource]),
     ],
-    Result: ({ result, detail, changes, approvals }) => [
+    Result: ({ action, result, detail, changes, approvals }) => [
       resultBadge(result),
       changes ? aside(changesText(changes)) : "",
+      changes?.any && (action === "apply" || action === "destroy") ? plannedNote(result) : "",
       detail && aside(detail),
       approvals === undefined ? "" : aside(approvalsText(approvals)),
     ],

@@ -28,7 +28,7 @@ const RESULTS_A_PAGE = 10;
 const SHOWN_PROJECTS = 5;
 const SHOWN_RESOURCES = 5;
 
-export const VERDICTS = {
+const VERDICTS = {
   drifted: { rank: 0, label: badge("warn", "Drifted"), outdated: badge("plain", "Was drifted") },
   error: { rank: 1, label: badge("bad", "Error"), outdated: badge("plain", "Had an error") },
   clean: { rank: 2, label: badge("good", "Clean"), outdated: badge("plain", "Was clean") },
@@ -128,7 +128,7 @@ function nothing(schedules: Schedule[], view: View, { q, repo, ref }: Query): Ht
     "No drift check has ended yet",
     schedules.length > 0
       ? "Results appear here after a schedule has run."
-      : html`Give an entry of repos.yaml <code>drift: {schedule: "0 6 * * *"}</code>.`,
+      : html`To check every morning, add <code>drift: {schedule: "0 6 * * *"}</code> to an entry of repos.yaml.`,
   );
 }
 
@@ -196,16 +196,20 @@ function projectTable(record: DriftRecord, projects: ProjectDrift[], view: View)
         ? html`<a href="${runHref(view, runId)}">${projectText(project)}</a>`
         : [projectText(project), aside("No log is kept")],
     Result: ({ verdict, appliedAt }) => [
-      VERDICTS[verdict][isCurrent(record) && !appliedAt ? "label" : "outdated"],
+      verdictBadge(verdict, isCurrent(record) && !appliedAt),
       appliedAt ? aside(html`Applied ${ago(appliedAt, view.now)}`) : "",
     ],
-    Details: details,
+    Details: driftDetails,
     Commit: ({ commit }) => commitText(commit),
     Checked: (one) => ago(one.checkedAt, view.now),
   });
 }
 
-function details(one: ProjectDrift): Insertion {
+export function verdictBadge(verdict: ProjectDrift["verdict"], isUpToDate: boolean): Html {
+  return VERDICTS[verdict][isUpToDate ? "label" : "outdated"];
+}
+
+export function driftDetails(one: ProjectDrift): Insertion {
   if (one.verdict !== "drifted") return one.verdict === "error" ? [one.error, causeText(one.cause)] : "";
   const shown = one.resources?.listed.slice(0, SHOWN_RESOURCES) ?? [];
   const more = (one.resources?.total ?? 0) - shown.length;

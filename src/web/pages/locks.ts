@@ -36,7 +36,7 @@ import {
 const QUEUE_SHOWN = 5;
 
 /** A label, and what the holder is said to have done before an unlock. */
-const APPLIES: Record<HolderApply["result"], [tone: Tone, label: string, deed: string]> = {
+const APPLIES: Record<HolderApply["result"], [tone: Tone, label: string, warning: string]> = {
   applied: ["warn", "Has applied", "has applied this project"],
   destroyed: ["warn", "Has destroyed", "has destroyed this project"],
   partial: ["warn", "Has applied in part", "has applied part of this project"],
@@ -93,7 +93,7 @@ ${offsetPager(view, "/", { q, limit, offset }, total)}`;
     return {
       title: "Locks",
       content: html`${freed ? html`<p class="banner good" role="status">The lock is being freed, and its pull request is told. An apply that is running keeps it until it ends.</p>` : ""}
-${searchForm(href(view, "/"), q, "", `Project, repository${more} or #12`)}
+${searchForm(href(view, "/"), q, "", `Name${more || ", user"} or #12`)}
 ${live("locks", locks.length > 0 ? list : nothing)}`,
     };
   },
@@ -110,11 +110,13 @@ function lockTable(locks: LockDetails[], view: View): Insertion {
     "Held by": holderText,
     Since: ({ holder }) => ago(holder.since, view.now),
     Waiting: waitersText,
-    ...(role !== "guest" && {
-      Action: (lock: LockInfo) =>
-        html`<a class="button small" href="${lockHref(view, lock)}">${role === "operator" ? "Unlock…" : "Details"}</a>`,
-    }),
+    ...(role !== "guest" && { Action: (lock: LockInfo) => lockButton(lock, view) }),
   });
+}
+
+export function lockButton(lock: LockInfo, view: View): Html {
+  const label = view.user.role === "operator" ? "Unlock…" : "Details";
+  return html`<a class="button small" href="${lockHref(view, lock)}">${label}</a>`;
 }
 
 export function lockHref(view: View, { id }: Pick<LockInfo, "id">, hold?: string): string {
@@ -151,7 +153,7 @@ export const lockPage = definePage({
     const summary = facts({
       Project: view.user.role === "guest" ? null : html`<a href="${projectHref(view, lock)}">${label}</a>`,
       Repository: lock.repository,
-      Directory: lock.dir,
+      Directory: lock.dir === label ? null : lock.dir,
       Workspace: lock.workspace,
       "Held by": holderText(lock),
       Since: ago(holder.since, view.now),

@@ -5,7 +5,7 @@ import { type Dependencies, type Dependency, dependenciesOf } from "../dependenc
 import { type LockDetails, lockDescriber } from "../locks.ts";
 import { definePage, type View } from "../page.ts";
 import { findProject, type ProjectInfo } from "../projects.ts";
-import { ago, changesText } from "../view/format.ts";
+import { ago } from "../view/format.ts";
 import { type Html, html, type Insertion } from "../view/html.ts";
 import {
   aside,
@@ -19,14 +19,15 @@ import {
   runHref,
 } from "../view/parts.ts";
 import { auditTable } from "./audit.ts";
-import { VERDICTS } from "./drift.ts";
-import { holderText, lockHref, waitersText } from "./locks.ts";
-import { attentionText, defaultBranchText, resultText } from "./projects.ts";
+import { driftDetails } from "./drift.ts";
+import { holderText, lockButton, waitersText } from "./locks.ts";
+import { attentionText, defaultBranchText, driftVerdict, resultText } from "./projects.ts";
 import { runInfo, runTable } from "./runs.ts";
 
 const HISTORY_SHOWN = 10;
 const DEPENDENCIES_SHOWN = 8;
-const RESOURCES_SHOWN = 5;
+
+const PULL_STATES = { open: "Open against", merged: "Merged into", closed: "Closed, not merged into" };
 
 export const projectPage = definePage({
   path: "/project",
@@ -92,8 +93,10 @@ function deployedPanel(project: ProjectInfo, view: View): Html {
   const { commit, headBranch, branch, pull, user, runId, at } = applied;
   return facts({
     "Last apply": html`<a href="${runHref(view, runId)}">${resultText(applied)} ${ago(at, view.now)}</a>`,
-    Commit: [commitText(commit), aside(headBranch ?? branch)],
-    "Pull request": pull ? [pullLink(pull), aside(`${pull.state}, for ${branch}`)] : "None: an API call",
+    Commit: [commitText(commit), aside(headBranch ?? (pull ? "" : branch))],
+    "Pull request": pull
+      ? [pullLink(pull), aside(`${PULL_STATES[pull.state]} ${branch}`)]
+      : "None: an API call",
     "Applied by": user,
     "Approved by": pull && approversText(applied),
     "On default branch": defaultBranchText(project, view),
@@ -111,37 +114,23 @@ function approversText({ approvals }: NonNullable<ProjectInfo["applied"]>): Inse
 
 function lockPanel(lock: LockDetails | null, view: View): Html {
   if (!lock) return none("Not locked.");
-  const label = view.user.role === "operator" ? "Unlock…" : "Open the lock";
   return facts({
     "Held by": holderText(lock),
-    Since: [ago(lock.holder.since, view.now), aside(html`<a href="${lockHref(view, lock)}">${label}</a>`)],
+    Since: ago(lock.holder.since, view.now),
     Waiting: lock.line.length > 0 ? waitersText(lock) : "Nobody",
+    Action: lockButton(lock, view),
   });
 }
 
-function driftPanel({ drift: info, applied }: ProjectInfo, drift: ProjectDrift | null, view: View): Html {
-  if (!info || !drift) return none("No check of the default branch has covered this project.");
-  const { verdict, runId, checkedAt, commit, error } = info;
+function driftPanel(project: ProjectInfo, drift: ProjectDrift | null, view: View): Html {
+  if (!project.drift || !drift) return none("No check of the default branch has covered this project.");
+  const { verdict, runId, checkedAt, commit, error } = project.drift;
   const when = ago(checkedAt, view.now);
-  const resources = drift.verdict === "drifted" ? drift.resources : null;
-  const shown = resources?.listed.slice(0, RESOURCES_SHOWN) ?? [];
-  const more = (resources?.total ?? 0) - shown.length;
   return facts({
-    Result: VERDICTS[verdict].label,
-    Checked: [
-      runId ? html`<a href="${runHref(view, runId)}">${when}</a>` : when,
-      html` at ${commitText(commit)}`,
-      applied && applied.at > checkedAt ? aside("Before the last apply") : "",
-    ],
-    Changes:
-      drift.verdict === "drifted"
-        ? [
-            changesText(drift.changes),
-            shown.map(({ action, address }) => aside(html`${action} <code>${address}</code>`)),
-            more > 0 ? aside(`and ${more} more`) : "",
-          ]
-        : null,
-    "The last check failed": error,
+    Result: driftVerdict(project),
+    Checked: html`${runId ? html`<a href="${runHref(view, runId)}">${when}</a>` : when} at ${commitText(commit)}`,
+    Changes: verdict === "drifted" ? driftDetails(drift) : null,
+    "The last check failed": verdict === "error" ? driftDetails(drift) : error,
   });
 }
 

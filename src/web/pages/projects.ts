@@ -18,6 +18,7 @@ import {
   live,
   noMatch,
   offsetPager,
+  projectHref,
   projectLink,
   pullAndUser,
   pullLink,
@@ -25,7 +26,7 @@ import {
   searchForm,
   table,
 } from "../view/parts.ts";
-import { VERDICTS } from "./drift.ts";
+import { verdictBadge } from "./drift.ts";
 import { lockHref } from "./locks.ts";
 
 const PATH = "/projects";
@@ -195,13 +196,18 @@ function lockCell({ lock }: ProjectInfo, view: View): Insertion {
   return [pullAndUser(lock), aside(since), lock.waiting > 0 ? aside(`${lock.waiting} waiting`) : ""];
 }
 
-function driftCell({ drift, applied }: ProjectInfo, view: View): Insertion {
+function driftCell(project: ProjectInfo, view: View): Insertion {
+  if (!project.drift) return "";
+  const { runId, checkedAt } = project.drift;
+  const url = runId ? runHref(view, runId) : projectHref(view, project);
+  return [driftVerdict(project), aside(html`<a href="${url}">Checked ${ago(checkedAt, view.now)}</a>`)];
+}
+
+/** As on the Drift page, a result is out of date after an apply, or after a check that failed as a whole. */
+export function driftVerdict({ drift, applied }: ProjectInfo): Insertion {
   if (!drift) return "";
-  const { verdict, runId, checkedAt } = drift;
-  const url = runId ? runHref(view, runId) : href(view, "/drift");
-  return [
-    VERDICTS[verdict].label,
-    aside(html`<a href="${url}">Checked ${ago(checkedAt, view.now)}</a>`),
-    applied && applied.at > checkedAt ? aside("Before the last apply") : "",
-  ];
+  const { verdict, checkedAt, error } = drift;
+  if (applied && applied.at > checkedAt)
+    return [verdictBadge(verdict, false), aside("Before the last apply")];
+  return verdictBadge(verdict, verdict === "error" || error === null);
 }

@@ -14,6 +14,7 @@ import {
   live,
   projectText,
   pullAndUser,
+  pullLink,
   runHref,
   table,
 } from "../view/parts.ts";
@@ -75,7 +76,7 @@ function heldPart(
   const byHand = html`download it, send it with <code>terraform state push</code>, and dismiss it`;
   const push =
     pull && files.length === 1 && files[0]?.bytes !== null
-      ? html`comment <code>${commandFor("state push", project)}</code> on #${pull.number}, which also dismisses it. That needs <code>state</code> in <code>--allow-commands</code>. Otherwise ${byHand}`
+      ? html`comment <code>${commandFor("state push", project)}</code> on ${pullLink(pull)}, which also dismisses it. That needs <code>state</code> in <code class="whole">--allow-commands</code>. Otherwise ${byHand}`
       : byHand;
   const isOperator = view.user.role === "operator";
   const download = ({ path, bytes }: RescuedFile): Insertion => {
@@ -94,10 +95,10 @@ function heldPart(
     runHref(view, runId, "/state/dismiss", { digest }),
     html`<p>Landfall deletes its copy, and new plans can be applied. Do this only when the state is pushed or committed, or nobody needs it.</p><button class="danger">Dismiss this state</button>`,
   );
-  return html`<p class="banner warn">Nothing may change the state of ${where} until this one is pushed or dismissed.
-${isLocal ? "It was written to the checkout. Give the project a backend, then" : "The backend did not take it. When it takes writes again,"} ${push}.</p>
+  return html`<p class="banner warn">Nothing may change the state of ${where} until this one is pushed or dismissed.</p>
+<p>${isLocal ? "It was written to the checkout. Give the project a backend, then" : "The backend did not take it. When it takes writes again,"} ${push}.</p>
 ${files.length > 0 ? list : html`<p>Its worker has not sent it. It does when it is back with its data directory.</p>`}
-${isOperator ? html`<div class="title">${confirmButton("Dismiss…", dismiss)}</div>` : ""}`;
+${isOperator ? html`<div class="title section-title">${confirmButton("Dismiss…", dismiss)}</div>` : ""}`;
 }
 
 function forgetPart({ runId }: RescueInfo, where: Html, view: View): Html {

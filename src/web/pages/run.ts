@@ -84,7 +84,7 @@ export const runPage = definePage({
   },
   render({ run, ended, errors, command, retryId, resources, rescuedState, log }, view, { id, before }) {
     const title = run ? `${KINDS[run.kind]} ${run.project ? projectLabel(run.project) : ""}`.trim() : "Run";
-    const refresh = ended && !command ? "" : runHref(view, id, "", { before: 0 });
+    const refresh = ended && !command && !rescuedState ? "" : runHref(view, id, "", { before: 0 });
     const others = command?.otherProjects ?? [];
     const banners = run ? [endBanner(run, errors, retryId, view), cancelBanners(run, others, view)] : "";
     return {
@@ -160,6 +160,8 @@ function cancelOutcome({ kind, state, endedAt }: RunInfo): string {
 function cancelButton(run: RunInfo, others: string[], view: View): Insertion {
   if (run.endedAt !== null || run.cancelledBy || view.user.role !== "operator") return "";
   const risk = changesState(run.kind) ? " What it has changed so far stays changed." : "";
+  // It may start while the question is open.
+  const condition = run.state === "queued" ? "If it has started by then, " : "";
   const own = action(
     view,
     runHref(view, run.id, "/cancel"),
@@ -168,7 +170,7 @@ function cancelButton(run: RunInfo, others: string[], view: View): Insertion {
   const rest = `Its command has ${count(others.length, "other project")} to finish: ${plainText(listOf(others))}.`;
   return confirmButton(
     "Cancel…",
-    html`<p>Terraform is interrupted, and gets time to save its state.${risk}</p>${
+    html`<p>${condition}Terraform is interrupted, and gets time to save its state.${risk}</p>${
       others.length > 0 ? html`<p>${rest}</p>${own}${cancelCommandForm(run, view)}` : own
     }`,
   );
@@ -191,7 +193,7 @@ function runFacts(run: RunInfo, view: View): Html {
     Directory: project?.dir ?? null,
     Workspace: project?.workspace ?? null,
     Changes: run.changes && runChanges(run),
-    Plan: run.planId && html`<a href="${runHref(view, run.planId)}">The reviewed plan</a>`,
+    Plan: run.planId ? html`<a href="${runHref(view, run.planId)}">The reviewed plan</a>` : null,
     "Retry of": run.retryOf ? html`<a href="${runHref(view, run.retryOf)}">The earlier try</a>` : null,
     Queued: timestamp(at),
     Waited: duration((start?.at ?? until) - at),

@@ -107,17 +107,24 @@ export function appliedShare({
   endedAt,
 }: RunInfo): "all" | "none" | "unknown" | "pending" | null {
   if (kind !== "apply") return null;
-  if (endedAt === null) return "pending";
+  return endedAt === null ? "pending" : shareOf(state);
+}
+
+function shareOf(state: string): "all" | "none" | "unknown" {
   if (state === "applied") return "all";
   return state === "failed" || state === "interrupted" ? "unknown" : "none";
 }
 
+/** Goes below the counts of an apply that has ended, so that they are not read as done. */
+export function plannedNote(state: string): Insertion {
+  const share = shareOf(state);
+  return share === "all" ? "" : aside(share === "none" ? "Planned, not applied" : "Perhaps applied in part");
+}
+
 export function runChanges(run: RunInfo): Insertion {
-  const share = run.changes?.any ? appliedShare(run) : null;
   return [
     changesText(run.changes),
     run.partial ? aside("Partial plan") : "",
-    share === "none" ? aside("Planned, not applied") : "",
-    share === "unknown" ? aside("Perhaps applied in part") : "",
+    run.changes?.any && run.kind === "apply" && run.endedAt !== null ? plannedNote(run.state) : "",
   ];
 }
