@@ -5,13 +5,13 @@ import { commandOfRun, hasHadRun, type Task } from "../../core/lifecycle/state.t
 import { projectLabel } from "../../core/projects/project.ts";
 import { RESOURCE_ACTIONS, type ResourceChange, type RunOutput } from "../../core/runs.ts";
 import { subjectKey } from "../../core/subject.ts";
+import { errorsIn } from "../../core/text/errors.ts";
 import { listOf, plainText } from "../../core/text/message.ts";
 import { unlessUnreadable } from "../../store/pool.ts";
 import type { RunRecord } from "../../store/records/history.ts";
 import type { LogPart } from "../../store/records/logs.ts";
 import type { Store } from "../../store/store.ts";
 import { HttpError } from "../http.ts";
-import { errorsIn } from "../logs/errors.ts";
 import { highlight } from "../logs/highlight.ts";
 import { chunkNumber, hasEnded, NO_RUN, readPart } from "../logs/routes.ts";
 import { definePage, type View } from "../page.ts";

@@ -1,1 +1,0 @@
-export { errorsIn } from "../../core/text/errors.ts";
