@@ -154,7 +154,7 @@ async function mocksOfUnit(project: ProjectContext, run: UnitRun): Promise<Mock[
   if (!parsed && (MOCKS_OF_READ_FILE.test(log) || (await readsFileWithMocks(project))))
     mocks.push(
       unknown(
-        "a file that read_terragrunt_config reads, since Terragrunt did not say which files it read. It does from version 0.99",
+        "a file that read_terragrunt_config reads, since Terragrunt did not say which files it read. It does from version 0.97.2",
       ),
     );
   return mocks;

@@ -142,7 +142,7 @@ async function evaluate(
   await files.remove(stdoutFile);
   const lines = printed?.split("\n") ?? [];
   // What `run_cmd` and hooks print comes first.
-  const json = lines.findLast((line) => line.trim() !== "" && !line.includes(SPAN_START)) ?? "";
+  const json = lines.findLast((line) => line.trim() !== "" && !SPAN_START.test(line)) ?? "";
   return {
     config:
       configSchema.safeParse(parseJsonOrNull(boundedJson("The unit's configuration", json))).data ?? null,

@@ -4,8 +4,8 @@ import { boundedJson, parseJsonOrNull } from "../../core/text/json.ts";
 /** Has Terragrunt print its trace to stdout. */
 export const TRACED = { TG_TELEMETRY_TRACE_EXPORTER: "console" };
 
-/** How OpenTelemetry's console exporter starts each span, which takes the rest of the line. */
-export const SPAN_START = '{"Name":';
+/** How OpenTelemetry's console exporter starts each span, which takes the rest of the line. Tags have a Name too. */
+export const SPAN_START = /\{"Name":"[^"]*","SpanContext":\{/;
 
 const spanSchema = z.object({
   Name: z.string(),
@@ -23,10 +23,11 @@ export interface ParsedFiles {
   included: string[];
 }
 
-/** Reads Terragrunt's trace, which alone says what a computed path came to. Null before Terragrunt 0.99. */
+/** Reads Terragrunt's trace, which alone says what a computed path came to. Null before Terragrunt 0.97.2. */
 export function parsedFiles(lines: string[]): ParsedFiles | null {
   const spans = lines.flatMap((line) => {
-    const json = line.includes(SPAN_START) ? line.slice(line.indexOf(SPAN_START)) : "";
+    const at = line.search(SPAN_START);
+    const json = at < 0 ? "" : line.slice(at);
     return spanSchema.safeParse(parseJsonOrNull(boundedJson("Terragrunt's trace", json))).data ?? [];
   });
   const byId = new Map(spans.map((span) => [span.SpanContext.SpanID, span]));
@@ -37,7 +38,10 @@ export function parsedFiles(lines: string[]): ParsedFiles | null {
   };
   const isFullParse = (span: Span): boolean =>
     span.Name === "parse_config_file" && attribute(span, "is_partial") === false;
-  if (!spans.some(isFullParse)) return null;
+  // Terragrunt 0.97.1 does not nest the spans, so nothing tells a unit's files from those of its dependencies.
+  const parts = spans.filter(({ Name }) => Name === "parse_base_blocks");
+  const isFlat = parts.length > 0 && !parts.some((span) => ancestorsOf(span).some(isFullParse));
+  if (isFlat || !spans.some(isFullParse)) return null;
   const own = spans.filter(isFullParse).filter((span) => {
     const above = ancestorsOf(span);
     return above.some(isFullParse) && !above.some(({ Name }) => /dependenc/.test(Name));
