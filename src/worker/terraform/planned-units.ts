@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { dirname, resolve } from "node:path";
-import { flagValues } from "../../core/commands/terraform-args.ts";
+import { cliArgsIn, flagValues } from "../../core/commands/terraform-args.ts";
 import type { Variables } from "../../core/variables.ts";
 import { TERRAGRUNT_CACHE, walk } from "../files.ts";
 import type { PlanOutput } from "../plan/output.ts";
@@ -32,7 +32,9 @@ export async function plannedUnits(
   const groups = byCaller.size > 0 ? [...byCaller.values()] : [{ caller: null, plans: [] }];
   return Promise.all(
     groups.map(async ({ caller, plans }) => {
-      const { program = output.tool, args = [] } = plans.at(-1) ?? {};
+      const { program = output.tool, args: all = [], variables: given = {} } = plans.at(-1) ?? {};
+      // Terragrunt never had those from TF_CLI_ARGS, and a secret among them must stay out of its command line.
+      const args = all.slice(cliArgsIn(given, "plan").length);
       const env: Variables = {
         ...variables.environment,
         ...(caller && variablesOf(caller)),
