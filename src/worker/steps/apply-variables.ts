@@ -5,22 +5,25 @@ import { cliArgsIn } from "../../core/commands/terraform-args.ts";
 import { UserError } from "../../core/user-error.ts";
 import type { Variables } from "../../core/variables.ts";
 import type { ProjectContext } from "./project-context.ts";
-import { filesIn, flagsNow, plansOf, type UnsavedOfPlan, VARIABLE_FLAG } from "./unsaved-variables.ts";
+import { filesIn, flagsNow, plansOf, type UnsavedOfPlan, VAR, VARIABLE_FLAG } from "./unsaved-variables.ts";
 
 /**
  * Refuses an `apply` step that would lack an ephemeral value of its plan. OpenTofu would silently use the variable's
  * default, and either tool a value that the plan had overridden.
  */
 export function checkUnsavedVariables({ variables }: ProjectContext, extraArgs: string[]): void {
-  const { unsaved, environment } = variables;
+  const { unsaved, environment, own } = variables;
   if (!unsaved?.ephemeral.length) return;
   if ([...cliArgsIn(environment, "apply"), ...extraArgs].some((arg) => VARIABLE_FLAG.test(arg))) return;
   const name = unsaved.fromWorker.find((name) => environment[name] === undefined);
   if (name) throw new UserError(lacks(name));
-  const file = filesIn(unsaved.flags).find(
-    (file) => !existsSync(file) && !unsaved.copies.some(({ path }) => path === file),
-  );
-  if (file !== undefined)
+  const isLost = (file: string): boolean =>
+    !existsSync(file) && !unsaved.copies.some(({ path }) => path === file);
+  const at = unsaved.flags.findLastIndex((flag) => filesIn([flag]).some(isLost));
+  const [file] = filesIn([unsaved.flags[at] ?? ""]);
+  const beatsFile = (name: string): boolean =>
+    `TF_VAR_${name}` in own || unsaved.flags.slice(at).some((flag) => flag.startsWith(`${VAR}${name}=`));
+  if (file !== undefined && !unsaved.ephemeral.every(beatsFile))
     throw new UserError(
       `The plan may have read an ephemeral variable from ${file || "a pipe"}, which this apply does not have. Have the workflow keep that file, and plan again.`,
     );
@@ -32,13 +35,14 @@ export async function passUnsavedVariables(project: ProjectContext): Promise<Var
   if (!unsaved || (unsaved.ephemeral.length === 0 && unsaved.flags.length === 0)) return {};
   const plans = await Promise.all(
     plansOf(unsaved).map(async (plan) => {
-      const flags = flagsNow(plan, own, await restoreFiles(project, plan));
+      const replaced = await restoreFiles(project, plan);
+      const flags = flagsNow(plan, own, replaced);
       const inputs = Object.entries(plan.fromScript).filter(([name]) => !(name in own));
-      return { ...plan, flags, inputs };
+      return { ...plan, flags, inputs, replaced };
     }),
   );
   const isShellName = (name: string): boolean => /^\w+$/.test(name);
-  const codeOf = ({ flags, inputs, fromWorker }: (typeof plans)[number]): string[] => [
+  const codeOf = ({ flags, inputs, fromWorker, replaced }: (typeof plans)[number]): string[] => [
     ...fromWorker
       .filter(isShellName)
       .map(
@@ -52,6 +56,12 @@ export async function passUnsavedVariables(project: ProjectContext): Promise<Var
         ([name, value]) =>
           `[[ $${name} == ${quote(environment[name] ?? "")} ]] && export ${name}=${quote(value)}`,
       ),
+    // So does a file that it has written again.
+    ...Object.entries(replaced).map(([path, copy]) => {
+      const [original, own] = [quote(path), quote(copy)];
+      const isNew = existsSync(path) ? `&& ${original} -nt ${own}` : "";
+      return `[[ -f ${original} ${isNew} ]] && command -p cat ${original} >${own}`;
+    }),
     flags && `export TF_CLI_ARGS_apply=${quote(flags)}" $TF_CLI_ARGS_apply"`,
   ];
   await project.invocations.beforeApply(
@@ -71,8 +81,10 @@ async function restoreFiles(
   { copies }: UnsavedOfPlan,
 ): Promise<Record<string, string>> {
   const replaced: Record<string, string> = {};
-  for (const { path, text, wasOverwritten } of copies) {
-    if (existsSync(path) && !wasOverwritten) continue;
+  for (const { path, text, overwrittenWith } of copies) {
+    // A file that the apply stage has written again wins.
+    if (existsSync(path) && (overwrittenWith === undefined || (await files.read(path)) !== overwrittenWith))
+      continue;
     // The end of its name tells Terraform the syntax.
     const copy = `${commands.newFile()}-${basename(path)}`;
     await files.write(copy, text);

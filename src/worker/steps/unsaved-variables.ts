@@ -13,7 +13,7 @@ import { RootModule } from "../terraform/root-module.ts";
 import type { Tool } from "../terraform/tool.ts";
 
 export const VARIABLE_FLAG = /^--?(var|var-file)(?:=(.*))?$/s;
-const VAR = "-var=";
+export const VAR = "-var=";
 const VAR_FILE = "-var-file=";
 const AUTO_FILE = /(^terraform|\.auto)\.tfvars(\.json)?$/;
 const MAX_COPY_BYTES = 1024 * 1024;
@@ -30,7 +30,9 @@ const planSchema = z.object({
   /** The files that Terraform loaded unasked, in its order. */
   autoFiles: z.array(z.string()).default([]),
   /** Of those and the flags' files, since a workflow may remove or overwrite one that it decrypted. */
-  copies: z.array(z.object({ path: z.string(), text: z.string(), wasOverwritten: z.boolean() })).default([]),
+  copies: z
+    .array(z.object({ path: z.string(), text: z.string(), overwrittenWith: z.string().optional() }))
+    .default([]),
   /** The ephemeral `TF_VAR_` that a script or Terragrunt set for the command. */
   fromScript: z.record(z.string(), z.string()).default({}),
   /** The ephemeral `TF_VAR_` that only the worker or a credential set gave. Their values are not stored. */
@@ -72,27 +74,30 @@ export async function findUnsavedVariables(
   { tool, dirs, invocation, invocations, planFile, environment }: MadePlan,
 ): Promise<UnsavedVariables> {
   const { files, parser, variables } = project;
+  const saved = new Map(invocations.map((one) => [savedAt(one) ?? "", one]));
+  const otherPlans = [...saved].filter(([file]) => file !== planFile && existsSync(file));
   const ephemeralIn = new Map<string, string[]>();
-  for (const dir of dirs)
+  for (const dir of new Set([...dirs, ...otherPlans.map(([, { dir }]) => dir)]))
     ephemeralIn.set(dir, [
       ...(await new RootModule(dir, tool.distribution, files, parser).ephemeralVariables()),
     ]);
-  const ephemeral = [...new Set([...ephemeralIn.values()].flat())];
+  const ephemeral = [...new Set(dirs.flatMap((dir) => ephemeralIn.get(dir) ?? []))];
   const isTofu = tool.distribution === "opentofu";
   let decrypts = isTofu && hasKeyFromVariable(environment.TF_ENCRYPTION ?? "");
   for await (const { text } of sourcesIn(files, isTofu ? dirs : [])) decrypts ||= hasKeyFromVariable(text);
   const isNeeded = ([name]: [string, string]): boolean =>
     name.startsWith("TF_VAR_") && (decrypts || ephemeral.includes(name.slice("TF_VAR_".length)));
-  const needsFlags = ephemeral.length > 0 || (decrypts && semver.satisfies(tool.version, TOFU_TAKES_FLAGS));
+  const own = invocation ?? saved.get(planFile);
+  const ofOwn = (own && ephemeralIn.get(own.dir)) ?? [];
+  const needsFlags = ofOwn.length > 0 || (decrypts && semver.satisfies(tool.version, TOFU_TAKES_FLAGS));
   const others: UnsavedOfPlan[] = [];
-  for (const [file, other] of new Map(invocations.map((one) => [savedAt(one), one]))) {
+  for (const [file, other] of otherPlans) {
     const names = ephemeralIn.get(other.dir) ?? [];
-    if (file && file !== planFile && names.length > 0)
-      others.push(await unsavedOf(project, other, file, names));
+    if (names.length > 0) others.push(await unsavedOf(project, other, file, names));
   }
   return {
-    ...(needsFlags && invocation
-      ? await unsavedOf(project, invocation, planFile, ephemeral)
+    ...(needsFlags && own
+      ? await unsavedOf(project, own, planFile, ofOwn)
       : planSchema.parse({ planFile, ephemeral })),
     fromSteps: Object.fromEntries(Object.entries(variables.setBySteps).filter(isNeeded)),
     decrypts,
@@ -117,7 +122,7 @@ async function unsavedOf(
     .filter(
       ([path, text]) => text.length <= MAX_COPY_BYTES && [...autoFiles, ...filesIn(flags)].includes(path),
     )
-    .map(([path, text]) => ({ path, text, wasOverwritten: (now[path] ?? text) !== text }));
+    .map(([path, text]) => ({ path, text, overwrittenWith: now[path] === text ? undefined : now[path] }));
   const given = Object.entries(invocation.inputs ?? invocation.variables).filter(([name]) =>
     ephemeral.some((one) => name === `TF_VAR_${one}`),
   );

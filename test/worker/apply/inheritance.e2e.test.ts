@@ -5,10 +5,13 @@ const EPHEMERAL = 'variable "token" { ephemeral = true }\n';
 const HAS_TOKEN = `test "\${var.token}" = wanted`;
 /** OpenTofu gives an apply this default, whatever the plan had. */
 const WITH_DEFAULT = 'variable "token" {\n  ephemeral = true\n  default   = "default"\n}\n';
+/** Landfall keeps no copy of a file of this size. */
+const WRITE_LARGE = `{ echo 'token = "lost"'; printf '#%1100000s\\n' ''; } > large.tfvars`;
 const PASSPHRASE = "a passphrase that is long enough";
 
 const env = (name: string, value: string) => ({ env: { name, value } });
 const envOf = (name: string, command: string) => ({ env: { name, command } });
+const write = (value: string) => `echo 'token = "${value}"' > a.auto.tfvars`;
 const stages = (plan: unknown[], apply: unknown[] = ["apply"]) => ({
   plan: { steps: plan },
   apply: { steps: apply },
@@ -155,6 +158,47 @@ testWorkflows([
     project: TOFU,
     stages: stages(["init", ...steps]),
   })),
+  ...Object.entries({
+    "a file that a step overwrites": stages([
+      "init",
+      { run: write("wanted") },
+      "plan",
+      { run: write("other") },
+    ]),
+    "an emptied file that the apply stage writes again": stages(
+      ["init", { run: write("read-only") }, "plan", { run: ": > a.auto.tfvars" }],
+      [{ run: write("wanted") }, "apply"],
+    ),
+    "a removed file that the apply's script writes again": stages(
+      ["init", { run: `${write("read-only")}; tofu plan -no-color -out $PLANFILE; rm a.auto.tfvars` }],
+      [{ run: `${write("wanted")}; tofu apply -no-color $PLANFILE` }],
+    ),
+    "a flag that follows a lost file": stages([
+      "init",
+      { run: WRITE_LARGE },
+      { plan: { extra_args: ["-var-file=large.tfvars", "-var=token=wanted"] } },
+      { run: "rm large.tfvars" },
+    ]),
+  }).map(([source, stages]) => ({
+    name: `an ephemeral variable with a default comes from ${source}`,
+    files: ({ main }) => ({ "main.tf": main(HAS_TOKEN) + WITH_DEFAULT }),
+    project: TOFU,
+    stages,
+  })),
+  {
+    name: "an apply is refused if an ephemeral variable's file is gone and was too large to copy",
+    files: ({ main }) => ({ "main.tf": main() + WITH_DEFAULT }),
+    project: TOFU,
+    stages: stages([
+      "init",
+      { run: WRITE_LARGE },
+      { plan: { extra_args: ["-var-file=large.tfvars"] } },
+      { run: "rm large.tfvars" },
+    ]),
+    applied: ["large.tfvars, which this apply does not have"],
+    states: [],
+    applyStatus: "pending",
+  },
   {
     name: "an ephemeral variable with a default differs between the plans of one script",
     files: ({ main, stateUrl }) => ({
@@ -166,10 +210,10 @@ testWorkflows([
     project: TOFU,
     stages: stages(
       [
-        { run: "cd a; tofu init; tofu plan -no-color -var token=wanted -out p" },
+        { run: "cd a; tofu init; tofu plan -no-color -var token=wanted -out $PLANFILE" },
         { run: "cd b; tofu init; TF_VAR_token=other tofu plan -no-color -out p" },
       ],
-      [{ run: "tofu -chdir=a apply -no-color p && cd b && tofu apply -no-color p" }],
+      [{ run: "tofu -chdir=a apply -no-color $PLANFILE && cd b && tofu apply -no-color p" }],
     ),
     states: ["main", "b"],
   },

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { ask, planned } from "../../support/conversation.ts";
-import { createProject } from "../../support/terraform-projects.ts";
+import { createProject, withWorkflow } from "../../support/terraform-projects.ts";
 import { startFleet } from "../../support/tools/fleet.ts";
 
 const VARIABLES = `
@@ -61,3 +61,33 @@ output "leak" { value = var.API_TOKEN }
     expect(comment).not.toMatch(/token-of-the|Warning/);
   },
 );
+
+test("a script's apply is refused if it lacks an ephemeral variable of the plan's worker", async () => {
+  const repos = [{ id: "/.*/", allowed_overrides: ["workflow"], allow_custom_workflows: true }];
+  const { scratch, landfall, swapWorker } = await startFleet([
+    `--repo-config-json=${JSON.stringify({ repos })}`,
+  ]);
+  const seen = scratch.path("seen");
+  await swapWorker({ TF_VAR_optional: "read" });
+  const pull = await landfall.openPull({
+    "atlantis.yaml": withWorkflow(
+      { dir: ".", terraform_distribution: "opentofu" },
+      { apply: { steps: [{ run: "tofu apply -no-color $PLANFILE" }] } },
+    ),
+    "main.tf": `${createProject(scratch).backend}
+variable "optional" {
+  ephemeral = true
+  default   = "unset"
+}
+resource "terraform_data" "main" {
+  provisioner "local-exec" { command = "touch ${seen}" }
+}
+`,
+  });
+  await planned(pull);
+  await swapWorker({});
+  const comment = await ask(pull, "apply");
+  expect(comment).toContain("The plan had TF_VAR_optional, and this apply does not");
+  expect(comment).toContain("exited with code 1");
+  expect(existsSync(seen)).toBe(false);
+});
