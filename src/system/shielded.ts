@@ -1,3 +1,5 @@
+const NOTE_STOP = "trap landfall_stopped=yes INT TERM";
+
 /**
  * The end of a bash script that runs these commands out of reach of its caller. After an interrupt Terragrunt sends
  * its child a second one, and 30 seconds later kills it and closes its pipes. Each of those would end Terraform
@@ -15,13 +17,17 @@ export function shielded(commands: string): string {
     return 0
   }
   set -o pipefail
-  trap : INT TERM
+  ${NOTE_STOP}
   (
-    trap : INT TERM
+    ${NOTE_STOP}
     # The bash of macOS has no BASHPID.
     landfall_marker=\${landfall_log:+$landfall_log.running.\${BASHPID:-$(exec /bin/sh -c 'echo $PPID')}}
     [[ $landfall_marker ]] && : >"$landfall_marker"
-    { trap : INT TERM; { trap : INT TERM; ${commands}
+    { ${NOTE_STOP}; {
+      ${NOTE_STOP}
+      # Commands that start after the interrupt would never get it.
+      [[ $landfall_stopped ]] && exit 130
+      ${commands}
     } 2>&1 >&3 3>&- | landfall_relay >&2 2>/dev/null 3>&-; } 3>&1 | landfall_relay 2>/dev/null
     landfall_code=$?
     command -p rm -f "$landfall_marker"
