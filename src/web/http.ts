@@ -29,6 +29,7 @@ export async function download(
 export function readInput<T>(schema: z.ZodType<T>, input: object): T {
   const result = schema.safeParse(
     Object.fromEntries(Object.entries(input).filter(([, value]) => value !== "")),
+    { error: (issue) => (issue.input === undefined ? "it is required." : undefined) },
   );
   if (result.success) return result.data;
   const [issue] = result.error.issues;
