@@ -59,7 +59,7 @@ export function approvalsText(approvals: NonNullable<AuditEntry["approvals"]> | 
     ({ user, commit, counts }) =>
       `${user}${commit ? ` at ${shortCommit(commit)}` : ""}${counts ? "" : " (does not count)"}`,
   );
-  return names.length > 0 ? `Approved by ${names.join(", ")}` : "Not approved";
+  return names.length > 0 ? `Approved by ${names.join(", ")}` : "No reviewer had approved";
 }
 
 const day = z.iso.date("Write a date such as 2026-01-31").optional();

@@ -105,7 +105,7 @@ function deployedPanel(project: ProjectInfo, view: View): Html {
 
 function approversText({ approvals }: NonNullable<ProjectInfo["applied"]>): Insertion {
   if (approvals === null) return html`<span class="muted">Not recorded</span>`;
-  if (approvals.length === 0) return "Nobody";
+  if (approvals.length === 0) return "No reviewer";
   return approvals.map(
     ({ user, commit, counts }) =>
       html`<div>${user}${commit ? html` at ${commitText(commit)}` : ""}${counts ? "" : " (did not count)"}</div>`,
