@@ -17,7 +17,7 @@ afterAll(() => scratch.stop());
 
 const resource = (name: string) => `resource "terraform_data" "${name}" {}\n`;
 
-test("blocked pull requests wait in line, and each is planned by itself in its turn", async () => {
+test("blocked pull requests wait in line, and each is planned when it gets the lock", async () => {
   const repo = await landfall.createRepo({ "app/main.tf": createProject(scratch).backend });
   const first = await repo.openPull({ files: { "app/first.tf": resource("first") } });
   await planned(first);
@@ -37,7 +37,7 @@ test("blocked pull requests wait in line, and each is planned by itself in its t
   await first.merge();
   // Its branch is behind, yet the plan must not undo what has just been merged.
   const plan = await planned(second);
-  expect(plan).toContain("It is this pull request's turn");
+  expect(plan).toContain("This pull request now has the lock");
   expect(plan).toContain("| `app` | 1 | 0 | 0 |");
   await commentWith(third, "number 1 in line");
   expect(await third.botComments()).toHaveLength(1);

@@ -75,7 +75,10 @@ describe.skipIf(skipsBrowser)("the overview, a project's page and a lock's, in C
     [browser, connection, landfall] = await Promise.all([
       launchChromium(),
       scratch.own(connectStore(redis.url)),
-      install(scratch, await scratch.own(startBitbucketForge()), { args: ["--web-public"], env: redis.env }),
+      install(scratch, await scratch.own(startBitbucketForge()), {
+        args: ["--web-public", "--lock-sweep-interval=0"],
+        env: redis.env,
+      }),
     ]);
     const extraHTTPHeaders = basicAuth(await landfall.server().password());
     ({ page, faults } = await openTab(browser, { extraHTTPHeaders }));

@@ -162,7 +162,8 @@ beforeAll(async () => {
     lock(4, "dns", null, { ...repoOf(4), id: "git.example.com/platform/renamed" }),
   ]);
   landfall = await install(scratch, await scratch.own(startBitbucketForge()), {
-    args: ["--api-secret=the-api-secret", "--enable-drift-detection"],
+    // The forge does not have these repositories, so a sweep would mark their drift results.
+    args: ["--api-secret=the-api-secret", "--enable-drift-detection", "--lock-sweep-interval=0"],
     env: redis.env,
   });
 });
