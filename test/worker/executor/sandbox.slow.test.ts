@@ -323,7 +323,7 @@ test("a failure that the sandbox caused names the path and the setting", async (
   };
   const key = join(dirs.data, "encryption-key");
   const reading = await failure({ "dev/main.tf": `output "key" { value = upper(file("${key}")) }\n` });
-  expect(reading).toMatch(new RegExp(`sandbox denied access to ${key}, .*--sandbox=off`));
+  expect(reading).toMatch(new RegExp(`sandbox denied access to ${key}, which belongs to Landfall`));
   expect(reading).not.toContain(readFileSync(key, "utf8").trim().toUpperCase());
   expect(await failure(plan({ run: `echo x > ${dirs.other}/out` }))).toMatch(
     new RegExp(`sandbox denied access to ${dirs.other}/out\\. .*--sandbox-writable`),
