@@ -99,7 +99,8 @@ test.runIf(hasHistory)(
     await driftCheck;
 
     await upgradeServer();
-    expect(await pages()).toEqual(before);
+    // A page may have gained keys.
+    expect(await pages()).toMatchObject(before);
     hang.resume();
     await startWorker(scratch, redis.env, { dataDir });
     await Promise.all([queuedPull, unhandledPull].map((pull) => statusBecomes(pull, "apply", "success")));
