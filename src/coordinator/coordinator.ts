@@ -7,7 +7,7 @@ import type { Repo } from "../core/pull.ts";
 import { pullNumber } from "../core/subject.ts";
 import { withHint } from "../core/text/hints.ts";
 import { UserError } from "../core/user-error.ts";
-import { summaryOf } from "../forges/forge.ts";
+import { describeForgeError } from "../forges/forge.ts";
 import { allowStart, awaitingStart } from "../runs/start.ts";
 import { NewerFormat } from "../store/encoding.ts";
 import type { InboxEntry, InboxEvent } from "../store/mailbox/inboxes.ts";
@@ -109,7 +109,7 @@ async function waitForForge(
   { cause, retryInMs }: RetryLater,
   postponed: Map<string, number>,
 ): Promise<number | null> {
-  log.warn({ ...logFields(received), ...withHint(cause.message) }, summaryOf(cause));
+  log.warn({ ...logFields(received), ...withHint(cause.message) }, describeForgeError(cause));
   if (CAN_BE_OVERTAKEN.includes(received.event.type)) {
     postponed.set(received.id, retryInMs);
     await store.inboxes.moveToBack(received);

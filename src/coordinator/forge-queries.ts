@@ -1,6 +1,7 @@
 import { changesState } from "../core/commands/action.ts";
 import type { ForgeAnswer, SubjectEvent } from "../core/lifecycle/events.ts";
 import type { SubjectState } from "../core/lifecycle/state.ts";
+import { memoize } from "../core/memoize.ts";
 import type { Pull } from "../core/pull.ts";
 import type { PullSubject, Subject } from "../core/subject.ts";
 import { ForgeError } from "../forges/api.ts";
@@ -63,9 +64,7 @@ export class ForgeQueries {
 
   /** Rejects with RetryLater while it is worth trying again, and after that with the ForgeError. */
   ask<T>(question: string, call: (forge: Forge) => Promise<T>, retryRefusalMs = 0): Promise<T> {
-    const answer = this.#answers.get(question) ?? this.#call(call, retryRefusalMs);
-    this.#answers.set(question, answer);
-    return answer as Promise<T>;
+    return memoize(this.#answers, question, () => this.#call(call, retryRefusalMs)) as Promise<T>;
   }
 
   async pull(): Promise<ForgeAnswer> {

@@ -206,7 +206,7 @@ export function forgeOf(forges: readonly Forge[], repo: Repo): Forge {
 }
 
 /** For the log. */
-export function summaryOf({ status }: ForgeError): string {
+export function describeForgeError({ status }: ForgeError): string {
   if (status === null) return "The forge did not answer";
   if (status === 401) return "The forge refused Landfall's token";
   if (status === 429) return "The forge's rate limit has been reached";

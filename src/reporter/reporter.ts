@@ -10,7 +10,7 @@ import { type PullSubject, pullNumber, type Subject } from "../core/subject.ts";
 import { withHint } from "../core/text/hints.ts";
 import { errorMessage } from "../core/user-error.ts";
 import { ForgeError } from "../forges/api.ts";
-import { type Forge, forgeOf, mergeQueueOf, summaryOf, UnknownForge } from "../forges/forge.ts";
+import { describeForgeError, type Forge, forgeOf, mergeQueueOf, UnknownForge } from "../forges/forge.ts";
 import type { Notification } from "../store/mailbox/notifications.ts";
 import type { OutboxReport } from "../store/mailbox/outboxes.ts";
 import type { Store } from "../store/store.ts";
@@ -111,7 +111,8 @@ async function deliverAll(current: () => Reporter, outbox: OutboxReport[]): Prom
         await outgoing.remove();
         continue;
       }
-      if (forgeError) reporter.log.warn(context, `${summaryOf(forgeError)}; the report will be sent again`);
+      if (forgeError)
+        reporter.log.warn(context, `${describeForgeError(forgeError)}; the report will be sent again`);
       else
         reporter.log.error({ ...context, err: error }, "Could not deliver a report; it will be tried again");
       delays.push(Math.max(retryDelay(age), forgeError?.retryAfterMs ?? 0));

@@ -192,9 +192,9 @@ export function retryAfterEarlierMerge(transition: Transition): void {
 
 /** Tells what is known without the target branch. */
 export function failComparison(transition: Transition, command: Command, reason: string): void {
-  const doubt = say`Landfall could not compare ${command.revision.baseBranch} with what is deployed: ${reason}`;
-  if (command.revision.merged) reportUnapplied(transition, command, doubt);
-  else reportClosedWithChanges(transition, command, null, doubt);
+  const warning = say`Landfall could not compare ${command.revision.baseBranch} with what is deployed: ${reason}`;
+  if (command.revision.merged) reportUnapplied(transition, command, warning);
+  else reportClosedWithChanges(transition, command, null, warning);
 }
 
 /** `onTarget` are those of its projects that the target branch has, or null if that is unknown. */
@@ -202,7 +202,7 @@ function reportClosedWithChanges(
   transition: Transition,
   { revision, user, compared = [] }: Command,
   onTarget: Project[] | null,
-  doubt: Message,
+  warning: Message,
 ): void {
   const present = ProjectIndex.of(onTarget ?? []);
   const projects = compared.filter((project) => {
@@ -218,7 +218,7 @@ function reportClosedWithChanges(
   // It may have been opened again meanwhile.
   if (projects.length === 0 || transition.state.revision) return;
   transition.notice(
-    say`**Closed with changes live.** ${listOf(projects.map(projectLabel))} ${projects.length > 1 ? say`were` : say`was`} applied from this pull request, and Landfall does not find those changes on ${revision.baseBranch}. The next apply there may undo them. To keep them, reopen and merge this pull request. To undo them, plan and apply from another one.${doubt.length > 0 ? say`\n\n${doubt}` : []}`,
+    say`**Closed with changes live.** ${listOf(projects.map(projectLabel))} ${projects.length > 1 ? say`were` : say`was`} applied from this pull request, and Landfall does not find those changes on ${revision.baseBranch}. The next apply there may undo them. To keep them, reopen and merge this pull request. To undo them, plan and apply from another one.${warning.length > 0 ? say`\n\n${warning}` : []}`,
   );
   transition.notify({ reason: "closed-with-changes-live", revision, user, projects });
 }

@@ -58,7 +58,7 @@ function checkOf(pulls: PullInGroup[]): GroupCheck {
 }
 
 /** Acts on what a discovery found at the group's commit. */
-export function judgeMergeGroup(transition: Transition, command: Command, found: Discovery): void {
+export function checkMergeGroup(transition: Transition, command: Command, found: Discovery): void {
   const { mergeQueue } = transition.facts;
   if (mergeQueue?.status !== "found" || mergeQueue.pulls.length === 0) return;
   const { pulls } = mergeQueue;

@@ -176,16 +176,17 @@ export function followMergedPull(transition: Transition): void {
   if (stopped) reportUnapplied(transition, stopped, []);
 }
 
-export function reportUnapplied(transition: Transition, command: Command, doubt: Message): void {
+export function reportUnapplied(transition: Transition, command: Command, warning: Message): void {
   const { unapplied = [] } = transition.state;
   const advice = say`Comment ${comment("plan")} here, and then ${comment("apply")}. They work on the head of ${command.revision.baseBranch}.`;
   if (unapplied.length > 0) {
-    const more = doubt.length > 0 ? say`\n\n${doubt}` : [];
+    const more = warning.length > 0 ? say`\n\n${warning}` : [];
     transition.notice(
       say`**Merged but not applied:** ${listOf(unapplied.map(projectLabel))}. ${advice}${more}`,
     );
     notify(transition, command);
-  } else if (doubt.length > 0) transition.notice(say`${doubt}\n\nIf something is left to apply: ${advice}`);
+  } else if (warning.length > 0)
+    transition.notice(say`${warning}\n\nIf something is left to apply: ${advice}`);
 }
 
 function notify(transition: Transition, { revision, user }: Command): void {

@@ -10,7 +10,7 @@ import { noteUnfinishedDestroy } from "./deletions.ts";
 import { adoptDeployments, recordDefaultBranch, recordDeployment } from "./deployments.ts";
 import { unmet } from "./gates.ts";
 import { reportHooks } from "./hooks.ts";
-import { judgeMergeGroup } from "./merge-groups.ts";
+import { checkMergeGroup } from "./merge-groups.ts";
 import { withOnlyUnapplied } from "./merged-pulls.ts";
 import { inOrder, isDownstreamOf } from "./ordering.ts";
 import { createPlanTasks } from "./plan-command.ts";
@@ -140,7 +140,7 @@ function endDiscovery(transition: Transition, command: Command, runId: string, r
     return;
   }
   if (command.group) {
-    judgeMergeGroup(transition, command, result);
+    checkMergeGroup(transition, command, result);
     return;
   }
   const { revision } = command;

@@ -11,7 +11,7 @@ import type { Selection } from "../../core/projects/selection.ts";
 import { COMMIT_HASH, shortRef } from "../../core/pull.ts";
 import { isAllowlisted } from "../../core/requirements/allowlist.ts";
 import { ForgeError } from "../../forges/api.ts";
-import { type Forge, type FoundRepo, summaryOf } from "../../forges/forge.ts";
+import { describeForgeError, type Forge, type FoundRepo } from "../../forges/forge.ts";
 import type { Store } from "../../store/store.ts";
 import { HttpError } from "../http.ts";
 
@@ -116,7 +116,9 @@ export async function findServedRepo(
       `Type must be a forge of this server: ${forges.map(({ name }) => name).join(", ")}.`,
     );
   const found = await forge.findRepo(fullName).catch((error: unknown) => {
-    throw error instanceof ForgeError ? new HttpError(502, `${summaryOf(error)}: ${error.message}`) : error;
+    throw error instanceof ForgeError
+      ? new HttpError(502, `${describeForgeError(error)}: ${error.message}`)
+      : error;
   });
   // One answer for both, so that the API does not tell which other repositories exist.
   if (found && isAllowlisted(allowlist, found.repo.id)) return found;
