@@ -21,7 +21,7 @@ const PLAN_FILE = "default.tfplan";
 const PLAN = ["plan", `-out=${PLAN_FILE}`];
 const SCRIPTS = [
   "terraform init -input=false -no-color",
-  "terraform plan -input=false -no-color -out $PLANFILE",
+  'terraform plan -input=false -no-color -out "$PLANFILE"',
 ];
 
 /** Changes the pushed projects to hold the value, and returns the milliseconds until they are planned. */
