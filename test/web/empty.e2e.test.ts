@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { launchChromium } from "../../scripts/lib/browser.ts";
@@ -10,6 +11,7 @@ import { Scratch } from "../support/scratch.ts";
 
 describe.skipIf(skipsBrowser)("empty pages and error pages, in Chromium", () => {
   const scratch = new Scratch();
+  const config = scratch.path("config.yaml");
   let browser: Browser;
   let redis: Awaited<ReturnType<typeof startRedis>>;
   let server: RunningLandfall;
@@ -24,7 +26,8 @@ describe.skipIf(skipsBrowser)("empty pages and error pages, in Chromium", () => 
 
   beforeAll(async () => {
     [browser, redis] = await Promise.all([launchChromium(), scratch.own(startRedis(scratch.path("redis")))]);
-    const args = ["--workers=0", "--web-basic-auth", "--web-password=open-sesame"];
+    writeFileSync(config, "log-level: info\n");
+    const args = [`--config=${config}`, "--workers=0", "--web-basic-auth", "--web-password=open-sesame"];
     const env = { ...serverEnvironment(scratch), ...redis.env };
     server = await scratch.own(startLandfall({ command: "server", args, env }));
     ({ page, faults } = await openTab(browser, { extraHTTPHeaders: basicAuth("open-sesame") }));
@@ -44,6 +47,16 @@ describe.skipIf(skipsBrowser)("empty pages and error pages, in Chromium", () => 
     ["/nowhere", 404, "There is no page at this address"],
     ["/runs?state=other", 400, "state"],
   ])("%s answers %i, says why it shows nothing, and is accessible", expectPage);
+
+  test("a config that could not be reloaded is named in a banner", async () => {
+    writeFileSync(config, "log-level: loud\n");
+    const banners = async () => {
+      await page.goto(server.url);
+      return page.locator(".banner:visible").allInnerTexts();
+    };
+    await expect.poll(banners).toEqual([expect.stringMatching(/could not be reloaded.*log-level/s)]);
+    await expectAccessible(page);
+  });
 
   test("without Redis, an open page says that it is stale, and a new one names the cause", async () => {
     await page.goto(`${server.url}/states`);
