@@ -169,11 +169,13 @@ async function addToReport({ store, rulesFor, settings }: Context, subject: Pull
     await store.queues.commit({ guards: save(state).guards, writes: store.findings.put(subject, update) });
 }
 
-/** The forge has just shown its repository, so a 404 means that the pull request is deleted. */
-async function forgetIfClosed({ store }: Context, forge: Forge, subject: PullSubject): Promise<void> {
+async function forgetIfClosed(context: Context, forge: Forge, subject: PullSubject): Promise<void> {
+  const { store } = context;
   const { state, save } = await store.states.load(subject);
   const found = await forge.getPull(subject).catch(nullOn(404));
   if (found?.pull.open) return;
+  // A 404 means deleted only if the forge still shows the repository, which the sweep may have seen minutes ago.
+  if (!found && typeof (await findServed(context, subject.repo)) === "string") return;
   const writes = store.findings.put(subject, { origin: "pull", url: "", at: 0, projects: [], isWhole: true });
   // An event that was handled meanwhile may have opened it again.
   await store.queues.commit({ guards: save(state).guards, writes });

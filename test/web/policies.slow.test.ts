@@ -145,6 +145,14 @@ describe.skipIf(skipsBrowser)("the Policies page, in Chromium", () => {
     await forgets(repo.id);
   });
 
+  test("a pull request that is deleted without a webhook leaves the list", async () => {
+    const repo = await landfall.createRepo();
+    const draft = await repo.openPull({ files: { "a/main.tf": source(1) }, draft: true });
+    await shows(new RegExp(`Not checked: 1 pull request .*#${draft.number} .*Not planned`));
+    await repo.dropWebhooks(() => forge.deletePull(draft));
+    await forgets(repo.id);
+  });
+
   test("pull requests are left out while the forge does not show their repository, and then come back", async () => {
     const repo = await landfall.createRepo();
     await planned(await repo.openPull({ files: { "locked/main.tf": source(1) } }));
@@ -152,9 +160,15 @@ describe.skipIf(skipsBrowser)("the Policies page, in Chromium", () => {
     const both = new RegExp(`#${draft.number} .*Not planned.*main.deny_many fails 1 project`);
     await shows(both);
     const { repositories } = forge.instance;
-    const hidden = repositories.splice(repositories.indexOf(forge.repositoryOf(repo)), 1);
+    const hidden = forge.repositoryOf(repo);
+    // It goes after the sweep has seen it, and before the sweep asks about the draft.
+    const undo = forge.intercept(({ path }) => {
+      if (!path.endsWith(`/${hidden.slug}/pull-requests/${draft.number}`)) return;
+      undo();
+      repositories.splice(repositories.indexOf(hidden), 1);
+    });
     await forgets(repo.id);
-    repositories.push(...hidden);
+    repositories.push(hidden);
     await shows(both);
     repositories.pop();
     await forgets(repo.id);
