@@ -1,5 +1,5 @@
 import { afterAll, expect, test } from "vitest";
-import { planned } from "../support/conversation.ts";
+import { commentWith, planned } from "../support/conversation.ts";
 import { countCalls } from "../support/forge-calls.ts";
 import { startBitbucketForge } from "../support/forges/bitbucket/forge.ts";
 import { install } from "../support/installation.ts";
@@ -34,14 +34,17 @@ test("more projects cost the forge only their statuses, also when they start one
 test("a plan's comment is not sent again while the statuses after it fail", async () => {
   const forge = await scratch.own(startBitbucketForge());
   const landfall = await install(scratch, forge);
-  let failures = 0;
-  let sinceComment = -1;
-  forge.intercept(({ method, path }) => {
-    if (method === "POST" && path.endsWith("/comments")) sinceComment = forge.requests.length;
-    const fails = sinceComment >= 0 && path.endsWith("/builds") && failures++ < 2;
-    return fails ? { status: 503 } : undefined;
-  });
-  await planned(await landfall.openPull({ "main.tf": "" }));
-  expect(failures).toBeGreaterThan(2);
-  expect(countCalls(forge.requests.slice(sinceComment)).edits).toBe(0);
+  const restore = forge.intercept(({ path }) => (path.endsWith("/builds") ? { status: 503 } : undefined));
+  const pull = await landfall.openPull({ "main.tf": "" });
+  const failures = () => forge.requests.filter(({ status }) => status === 503).length;
+  const nextFailure = () => expect.poll(failures).toBeGreaterThan(failures());
+
+  // A slow plan is posted in progress and then edited, so only what follows the finished comment counts.
+  await commentWith(pull, "No changes");
+  await nextFailure();
+  const since = forge.requests.length;
+  await nextFailure();
+  restore();
+  await planned(pull);
+  expect(forge.requests.slice(since).filter(({ path }) => path.includes("/comments"))).toEqual([]);
 });
